@@ -1,0 +1,51 @@
+package api
+
+import (
+	"context"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/waitgraph"
+)
+
+// Backend is the node behind the API. Every error is a *wire.Problem or the
+// context's, and every argument has been validated.
+type Backend interface {
+	// Do makes one call, and hangs up on it if ctx ends first. It draws the id
+	// of a session that the call opens, unless the call gives one.
+	Do(ctx context.Context, call *wire.Call) wire.Answer
+	// Attach opens a port for many calls. The node hands deliver each batch of
+	// answers under its own lock: deliver must not block, nor keep the slice.
+	Attach(deliver func(origin wire.Origin, answers []wire.Answer)) Port
+
+	Locks(ctx context.Context, query wire.LockQuery) (wire.LockPage, error)
+	Sessions(ctx context.Context, query wire.SessionQuery) (wire.SessionPage, error)
+	// Cut takes a fresh snapshot.
+	Cut(ctx context.Context) (*waitgraph.Cut, error)
+	// Stats returns the figures of every member of the view.
+	Stats(ctx context.Context) ([]wire.Stats, error)
+	// Report replaces what a source reported before. The source belongs to
+	// owner until it is forgotten.
+	Report(ctx context.Context, source, owner string, report wire.SourceReport) (wire.SourceOrders, error)
+
+	// SyncHistory waits until this node's history has every incident whose
+	// victim has been told. While no view is active it returns at once.
+	SyncHistory(ctx context.Context)
+
+	Cluster() wire.Cluster
+	// Ready returns nil if the node can grant, or else why not.
+	Ready() error
+	// Remove takes a node, by name or id, out of the cluster for good.
+	Remove(ctx context.Context, node string) error
+	EndGrace(ctx context.Context) error
+}
+
+// Port carries the calls of one client stream.
+type Port interface {
+	// Origin returns the origin for new sessions, or 0.
+	Origin() wire.Origin
+	// Submit makes calls, in order. The node keeps what they point to, such as
+	// their Locks, but not the slice itself.
+	Submit(calls []wire.Call)
+	// Close hangs up on every call that is unanswered.
+	Close()
+}

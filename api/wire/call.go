@@ -1,0 +1,130 @@
+package wire
+
+//go:generate go tool msgp -io=false -tests=false
+//msgp:tuple Call Claim Hold SessionSpec Answer Calls Answers
+//msgp:limit arrays:10000 maps:64
+
+// Op is what a Call does.
+type Op uint8
+
+// The operations on a session.
+const (
+	OpOpen Op = iota + 1
+	OpRenew
+	OpClose
+	OpAcquire
+	OpRelease
+	OpAbort
+	OpGet
+	// OpHangup tells that the caller of the call with the same ID has gone, so
+	// that its wait leaves the queue. Neither is owed an answer afterwards.
+	OpHangup
+)
+
+// Flags qualify a Call.
+type Flags uint8
+
+// The flags of a call.
+const (
+	// Brief leaves Info and Released out of the answer, and Holds too when the
+	// call names one key.
+	Brief Flags = 1 << iota
+	// Force makes an abort free the session's holds at once.
+	Force
+	// CloseOnFailure closes the session that an acquire opened, unless the
+	// acquire is granted.
+	CloseOnFailure
+	// Operator lets the call touch a session that another name opened. The
+	// server sets it, whatever a client sent.
+	Operator
+)
+
+// Call is one operation on a session. REST and the stream both produce calls,
+// so each operation is written once.
+type Call struct {
+	ID uint64 // chosen by the caller, unique on its stream; the answer repeats it
+	Op Op
+	// Session is the session to act on. With Open, a zero Origin lets the node
+	// choose the home; a call that gives the Origin too can be repeated.
+	Session SessionID
+	// Open opens the session first, unless it exists. OpOpen needs it, and
+	// OpAcquire may have it. It fails as session_gone if the Origin has retired.
+	Open *SessionSpec
+	Seq  uint64 // 0 is unnumbered
+	// Locks is what to acquire. In a release, each claim's Mode and Count are
+	// what to keep of its key: None, Shared, or Permit with a Count.
+	Locks  []Claim
+	Wait   Duration // 0 tries
+	Fence  Fence    // in a release, frees only the hold with this fence
+	Flags  Flags
+	Reason string // of an abort
+	Owner  string // the name of the caller's token; the server sets it
+}
+
+// Claim asks for one key.
+type Claim struct {
+	Key   string `json:"key"`
+	Mode  Mode   `json:"mode"`
+	Limit uint32 `json:"limit,omitempty"` // the size of the pool, for a permit
+	Count uint32 `json:"count,omitempty"` // how many permits to hold in all
+}
+
+// Hold is a key that a session has.
+type Hold struct {
+	Key   string  `json:"key"`
+	Mode  Mode    `json:"mode"`
+	Fence Fence   `json:"fence"`
+	Count uint32  `json:"count,omitempty"`
+	Since Instant `json:"since"`
+}
+
+// SessionSpec is what a session is opened with.
+type SessionSpec struct {
+	Name              string
+	TTL               Duration
+	Priority          int64
+	Labels            map[string]string
+	ReleaseOnDeadlock bool
+	StartedAt         Instant // 0 is now
+}
+
+// Answer ends a Call.
+type Answer struct {
+	ID      uint64
+	Problem *Problem // nil on success
+	Session SessionID
+	Fence   Fence // the highest of Holds
+	// The caller may count on its holds for Waited + TTL from when it sent the
+	// call. Both are set on a busy answer too, and are 0 if the call did not
+	// restart the lease.
+	Waited   Duration
+	TTL      Duration
+	Holds    []Hold   // of an acquire, in the order asked
+	Released []string // of a release
+	Info     *Session // of an open, a renewal, an abort or a get
+}
+
+// The client stream is a WebSocket whose binary messages are MessagePack: Calls
+// from the client, and Answers from the node. The node speaks first, with no
+// answers, to give its Origin.
+const (
+	StreamPath     = "/v1/stream"
+	StreamProtocol = "lockd.v1"
+	// MaxFrameBytes and MaxFrameCalls bound one message from a client. A node's
+	// message has at most MaxFrameCalls answers.
+	MaxFrameBytes = 2 << 20
+	MaxFrameCalls = 4096
+)
+
+// Calls is one message from a client.
+type Calls struct {
+	Calls []Call
+}
+
+// Answers is one message from a node.
+type Answers struct {
+	// Origin is the one to put in the ids of new sessions; 0 while the node
+	// knows no active view.
+	Origin  Origin
+	Answers []Answer
+}

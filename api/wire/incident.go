@@ -1,0 +1,73 @@
+package wire
+
+//go:generate go tool msgp -io=false -tests=false
+
+// Incident is one deadlock, and how it was broken.
+type Incident struct {
+	ID       string  `json:"id"` // a decimal number; later incidents have greater ones
+	Time     Instant `json:"time"`
+	Snapshot string  `json:"snapshot"`
+	Victim   string  `json:"victim"` // empty if no wait in the cycle can be ended
+	Reason   string  `json:"reason"` // why this victim
+	Pattern  string  `json:"pattern"`
+	Summary  string  `json:"summary"` // what happened, in a sentence
+	Cause    string  `json:"cause"`   // the same for every incident of the pattern
+	Cure     string  `json:"cure"`
+	Cycle    []Step  `json:"cycle"`  // starts at the victim
+	Length   int     `json:"length"` // of the cycle, even if Cycle was cut short
+}
+
+// Step is one wait of a cycle. Its Blocker is the next step's Session.
+type Step struct {
+	Session string   `json:"session"`
+	Name    string   `json:"name"`
+	Node    string   `json:"node"`
+	Key     string   `json:"key"`  // the key, pool or outside resource waited for
+	Mode    string   `json:"mode"` // a Mode's name, or "outside"
+	Blocker string   `json:"blocker"`
+	Waited  Duration `json:"waited"`
+
+	Limit  uint32 `json:"limit,omitempty"`
+	Count  uint32 `json:"count,omitempty"`
+	Source string `json:"source,omitempty"` // who reported a wait outside lockd
+	// HeldMode and HeldFor tell how the blocker holds Key, and for how long it has.
+	HeldMode string   `json:"held_mode,omitempty"`
+	HeldFor  Duration `json:"held_for,omitempty"`
+}
+
+// IncidentPage is one page of incidents, newest first. Next is empty on the last.
+type IncidentPage struct {
+	Deadlocks []*Incident `json:"deadlocks"`
+	Next      string      `json:"next"`
+}
+
+// Pattern sums up the incidents of one shape.
+type Pattern struct {
+	Pattern   string  `json:"pattern"`
+	Cause     string  `json:"cause"`
+	Cure      string  `json:"cure"`
+	Count     uint64  `json:"count"`
+	FirstSeen Instant `json:"first_seen"`
+	LastSeen  Instant `json:"last_seen"`
+	Latest    string  `json:"latest"` // an incident's id
+}
+
+// Stuck tells of a long wait with no cycle, and names the session at its root.
+type Stuck struct {
+	Time    Instant  `json:"time"`
+	Session string   `json:"session"`
+	Name    string   `json:"name"`
+	Node    string   `json:"node"`
+	Key     string   `json:"key"`
+	Waiters int      `json:"waiters"`
+	Waited  Duration `json:"waited"` // by the longest waiter
+	Summary string   `json:"summary"`
+}
+
+// Event is one entry of the history: exactly one of Deadlock and Stuck. Ids
+// count up from 1, and are the same on every node.
+type Event struct {
+	ID       uint64
+	Deadlock *Incident
+	Stuck    *Stuck
+}

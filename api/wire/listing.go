@@ -1,0 +1,101 @@
+package wire
+
+//go:generate go tool msgp -io=false -tests=false
+
+// State is what a session is doing.
+type State string
+
+// The states of a session.
+const (
+	Active  State = "active"
+	Waiting State = "waiting"
+	Aborted State = "aborted"
+)
+
+// Limits of listings.
+const (
+	DefaultPageSize = 100
+	MaxPageSize     = 10_000
+	MaxListedLocks  = 1000 // of one session; LockCount has the full number
+)
+
+// Session describes a session.
+type Session struct {
+	ID         string            `json:"id"`
+	Name       string            `json:"name"`
+	TTL        Duration          `json:"ttl"`
+	Priority   int64             `json:"priority"`
+	Labels     map[string]string `json:"labels"`
+	OnDeadlock string            `json:"on_deadlock"`
+	StartedAt  Instant           `json:"started_at"`
+	Owner      string            `json:"owner,omitempty"`
+	Node       string            `json:"node"`
+	State      State             `json:"state"`
+	Locks      []Hold            `json:"locks"` // oldest first
+	LockCount  int               `json:"lock_count"`
+	WaitingFor []Claim           `json:"waiting_for"`
+	Waited     Duration          `json:"waited,omitempty"`
+	ValidForMS int64             `json:"valid_for_ms"`
+	Reason     string            `json:"reason,omitempty"`   // why it was aborted
+	Incident   string            `json:"incident,omitempty"` // the deadlock that it lost
+}
+
+// SessionQuery selects a page of sessions, in order of id.
+type SessionQuery struct {
+	State  State
+	Name   string   // the whole name
+	Labels []string // each "name" or "name=value"; all must match
+	Search string   // part of the name or of the id, in any letter case
+	Limit  int      // 1 to MaxPageSize
+	Cursor string   // Next of the page before
+}
+
+// SessionPage is one page of sessions. Next is empty on the last.
+type SessionPage struct {
+	Sessions []Session `json:"sessions"`
+	Next     string    `json:"next"`
+}
+
+// Lock describes a key that is held or waited for.
+type Lock struct {
+	Key     string   `json:"key"`
+	Holders []Holder `json:"holders"`
+	Waiters []Waiter `json:"waiters"` // in queue order
+}
+
+// Holder is a session that has a key.
+type Holder struct {
+	Session string  `json:"session"`
+	Name    string  `json:"name"`
+	Mode    Mode    `json:"mode"`
+	Fence   Fence   `json:"fence"`
+	Count   uint32  `json:"count,omitempty"`
+	Since   Instant `json:"since"`
+}
+
+// Waiter is a session that waits for a key.
+type Waiter struct {
+	Session string  `json:"session"`
+	Name    string  `json:"name"`
+	Mode    Mode    `json:"mode"`
+	Limit   uint32  `json:"limit,omitempty"`
+	Count   uint32  `json:"count,omitempty"`
+	Since   Instant `json:"since"`
+	Ticket  Ticket  `json:"-"`
+}
+
+// LockQuery selects a page of locks, in byte order of key.
+type LockQuery struct {
+	Key       string
+	Prefix    string
+	Contended bool   // only keys with a waiter
+	Limit     int    // 1 to MaxPageSize
+	After     string // Next of the page before
+}
+
+// LockPage is one page of locks. Next is empty on the last. Between nodes it
+// is the page's last key; REST makes it opaque.
+type LockPage struct {
+	Locks []Lock `json:"locks"`
+	Next  string `json:"next"`
+}

@@ -1,0 +1,145 @@
+package wire
+
+import (
+	"time"
+	"unicode/utf8"
+)
+
+// Defaults and limits of a call.
+const (
+	DefaultTTL  = Duration(30 * time.Second)
+	MinTTL      = Duration(time.Second)
+	MaxTTL      = Duration(24 * time.Hour)
+	DefaultWait = Duration(25 * time.Second)
+	MaxWait     = Duration(5 * time.Minute)
+
+	MaxKeyBytes    = 1024
+	MaxKeys        = 10_000 // in one call
+	MaxPoolLimit   = 1_000_000
+	MaxNameBytes   = 256
+	MaxLabels      = 32
+	MaxLabelBytes  = 256 // of a label's name, and of its value
+	MaxReasonBytes = 1024
+)
+
+// Validate checks a call against the limits, and merges the claims of a key
+// that an acquire names twice. A node takes only calls that have passed it.
+func (c *Call) Validate() *Problem {
+	switch {
+	case c.Op < OpOpen || c.Op > OpHangup:
+		return Invalid("op", "%d is not an operation", c.Op)
+	case c.Open == nil && c.Op == OpOpen:
+		return Invalid("session", "opening needs the session's fields")
+	case c.Open != nil && c.Op != OpOpen && c.Op != OpAcquire:
+		return Invalid("session", "only an open or an acquire can open a session")
+	case c.Wait < 0 || c.Wait > MaxWait:
+		return Invalid("wait", "%v is out of range: give 0s to %v, and repeat the call to wait longer", c.Wait, MaxWait)
+	}
+	if p := checkText("reason", c.Reason, MaxReasonBytes); p != nil {
+		return p
+	}
+	if c.Open != nil {
+		if p := c.Open.Validate(); p != nil {
+			return p
+		}
+	}
+	if c.Op != OpAcquire && c.Op != OpRelease {
+		c.Locks = nil
+		return nil
+	}
+	return c.validateLocks()
+}
+
+// Validate checks a session's fields against the limits.
+func (s *SessionSpec) Validate() *Problem {
+	if s.TTL < MinTTL || s.TTL > MaxTTL {
+		return Invalid("ttl", "%v is out of range: give 1s to 24h", s.TTL)
+	}
+	if len(s.Labels) > MaxLabels {
+		return Invalid("labels", "%d labels are more than the limit of %d", len(s.Labels), MaxLabels)
+	}
+	for name, value := range s.Labels {
+		if name == "" {
+			return Invalid("labels", "a label needs a name")
+		}
+		for _, text := range []string{name, value} {
+			if p := checkText("labels", text, MaxLabelBytes); p != nil {
+				return p
+			}
+		}
+	}
+	return checkText("name", s.Name, MaxNameBytes)
+}
+
+func (c *Call) validateLocks() *Problem {
+	if len(c.Locks) == 0 {
+		return Invalid("key", "name at least one key")
+	}
+	if len(c.Locks) > MaxKeys {
+		return Invalid("locks", "%d keys are more than the limit of %d in one call", len(c.Locks), MaxKeys)
+	}
+	for i := range c.Locks {
+		if p := c.Locks[i].validate(c.Op); p != nil {
+			return p
+		}
+	}
+	if len(c.Locks) == 1 || c.Op == OpRelease {
+		return nil
+	}
+	return c.mergeLocks()
+}
+
+func (c *Claim) validate(op Op) *Problem {
+	if c.Key == "" {
+		return Invalid("key", "a key cannot be empty")
+	}
+	if p := checkText("key", c.Key, MaxKeyBytes); p != nil {
+		return p
+	}
+	switch {
+	case c.Mode > Permit, op == OpAcquire && c.Mode == None:
+		return Invalid("mode", "use exclusive or shared, or give a limit for a permit")
+	case c.Mode != Permit && (c.Limit != 0 || c.Count != 0):
+		return Invalid("limit", "limit and count belong to a pool, and cannot go with mode %v", c.Mode)
+	case op == OpRelease && c.Mode == Exclusive:
+		return Invalid("keep", `only "shared" can be kept`)
+	case op == OpRelease || c.Mode != Permit:
+		return nil
+	case c.Limit < 1 || c.Limit > MaxPoolLimit:
+		return Invalid("limit", "%d is out of range: give 1 to %d", c.Limit, MaxPoolLimit)
+	case c.Count < 1 || c.Count > c.Limit:
+		return Invalid("count", "%d is out of range: give 1 to the limit, %d", c.Count, c.Limit)
+	}
+	return nil
+}
+
+// mergeLocks gives a repeated key its strongest claim, in its first position.
+func (c *Call) mergeLocks() *Problem {
+	position := make(map[string]int, len(c.Locks))
+	merged := make([]Claim, 0, len(c.Locks))
+	for _, claim := range c.Locks {
+		i, repeated := position[claim.Key]
+		if !repeated {
+			position[claim.Key] = len(merged)
+			merged = append(merged, claim)
+			continue
+		}
+		first := &merged[i]
+		if first.Limit != claim.Limit {
+			return Invalid("locks", "key %.80q is named twice with different limits, or as both a pool and a lock", claim.Key)
+		}
+		first.Mode, first.Count = max(first.Mode, claim.Mode), max(first.Count, claim.Count)
+	}
+	c.Locks = merged
+	return nil
+}
+
+func checkText(field, text string, limit int) *Problem {
+	if len(text) > limit {
+		return Invalid(field, "%d bytes are more than the limit of %d", len(text), limit)
+	}
+	if !utf8.ValidString(text) {
+		return Invalid(field, "it is not valid UTF-8")
+	}
+	return nil
+}

@@ -1,0 +1,34 @@
+package server
+
+import (
+	"log/slog"
+	"time"
+)
+
+// Config is what one node is started with. A zero field takes its default.
+type Config struct {
+	Name    string // the host's name by default
+	DataDir string
+	// Cluster is the address of the cluster port. Port 0 picks a free one.
+	Cluster string
+	// Advertise is where other nodes reach the cluster port, and URL is where
+	// clients reach the API.
+	Advertise string
+	URL       string
+
+	Join            []string
+	BootstrapExpect int
+	// Secrets guard the cluster port. The node speaks with the first and
+	// accepts them all, which lets a rolling restart rotate them.
+	Secrets []string
+
+	// Capacity of this node: what it will take on as a home.
+	MaxSessions int
+	MaxHolds    int
+	MaxWaiters  int // keys waited for, summed over its waiting requests
+
+	// StuckAfter is how long a wait with no cycle lasts before it is an event.
+	StuckAfter time.Duration
+
+	Logger *slog.Logger
+}
