@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/lockd/lockd/internal/printable"
+)
+
+// commands lists the commands. Each reads and writes through its
+// cobra.Command, and ends when that command's context does.
+func commands() []*cobra.Command {
+	return []*cobra.Command{
+		newVersionCommand(),
+	}
+}
+
+// streams are a process's standard streams.
+type streams struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+// run carries out one command line, and returns its exit status.
+func run(ctx context.Context, args []string, std streams) int {
+	root := newRootCommand()
+	root.SetArgs(append([]string{}, args...)) // never nil, which would mean os.Args
+	root.SetIn(std.in)
+	root.SetOut(std.out)
+	root.SetErr(std.err)
+
+	// Whatever fails before a command has begun is a fault of the command line.
+	begun := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		if err := applyEnvironment(cmd.Flags()); err != nil {
+			return err
+		}
+		begun = true
+		return nil
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	status := exitUsage
+	if begun {
+		status = exitStatus(err)
+	}
+	if message := strings.TrimSpace(err.Error()); message != "" {
+		report(std.err, message)
+		if status == exitUsage {
+			fmt.Fprintf(std.err, "See '%s --help'.\n", cmd.CommandPath())
+		}
+	}
+	return status
+}
+
+// report writes a message of lockd's own, of one or more lines.
+func report(w io.Writer, message string) {
+	lines := strings.Split(strings.ReplaceAll(message, "\n\t", "\n  "), "\n")
+	for i, line := range lines {
+		lines[i] = printable.Text(line)
+	}
+	fmt.Fprintf(w, "lockd: %s\n", strings.Join(lines, "\n"))
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "lockd",
+		Short: "A distributed lock service that finds and breaks deadlocks",
+		Long: `lockd is a distributed lock service that finds and breaks deadlocks.
+
+Every flag is also an environment variable: --data-dir is LOCKD_DATA_DIR.`,
+		Example: `  lockd demo                        # watch three nodes break real deadlocks
+  lockd serve                       # start one node on 127.0.0.1:7400
+  lockd run backup -- ./backup.sh   # run a command while holding a lock
+  lockd locks --contended           # see who waits for whom`,
+		Version:       readBuild().Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(commands()...)
+	root.SetFlagErrorFunc(explainFlagError)
+	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(settingName(name))
+	})
+	return root
+}
