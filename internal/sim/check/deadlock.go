@@ -1,0 +1,110 @@
+package check
+
+import (
+	"slices"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// Party is a session, or anything else that holds and waits, at one cut.
+type Party struct {
+	Name  string
+	Holds []wire.Claim
+	Wants []wire.Claim
+	// Behind names those for whom it waits outside lockd.
+	Behind []string
+	// Rank orders parties by value: the most valuable has the lowest.
+	Rank int
+}
+
+// State is the truth about a cut. It knows nothing of queues, because an order
+// can be changed: a party is stuck only if no order of grants lets it finish.
+type State []Party
+
+// Stuck returns who can never finish, once the parties named have been taken out.
+func (s State) Stuck(without ...string) State {
+	left := slices.DeleteFunc(slices.Clone(s), func(p Party) bool { return slices.Contains(without, p.Name) })
+	for {
+		i := slices.IndexFunc(left, left.canFinish)
+		if i < 0 {
+			return left
+		}
+		left = slices.Delete(left, i, i+1)
+	}
+}
+
+func (s State) canFinish(p Party) bool {
+	for _, name := range p.Behind {
+		if s.find(name) != nil {
+			return false
+		}
+	}
+	for _, want := range p.Wants {
+		permits := want.Count
+		for _, other := range s {
+			for _, hold := range other.Holds {
+				if hold.Key != want.Key || other.Name == p.Name {
+					continue
+				}
+				if permits += hold.Count; conflict(hold, want) || permits > want.Limit {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
+
+func (s State) find(name string) *Party {
+	if i := slices.IndexFunc(s, func(p Party) bool { return p.Name == name }); i >= 0 {
+		return &s[i]
+	}
+	return nil
+}
+
+// blocks reports whether p has something that waiter is waiting for.
+func (p *Party) blocks(waiter *Party) bool {
+	for _, want := range waiter.Wants {
+		for _, hold := range p.Holds {
+			if p != waiter && hold.Key == want.Key && (hold.Mode != wire.Shared || want.Mode != wire.Shared) {
+				return true
+			}
+		}
+	}
+	return slices.Contains(waiter.Behind, p.Name)
+}
+
+// Cycle checks that each party named is stuck and waits for the next, and the
+// last for the first.
+func (s State) Cycle(names []string) error {
+	stuck := s.Stuck()
+	if len(names) == 0 {
+		return Broken(RuleNoPhantoms, "a deadlock was reported without a cycle")
+	}
+	for i, name := range names {
+		waiter, blocker := stuck.find(name), stuck.find(names[(i+1)%len(names)])
+		if waiter == nil || blocker == nil || !blocker.blocks(waiter) {
+			return Broken(RuleNoPhantoms, "the cycle %v was reported, but at the cut it broke after %s: %+v", names, name, s)
+		}
+	}
+	return nil
+}
+
+// Victims checks that aborting the victims leaves nobody stuck, that none of
+// them could be spared, and that the most valuable of the stuck is not one.
+func (s State) Victims(victims []string) error {
+	if left := s.Stuck(victims...); len(left) > 0 {
+		return Broken(RuleNoMisses, "with the victims %v gone, these are still stuck: %+v", victims, left)
+	}
+	for i, victim := range victims {
+		stuck := s.Stuck(slices.Concat(victims[:i], victims[i+1:])...)
+		p := stuck.find(victim)
+		if p == nil {
+			return Broken(RuleNoMisses, "of the victims %v, %s could be spared: %+v", victims, victim, s)
+		}
+		if !slices.ContainsFunc(stuck, func(other Party) bool { return other.Rank < p.Rank }) {
+			return Broken(RuleNoMisses, "the victim %s is the most valuable of its deadlock: %+v", victim, stuck)
+		}
+	}
+	return nil
+}
