@@ -1,0 +1,67 @@
+package lockmgr
+
+import "github.com/lockd/lockd/api/wire"
+
+//go:generate go tool msgp -io=false -tests=false
+//msgp:tuple Change Profile
+
+// ChangeKind tells the changes of the hard state apart. The numbers are stored.
+type ChangeKind uint8
+
+// The changes. Each sets something outright, so applying it twice is harmless.
+const (
+	Opened   ChangeKind = 1 // with Profile
+	Held     ChangeKind = 2 // Hold is new, or replaces the one on its key
+	Released ChangeKind = 3 // Hold has only its Key
+	Aborted  ChangeKind = 4 // with Abort
+	Numbered ChangeKind = 5 // only Seq changed
+	Closed   ChangeKind = 6 // its holds go with it
+)
+
+// Change is one change of a session or its holds, which are all the state that
+// cannot be rebuilt.
+type Change struct {
+	Kind    ChangeKind
+	Session wire.SessionID
+	Seq     uint64 // the session's latest
+	Hold    wire.Hold
+	Profile *Profile
+	Abort   *Abort
+}
+
+// Profile is the part of a session that never changes.
+type Profile struct {
+	wire.SessionSpec
+	Owner string
+}
+
+// Abort is why a session was aborted.
+type Abort struct {
+	Reason   string
+	Incident *wire.Incident // nil if an operator did it
+}
+
+func (m *Manager) journal(s *session, change Change) {
+	change.Session, change.Seq = s.id, s.seq
+	s.journalledSeq = s.seq
+	m.Effects.Journal(change)
+}
+
+// Restore loads part of a session from a copy of the journal, while suspended:
+// first Opened, then Aborted and Held. The session gets a full lease, since its
+// last home may have renewed it just before it stopped.
+func (m *Manager) Restore(change Change) {
+	s := m.sessions[change.Session]
+	switch change.Kind {
+	case Opened:
+		s = m.open(change.Session, change.Profile, m.leaseTime())
+		s.seq, s.journalledSeq = change.Seq, change.Seq
+	case Aborted:
+		s.abort = change.Abort
+	case Held:
+		m.setHold(s, m.use(change.Hold.Key), change.Hold)
+		m.settle()
+	default:
+		panic("lockmgr: a copy is restored from Opened, Aborted and Held only")
+	}
+}

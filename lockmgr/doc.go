@@ -1,0 +1,22 @@
+// Package lockmgr is one node's share of the lock service: its sessions, their
+// leases and holds, and its side of the protocol that grants them. It is a pure
+// state machine: calls, messages and the time go in, and Effects come out.
+//
+// The protocol is Ricart and Agrawala's ("An optimal algorithm for mutual
+// exclusion in computer networks", 1981). A request takes a ticket and goes to
+// every peer. A peer replies unless one of its own holds, or one of its own
+// requests with an earlier ticket, conflicts; then it defers the reply. With
+// every reply, the request is granted. We depart from the paper in five ways:
+//
+//   - A request names many keys, each shared, exclusive or a permit of a pool.
+//     One ticket orders it on all of them, so it is granted whole.
+//   - The node keeps a token for a key that it was granted, and grants it again
+//     with no round until a peer asks for it (Roucairol and Carvalho, 1983).
+//   - A reply to a permit request says how many permits the peer holds, and is
+//     sent again when that falls (after Raynal, 1991). Permit requests wait for
+//     each other in ticket order, so the number cannot rise behind a reply.
+//   - A request can have an earlier ticket than its time: an upgrade, a move by
+//     the detector, or a long poll that comes back. See voidReplies.
+//   - A released hold leaves a ghost, which defers peers until the journal
+//     behind the release is safe.
+package lockmgr

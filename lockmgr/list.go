@@ -1,0 +1,66 @@
+package lockmgr
+
+import "iter"
+
+// list is a doubly linked list whose links live inside its items, so that
+// joining and leaving allocate nothing.
+type list[T any] struct {
+	head, tail *link[T]
+}
+
+type link[T any] struct {
+	prev, next *link[T]
+	item       *T // nil while in no list
+}
+
+func (l *list[T]) pushBack(n *link[T], item *T) { l.insertAfter(l.tail, n, item) }
+
+// insertAfter puts n after at, or first if at is nil.
+func (l *list[T]) insertAfter(at, n *link[T], item *T) {
+	n.item, n.prev = item, at
+	if at == nil {
+		n.next, l.head = l.head, n
+	} else {
+		n.next, at.next = at.next, n
+	}
+	if n.next == nil {
+		l.tail = n
+	} else {
+		n.next.prev = n
+	}
+}
+
+func (l *list[T]) remove(n *link[T]) {
+	if n.prev == nil {
+		l.head = n.next
+	} else {
+		n.prev.next = n.next
+	}
+	if n.next == nil {
+		l.tail = n.prev
+	} else {
+		n.next.prev = n.prev
+	}
+	*n = link[T]{}
+}
+
+func (l *list[T]) first() *T {
+	if l.head == nil {
+		return nil
+	}
+	return l.head.item
+}
+
+// all yields the items in order. The loop may remove the item that it was
+// given, and no other.
+func (l *list[T]) all() iter.Seq[*T] {
+	return func(yield func(*T) bool) {
+		for n := l.head; n != nil; {
+			item := n.item
+			n = n.next
+			if !yield(item) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,156 @@
+package lockmgr
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// A listing first sorts in what is new since the last one, this many at a time.
+const indexBudget = 4096
+
+// Locks returns this node's holders and waiters of the first query.Limit keys
+// that query selects and that have either. Under Contended, the keys are those
+// with a local waiter. If ready is false the index is catching up: ask again
+// after other inputs have had a turn.
+func (m *Manager) Locks(query wire.LockQuery) (locks []wire.Lock, ready bool) {
+	switch {
+	case query.Contended:
+		return m.LocksOf(m.contended(query)), true
+	case query.Key != "":
+		if !selects(query, query.Key) {
+			return nil, true
+		}
+		return m.LocksOf([]string{query.Key}), true
+	case !m.keyIndex.catchUp(indexBudget):
+		return nil, false
+	}
+	m.keyIndex.sorted.AscendGreaterOrEqual(&key{name: max(query.Prefix, query.After)}, func(k *key) bool {
+		if selects(query, k.name) {
+			locks = appendLock(locks, k)
+		}
+		return len(locks) < query.Limit && strings.HasPrefix(k.name, query.Prefix)
+	})
+	return locks, true
+}
+
+func selects(query wire.LockQuery, name string) bool {
+	return name > query.After && strings.HasPrefix(name, query.Prefix) && (query.Key == "" || query.Key == name)
+}
+
+func (m *Manager) contended(query wire.LockQuery) []string {
+	names := map[string]bool{}
+	for r := range m.waiting.all() {
+		for _, c := range r.needed {
+			if !r.try && selects(query, c.Key) {
+				names[c.Key] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(names))[:min(len(names), query.Limit)]
+}
+
+// LocksOf returns this node's holders and waiters of the named keys.
+func (m *Manager) LocksOf(names []string) []wire.Lock {
+	var locks []wire.Lock
+	for _, name := range names {
+		if k := m.keys[name]; k != nil {
+			locks = appendLock(locks, k)
+		}
+	}
+	return locks
+}
+
+func appendLock(locks []wire.Lock, k *key) []wire.Lock {
+	lock := wire.Lock{Key: k.name}
+	for h := range k.holders.all() {
+		lock.Holders = append(lock.Holders, wire.Holder{
+			Session: h.session.id.String(), Name: h.session.Name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since,
+		})
+	}
+	for i := 0; k.queue != nil && i < len(modes); i++ {
+		for c := range k.queue.local[i].all() {
+			if r := c.request; !r.try {
+				lock.Waiters = append(lock.Waiters, wire.Waiter{
+					Session: r.session.id.String(), Name: r.session.Name,
+					Mode: c.mode, Limit: c.limit, Count: c.count, Since: r.since, Ticket: r.ticket,
+				})
+			}
+		}
+	}
+	if lock.Holders == nil && lock.Waiters == nil {
+		return locks
+	}
+	return append(locks, lock)
+}
+
+// Sessions returns the first query.Limit sessions after the cursor that query
+// selects. ready is as in Locks.
+func (m *Manager) Sessions(query wire.SessionQuery) (sessions []wire.Session, ready bool) {
+	if !m.sessionIndex.catchUp(indexBudget) {
+		return nil, false
+	}
+	after, _ := wire.ParseSessionID(query.Cursor)
+	query.Search = strings.ToLower(query.Search)
+	m.sessionIndex.sorted.AscendGreaterOrEqual(&session{id: after}, func(s *session) bool {
+		if s.id != after && s.matches(query) {
+			sessions = append(sessions, m.describe(s))
+		}
+		return len(sessions) < query.Limit
+	})
+	return sessions, true
+}
+
+func (s *session) matches(query wire.SessionQuery) bool {
+	if query.State != "" && query.State != s.state() || query.Name != "" && query.Name != s.Name {
+		return false
+	}
+	for _, label := range query.Labels {
+		name, want, hasValue := strings.Cut(label, "=")
+		if value, ok := s.Labels[name]; !ok || hasValue && value != want {
+			return false
+		}
+	}
+	return query.Search == "" ||
+		strings.Contains(strings.ToLower(s.Name), query.Search) || strings.Contains(s.id.String(), query.Search)
+}
+
+func (s *session) state() wire.State {
+	switch {
+	case s.abort != nil:
+		return wire.Aborted
+	case s.request != nil:
+		return wire.Waiting
+	}
+	return wire.Active
+}
+
+func (m *Manager) describe(s *session) wire.Session {
+	info := wire.Session{
+		ID: s.id.String(), Name: s.Name, TTL: s.TTL, Priority: s.Priority, Labels: s.Labels,
+		OnDeadlock: "keep", StartedAt: s.StartedAt, Owner: s.Owner, Node: m.Name, State: s.state(),
+		Locks: make([]wire.Hold, 0, min(s.holdCount, wire.MaxListedLocks)), LockCount: s.holdCount,
+		WaitingFor: []wire.Claim{}, ValidForMS: s.expires.Sub(m.now).Std().Milliseconds(),
+	}
+	if s.ReleaseOnDeadlock {
+		info.OnDeadlock = "release"
+	}
+	for h := range s.holds.all() {
+		if len(info.Locks) == wire.MaxListedLocks {
+			break
+		}
+		info.Locks = append(info.Locks, h.describe())
+	}
+	if r := s.request; r != nil {
+		info.WaitingFor, info.Waited, info.ValidForMS = r.needed, m.now.Sub(r.since), s.TTL.Std().Milliseconds()
+	}
+	if s.abort != nil {
+		info.Reason = s.abort.Reason
+		if s.abort.Incident != nil {
+			info.Incident = s.abort.Incident.ID
+		}
+	}
+	return info
+}

@@ -1,0 +1,37 @@
+package lockmgr
+
+import "github.com/lockd/lockd/api/wire"
+
+//go:generate go tool msgp -io=false -tests=false
+//msgp:tuple Message
+
+// MessageKind tells the messages of the protocol apart.
+type MessageKind uint8
+
+// The messages.
+const (
+	Request MessageKind = iota + 1 // asks for a peer's permission; sent again, replaces the first
+	Reply                          // gives it
+	Busy                           // refuses it to a try
+	Cancel                         // withdraws a request
+)
+
+func (k MessageKind) String() string {
+	return [...]string{"none", "request", "reply", "busy", "cancel"}[k]
+}
+
+// Message goes between two members of one view.
+type Message struct {
+	Kind MessageKind
+	ID   uint64 // the request's, on its home
+
+	// Of a Request.
+	Time    int64 // of the ticket, whose node is the sender
+	Claims  []wire.Claim
+	Try     bool
+	Holding bool // the session holds something, so its wait can close a cycle
+
+	// Of a Reply: the permits that the sender holds, for each permit claim in
+	// order. Empty if it holds none.
+	Permits []uint32
+}

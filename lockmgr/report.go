@@ -1,0 +1,48 @@
+package lockmgr
+
+import "github.com/lockd/lockd/waitgraph"
+
+// Report returns this node's share of the wait-for graph. Its cost follows the
+// waiters and the holders in their way, not the size of the table.
+func (m *Manager) Report() waitgraph.Report {
+	report := waitgraph.Report{
+		Node: m.Self, Name: m.Name, Time: m.now, Clock: m.clock,
+		Sessions: len(m.sessions), Holds: m.holds,
+		Waits:    make([]waitgraph.Wait, 0, len(m.local)),
+		Holdings: []waitgraph.Holding{},
+		Deferred: make([]waitgraph.RequestRef, 0, len(m.remote)),
+	}
+	reported := map[*key]bool{}
+	addHoldings := func(r *request) {
+		for i := range r.claims {
+			k := r.claims[i].key
+			if k.holders.head == nil || reported[k] {
+				continue
+			}
+			reported[k] = true
+			for h := range k.holders.all() {
+				report.Holdings = append(report.Holdings, waitgraph.Holding{Party: h.session.party(), Hold: h.describe()})
+			}
+		}
+	}
+	for r := range m.waiting.all() {
+		if r.try {
+			continue
+		}
+		report.Waits = append(report.Waits, waitgraph.Wait{
+			Party: r.session.party(), ID: r.waitID, Request: r.id, Ticket: r.ticket, Claims: r.needed, Since: r.since,
+		})
+		addHoldings(r)
+	}
+	for r := range m.guests.all() {
+		if r.lot != nil {
+			report.Deferred = append(report.Deferred, waitgraph.RequestRef{Node: r.from, Request: r.id})
+		}
+		addHoldings(r)
+	}
+	return report
+}
+
+func (s *session) party() waitgraph.Party {
+	return waitgraph.Party{Session: s.id, Name: s.Name, Priority: s.Priority, StartedAt: s.StartedAt}
+}
