@@ -16,6 +16,7 @@ import (
 // cobra.Command, and ends when that command's context does.
 func commands() []*cobra.Command {
 	return []*cobra.Command{
+		newLabCommand(),
 		newVersionCommand(),
 	}
 }
