@@ -20,6 +20,9 @@ type image struct {
 	Events   []wire.Event
 	Patterns []wire.Pattern
 	Cursors  []cursor
+
+	LastDeadlock wire.Instant
+	LastStuck    wire.Instant
 }
 
 type cursor struct {
@@ -35,6 +38,9 @@ func (l *Log) MarshalBinary() ([]byte, error) {
 		Events:   slices.Clone(l.events),
 		Patterns: l.patterns.recent.Values(),
 		Cursors:  l.cursors(),
+
+		LastDeadlock: l.lastDeadlock,
+		LastStuck:    l.lastStuck,
 	}
 	l.mu.RUnlock()
 	return stored.MarshalMsg([]byte{formatVersion})
@@ -79,5 +85,6 @@ func decode(data []byte) (contents, error) {
 	for _, c := range stored.Cursors {
 		restored.delivered[c.Receiver] = c.Event
 	}
+	restored.lastDeadlock, restored.lastStuck = stored.LastDeadlock, stored.LastStuck
 	return restored, nil
 }

@@ -71,9 +71,9 @@ func (z cursor) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *image) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 4
+	// map header, size 6
 	// string "Dropped"
-	o = append(o, 0x84, 0xa7, 0x44, 0x72, 0x6f, 0x70, 0x70, 0x65, 0x64)
+	o = append(o, 0x86, 0xa7, 0x44, 0x72, 0x6f, 0x70, 0x70, 0x65, 0x64)
 	o = msgp.AppendUint64(o, z.Dropped)
 	// string "Events"
 	o = append(o, 0xa6, 0x45, 0x76, 0x65, 0x6e, 0x74, 0x73)
@@ -106,6 +106,20 @@ func (z *image) MarshalMsg(b []byte) (o []byte, err error) {
 		// string "Event"
 		o = append(o, 0xa5, 0x45, 0x76, 0x65, 0x6e, 0x74)
 		o = msgp.AppendUint64(o, z.Cursors[za0003].Event)
+	}
+	// string "LastDeadlock"
+	o = append(o, 0xac, 0x4c, 0x61, 0x73, 0x74, 0x44, 0x65, 0x61, 0x64, 0x6c, 0x6f, 0x63, 0x6b)
+	o, err = z.LastDeadlock.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "LastDeadlock")
+		return
+	}
+	// string "LastStuck"
+	o = append(o, 0xa9, 0x4c, 0x61, 0x73, 0x74, 0x53, 0x74, 0x75, 0x63, 0x6b)
+	o, err = z.LastStuck.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "LastStuck")
+		return
 	}
 	return
 }
@@ -220,6 +234,18 @@ func (z *image) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					}
 				}
 			}
+		case "LastDeadlock":
+			bts, err = z.LastDeadlock.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "LastDeadlock")
+				return
+			}
+		case "LastStuck":
+			bts, err = z.LastStuck.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "LastStuck")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -246,5 +272,6 @@ func (z *image) Msgsize() (s int) {
 	for za0003 := range z.Cursors {
 		s += 1 + 9 + msgp.StringPrefixSize + len(z.Cursors[za0003].Receiver) + 6 + msgp.Uint64Size
 	}
+	s += 13 + z.LastDeadlock.Msgsize() + 10 + z.LastStuck.Msgsize()
 	return
 }

@@ -31,6 +31,8 @@ type contents struct {
 	incidents map[string]*wire.Incident
 	patterns  patternTotals
 	delivered map[string]uint64
+
+	lastDeadlock, lastStuck wire.Instant
 }
 
 // New returns an empty history.
@@ -68,6 +70,9 @@ func (c *contents) keep(event wire.Event) {
 	c.bytes += event.Msgsize()
 	if event.Deadlock != nil {
 		c.incidents[event.Deadlock.ID] = event.Deadlock
+		c.lastDeadlock = event.Deadlock.Time
+	} else {
+		c.lastStuck = event.Stuck.Time
 	}
 	for len(c.events) > MaxEvents || c.bytes > MaxEventBytes && len(c.events) > 1 {
 		c.dropOldest()
@@ -110,6 +115,20 @@ func (l *Log) LastID() uint64 {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return l.lastID
+}
+
+// Dropped returns the id of the newest event that is no longer kept, or 0.
+func (l *Log) Dropped() uint64 {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.dropped()
+}
+
+// LastSeen returns the time of the newest event of each kind, or 0 for none.
+func (l *Log) LastSeen() (deadlock, stuck wire.Instant) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.lastDeadlock, l.lastStuck
 }
 
 // Since returns up to limit events that follow id, oldest first, or all of them
