@@ -1,0 +1,216 @@
+// The answers of the REST API, as far as the dashboard reads them. Packages
+// wire and waitgraph define them.
+
+/** A duration as Go writes it, such as "1m2.5s". */
+export type Duration = string;
+/** A time in RFC 3339. */
+export type Instant = string;
+
+export interface Identity {
+  name: string;
+  role: "viewer" | "client" | "operator";
+  open: boolean;
+}
+
+export interface Cluster {
+  view: number;
+  active: boolean;
+  detector: string;
+  self: string;
+  reason?: string;
+  grace?: Duration;
+  nodes: ClusterNode[];
+}
+
+export interface ClusterNode {
+  id: string;
+  name: string;
+  url: string;
+  state: string;
+  voter: boolean;
+}
+
+export interface Stats {
+  node: string;
+  sessions: number;
+  holds: number;
+  waiting: number;
+  grants: number;
+  victims: number;
+  wait_times: { counts: number[] };
+}
+
+export interface Incident {
+  id: string;
+  time: Instant;
+  snapshot: string;
+  victim: string;
+  reason: string;
+  pattern: string;
+  summary: string;
+  cause: string;
+  cure: string;
+  cycle: Step[];
+  length: number;
+}
+
+export interface Step {
+  session: string;
+  name: string;
+  node: string;
+  key: string;
+  mode: string;
+  blocker: string;
+  waited: Duration;
+  limit?: number;
+  count?: number;
+  source?: string;
+  held_mode?: string;
+  held_for?: Duration;
+}
+
+export interface IncidentPage {
+  deadlocks: Incident[];
+  next: string;
+}
+
+export interface Pattern {
+  pattern: string;
+  cause: string;
+  cure: string;
+  count: number;
+  first_seen: Instant;
+  last_seen: Instant;
+  latest: string;
+}
+
+export interface Stuck {
+  time: Instant;
+  session: string;
+  name: string;
+  key: string;
+  summary: string;
+}
+
+export interface Claim {
+  key: string;
+  mode: string;
+  limit?: number;
+  count?: number;
+}
+
+export interface Hold extends Claim {
+  fence: number;
+  since: Instant;
+}
+
+export interface Session {
+  id: string;
+  name: string;
+  ttl: Duration;
+  priority: number;
+  labels: Record<string, string>;
+  on_deadlock: string;
+  started_at: Instant;
+  owner?: string;
+  node: string;
+  state: "active" | "waiting" | "aborted";
+  locks: Hold[];
+  lock_count: number;
+  waiting_for: Claim[];
+  waited?: Duration;
+  valid_for_ms: number;
+  reason?: string;
+  incident?: string;
+}
+
+export interface SessionPage {
+  sessions: Session[];
+  next: string;
+}
+
+/** A holder of a key, or a waiter for it. */
+export interface Party {
+  session: string;
+  name: string;
+  mode: string;
+  fence?: number;
+  limit?: number;
+  count?: number;
+  since: Instant;
+}
+
+export interface Lock {
+  key: string;
+  holders: Party[];
+  waiters: Party[];
+}
+
+export interface LockPage {
+  locks: Lock[];
+  next: string;
+}
+
+export type ResourceKind = "key" | "pool" | "outside";
+
+export interface Overview {
+  snapshot: string;
+  waiting: number;
+  deadlocked: number;
+  contended: number;
+  keys: ContendedKey[];
+  blockers: Blocker[];
+  graph: Drawing;
+}
+
+export interface ContendedKey {
+  key: string;
+  kind: ResourceKind;
+  source?: string;
+  holders: number;
+  waiters: number;
+  waited: Duration;
+  limit?: number;
+  held?: number;
+}
+
+export interface Blocker {
+  session: string;
+  name: string;
+  node: string;
+  outside?: boolean;
+  key: string;
+  waiters: number;
+  waited: Duration;
+}
+
+export interface Drawing {
+  nodes: Figure[];
+  edges: Arrow[];
+  hidden: number;
+}
+
+export interface Figure {
+  id: string;
+  kind: "session" | "crowd" | ResourceKind;
+  label: string;
+  session?: string;
+  node?: string;
+  source?: string;
+  count?: number;
+  limit?: number;
+  held?: number;
+  waited?: Duration;
+  waiting?: boolean;
+  deadlocked?: boolean;
+  outside?: boolean;
+}
+
+export interface Arrow {
+  id: string;
+  from: string;
+  to: string;
+  kind: "waits" | "held_by";
+  mode: string;
+  deadlocked?: boolean;
+}

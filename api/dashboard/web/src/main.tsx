@@ -1,0 +1,86 @@
+// The dashboard's entry point. Under data/ are the calls and the arithmetic,
+// under parts/ what pages share, and under pages/ one file for each section.
+
+import { render } from "preact";
+import { useEffect, useErrorBoundary, useRef } from "preact/hooks";
+import { refused } from "./data/api";
+import { useEvents } from "./data/events";
+import { type Polled, usePoll } from "./data/poll";
+import { href, type Route, route } from "./data/route";
+import { useStore } from "./data/store";
+import type { Cluster, Identity } from "./data/wire";
+import { DeadlockPage, DeadlocksPage } from "./pages/deadlocks";
+import { GraphPage } from "./pages/graph";
+import { LockDetailPage, LocksPage } from "./pages/locks";
+import { OverviewPage } from "./pages/overview";
+import { PatternPage, PatternsPage } from "./pages/patterns";
+import { SessionDetailPage, SessionsPage } from "./pages/sessions";
+import { SignInPage } from "./pages/signin";
+import { Heading } from "./parts/frame";
+import { health, HealthBanner } from "./parts/health";
+import { TopBar } from "./parts/topbar";
+
+interface PageProps {
+  at: Route;
+  cluster: Polled<Cluster>;
+  identity?: Identity;
+}
+
+function Page({ at: { section, id, query }, cluster, identity }: PageProps) {
+  const [failure] = useErrorBoundary(console.error);
+  if (failure) return <Heading title="This page could not be drawn" below={`${failure}. Reload to try again.`} />;
+  const key = query.get("key");
+  switch (section) {
+    case "":
+      return <OverviewPage cluster={cluster} />;
+    case "graph":
+      return <GraphPage />;
+    case "deadlocks":
+      return id ? <DeadlockPage id={id} /> : <DeadlocksPage />;
+    case "patterns":
+      return id ? <PatternPage id={id} /> : <PatternsPage query={query} />;
+    case "locks":
+      return key ? <LockDetailPage name={key} /> : <LocksPage query={query} />;
+    case "sessions":
+      return id ? <SessionDetailPage id={id} identity={identity} /> : <SessionsPage query={query} />;
+    default:
+      return <Heading title="No such page" below={<a href={href("")}>Go to the overview</a>} />;
+  }
+}
+
+function Dashboard() {
+  const at = useStore(route);
+  const cluster = usePoll<Cluster>("cluster");
+  const identity = usePoll<Identity>("whoami", { every: 30_000 }).data;
+  useEvents();
+
+  // A filter changes a page; anything else replaces it, and the keyboard starts at its top.
+  const page = JSON.stringify([at.section, at.id, at.query.get("key")]);
+  const main = useRef<HTMLElement>(null);
+  const shown = useRef(page);
+  useEffect(() => {
+    if (shown.current === page) return;
+    shown.current = page;
+    main.current?.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }, [page]);
+
+  return (
+    <>
+      <button class="skip" onClick={() => main.current?.focus()}>
+        Skip to the page
+      </button>
+      <TopBar section={at.section} health={health(cluster)} identity={identity} />
+      <main ref={main} tabIndex={-1} class={cluster.problem && "stale"}>
+        <HealthBanner cluster={cluster} />
+        <Page key={page} at={at} cluster={cluster} identity={identity} />
+      </main>
+    </>
+  );
+}
+
+function App() {
+  return useStore(refused) ? <SignInPage /> : <Dashboard />;
+}
+
+render(<App />, document.getElementById("app")!);

@@ -1,0 +1,120 @@
+import { withQuery } from "../data/api";
+import { useHistory } from "../data/events";
+import { dateAndTime, number, plural } from "../data/format";
+import { usePoll } from "../data/poll";
+import { href } from "../data/route";
+import type { Incident, IncidentPage } from "../data/wire";
+import { Cycle } from "../parts/cycle";
+import { Card, Empty, Heading, Loaded, Notice } from "../parts/frame";
+import { Story, Victim } from "../parts/story";
+import { type Column, pageSize, Table, useCursor } from "../parts/table";
+import { Timeline } from "../parts/timeline";
+import { Prose, Since } from "../parts/text";
+
+const columns: Column<Incident>[] = [
+  { name: "Deadlock", kind: "narrow", minor: true, cell: ({ id }) => <span class="quiet">{id}</span> },
+  {
+    name: "What happened",
+    cell: ({ id, summary }) => (
+      <a class="sentence" href={href("deadlocks", id)}>
+        <Prose>{summary}</Prose>
+      </a>
+    ),
+  },
+  { name: "Victim", kind: "medium", minor: true, cell: (incident) => <Victim incident={incident} /> },
+  { name: "When", kind: "number", cell: ({ time }) => <Since time={time} ago /> },
+];
+
+/** The deadlocks of one pattern, or of all, newest first. */
+export function IncidentList({ pattern }: { pattern?: string }) {
+  const { cursor, pager } = useCursor("");
+  const page = useHistory<IncidentPage>(withQuery("deadlocks", { pattern, limit: pageSize, cursor }));
+  return (
+    <Loaded from={page}>
+      {({ deadlocks, next }) => (
+        <>
+          {deadlocks.length > 0 ? (
+            <Table columns={columns} rows={deadlocks} id={({ id }) => id} />
+          ) : (
+            <Empty title="No deadlocks">
+              {pattern || cursor
+                ? "The history no longer has these."
+                : "One would appear here as soon as it is broken."}
+            </Empty>
+          )}
+          {pager(next)}
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+export function DeadlocksPage() {
+  return (
+    <>
+      <Heading
+        title="Deadlocks"
+        below={
+          <>
+            Newest first. <a href={href("patterns")}>Patterns</a> groups those that have the same cause.
+          </>
+        }
+      />
+      <Card>
+        <IncidentList />
+      </Card>
+    </>
+  );
+}
+
+export function DeadlockPage({ id }: { id: string }) {
+  const polled = usePoll<Incident>(`deadlocks/${encodeURIComponent(id)}`, { every: 60_000 });
+  const { data, problem } = polled;
+  return (
+    <>
+      <Heading
+        title={`Deadlock ${id}`}
+        above={<a href={href("deadlocks")}>Deadlocks</a>}
+        below={data && `${dateAndTime(Date.parse(data.time))} · found in snapshot ${data.snapshot}`}
+      />
+      {!data && problem?.status === 404 ? (
+        <Card>
+          <Empty title="No such deadlock">
+            The history keeps only the latest deadlocks. <a href={href("patterns")}>Patterns</a> outlast them.
+          </Empty>
+        </Card>
+      ) : (
+        <Loaded from={data ? { data } : polled}>{(incident) => <IncidentView incident={incident} />}</Loaded>
+      )}
+    </>
+  );
+}
+
+function IncidentView({ incident }: { incident: Incident }) {
+  const { cycle, length, summary, victim } = incident;
+  return (
+    <>
+      {!victim && (
+        <Notice tone="bad">
+          <strong>lockd could not break this deadlock,</strong> because it can end none of these waits. It lasts until
+          someone ends one.
+        </Notice>
+      )}
+      <Card>
+        <p class="lead">
+          <Prose>{summary}</Prose>
+        </p>
+        <div class="incident">
+          <Cycle incident={incident} maxRows={6} />
+          <Story incident={incident} />
+        </div>
+      </Card>
+      <Card
+        title="Who took what when"
+        aside={cycle.length < length && `The first ${number(cycle.length)} of ${plural(length, "wait")}`}
+      >
+        <Timeline incident={incident} />
+      </Card>
+    </>
+  );
+}

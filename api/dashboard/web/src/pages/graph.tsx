@@ -1,0 +1,151 @@
+import type { Point } from "@dagrejs/dagre";
+import { useMemo } from "preact/hooks";
+import { number, plural } from "../data/format";
+import { Arranger, figureSize, type Tangle } from "../data/layout";
+import { usePoll } from "../data/poll";
+import { href } from "../data/route";
+import type { Arrow, Drawing, Overview } from "../data/wire";
+import { FigureBox } from "../parts/figure";
+import { Card, Empty, Heading, Loaded, Notice, useWidth } from "../parts/frame";
+import { Icon } from "../parts/icon";
+
+/** Below this width the graph runs down the page, not across. */
+const narrow = 640;
+/** A tangle shrinks this far to fit, and scrolls beyond that. */
+const smallestZoom = 0.72;
+
+function summary({ waiting, contended, deadlocked }: Overview): string {
+  const cycles = deadlocked ? ` ${number(deadlocked)} of them are deadlocked.` : "";
+  return waiting ? `${plural(waiting, "waiter")} for ${plural(contended, "key")}.${cycles}` : "No waiters.";
+}
+
+export function GraphPage() {
+  const overview = usePoll<Overview>("overview");
+  return (
+    <>
+      <Heading title="Wait-for graph" below={overview.data ? summary(overview.data) : "Taking a snapshot."}>
+        <Legend />
+      </Heading>
+      <Card>
+        <Loaded from={overview}>
+          {({ graph }) => (
+            <>
+              {graph.hidden > 0 && (
+                <Notice tone="plain">
+                  Too many to draw: {number(graph.hidden)} more are waiting. They are among the{" "}
+                  <a href={href("sessions", "", { state: "waiting" })}>waiting sessions</a>.
+                </Notice>
+              )}
+              <Tangles drawing={graph} />
+            </>
+          )}
+        </Loaded>
+      </Card>
+    </>
+  );
+}
+
+function Legend() {
+  return (
+    <ul class="legend" aria-label="Legend">
+      <li>
+        <span class="stroke waits" /> waits for
+      </li>
+      <li>
+        <span class="stroke held" /> held by
+      </li>
+      {(["key", "pool", "outside"] as const).map((kind) => (
+        <li>
+          <Icon name={kind} /> {kind}
+        </li>
+      ))}
+      <li>
+        <span class="dot good" /> running
+      </li>
+    </ul>
+  );
+}
+
+function Tangles({ drawing }: { drawing: Drawing }) {
+  const [ref, width] = useWidth();
+  const arranger = useMemo(() => new Arranger(), []);
+  const direction = width < narrow ? "TB" : "LR";
+  const tangles = useMemo(() => (width ? arranger.arrange(drawing, direction) : []), [drawing, direction, !width]);
+  return (
+    <div class="tangles" ref={ref}>
+      <svg class="markers" aria-hidden>
+        {["waits", "held", "deadlocked"].map((kind) => (
+          <marker
+            id={`head-${kind}`}
+            class={kind}
+            viewBox="0 0 8 8"
+            refX="7"
+            refY="4"
+            markerWidth="5"
+            markerHeight="5"
+            orient="auto"
+          >
+            <path d="M0 0 8 4 0 8Z" />
+          </marker>
+        ))}
+      </svg>
+      {drawing.nodes.length === 0 && (
+        <Empty title="Nobody is waiting">
+          When a session waits for a key, it appears here with whoever is in its way.
+        </Empty>
+      )}
+      {tangles.map((tangle) => (
+        <TangleView key={tangle.id} tangle={tangle} room={width - 40} />
+      ))}
+    </div>
+  );
+}
+
+function TangleView({ tangle: { figures, arrows, placement }, room }: { tangle: Tangle; room: number }) {
+  const { width, height, centres, courses } = placement;
+  const zoom = Math.min(Math.max(room / width, smallestZoom), 1);
+  const position = ({ x, y }: Point) => ({
+    width: `${figureSize.width}px`,
+    height: `${figureSize.height}px`,
+    translate: `${x - figureSize.width / 2}px ${y - figureSize.height / 2}px`,
+  });
+  return (
+    <div class="tangle">
+      <div style={{ width: `${width}px`, height: `${height}px`, zoom: String(zoom) }}>
+        <svg width={width} height={height} aria-hidden>
+          {arrows.map((arrow) => (
+            <ArrowView key={arrow.id} arrow={arrow} {...courses.get(arrow.id)!} />
+          ))}
+        </svg>
+        {figures.map((figure) => (
+          <FigureBox key={figure.id} figure={figure} position={position(centres.get(figure.id)!)} />
+        ))}
+      </div>
+    </div>
+  );
+}
+
+/** A line through points, with its corners rounded off. */
+function curve(points: Point[]): string {
+  const commands = points.map(({ x, y }, at) => {
+    const next = points[at + 1];
+    if (at === 0) return `M${x} ${y}`;
+    return next ? `Q${x} ${y} ${(x + next.x) / 2} ${(y + next.y) / 2}` : `L${x} ${y}`;
+  });
+  return commands.join("");
+}
+
+function ArrowView({ arrow, points, label }: { arrow: Arrow; points: Point[]; label: Point }) {
+  const kind = arrow.kind === "waits" ? "waits" : "held";
+  const colour = arrow.deadlocked ? "deadlocked" : kind;
+  return (
+    <g class={`edge ${kind} ${colour}`}>
+      <path d={curve(points)} marker-end={`url(#head-${colour})`} />
+      {arrow.mode !== "outside" && (
+        <text x={label.x} y={label.y}>
+          {arrow.mode}
+        </text>
+      )}
+    </g>
+  );
+}

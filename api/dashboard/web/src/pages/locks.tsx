@@ -1,0 +1,145 @@
+import { withQuery } from "../data/api";
+import { modeText, number, plural } from "../data/format";
+import { usePoll } from "../data/poll";
+import { sum } from "../data/rates";
+import { href } from "../data/route";
+import type { Lock, LockPage, Party } from "../data/wire";
+import { Badge, Card, Empty, Heading, Loaded } from "../parts/frame";
+import { Choice, type Column, PagedTable, pageSize, Search, Table, useCursor } from "../parts/table";
+import { ResourceLink, resourceKind, SessionLink, Since, Text } from "../parts/text";
+
+const modeOf = ({ holders, waiters }: Lock) => (holders[0] ?? waiters[0])?.mode;
+
+/** Says how a key is held. Only a waiter knows the size of a pool. */
+function heldText({ holders, waiters }: Lock): string {
+  const [first] = holders;
+  if (!first) return "free";
+  return modeText({ mode: first.mode, count: sum(holders, ({ count = 1 }) => count), limit: waiters[0]?.limit });
+}
+
+function Holders({ holders }: { holders: Party[] }) {
+  const [first] = holders;
+  if (!first) return <span class="quiet">nobody</span>;
+  return (
+    <span class="line">
+      <SessionLink id={first.session} name={first.name} />
+      {holders.length > 1 && <span class="quiet">+{number(holders.length - 1)}</span>}
+    </span>
+  );
+}
+
+const lockColumns: Column<Lock>[] = [
+  { name: "Key", cell: (lock) => <ResourceLink name={lock.key} kind={resourceKind(modeOf(lock))} /> },
+  { name: "Held by", cell: ({ holders }) => <Holders holders={holders} /> },
+  { name: "Mode", kind: "medium", minor: true, cell: heldText },
+  {
+    name: "Held for",
+    kind: "number",
+    minor: true,
+    cell: ({ holders: [first] }) => first && <Since time={first.since} />,
+  },
+  {
+    name: "Waiters",
+    kind: "number",
+    cell: ({ waiters: { length } }) =>
+      length ? <Badge tone="warn">{number(length)}</Badge> : <span class="quiet">0</span>,
+  },
+];
+
+export function LocksPage({ query }: { query: URLSearchParams }) {
+  const prefix = query.get("prefix") ?? "";
+  const show = query.get("show") ?? "";
+  const { cursor, pager } = useCursor(query.toString());
+  const page = usePoll<LockPage>(withQuery("locks", { prefix, contended: show !== "", limit: pageSize, cursor }));
+  return (
+    <>
+      <Heading title="Locks" below="Every key and pool that is held or waited for.">
+        <Choice filter="show" value={show} options={{ "": "All", contended: "Contended" }} />
+        <Search filter="prefix" value={prefix} label="Keys that start with" />
+      </Heading>
+      <Card>
+        <Loaded from={page}>
+          {({ locks, next }) => (
+            <>
+              {locks.length > 0 ? (
+                <Table columns={lockColumns} rows={locks} id={({ key }) => key} />
+              ) : (
+                <NoLocks prefix={prefix} contended={show !== ""} />
+              )}
+              {pager(next)}
+            </>
+          )}
+        </Loaded>
+      </Card>
+    </>
+  );
+}
+
+function NoLocks({ prefix, contended }: { prefix: string; contended: boolean }) {
+  if (prefix)
+    return <Empty title="No matching locks">The search is for the start of a key, and letter case counts.</Empty>;
+  if (contended) return <Empty title="No contention">Nobody is waiting for a key.</Empty>;
+  return (
+    <Empty title="No locks are held">
+      To take one, run <code>lockd run my-key -- sleep 60</code>
+    </Empty>
+  );
+}
+
+const partyColumns: Column<Party>[] = [
+  { name: "Session", cell: ({ session, name }) => <SessionLink id={session} name={name} /> },
+  { name: "Mode", kind: "medium", cell: modeText },
+];
+
+const holderColumns: Column<Party>[] = [
+  ...partyColumns,
+  { name: "Fence", kind: "medium", minor: true, cell: ({ fence }) => <span class="mono">{fence}</span> },
+  { name: "Held for", kind: "number", cell: ({ since }) => <Since time={since} /> },
+];
+
+const waiterColumns: Column<Party>[] = [
+  ...partyColumns,
+  { name: "Place", kind: "medium", minor: true, cell: (_, at) => number(at + 1) },
+  { name: "Waited", kind: "number", cell: ({ since }) => <Since time={since} /> },
+];
+
+export function LockDetailPage({ name }: { name: string }) {
+  const page = usePoll<LockPage>(withQuery("locks", { key: name }));
+  const lock = page.data?.locks[0];
+  return (
+    <>
+      <Heading
+        title={name}
+        headline={
+          <span class="mono">
+            <Text>{name}</Text>
+          </span>
+        }
+        above={<a href={href("locks")}>Locks</a>}
+        below={lock && `${modeOf(lock) === "permit" ? "Pool" : "Key"} · ${heldText(lock)}`}
+      />
+      <Loaded from={page}>
+        {() =>
+          lock ? (
+            <>
+              <Parties noun="holder" parties={lock.holders} columns={holderColumns} />
+              <Parties noun="waiter" parties={lock.waiters} columns={waiterColumns} />
+            </>
+          ) : (
+            <Card>
+              <Empty title="Free">Nobody holds this key or waits for it.</Empty>
+            </Card>
+          )
+        }
+      </Loaded>
+    </>
+  );
+}
+
+function Parties({ noun, parties, columns }: { noun: string; parties: Party[]; columns: Column<Party>[] }) {
+  return (
+    <Card title={plural(parties.length, noun)}>
+      {parties.length > 0 && <PagedTable columns={columns} rows={parties} id={({ session }) => session} />}
+    </Card>
+  );
+}

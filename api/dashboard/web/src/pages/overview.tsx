@@ -1,0 +1,191 @@
+import { now } from "../data/api";
+import { stuckHolders, useHistory } from "../data/events";
+import { duration, number, plural } from "../data/format";
+import { type Polled, usePoll } from "../data/poll";
+import { href } from "../data/route";
+import { useStore } from "../data/store";
+import type { Blocker, Cluster, ClusterNode, ContendedKey, IncidentPage, Overview, Stats } from "../data/wire";
+import { Cycle } from "../parts/cycle";
+import { Badge, Card, Empty, Heading, Loaded, Meter, Notice } from "../parts/frame";
+import { health, NodeLink } from "../parts/health";
+import { Icon } from "../parts/icon";
+import { Story } from "../parts/story";
+import { type Column, Table } from "../parts/table";
+import { Prose, ResourceLink, SessionLink, Since, Text } from "../parts/text";
+import { Vitals } from "../parts/vitals";
+
+const topRows = 6;
+/** After this long, a deadlock is history and no longer leads the page. */
+const freshFor = 3_600_000;
+
+export function OverviewPage({ cluster }: { cluster: Polled<Cluster> }) {
+  const overview = usePoll<Overview>("overview");
+  const stats = usePoll<{ nodes: Stats[] }>("stats");
+  const { tone, sentence } = health(cluster);
+  return (
+    <>
+      <Heading
+        title="Overview"
+        headline={
+          <>
+            <span class={`dot ${tone}`} /> {sentence}
+          </>
+        }
+      />
+      <LongWaits blockers={overview.data?.blockers ?? []} />
+      <Vitals stats={stats} />
+      <LatestDeadlock />
+      <div class="columns">
+        <Card title="Most contended" aside={<a href={href("locks", "", { show: "contended" })}>All contended locks</a>}>
+          <Loaded from={overview}>{({ keys }) => <Contended keys={keys.slice(0, topRows)} />}</Loaded>
+        </Card>
+        <Card title="Top blockers" aside={<a href={href("graph")}>Wait-for graph</a>}>
+          <Loaded from={overview}>{({ blockers }) => <Blockers blockers={blockers.slice(0, topRows)} />}</Loaded>
+        </Card>
+      </div>
+      {cluster.data && <Nodes cluster={cluster.data} stats={stats.data?.nodes ?? []} />}
+    </>
+  );
+}
+
+/** The long waits that the detector announced, for as long as their roots go on blocking others. */
+function LongWaits({ blockers }: { blockers: Blocker[] }) {
+  const current = useStore(stuckHolders).filter((stuck) => blockers.some(({ session }) => session === stuck.session));
+  return (
+    <>
+      {current.map(({ session, name, summary }) => (
+        <Notice key={session} tone="warn">
+          <strong>Long wait.</strong> <Prose>{summary}</Prose> <SessionLink id={session} name={name} />
+        </Notice>
+      ))}
+    </>
+  );
+}
+
+function LatestDeadlock() {
+  const { data } = useHistory<IncidentPage>("deadlocks?limit=1");
+  if (!data) return null;
+  const [incident] = data.deadlocks;
+  if (!incident || now() - Date.parse(incident.time) > freshFor) {
+    return (
+      <p class="card calm">
+        <Icon name="check" />
+        {incident ? (
+          <span>
+            No deadlock in the last hour. <a href={href("deadlocks", incident.id)}>The last</a> was{" "}
+            <Since time={incident.time} ago />.
+          </span>
+        ) : (
+          "No deadlocks so far. One would appear here as soon as it is broken."
+        )}
+      </p>
+    );
+  }
+  return (
+    <Card
+      title="Latest deadlock"
+      aside={
+        <>
+          <Since time={incident.time} ago /> · <a href={href("deadlocks", incident.id)}>Open deadlock {incident.id}</a>
+        </>
+      }
+    >
+      <div class="incident latest">
+        <Cycle incident={incident} maxRows={3} />
+        <Story incident={incident} />
+      </div>
+    </Card>
+  );
+}
+
+/** The columns that keys and blockers share: how many wait, against the top row, and for how long. */
+function waitColumns<T extends ContendedKey | Blocker>(rows: T[]): Column<T>[] {
+  const most = Math.max(...rows.map(({ waiters }) => waiters));
+  return [
+    {
+      name: "Waiters",
+      kind: "narrow",
+      cell: ({ waiters }) => (
+        <span class="line">
+          <Meter share={waiters / most} /> {number(waiters)}
+        </span>
+      ),
+    },
+    { name: "Longest", kind: "number", cell: ({ waited }) => duration(waited) },
+  ];
+}
+
+function heldText({ kind, holders, held = 0, limit = 0, source = "" }: ContendedKey): string {
+  if (kind === "pool") return `${number(held)} of ${number(limit)} permits`;
+  return kind === "outside" ? `in ${source}` : plural(holders, "holder");
+}
+
+function Contended({ keys }: { keys: ContendedKey[] }) {
+  if (keys.length === 0) return <Empty title="No contention">Nobody is waiting for a key.</Empty>;
+  const columns: Column<ContendedKey>[] = [
+    { name: "Key", cell: ({ key, kind }) => <ResourceLink name={key} kind={kind} /> },
+    { name: "Held", kind: "medium", minor: true, cell: (key) => <Text>{heldText(key)}</Text> },
+    ...waitColumns(keys),
+  ];
+  return <Table columns={columns} rows={keys} id={({ kind, source, key }) => `${kind} ${source} ${key}`} />;
+}
+
+function Blockers({ blockers }: { blockers: Blocker[] }) {
+  if (blockers.length === 0) return <Empty title="No blockers">No session is holding up another.</Empty>;
+  const columns: Column<Blocker>[] = [
+    { name: "Session", cell: ({ session, name }) => <SessionLink id={session} name={name} /> },
+    {
+      name: "Holds",
+      kind: "medium",
+      minor: true,
+      cell: ({ key }) => (
+        <span class="mono" title={key}>
+          <Text>{key}</Text>
+        </span>
+      ),
+    },
+    ...waitColumns(blockers),
+  ];
+  return <Table columns={columns} rows={blockers} id={({ session }) => session} />;
+}
+
+function Nodes({ cluster, stats }: { cluster: Cluster; stats: Stats[] }) {
+  const gauge = (name: string, field: "sessions" | "holds" | "waiting"): Column<ClusterNode> => ({
+    name,
+    kind: "number",
+    minor: field !== "sessions",
+    cell: (node) => {
+      const own = stats.find((other) => other.node === node.name);
+      return own && node.state === "active" ? number(own[field]) : "–";
+    },
+  });
+  const columns: Column<ClusterNode>[] = [
+    {
+      name: "Node",
+      cell: (node) => (
+        <span class="line">
+          <NodeLink node={node} />
+          {node.name === cluster.detector && <Badge>detector</Badge>}
+          {node.name === cluster.self && <span class="quiet">this node</span>}
+          {!node.voter && <span class="quiet">not a voter</span>}
+        </span>
+      ),
+    },
+    { name: "Address", minor: true, cell: ({ url }) => <Text>{url}</Text> },
+    {
+      name: "State",
+      kind: "narrow",
+      cell: ({ state }) => (
+        <Badge tone={state === "active" ? "good" : state === "unreachable" ? "bad" : "warn"}>{state}</Badge>
+      ),
+    },
+    gauge("Sessions", "sessions"),
+    gauge("Holds", "holds"),
+    gauge("Waiting", "waiting"),
+  ];
+  return (
+    <Card title="Nodes" aside={<Text>{`View ${cluster.view}${cluster.reason ? `: ${cluster.reason}` : ""}`}</Text>}>
+      <Table columns={columns} rows={cluster.nodes} id={({ id }) => id} />
+    </Card>
+  );
+}

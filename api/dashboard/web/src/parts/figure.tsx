@@ -1,0 +1,72 @@
+import { duration, number, plural, printable, shortID } from "../data/format";
+import { href } from "../data/route";
+import type { Figure } from "../data/wire";
+import { Icon } from "./icon";
+import { resourceHref, sessionHref, sessionName, Text } from "./text";
+
+interface Look {
+  title: string;
+  caption: string;
+  link?: string;
+}
+
+function look({ kind, label, session = "", node, source, count = 0, limit = 0, held, waited, outside }: Figure): Look {
+  const waits = waited ? `waits ${duration(waited)}` : "";
+  switch (kind) {
+    case "session":
+      return {
+        title: sessionName(session, label),
+        caption: [outside ? "outside lockd" : shortID(session), waits || node].filter(Boolean).join(" · "),
+        link: sessionHref(session),
+      };
+    case "crowd":
+      return {
+        title: `${number(count)} × ${label || "session"}`,
+        caption: waited ? `longest ${waits}` : "holders",
+        link: outside ? undefined : href("sessions", "", { search: label.split("*")[0], state: waited && "waiting" }),
+      };
+    case "key":
+      return { title: label, caption: "key", link: resourceHref(label, kind) };
+    case "pool":
+      return {
+        title: label,
+        caption: held === undefined ? `pool of ${plural(limit, "permit")}` : `pool · ${held} of ${limit} held`,
+        link: resourceHref(label, kind),
+      };
+    case "outside":
+      return { title: label, caption: source ? `outside · ${source}` : "outside lockd" };
+  }
+}
+
+interface BoxProps {
+  figure: Figure;
+  victim?: boolean;
+  position: Record<string, string>;
+}
+
+/** A session, crowd, key, pool or outside resource. It looks the same in every drawing. */
+export function FigureBox({ figure, victim, position }: BoxProps) {
+  const { kind, deadlocked, waiting, outside } = figure;
+  const { title, caption, link } = look(figure);
+  const party = kind === "session" || kind === "crowd";
+  const state = victim ? "victim" : deadlocked ? "deadlocked" : party && !waiting ? "running" : "";
+  return (
+    <a
+      class={`figure ${party ? "party" : "thing"} ${kind} ${outside ? "outside" : ""} ${state}`}
+      href={link}
+      title={printable(`${title} (${caption})`)}
+      style={position}
+    >
+      {!party && <Icon name={kind} />}
+      <span>
+        <strong>
+          <Text>{title}</Text>
+        </strong>
+        <small>
+          <Text>{caption}</Text>
+        </small>
+      </span>
+      {victim && <em>victim</em>}
+    </a>
+  );
+}

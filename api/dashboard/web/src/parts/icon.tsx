@@ -1,0 +1,19 @@
+const paths = {
+  key: "M7.5 8a2.75 2.75 0 1 1-5.5 0 2.75 2.75 0 0 1 5.5 0ZM7.5 8H14v2.5M11.25 8v2",
+  pool: "M2.5 2.5h4v4h-4ZM9.5 2.5h4v4h-4ZM2.5 9.5h4v4h-4ZM9.5 9.5h4v4h-4Z",
+  outside: "M3 4c0-2.6 10-2.6 10 0S3 6.6 3 4Zm0 0v8c0 2.6 10 2.6 10 0V4M3 8c0 2.6 10 2.6 10 0",
+  search: "M11.5 7a4.5 4.5 0 1 1-9 0 4.5 4.5 0 0 1 9 0ZM10.5 10.5 14 14",
+  pause: "M5.5 3.5v9M10.5 3.5v9",
+  play: "M5 3v10l8-5Z",
+  theme: "M14 8A6 6 0 1 1 2 8a6 6 0 0 1 12 0ZM8 2v12M8 5h5M8 8h6M8 11h5",
+  check: "M3 8.5 6.5 12 13 4.5",
+};
+
+/** A small picture. Without a label it is decoration, and screen readers skip it. */
+export function Icon({ name, label }: { name: keyof typeof paths; label?: string }) {
+  return (
+    <svg class="icon" viewBox="0 0 16 16" role="img" aria-label={label} aria-hidden={!label}>
+      <path d={paths[name]} />
+    </svg>
+  );
+}

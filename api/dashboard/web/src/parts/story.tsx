@@ -1,0 +1,58 @@
+// What a deadlock is told by, wherever it is shown: who lost, how often, why, and what to change.
+
+import { usePatterns } from "../data/events";
+import { plural } from "../data/format";
+import { href } from "../data/route";
+import type { Incident } from "../data/wire";
+import { Badge, Fact } from "./frame";
+import { Prose, SessionLink, Since } from "./text";
+
+export function Victim({ incident: { victim, cycle } }: { incident: Incident }) {
+  if (!victim) return <Badge tone="bad">no victim</Badge>;
+  return <SessionLink id={victim} name={cycle.find(({ session }) => session === victim)?.name ?? ""} />;
+}
+
+export function Advice({ of: { cause, cure } }: { of: { cause: string; cure: string } }) {
+  return (
+    <>
+      <Fact name="Cause">
+        <Prose>{cause}</Prose>
+      </Fact>
+      <Fact name="Cure">
+        <p class="cure">
+          <Prose>{cure}</Prose>
+        </p>
+      </Fact>
+    </>
+  );
+}
+
+function Recurrence({ pattern }: { pattern: string }) {
+  const known = usePatterns().data?.patterns.find((other) => other.pattern === pattern);
+  const link = href("patterns", pattern);
+  if (!known) return <a href={link}>See its pattern</a>;
+  if (known.count === 1) return <a href={link}>Only this once</a>;
+  return (
+    <>
+      <a href={link}>{plural(known.count, "time")}</a>, first <Since time={known.first_seen} ago />, last{" "}
+      <Since time={known.last_seen} ago />
+    </>
+  );
+}
+
+export function Story({ incident }: { incident: Incident }) {
+  return (
+    <dl class="story">
+      <Fact name="Victim">
+        <Victim incident={incident} />
+        <p class="quiet">
+          <Prose>{incident.reason}</Prose>
+        </p>
+      </Fact>
+      <Fact name="Seen">
+        <Recurrence pattern={incident.pattern} />
+      </Fact>
+      <Advice of={incident} />
+    </dl>
+  );
+}

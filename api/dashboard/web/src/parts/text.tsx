@@ -1,0 +1,64 @@
+// Everything that users named reaches the page through these components, as text.
+
+import { now } from "../data/api";
+import { age, dateAndTime, isSessionID, printable, shortID } from "../data/format";
+import { href } from "../data/route";
+import type { Instant, ResourceKind } from "../data/wire";
+import { Icon } from "./icon";
+
+export function Text({ children }: { children: string }) {
+  return <bdi>{printable(children)}</bdi>;
+}
+
+/** A sentence from the server, which puts names and keys between backquotes. */
+export function Prose({ children }: { children: string }) {
+  const parts = printable(children).split(/`([^`]*)`/);
+  return <>{parts.map((part, at) => (at % 2 ? <code dir="ltr">{part}</code> : part))}</>;
+}
+
+/** The page of a session. A party outside lockd has none. */
+export function sessionHref(id: string): string | undefined {
+  return isSessionID(id) ? href("sessions", id) : undefined;
+}
+
+/** The page of a key or pool. An outside resource has none. */
+export function resourceHref(name: string, kind: ResourceKind): string | undefined {
+  return kind === "outside" ? undefined : href("locks", "", { key: name });
+}
+
+export function resourceKind(mode?: string): ResourceKind {
+  return mode === "outside" ? "outside" : mode === "permit" ? "pool" : "key";
+}
+
+export function sessionName(id: string, name: string): string {
+  return name || (isSessionID(id) ? "unnamed" : id);
+}
+
+export function SessionLink({ id, name }: { id: string; name: string }) {
+  return (
+    <a class="session" href={sessionHref(id)} title={printable(`${name} ${id}`)}>
+      <Text>{sessionName(id, name)}</Text>
+      <span class="id">{isSessionID(id) ? shortID(id) : "outside"}</span>
+    </a>
+  );
+}
+
+export function ResourceLink({ name, kind = "key" }: { name: string; kind?: ResourceKind }) {
+  return (
+    <a class={`resource ${kind}`} href={resourceHref(name, kind)} title={printable(name)}>
+      <Icon name={kind} label={kind === "key" ? undefined : kind} />
+      <Text>{name}</Text>
+    </a>
+  );
+}
+
+/** How long it has been since a time, with the time itself as a tooltip. */
+export function Since({ time, ago }: { time: Instant; ago?: boolean }) {
+  const then = Date.parse(time);
+  const elapsed = now() - then;
+  return (
+    <time dateTime={time} title={dateAndTime(then)}>
+      {!ago ? age(elapsed) : elapsed < 1000 ? "just now" : `${age(elapsed)} ago`}
+    </time>
+  );
+}

@@ -1,0 +1,58 @@
+import { millis, modeText, span } from "../data/format";
+import type { Incident, Step } from "../data/wire";
+import { type Column, PagedTable } from "./table";
+import { ResourceLink, resourceKind, SessionLink, Text } from "./text";
+
+/** Something that a session of the cycle did, and that lasted until the deadlock was found. */
+interface Moment {
+  /** Milliseconds before the deadlock was found. */
+  before: number;
+  session: string;
+  name: string;
+  act: "took" | "asked for" | "was aborted";
+  step: Step;
+}
+
+function moments({ cycle, victim }: Incident): Moment[] {
+  const names = new Map(cycle.map(({ session, name }) => [session, name]));
+  const moment = (session: string, act: Moment["act"], step: Step, before = 0): Moment => {
+    return { before, session, name: names.get(session) ?? "", act, step };
+  };
+  return [
+    ...cycle.filter((step) => step.held_for).map((step) => moment(step.blocker, "took", step, millis(step.held_for))),
+    ...cycle.map((step) => moment(step.session, "asked for", step, millis(step.waited))),
+    ...cycle.filter((step) => step.session === victim).map((step) => moment(victim, "was aborted", step)),
+  ].sort((a, b) => b.before - a.before);
+}
+
+function Act({ act, step }: Moment) {
+  if (act === "was aborted") return <strong class="bad">{act}</strong>;
+  const mode = act === "took" ? step.held_mode : modeText(step);
+  return (
+    <span class="line">
+      {act} <ResourceLink name={step.key} kind={resourceKind(step.mode)} />
+      <span class="quiet">{step.source ? <Text>{`in ${step.source}`}</Text> : mode}</span>
+    </span>
+  );
+}
+
+const barClass = { took: "held", "asked for": "waits", "was aborted": "abort" };
+
+/** Who took what when, in order, with a bar for as long as each hold or wait lasted. */
+export function Timeline({ incident }: { incident: Incident }) {
+  const rows = moments(incident);
+  const longest = rows[0]?.before || 1;
+  const columns: Column<Moment>[] = [
+    { name: "Before", kind: "number", cell: ({ before }) => span(before) },
+    { name: "Session", cell: ({ session, name }) => <SessionLink id={session} name={name} /> },
+    { name: "Did", kind: "wide", cell: (moment) => <Act {...moment} /> },
+    {
+      name: "Until the deadlock was found",
+      minor: true,
+      cell: ({ before, act }) => (
+        <span class={`bar ${barClass[act]}`} style={{ width: `${(100 * before) / longest}%` }} />
+      ),
+    },
+  ];
+  return <PagedTable columns={columns} rows={rows} id={({ act, step }) => `${act} ${step.session}`} />;
+}

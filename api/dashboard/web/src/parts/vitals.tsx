@@ -1,0 +1,125 @@
+import type { ComponentChildren } from "preact";
+import { useMemo } from "preact/hooks";
+import { age, compact, number, plural, span } from "../data/format";
+import type { Polled } from "../data/poll";
+import { between, type Interval, longestWait, percentile, type Reading, sum } from "../data/rates";
+import type { Stats } from "../data/wire";
+import { Chart } from "./chart";
+
+const chartSpan = 300_000;
+/** Readings further apart than this have a gap between them: the page was not being shown. */
+const longestInterval = 20_000;
+
+/** The readings of the last minutes. They outlast a visit to another page. */
+let readings: Reading[] = [];
+
+function record(reading: Reading): Reading[] {
+  const earlier = readings.filter(({ at }) => at < reading.at && at > reading.at - chartSpan);
+  return (readings = [...earlier, reading]);
+}
+
+function waitText(ms: number | null): string {
+  if (ms === null) return "–";
+  return ms >= longestWait ? `>${span(longestWait)}` : span(ms);
+}
+
+interface TileProps {
+  title: string;
+  value: string;
+  note: ComponentChildren;
+  children: ComponentChildren;
+}
+
+function Tile({ title, value, note, children }: TileProps) {
+  return (
+    <section class="card tile">
+      <h2>{title}</h2>
+      <p>
+        <strong>{value}</strong> <span>{note}</span>
+      </p>
+      {children}
+    </section>
+  );
+}
+
+/** The cluster's rates and wait times, worked out from successive readings of its counters. */
+export function Vitals({ stats: { data, at } }: { stats: Polled<{ nodes: Stats[] }> }) {
+  const history = useMemo(() => (data && at ? record({ at, nodes: data.nodes }) : readings), [data]);
+  const intervals = history.map((reading, i) => {
+    const earlier = history[i - 1];
+    return earlier && reading.at - earlier.at <= longestInterval ? between(earlier, reading) : null;
+  });
+  const times = history.map((reading) => reading.at);
+  const line = (of: (interval: Interval) => number | null) => intervals.map((interval) => interval && of(interval));
+  const last = (ms: number) => intervals.filter((i): i is Interval => i !== null && i.end > times.at(-1)! - ms);
+  const seconds = (some: Interval[]) => sum(some, (interval) => interval.seconds);
+
+  const recent = last(5000);
+  const minute = last(60_000);
+  const gauge = (of: (stats: Stats) => number) => sum(data?.nodes ?? [], of);
+  const onceKnown = (text: string) => (recent.length ? text : "–");
+
+  return (
+    <div class="tiles">
+      <Tile title="Grants" value={onceKnown(compact(sum(recent, (i) => i.grants) / seconds(recent)))} note="a second">
+        <Chart
+          label="Grants a second"
+          times={times}
+          series={[{ colour: "accent", values: line((i) => i.grants / i.seconds) }]}
+          format={compact}
+        />
+      </Tile>
+      <Tile
+        title="Wait for a lock"
+        value={waitText(percentile(recent, 0.5))}
+        note={
+          <>
+            median <span class="warn">· p99 {waitText(percentile(recent, 0.99))}</span>
+          </>
+        }
+      >
+        <Chart
+          label="Median and 99th percentile of the wait for a lock"
+          times={times}
+          series={[
+            { colour: "warn", values: line((i) => percentile([i], 0.99)) },
+            { colour: "accent", values: line((i) => percentile([i], 0.5)) },
+          ]}
+          format={span}
+        />
+      </Tile>
+      <Tile
+        title="Waiting now"
+        value={data ? number(gauge((node) => node.waiting)) : "–"}
+        note={
+          data &&
+          `of ${plural(
+            gauge((node) => node.sessions),
+            "session",
+          )}`
+        }
+      >
+        <Chart
+          label="Waiting sessions"
+          times={times}
+          series={[{ colour: "warn", values: history.map(({ nodes }) => sum(nodes, (node) => node.waiting)) }]}
+          format={compact}
+          counts
+        />
+      </Tile>
+      <Tile
+        title="Deadlock victims"
+        value={onceKnown(number(sum(minute, (i) => i.victims)))}
+        note={recent.length > 0 && `in the last ${age(1000 * Math.ceil(seconds(minute)))}`}
+      >
+        <Chart
+          label="Deadlock victims"
+          times={times}
+          series={[{ colour: "bad", values: line((i) => i.victims), bars: true }]}
+          format={compact}
+          counts
+        />
+      </Tile>
+    </div>
+  );
+}
