@@ -1,0 +1,158 @@
+package client
+
+import (
+	"slices"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// receive handles one answer. It returns the problem if the node is unable to
+// serve, and leaves that call pending, to be repeated with the others.
+func (c *Client) receive(a *wire.Answer, origin wire.Origin, now instant) *wire.Problem {
+	k := c.pending[a.ID]
+	if k == nil {
+		return nil
+	}
+	if a.Problem != nil && a.Problem.Code == wire.CodeUnavailable {
+		return a.Problem
+	}
+	delete(c.pending, a.ID)
+	switch s := k.session; {
+	case k.sentAs != s.id:
+		s.restart(k, origin)
+	case a.Problem != nil:
+		s.refused(k, a, origin, now)
+	default:
+		s.succeeded(k, a, now)
+	}
+	return nil
+}
+
+func (s *Session) succeeded(k *call, a *wire.Answer, now instant) {
+	s.opened = true
+	if s.joined && a.Info != nil && s.deadline == 0 {
+		s.inherit(a.Info)
+	}
+	s.extend(k.sentAt, a, now)
+	if k.op == wire.OpAcquire || k.op == wire.OpOpen {
+		if !k.wanted() {
+			k.settle(s.err)
+			return
+		}
+		if s.deadline == 0 { // the first answer came too late to count on
+			k.uncertain = true
+			s.client.send(k)
+			return
+		}
+	}
+	if k.op == wire.OpAcquire {
+		k.fence = a.Fence
+		s.holds.raise(k.claims, a)
+	}
+	s.complete(k, nil)
+}
+
+func (s *Session) refused(k *call, a *wire.Answer, origin wire.Origin, now instant) {
+	p := a.Problem
+	switch p.Code {
+	case wire.CodeSessionGone:
+		s.gone(k, p, origin, now)
+	case wire.CodeDeadlock, wire.CodeAborted:
+		s.opened = true
+		err := errorOf(p)
+		s.abort(err, p.Deadlock != nil || p.Code == wire.CodeDeadlock)
+		s.complete(k, err)
+	case wire.CodeBusy:
+		s.opened = true
+		s.extend(k.sentAt, a, now)
+		if k.wait > wire.DefaultWait.Std() {
+			s.client.send(k) // the long poll comes back for its place
+		} else {
+			s.fail(k, errorOf(p))
+		}
+	case wire.CodeStale: // overtaken by another call of this session
+		s.opened = true
+		s.client.delayed = append(s.client.delayed, k)
+	case wire.CodeSuperseded, wire.CodeAlreadyWaiting:
+		s.opened = true
+		s.fail(k, errorOf(p))
+	case wire.CodeLimit:
+		if k.op == wire.OpAcquire || k.op == wire.OpOpen {
+			s.fail(k, errorOf(p))
+		} else {
+			s.client.delayed = append(s.client.delayed, k)
+		}
+	default:
+		s.fail(k, errorOf(p))
+	}
+}
+
+// fail ends a call that was refused.
+func (s *Session) fail(k *call, err error) {
+	switch {
+	case s.acquiring == k && k.uncertain:
+		s.abandonAcquire(err)
+	case k.op == wire.OpRelease:
+		s.end(err) // or it would renew a hold that nobody knows of
+		s.complete(k, err)
+	default:
+		s.complete(k, err)
+	}
+}
+
+// gone handles the news that the home does not know the session.
+func (s *Session) gone(k *call, p *wire.Problem, origin wire.Origin, now instant) {
+	switch {
+	case k.op == wire.OpClose:
+		s.complete(k, nil)
+	case !s.opened:
+		// Either the origin has retired, or the call that would have opened the
+		// session may yet arrive. In both cases this id is no use.
+		s.id = wire.SessionID{}
+		s.restart(k, origin)
+	default:
+		err := errorOf(p)
+		s.closed, s.deadline = true, min(s.deadline, now)
+		s.end(err)
+		s.complete(k, err)
+	}
+}
+
+// restart deals with a call that was sent under an id the session has given up.
+func (s *Session) restart(k *call, origin wire.Origin) {
+	switch {
+	case k.op != wire.OpOpen && k.op != wire.OpAcquire:
+		s.complete(k, nil)
+	case origin == k.sentAs.Origin: // give the node time to learn a new one
+		s.client.delayed = append(s.client.delayed, k)
+	default:
+		s.client.send(k)
+	}
+}
+
+// complete retires a call that was answered, and so is in none of the client's lists.
+func (s *Session) complete(k *call, err error) {
+	if !k.settled {
+		k.reusable = true
+	}
+	s.retire(k, err)
+}
+
+// retire settles a call that will not be sent again.
+func (s *Session) retire(k *call, err error) {
+	switch k.op {
+	case wire.OpAcquire:
+		if s.acquiring == k {
+			s.acquiring, s.parked = nil, false
+		}
+	case wire.OpRelease:
+		s.releasing = slices.DeleteFunc(s.releasing, func(other *call) bool { return other == k })
+		if s.parked && len(s.releasing) == 0 {
+			s.parked = false
+			s.client.send(s.acquiring)
+		}
+	case wire.OpRenew:
+		s.renewing = false
+	}
+	k.settle(err)
+}

@@ -1,0 +1,215 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// call is one operation on a session, sent as often as it takes to get an
+// answer. Until it is retired it is in exactly one place: the client's queue,
+// pending or delayed, or parked in its session.
+type call struct {
+	session *Session
+	op      wire.Op
+	claims  []wire.Claim
+	one     [1]wire.Claim // backs claims in the usual case
+	only    wire.Fence    // the hold that a release is limited to
+	wait    time.Duration // how much longer an acquire may wait, or Forever
+
+	// Of the last sending.
+	id     uint64
+	sentAs wire.SessionID
+	sentAt instant
+	// uncertain means that some sending's outcome will never be known.
+	uncertain bool
+
+	// settled means that the caller has its result. A release or a close goes
+	// on after that; any other call is not sent again.
+	settled bool
+	// reusable means that the client has no reference left.
+	reusable bool
+	done     chan struct{}
+	fence    wire.Fence
+	err      error
+}
+
+var callPool = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1)} }}
+
+func (s *Session) newCall(op wire.Op) *call {
+	k := callPool.Get().(*call)
+	k.session, k.op = s, op
+	return k
+}
+
+// settle gives the caller its result, unless it has one. The caller may reuse
+// a reusable call at once, so nothing touches it afterwards.
+func (k *call) settle(err error) {
+	if !k.settled {
+		k.settled, k.err = true, err
+		k.done <- struct{}{}
+	}
+}
+
+// wanted reports whether the call should still be sent.
+func (k *call) wanted() bool {
+	if k.op == wire.OpRelease || k.op == wire.OpClose {
+		return true
+	}
+	return !k.settled && k.session.err == nil
+}
+
+// await returns the call's result, or gives up on it when ctx ends.
+func (k *call) await(ctx context.Context) (wire.Fence, error) {
+	if cancelled := ctx.Done(); cancelled == nil {
+		<-k.done
+	} else {
+		select {
+		case <-k.done:
+		case <-cancelled:
+			k.cancel(ctx.Err())
+			<-k.done
+		}
+	}
+	fence, err := k.fence, k.err
+	if k.reusable {
+		*k = call{done: k.done}
+		callPool.Put(k)
+	}
+	return fence, err
+}
+
+func (k *call) cancel(err error) {
+	c := k.session.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.outage != nil {
+		err = fmt.Errorf("%w: %w", err, c.outage)
+	}
+	if k.session.acquiring == k {
+		k.session.abandonAcquire(err)
+	} else {
+		k.settle(err)
+	}
+}
+
+// send queues a call for the writer.
+func (c *Client) send(k *call) {
+	if c.closed && c.life.Err() != nil {
+		k.session.retire(k, ErrClosed)
+		return
+	}
+	c.queue = append(c.queue, k)
+	if len(c.queue) == 1 {
+		c.wakeWriter()
+	}
+}
+
+func (c *Client) wakeWriter() {
+	select {
+	case c.work <- struct{}{}:
+	default:
+	}
+}
+
+// takeBatch moves as many calls as fit in one message from the queue to batch.
+func (c *Client) takeBatch(batch []wire.Call, origin wire.Origin) []wire.Call {
+	now, room, taken := c.clock.now(), wire.MaxFrameBytes-frameOverhead, 0
+	for _, k := range c.queue {
+		if k.wanted() {
+			size := k.size()
+			if len(batch) == wire.MaxFrameCalls || size > room {
+				c.wakeWriter()
+				break
+			}
+			room -= size
+			c.lastID++
+			c.pending[c.lastID] = k
+			batch = append(batch, k.sending(c.lastID, origin, now))
+		}
+		taken++
+	}
+	c.queue = slices.Delete(c.queue, 0, taken)
+	return batch
+}
+
+// Upper bounds on the encoded size of a message's parts, beyond their text.
+const (
+	frameOverhead = 16
+	callOverhead  = 128
+	claimOverhead = 16
+)
+
+func (k *call) size() int {
+	size := callOverhead
+	for i := range k.claims {
+		size += claimOverhead + len(k.claims[i].Key)
+	}
+	if !k.session.opened {
+		size += k.session.spec.Msgsize()
+	}
+	return size
+}
+
+// sending makes the next sending of the call.
+func (k *call) sending(id uint64, origin wire.Origin, now instant) wire.Call {
+	s := k.session
+	out := wire.Call{ID: id, Op: k.op, Locks: k.claims, Fence: k.only, Flags: wire.Brief}
+	switch {
+	case !s.opened && (k.op == wire.OpOpen || k.op == wire.OpAcquire):
+		if s.id.Origin == 0 {
+			s.id = wire.SessionID{Origin: origin, Nonce: rand.Uint64()}
+		}
+		out.Open = &s.spec
+	case k.op == wire.OpOpen:
+		out.Op = wire.OpRenew
+		if s.joined {
+			out.Flags = 0 // it must learn what the session holds
+		}
+	}
+	if k.op == wire.OpAcquire {
+		if k.id != 0 && k.wait != Forever {
+			k.wait = max(0, k.wait-(now-k.sentAt))
+		}
+		out.Wait = min(wire.Duration(k.wait), wire.DefaultWait)
+	}
+	// Processes that share a session cannot agree on numbers.
+	if !s.joined && (k.op == wire.OpAcquire || k.op == wire.OpRelease) {
+		s.seq++
+		out.Seq = s.seq
+	}
+	out.Session = s.id
+	k.id, k.sentAs, k.sentAt = id, s.id, now
+	return out
+}
+
+// requeue puts what a broken stream left unanswered back at the queue's front.
+func (c *Client) requeue() {
+	unanswered := make([]*call, 0, len(c.pending)+len(c.queue))
+	for _, k := range c.pending {
+		k.uncertain = true
+		unanswered = append(unanswered, k)
+	}
+	clear(c.pending)
+	slices.SortFunc(unanswered, func(a, b *call) int { return int(a.id - b.id) })
+	c.queue = slices.DeleteFunc(append(unanswered, c.queue...), func(k *call) bool { return !k.wanted() })
+}
+
+// giveUp fails the calls that no lease bounds. There is no stream.
+func (c *Client) giveUp(err error) {
+	waiting := append(c.queue, c.delayed...)
+	c.queue, c.delayed = nil, nil
+	for _, k := range waiting {
+		if s := k.session; s.err == nil && s.deadline != 0 {
+			c.queue = append(c.queue, k)
+		} else {
+			s.end(err)
+			s.retire(k, err)
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+const (
+	defaultGiveUpAfter = 10 * time.Second
+	dialTimeout        = 3 * time.Second
+	// headerTimeout outlasts the 5 s for which a node waits for a view.
+	headerTimeout = 8 * time.Second
+	// closeTimeout bounds how long Close waits to hear that locks are released.
+	closeTimeout = 2 * time.Second
+)
+
+// Config is what a Client is made with.
+type Config struct {
+	// Addrs are the URLs of nodes, or of a load balancer, in order of
+	// preference. An entry may be a comma-separated list. A bare host gets
+	// port 7400, and http, or https if TLS is set. None means DefaultAddr.
+	Addrs []string
+	// Token is sent as a bearer token.
+	Token string
+	// TLS configures https connections. Nil trusts the system's roots.
+	TLS *tls.Config
+	// GiveUpAfter is how long the cluster may be unavailable before a call that
+	// no lease bounds fails with ErrUnavailable. It is 10 s by default. A
+	// session that is open tries for as long as its lease lasts.
+	GiveUpAfter time.Duration
+}
+
+// Client talks to one cluster. Goroutines share it.
+type Client struct {
+	addrs       []string
+	header      http.Header
+	transport   *http.Transport
+	giveUpAfter time.Duration
+	preferred   atomic.Int64 // the index of the address to try first
+
+	life    context.Context // ends when the client is closed
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+	work    chan struct{} // tells the writer that the queue has calls
+
+	// mu guards what follows, and all that changes in sessions and calls. One
+	// lock lets a whole batch be sent or answered for the price of one call.
+	mu       sync.Mutex
+	clock    clock
+	queue    []*call          // to be sent, in order
+	pending  map[uint64]*call // sent on the present stream
+	delayed  []*call          // to be queued at the next tick
+	lastID   uint64
+	sessions schedule
+	stream   *stream       // nil between streams
+	outage   error         // why there is no stream, once dialling has failed
+	patience time.Duration // how long a node may be silent
+	running  int           // calls of Do that have yet to close their session
+	started  bool
+	closed   bool
+}
+
+// New makes a client. It connects when the first call is made.
+func New(cfg Config) (*Client, error) {
+	addrs, err := parseAddrs(cfg.Addrs, cfg.TLS != nil)
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{
+		addrs:       addrs,
+		header:      http.Header{},
+		giveUpAfter: cmp.Or(cfg.GiveUpAfter, defaultGiveUpAfter),
+		transport: &http.Transport{
+			Proxy:                 http.ProxyFromEnvironment,
+			DialContext:           (&net.Dialer{Timeout: dialTimeout}).DialContext,
+			TLSClientConfig:       cfg.TLS.Clone(),
+			TLSHandshakeTimeout:   dialTimeout,
+			ResponseHeaderTimeout: headerTimeout,
+			IdleConnTimeout:       30 * time.Second,
+		},
+		work:     make(chan struct{}, 1),
+		clock:    newClock(),
+		pending:  map[uint64]*call{},
+		patience: maxPatience,
+	}
+	if token := strings.TrimSpace(cfg.Token); token != "" {
+		if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r == 0x7f }) {
+			return nil, errorOf(wire.Invalid("token", "it has a line break or a control character in it"))
+		}
+		c.header.Set("Authorization", "Bearer "+token)
+	}
+	c.life, c.stop = context.WithCancel(context.Background())
+	return c, nil
+}
+
+// Addrs returns the URLs of the nodes, as the client understood them.
+func (c *Client) Addrs() []string { return append([]string(nil), c.addrs...) }
+
+// Close ends every session, and waits up to 2 s for their locks to be released.
+// The locks of a Do that is still running stay held until its function returns.
+// Whatever is not released in that time is freed when its lease runs out.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	c.closed = true
+	for len(c.sessions) > 0 {
+		if s := c.sessions[len(c.sessions)-1]; s.managed {
+			s.end(ErrClosed)
+		} else {
+			s.close()
+		}
+	}
+	c.mu.Unlock()
+
+	for limit := time.Now().Add(closeTimeout); c.busy() && time.Now().Before(limit); {
+		time.Sleep(200 * time.Microsecond)
+	}
+	c.stop()
+	c.workers.Wait()
+	c.transport.CloseIdleConnections()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.giveUp(ErrClosed)
+	return nil
+}
+
+// busy reports whether waiting may get more locks released.
+func (c *Client) busy() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.life.Err() == nil && c.outage == nil && c.running+len(c.queue)+len(c.pending)+len(c.delayed) > 0
+}
+
+// start runs the client's goroutines, which a client that only reads never needs.
+func (c *Client) start() {
+	if !c.started {
+		c.started = true
+		c.workers.Go(c.keepConnected)
+		c.workers.Go(c.keepTime)
+	}
+}

@@ -1,0 +1,197 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+const (
+	// dialStagger is the head start that each node has on the next.
+	dialStagger = 100 * time.Millisecond
+	// readyPoll is how often a node that knows no view is asked again.
+	readyPoll = 20 * time.Millisecond
+)
+
+// keepConnected keeps a stream up whenever there are calls to make.
+func (c *Client) keepConnected() {
+	pause := newBackOff(5*time.Millisecond, 250*time.Millisecond)
+	var failingSince time.Time
+	for reached := false; c.awaitCalls(); {
+		began := time.Now()
+		st, err := c.dial()
+		if err == nil {
+			reached = true
+			err = st.serve()
+			c.prefer(st.node + 1)
+			if time.Since(began) > time.Second {
+				pause.Reset()
+			}
+			if !errors.Is(err, ErrUnavailable) {
+				failingSince = time.Time{}
+				sleep(c.life, pause.NextBackOff())
+				continue
+			}
+			began = time.Now()
+		}
+		if failingSince.IsZero() {
+			failingSince = began
+		}
+		// Where no node has ever answered, the address is more likely wrong
+		// than the cluster down, and waiting would only hide that.
+		reached = reached || errors.Is(err, errNotReady)
+		hopeless := !reached || !errors.Is(err, ErrUnavailable) || time.Since(failingSince) > c.giveUpAfter
+		if idle := c.noteOutage(err, hopeless); idle {
+			failingSince = time.Time{}
+		}
+		sleep(c.life, pause.NextBackOff())
+	}
+}
+
+// awaitCalls waits for the queue to have a call, and reports whether the client lives.
+func (c *Client) awaitCalls() bool {
+	for c.life.Err() == nil {
+		c.mu.Lock()
+		queued := len(c.queue)
+		c.mu.Unlock()
+		if queued > 0 {
+			return true
+		}
+		select {
+		case <-c.work:
+		case <-c.life.Done():
+		}
+	}
+	return false
+}
+
+// noteOutage records why there is no stream, and reports whether no call is left.
+func (c *Client) noteOutage(err error, hopeless bool) (idle bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.life.Err() != nil {
+		return true
+	}
+	c.outage = err
+	if hopeless {
+		c.giveUp(err)
+	}
+	c.queue = slices.DeleteFunc(c.queue, func(k *call) bool { return !k.wanted() })
+	return len(c.queue) == 0
+}
+
+func (c *Client) prefer(node int) { c.preferred.Store(int64(node % len(c.addrs))) }
+
+// dial returns a stream to the first node that is ready. It tries the next as
+// soon as one fails or is slow, so a silent node costs little.
+func (c *Client) dial() (*stream, error) {
+	ctx, cancel := context.WithTimeout(c.life, min(dialTimeout, max(c.giveUpAfter, time.Second)))
+	defer cancel()
+	won, failed := make(chan *stream), make(chan error, len(c.addrs))
+	over := make(chan struct{})
+	defer close(over)
+	try := func(node int) {
+		st, err := c.connect(ctx, node)
+		if err != nil {
+			failed <- err
+			return
+		}
+		select {
+		case won <- st:
+		case <-over:
+			_ = st.socket.CloseNow()
+		}
+	}
+
+	var causes []error
+	for first, tried := int(c.preferred.Load()), 0; len(causes) < len(c.addrs); {
+		var next <-chan time.Time
+		if tried < len(c.addrs) {
+			go try((first + tried) % len(c.addrs))
+			tried++
+			next = time.After(dialStagger)
+		}
+		select {
+		case st := <-won:
+			c.prefer(st.node)
+			return st, nil
+		case err := <-failed:
+			causes = append(causes, err)
+		case <-next:
+		}
+	}
+	if i := slices.IndexFunc(causes, isRefusal); i >= 0 {
+		return nil, causes[i]
+	}
+	return nil, unavailable(causes)
+}
+
+// isRefusal reports whether a node gave an answer that any other would give too.
+func isRefusal(err error) bool {
+	_, answered := errors.AsType[*Error](err)
+	return answered && !errors.Is(err, ErrUnavailable)
+}
+
+// connect opens a stream to one node, and waits until that knows a view.
+func (c *Client) connect(ctx context.Context, node int) (*stream, error) {
+	st := &stream{client: c, node: node, cork: &cork{transport: c.transport}}
+	socket, response, err := websocket.Dial(ctx, c.addrs[node]+wire.StreamPath, &websocket.DialOptions{
+		HTTPClient:   &http.Client{Transport: st.cork},
+		HTTPHeader:   c.header,
+		Subprotocols: []string{wire.StreamProtocol},
+	})
+	if response != nil && response.Body != nil {
+		defer response.Body.Close()
+		if response.StatusCode != http.StatusSwitchingProtocols {
+			err = failureOf(response)
+		}
+	}
+	if err == nil {
+		st.socket = socket
+		socket.SetReadLimit(maxMessageBytes)
+		if err = st.awaitOrigin(ctx); err == nil {
+			return st, nil
+		}
+		_ = socket.CloseNow()
+	}
+	return nil, c.nodeError(node, err)
+}
+
+func (st *stream) awaitOrigin(ctx context.Context) error {
+	if err := st.read(ctx); err != nil {
+		return err
+	}
+	probe, _ := (&wire.Calls{}).MarshalMsg(nil) // appending cannot fail
+	for st.answers.Origin == 0 {
+		if !sleep(ctx, readyPoll) || st.write(probe) != nil || st.read(ctx) != nil {
+			return errNotReady
+		}
+	}
+	st.origin = st.answers.Origin
+	return nil
+}
+
+// nodeError says which node failed, without the layers that only repeat its URL.
+func (c *Client) nodeError(node int, err error) error {
+	if isRefusal(err) {
+		return err
+	}
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded): // not the caller's deadline
+		err = errors.New("no answer in time")
+	case errors.Is(err, ErrUnavailable):
+		err = fmt.Errorf("%w: %w", errNotReady, errors.Unwrap(err))
+	}
+	return fmt.Errorf("%s: %w", c.addrs[node], err)
+}

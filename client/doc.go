@@ -1,0 +1,15 @@
+// Package client is lockd's Go client.
+//
+// A [Session] is one thread of work: it holds locks under a lease that it
+// renews itself, and waits for one request at a time. [Client.Do] runs a
+// function in a fresh session, and runs it again if it loses a deadlock.
+//
+// All sessions of a client share one WebSocket to one node, and calls made at
+// the same time travel in one message. When that node fails or falls silent,
+// the client repeats every unanswered call on another. Each sending has a
+// higher sequence number than the last, so a late copy changes nothing.
+//
+// The client trusts only answers and its own clock. A lease is counted from
+// when the call that renewed it was sent, so a session's context ends before
+// the cluster can have given its locks to anyone else.
+package client

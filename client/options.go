@@ -1,0 +1,54 @@
+package client
+
+import (
+	"maps"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// Option sets a field of a new session.
+type Option func(*wire.SessionSpec)
+
+// WithName names the session in listings and incidents.
+func WithName(name string) Option {
+	return func(s *wire.SessionSpec) { s.Name = name }
+}
+
+// WithTTL sets the lease, from 1 s to 24 h; it is 30 s by default. It is how
+// long the locks outlive a dead client, and a live client outlives an outage.
+func WithTTL(ttl time.Duration) Option {
+	return func(s *wire.SessionSpec) { s.TTL = wire.Duration(ttl) }
+}
+
+// WithPriority ranks the session in a deadlock, where the higher survives.
+// Queues ignore it.
+func WithPriority(priority int64) Option {
+	return func(s *wire.SessionSpec) { s.Priority = priority }
+}
+
+// WithLabels adds labels, by which listings can select the session.
+func WithLabels(labels map[string]string) Option {
+	return func(s *wire.SessionSpec) {
+		if s.Labels == nil {
+			s.Labels = make(map[string]string, len(labels))
+		}
+		maps.Copy(s.Labels, labels)
+	}
+}
+
+// WithReleaseOnDeadlock frees a victim's locks as soon as it is chosen, before
+// it hears of it. It suits work that has nothing to undo.
+func WithReleaseOnDeadlock() Option {
+	return func(s *wire.SessionSpec) { s.ReleaseOnDeadlock = true }
+}
+
+// WithStartedAt gives the session the age of an earlier attempt at the same
+// work. Of equal priorities, the oldest survives a deadlock.
+func WithStartedAt(t time.Time) Option {
+	return func(s *wire.SessionSpec) {
+		if !t.IsZero() {
+			s.StartedAt = wire.At(t)
+		}
+	}
+}

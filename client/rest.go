@@ -1,0 +1,128 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// maxProblemBytes bounds what is read of a failure.
+const maxProblemBytes = 4 << 20
+
+// request is one REST call. Each is safe to repeat.
+type request struct {
+	method string
+	path   string
+	query  url.Values
+	header http.Header
+	body   any
+}
+
+// fetch makes a request and returns the body of its answer.
+func (c *Client) fetch(ctx context.Context, r request) ([]byte, error) {
+	var body []byte
+	err := c.failOver(ctx, func(node int) error {
+		response, err := c.ask(ctx, node, r)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		body, err = io.ReadAll(response.Body)
+		return err
+	})
+	return body, err
+}
+
+// decode makes a request whose answer is a T in JSON.
+func decode[T any](ctx context.Context, c *Client, r request) (T, error) {
+	var result T
+	body, err := c.fetch(ctx, r)
+	if err != nil {
+		return result, err
+	}
+	if err := json.Unmarshal(body, &result); err != nil {
+		return result, fmt.Errorf("lockd: the answer to %s is not what a lockd node gives: %w", r.path, err)
+	}
+	return result, nil
+}
+
+// failOver tries each node in turn. It goes round again only while some node
+// answers that it is unavailable, which a new view may soon mend.
+func (c *Client) failOver(ctx context.Context, try func(node int) error) error {
+	pause := newBackOff(25*time.Millisecond, 500*time.Millisecond)
+	for began := time.Now(); c.life.Err() == nil; {
+		var causes []error
+		first := int(c.preferred.Load())
+		for i := range c.addrs {
+			node := (first + i) % len(c.addrs)
+			err := try(node)
+			if err == nil || isRefusal(err) {
+				return err
+			}
+			c.prefer(node + 1)
+			if causes = append(causes, c.nodeError(node, err)); ctx.Err() != nil {
+				return fmt.Errorf("%w: %w", ctx.Err(), unavailable(causes))
+			}
+		}
+		recovering := slices.ContainsFunc(causes, func(err error) bool { return errors.Is(err, errNotReady) })
+		if !recovering || time.Since(began) > c.giveUpAfter {
+			return unavailable(causes)
+		}
+		if !sleep(ctx, pause.NextBackOff()) {
+			return fmt.Errorf("%w: %w", ctx.Err(), unavailable(causes))
+		}
+	}
+	return ErrClosed
+}
+
+// ask makes a request of one node, and returns its answer if that is a success.
+func (c *Client) ask(ctx context.Context, node int, r request) (*http.Response, error) {
+	var body []byte
+	if r.body != nil {
+		var err error
+		if body, err = json.Marshal(r.body); err != nil {
+			return nil, err
+		}
+	}
+	target := c.addrs[node] + r.path
+	if len(r.query) > 0 {
+		target += "?" + r.query.Encode()
+	}
+	out, err := http.NewRequestWithContext(ctx, r.method, target, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	out.Header = c.header.Clone()
+	out.Header.Set("Content-Type", "application/json")
+	for name, values := range r.header {
+		out.Header[name] = values
+	}
+	response, err := c.transport.RoundTrip(out)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode/100 != 2 {
+		defer response.Body.Close()
+		return nil, failureOf(response)
+	}
+	return response, nil
+}
+
+// failureOf reads the problem in an answer. A proxy's page is not one.
+func failureOf(response *http.Response) error {
+	var p wire.Problem
+	err := json.NewDecoder(io.LimitReader(response.Body, maxProblemBytes)).Decode(&p)
+	if err != nil || p.Code == "" {
+		return fmt.Errorf("it answered HTTP %d, and not as lockd does: check the scheme, and that this is a node's HTTP port", response.StatusCode)
+	}
+	return errorOf(&p)
+}

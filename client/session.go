@@ -1,0 +1,229 @@
+package client
+
+import (
+	"container/heap"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// TagPrefix comes before a session's id in the name of a database connection.
+const TagPrefix = "lockd:"
+
+// Session is one thread of work. Its methods may be called from any goroutine,
+// but it acquires one request at a time, and its locks exclude only other sessions.
+type Session struct {
+	client  *Client
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	spec    wire.SessionSpec
+	managed bool // Do closes it
+	joined  bool // another process owns it
+
+	// The client's lock guards the rest.
+	id wire.SessionID // drawn at the first sending, and fixed once opened
+	// opened means that the home has answered. From then on no call may open
+	// the session, or one that expired would come back without its holds.
+	opened    bool
+	seq       uint64
+	holds     holdSet
+	inherited holdSet // what a joined session held already
+
+	// A release is repeated under a new number, and could then free a later
+	// hold. So an acquire stays parked until every release has been answered.
+	acquiring *call
+	parked    bool
+	releasing []*call
+	renewing  bool
+
+	deadline instant // 0 until the first lease
+	renewAt  instant
+	wake     instant // its key in the client's schedule
+	position int     // in the schedule
+
+	aborted error
+	victim  bool
+	tagged  bool
+	err     error // why it ended
+	closed  bool  // the cluster needs to hear no more of it
+}
+
+// NewSession opens a session, which renews itself until it is closed. The
+// context bounds only the opening.
+func (c *Client) NewSession(ctx context.Context, options ...Option) (*Session, error) {
+	s := &Session{client: c}
+	if err := s.configure(options); err != nil {
+		return nil, err
+	}
+	return s.establish(ctx)
+}
+
+func (s *Session) configure(options []Option) error {
+	s.spec.TTL = wire.DefaultTTL
+	for _, option := range options {
+		option(&s.spec)
+	}
+	if p := s.spec.Validate(); p != nil {
+		return errorOf(p)
+	}
+	return nil
+}
+
+// establish starts the session and waits for its first lease.
+func (s *Session) establish(ctx context.Context) (*Session, error) {
+	if err := s.begin(context.WithoutCancel(ctx)); err != nil {
+		return nil, err
+	}
+	if err := s.open(ctx); err != nil {
+		s.client.mu.Lock()
+		defer s.client.mu.Unlock()
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// begin puts the session in the client's care.
+func (s *Session) begin(parent context.Context) error {
+	s.ctx, s.cancel = context.WithCancelCause(parent)
+	c := s.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		s.cancel(ErrClosed)
+		return ErrClosed
+	}
+	c.start()
+	c.expectWithin(s.TTL())
+	s.renewAt = c.clock.now() + s.TTL()/renewalsPerTTL
+	s.wake = s.renewAt
+	heap.Push(&c.sessions, s)
+	if s.managed {
+		c.running++
+	}
+	return nil
+}
+
+// open opens the session or, if it is open, renews it.
+func (s *Session) open(ctx context.Context) error {
+	c := s.client
+	c.mu.Lock()
+	if s.err != nil {
+		defer c.mu.Unlock()
+		return s.err
+	}
+	k := s.newCall(wire.OpOpen)
+	c.send(k)
+	c.mu.Unlock()
+
+	// The call is dropped without an answer if the session ends first.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.ctx, cancel)()
+	_, err := k.await(ctx)
+	if lost := s.Err(); err != nil && lost != nil {
+		return lost
+	}
+	return err
+}
+
+// ID returns the session's id. In Do, a session opens with its first lock, so
+// asking before that costs a round trip; if that fails, the session ends and
+// the id is empty.
+func (s *Session) ID() string {
+	c := s.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !s.opened {
+		c.mu.Unlock()
+		err := s.open(s.ctx)
+		c.mu.Lock()
+		if !s.opened {
+			s.end(err)
+			return ""
+		}
+	}
+	return s.id.String()
+}
+
+// Tag returns "lockd:" and the id. Set as a PostgreSQL connection's
+// application_name, it makes that connection's waits this session's.
+func (s *Session) Tag() string {
+	s.client.mu.Lock()
+	s.tagged = true
+	s.client.mu.Unlock()
+	return TagPrefix + s.ID()
+}
+
+// TTL returns the length of the session's lease.
+func (s *Session) TTL() time.Duration { return s.spec.TTL.Std() }
+
+// Context returns a context that ends when the session is closed or aborted by
+// an operator, and before its lease can have run out. Its cause is Err. A
+// deadlock's victim keeps it until Deadline, to undo its work. In Do, it is
+// the function's context, and so ends with the caller's too.
+func (s *Session) Context() context.Context { return s.ctx }
+
+// Done is closed when Context ends.
+func (s *Session) Done() <-chan struct{} { return s.ctx.Done() }
+
+// Err returns nil while the session's locks can be counted on, and else why
+// not. It reads the clock, so it is right even just after the process was paused.
+func (s *Session) Err() error {
+	s.client.mu.Lock()
+	defer s.client.mu.Unlock()
+	s.expire(s.client.clock.now())
+	return context.Cause(s.ctx)
+}
+
+// Close ends the session and releases its locks. If ctx ends first, the client
+// goes on trying in the background. Closing again, or after a loss, is harmless.
+func (s *Session) Close(ctx context.Context) error {
+	s.client.mu.Lock()
+	calls := s.close()
+	s.client.mu.Unlock()
+	for _, k := range calls {
+		if _, err := k.await(ctx); err != nil && !errors.Is(err, ErrSessionGone) {
+			return err
+		}
+	}
+	return nil
+}
+
+// close ends the session, and returns the calls that give up its holds.
+func (s *Session) close() []*call {
+	if s.closed {
+		return nil
+	}
+	if s.joined {
+		s.end(ErrClosed)
+		return s.leave()
+	}
+	s.closed = true
+	s.end(ErrClosed)
+	if s.id.Origin == 0 {
+		return nil
+	}
+	k := s.newCall(wire.OpClose)
+	s.client.send(k)
+	return []*call{k}
+}
+
+// end stops the renewals and tells everyone who relies on the session. It
+// releases nothing that the work knows of, since that may still be stopping.
+func (s *Session) end(err error) {
+	if s.err != nil {
+		return
+	}
+	s.err = err
+	heap.Remove(&s.client.sessions, s.position)
+	s.cancel(err)
+	for _, k := range s.releasing {
+		k.settle(err)
+	}
+	if s.acquiring != nil {
+		s.abandonAcquire(err)
+	}
+}

@@ -1,0 +1,183 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// A node that owes answers may be silent, or without a view, for a fifth of the
+// shortest lease, within these bounds, before the client turns to another.
+const (
+	minPatience = 250 * time.Millisecond
+	maxPatience = 2 * time.Second
+)
+
+// maxMessageBytes bounds a node's message: a full batch of large answers.
+const maxMessageBytes = 1 << 30
+
+var (
+	errSilent   = errors.New("the node has stopped answering")
+	errNotReady = errors.New("the node is not part of an active view")
+)
+
+// stream is one connection to one node.
+type stream struct {
+	client *Client
+	node   int // the index of its address
+	socket *websocket.Conn
+	cork   *cork
+	ctx    context.Context // ends with the stream
+	fail   context.CancelCauseFunc
+
+	inbox   bytes.Buffer
+	answers wire.Answers
+
+	// The client's lock guards the rest.
+	origin       wire.Origin // the last that was not 0
+	heardAt      instant
+	probedAt     instant // 0 unless a probe is unanswered
+	probeDue     bool
+	overdue      bool
+	unreadySince instant // 0 while the node knows a view
+}
+
+func (c *Client) expectWithin(ttl time.Duration) {
+	c.patience = min(c.patience, max(ttl/5, minPatience))
+}
+
+// serve carries calls until the stream fails, and returns why it did.
+func (st *stream) serve() error {
+	c := st.client
+	st.ctx, st.fail = context.WithCancelCause(c.life)
+	context.AfterFunc(st.ctx, func() { _ = st.socket.CloseNow() })
+	c.mu.Lock()
+	c.stream, c.outage, st.heardAt = st, nil, c.clock.now()
+	c.mu.Unlock()
+
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		st.fail(st.writeCalls())
+	}()
+	st.fail(st.readAnswers())
+	<-written
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stream = nil
+	c.requeue()
+	return context.Cause(st.ctx)
+}
+
+func (st *stream) writeCalls() error {
+	c := st.client
+	var batch wire.Calls
+	var message []byte
+	for {
+		c.mu.Lock()
+		batch.Calls = c.takeBatch(batch.Calls[:0], st.origin)
+		due, crowded := len(batch.Calls) > 0 || st.probeDue, len(c.sessions) > 1
+		st.probeDue = false
+		// Encoded under the lock, because the batch points into calls.
+		message, _ = batch.MarshalMsg(message[:0]) // appending cannot fail
+		c.mu.Unlock()
+		clear(batch.Calls)
+
+		if due {
+			if err := st.write(message); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-c.work:
+		case <-st.ctx.Done():
+			return nil
+		}
+		// A batch of answers wakes many callers. Letting them all run first
+		// makes their next calls one message, and system calls are the cost.
+		if crowded {
+			runtime.Gosched()
+		}
+	}
+}
+
+func (st *stream) write(message []byte) error {
+	return st.cork.together(func() error {
+		return st.socket.Write(context.Background(), websocket.MessageBinary, message)
+	})
+}
+
+func (st *stream) readAnswers() error {
+	for {
+		if err := st.read(context.Background()); err != nil {
+			return err
+		}
+		if p := st.deliver(); p != nil {
+			return errorOf(p)
+		}
+	}
+}
+
+// read decodes the next message into st.answers.
+func (st *stream) read(ctx context.Context) error {
+	_, message, err := st.socket.Reader(ctx)
+	if err != nil {
+		return err
+	}
+	st.inbox.Reset()
+	if _, err := st.inbox.ReadFrom(message); err != nil {
+		return err
+	}
+	clear(st.answers.Answers) // or decoding would overwrite what callers were given
+	if _, err := st.answers.UnmarshalMsg(st.inbox.Bytes()); err != nil {
+		return fmt.Errorf("reading the node's answers: %w", err)
+	}
+	return nil
+}
+
+// deliver hands out the answers, and returns a problem if the node cannot serve.
+func (st *stream) deliver() (unable *wire.Problem) {
+	c := st.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.clock.now()
+	st.heardAt, st.probedAt, st.overdue = now, 0, false
+	if origin := st.answers.Origin; origin != 0 {
+		st.origin, st.unreadySince = origin, 0
+	} else if st.unreadySince == 0 {
+		st.unreadySince = now
+	}
+	for i := range st.answers.Answers {
+		if p := c.receive(&st.answers.Answers[i], st.origin, now); p != nil {
+			unable = p
+		}
+	}
+	return unable
+}
+
+// watch tells a long wait from a dead node by probing, and drops a dead one.
+func (st *stream) watch(now instant) {
+	c := st.client
+	switch {
+	case st.probedAt != 0 && now-st.probedAt <= c.patience:
+	case st.probedAt != 0 && !st.overdue:
+		st.overdue = true // this process may have been paused: give the reader a turn
+	case st.probedAt != 0:
+		st.fail(errSilent)
+	case len(c.pending) == 0:
+		st.heardAt = now
+	case st.unreadySince != 0 && st.heardAt-st.unreadySince > c.patience && len(c.addrs) > 1:
+		st.fail(errNotReady)
+	case now-st.heardAt > c.patience/4:
+		st.probedAt, st.probeDue = now, true
+		c.wakeWriter()
+	}
+}
