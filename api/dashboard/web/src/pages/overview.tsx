@@ -14,7 +14,7 @@ import { type Column, Table } from "../parts/table";
 import { Prose, ResourceLink, SessionLink, Since, Text } from "../parts/text";
 import { Vitals } from "../parts/vitals";
 
-const topRows = 6;
+const topRows = 5;
 /** After this long, a deadlock is history and no longer leads the page. */
 const freshFor = 3_600_000;
 
@@ -31,10 +31,16 @@ export function OverviewPage({ cluster }: { cluster: Polled<Cluster> }) {
             <span class={`dot ${tone}`} /> {sentence}
           </>
         }
-      />
+      >
+        {cluster.data && (
+          <span class="quiet">
+            <Text>{cluster.data.detector ? `${cluster.data.detector} is the detector` : "There is no detector"}</Text>
+          </span>
+        )}
+      </Heading>
       <LongWaits blockers={overview.data?.blockers ?? []} />
-      <Vitals stats={stats} />
       <LatestDeadlock />
+      <Vitals stats={stats} />
       <div class="columns">
         <Card title="Most contended" aside={<a href={href("locks", "", { show: "contended" })}>All contended locks</a>}>
           <Loaded from={overview}>{({ keys }) => <Contended keys={keys.slice(0, topRows)} />}</Loaded>
@@ -64,7 +70,7 @@ function LongWaits({ blockers }: { blockers: Blocker[] }) {
 
 function LatestDeadlock() {
   const { data } = useHistory<IncidentPage>("deadlocks?limit=1");
-  if (!data) return null;
+  if (!data) return <p class="card calm">Asking for the latest deadlock.</p>;
   const [incident] = data.deadlocks;
   if (!incident || now() - Date.parse(incident.time) > freshFor) {
     return (

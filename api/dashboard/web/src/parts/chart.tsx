@@ -1,6 +1,6 @@
 import { useEffect, useRef } from "preact/hooks";
 import uPlot from "uplot";
-import { timeOfDay } from "../data/format";
+import { age, timeOfDay } from "../data/format";
 import { useStore } from "../data/store";
 import { useWidth } from "./frame";
 import { theme } from "./theme";
@@ -22,7 +22,7 @@ interface ChartProps {
   counts?: boolean;
 }
 
-const height = 104;
+const height = 84;
 /** A new chart spans this many seconds, and then grows with its data. */
 const shortestSpan = 30;
 
@@ -35,11 +35,6 @@ function resolve(host: HTMLElement, colour: string, opacity = 100): () => string
 }
 
 function options(host: HTMLElement, readout: HTMLElement, { series, format, counts }: ChartProps): uPlot.Options {
-  const axis = {
-    stroke: resolve(host, "quiet"),
-    font: `11px ${getComputedStyle(host).fontFamily}`,
-    ticks: { show: false },
-  };
   const showReading = ({ cursor: { idx }, data: [times, ...lines] }: uPlot) => {
     const values = lines.flatMap((line) => line[idx ?? -1] ?? []).map(format);
     readout.textContent = values.length ? [timeOfDay(1000 * times[idx!]!), ...values].join(" · ") : "";
@@ -47,7 +42,7 @@ function options(host: HTMLElement, readout: HTMLElement, { series, format, coun
   return {
     width: host.clientWidth,
     height,
-    padding: [8, 2, 0, 0],
+    padding: [8, 2, 6, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, points: { show: false } },
     hooks: { setCursor: [showReading] },
@@ -56,19 +51,14 @@ function options(host: HTMLElement, readout: HTMLElement, { series, format, coun
       y: { range: (_, _min, max) => [0, max ? max * 1.1 : 1] },
     },
     axes: [
+      { show: false },
       {
-        ...axis,
-        size: 22,
-        gap: 4,
-        space: 84,
-        grid: { show: false },
-        values: (_, at) => at.map((t) => timeOfDay(1000 * t)),
-      },
-      {
-        ...axis,
+        stroke: resolve(host, "quiet"),
+        font: `11px ${getComputedStyle(host).fontFamily}`,
+        ticks: { show: false },
         size: 46,
         gap: 4,
-        space: 26,
+        space: 22,
         grid: { stroke: resolve(host, "line"), width: 1 },
         values: (_, at) => at.map((value) => (counts && value % 1 ? "" : value ? format(value) : "0")),
       },
@@ -106,6 +96,10 @@ export function Chart(props: ChartProps) {
     <div class="chart" role="img" aria-label={props.label}>
       <span ref={readout} class="readout" />
       <div ref={host} />
+      <footer>
+        <span>{age(Math.max(1000 * shortestSpan, (props.times.at(-1) ?? 0) - (props.times[0] ?? 0)))} ago</span>
+        <span>now</span>
+      </footer>
     </div>
   );
 }

@@ -49,10 +49,11 @@ export function FigureBox({ figure, victim, position }: BoxProps) {
   const { kind, deadlocked, waiting, outside } = figure;
   const { title, caption, link } = look(figure);
   const party = kind === "session" || kind === "crowd";
+  const traits = `${kind === "crowd" ? "crowd" : ""} ${outside || kind === "outside" ? "outside" : ""}`;
   const state = victim ? "victim" : deadlocked ? "deadlocked" : party && !waiting ? "running" : "";
   return (
     <a
-      class={`figure ${party ? "party" : "thing"} ${kind} ${outside ? "outside" : ""} ${state}`}
+      class={`figure ${party ? "party" : "thing"} ${traits} ${state}`}
       href={link}
       title={printable(`${title} (${caption})`)}
       style={position}
