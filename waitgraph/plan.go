@@ -11,6 +11,10 @@ type Plan struct {
 	Stuck    []wire.Stuck
 	// Again asks for another round without waiting for a trigger.
 	Again bool
+	// Strangers are sessions in a suspected deadlock that only sources name, so
+	// that their names and values are unknown. Their homes should list them in
+	// Report.Parties of the next cuts. Until then they count as youngest.
+	Strangers []wire.SessionID
 }
 
 // WaitRef names a session's wait by its Wait.ID.

@@ -71,9 +71,9 @@ func (z Cancel) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Plan) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 4
+	// map header, size 5
 	// string "Verdicts"
-	o = append(o, 0x84, 0xa8, 0x56, 0x65, 0x72, 0x64, 0x69, 0x63, 0x74, 0x73)
+	o = append(o, 0x85, 0xa8, 0x56, 0x65, 0x72, 0x64, 0x69, 0x63, 0x74, 0x73)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Verdicts)))
 	for za0001 := range z.Verdicts {
 		o, err = z.Verdicts[za0001].MarshalMsg(o)
@@ -111,6 +111,16 @@ func (z *Plan) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Again"
 	o = append(o, 0xa5, 0x41, 0x67, 0x61, 0x69, 0x6e)
 	o = msgp.AppendBool(o, z.Again)
+	// string "Strangers"
+	o = append(o, 0xa9, 0x53, 0x74, 0x72, 0x61, 0x6e, 0x67, 0x65, 0x72, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Strangers)))
+	for za0004 := range z.Strangers {
+		o, err = z.Strangers[za0004].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Strangers", za0004)
+			return
+		}
+	}
 	return
 }
 
@@ -224,6 +234,25 @@ func (z *Plan) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Again")
 				return
 			}
+		case "Strangers":
+			var zb0006 uint32
+			zb0006, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Strangers")
+				return
+			}
+			if cap(z.Strangers) >= int(zb0006) {
+				z.Strangers = (z.Strangers)[:zb0006]
+			} else {
+				z.Strangers = make([]wire.SessionID, zb0006)
+			}
+			for za0004 := range z.Strangers {
+				bts, err = z.Strangers[za0004].UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Strangers", za0004)
+					return
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -250,7 +279,10 @@ func (z *Plan) Msgsize() (s int) {
 	for za0003 := range z.Stuck {
 		s += z.Stuck[za0003].Msgsize()
 	}
-	s += 6 + msgp.BoolSize
+	s += 6 + msgp.BoolSize + 10 + msgp.ArrayHeaderSize
+	for za0004 := range z.Strangers {
+		s += z.Strangers[za0004].Msgsize()
+	}
 	return
 }
 

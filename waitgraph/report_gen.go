@@ -412,9 +412,9 @@ func (z *Party) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Report) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 11
+	// map header, size 12
 	// string "Node"
-	o = append(o, 0x8b, 0xa4, 0x4e, 0x6f, 0x64, 0x65)
+	o = append(o, 0x8c, 0xa4, 0x4e, 0x6f, 0x64, 0x65)
 	o, err = z.Node.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Node")
@@ -489,13 +489,23 @@ func (z *Report) MarshalMsg(b []byte) (o []byte, err error) {
 			return
 		}
 	}
+	// string "Parties"
+	o = append(o, 0xa7, 0x50, 0x61, 0x72, 0x74, 0x69, 0x65, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Parties)))
+	for za0005 := range z.Parties {
+		o, err = z.Parties[za0005].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Parties", za0005)
+			return
+		}
+	}
 	// string "InFlight"
 	o = append(o, 0xa8, 0x49, 0x6e, 0x46, 0x6c, 0x69, 0x67, 0x68, 0x74)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.InFlight)))
-	for za0005 := range z.InFlight {
-		o, err = z.InFlight[za0005].MarshalMsg(o)
+	for za0006 := range z.InFlight {
+		o, err = z.InFlight[za0006].MarshalMsg(o)
 		if err != nil {
-			err = msgp.WrapError(err, "InFlight", za0005)
+			err = msgp.WrapError(err, "InFlight", za0006)
 			return
 		}
 	}
@@ -662,22 +672,41 @@ func (z *Report) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					return
 				}
 			}
-		case "InFlight":
+		case "Parties":
 			var zb0008 uint32
 			zb0008, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Parties")
+				return
+			}
+			if cap(z.Parties) >= int(zb0008) {
+				z.Parties = (z.Parties)[:zb0008]
+			} else {
+				z.Parties = make([]Party, zb0008)
+			}
+			for za0005 := range z.Parties {
+				bts, err = z.Parties[za0005].UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Parties", za0005)
+					return
+				}
+			}
+		case "InFlight":
+			var zb0009 uint32
+			zb0009, bts, err = msgp.ReadArrayHeaderBytes(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "InFlight")
 				return
 			}
-			if cap(z.InFlight) >= int(zb0008) {
-				z.InFlight = (z.InFlight)[:zb0008]
+			if cap(z.InFlight) >= int(zb0009) {
+				z.InFlight = (z.InFlight)[:zb0009]
 			} else {
-				z.InFlight = make([]InFlight, zb0008)
+				z.InFlight = make([]InFlight, zb0009)
 			}
-			for za0005 := range z.InFlight {
-				bts, err = z.InFlight[za0005].UnmarshalMsg(bts)
+			for za0006 := range z.InFlight {
+				bts, err = z.InFlight[za0006].UnmarshalMsg(bts)
 				if err != nil {
-					err = msgp.WrapError(err, "InFlight", za0005)
+					err = msgp.WrapError(err, "InFlight", za0006)
 					return
 				}
 			}
@@ -711,9 +740,13 @@ func (z *Report) Msgsize() (s int) {
 	for za0004 := range z.Sources {
 		s += z.Sources[za0004].Msgsize()
 	}
+	s += 8 + msgp.ArrayHeaderSize
+	for za0005 := range z.Parties {
+		s += z.Parties[za0005].Msgsize()
+	}
 	s += 9 + msgp.ArrayHeaderSize
-	for za0005 := range z.InFlight {
-		s += z.InFlight[za0005].Msgsize()
+	for za0006 := range z.InFlight {
+		s += z.InFlight[za0006].Msgsize()
 	}
 	return
 }

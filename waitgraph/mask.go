@@ -1,0 +1,108 @@
+package waitgraph
+
+import "strings"
+
+// mask returns text with a star in place of each id or number, so that
+// "account/7" and "account/42" both become "account/*".
+func mask(text string) string { return string(appendMasked(nil, text)) }
+
+func appendMasked(out []byte, text string) []byte {
+	start := len(out)
+	mayHaveEmail := strings.Contains(text, "@")
+	for i := 0; i < len(text); {
+		if !isAlphanumeric(text[i]) {
+			out = append(out, text[i])
+			i++
+			continue
+		}
+		length, kept := uuidLength(text[i:]), 0
+		if length == 0 && mayHaveEmail {
+			length = emailLength(text[i:])
+		}
+		if length == 0 {
+			length = span(text[i:], isAlphanumeric)
+			kept = keptOf(text[i : i+length])
+		}
+		out = append(out, text[i:i+kept]...)
+		if kept < length {
+			out = appendStar(out, start)
+		}
+		i += length
+	}
+	return out
+}
+
+// appendStar makes one star of an id in several parts, such as a date or an address.
+func appendStar(out []byte, start int) []byte {
+	if n := len(out); n-start >= 2 && out[n-2] == '*' && strings.IndexByte("-_.:", out[n-1]) >= 0 {
+		return out[:n-1]
+	}
+	return append(out, '*')
+}
+
+// keptOf returns how much of a word is no id: all of "ledger", the first six
+// bytes of "worker12", and none of "7", "9f3a" or "01J9ZQ4X".
+func keptOf(word string) int {
+	letters := span(word, isLetter)
+	hasDigit := letters < len(word)
+	if span(word, isHex) == len(word) && (len(word) >= 6 || hasDigit && len(word) >= 4) {
+		return 0
+	}
+	if span(word[letters:], isDigit) < len(word)-letters || looksRandom(word[:letters]) {
+		return 0
+	}
+	return letters
+}
+
+// looksRandom reports whether letters change case more often than words in camel case do.
+func looksRandom(letters string) bool {
+	rises := 0
+	for i := 1; i < len(letters); i++ {
+		if letters[i-1] >= 'a' && letters[i] < 'a' {
+			rises++
+		}
+	}
+	return rises >= 3 && 5*rises > len(letters)
+}
+
+func uuidLength(text string) int {
+	const form = "00000000-0000-0000-0000-000000000000"
+	if len(text) < len(form) {
+		return 0
+	}
+	for i := range len(form) {
+		if form[i] == '-' && text[i] != '-' || form[i] != '-' && !isHex(text[i]) {
+			return 0
+		}
+	}
+	return len(form)
+}
+
+func emailLength(text string) int {
+	const maxLocalPart = 64
+	inAddress := func(c byte) bool { return isAlphanumeric(c) || strings.IndexByte("._+-", c) >= 0 }
+	local := span(text[:min(len(text), maxLocalPart)], inAddress)
+	if local == len(text) || text[local] != '@' {
+		return 0
+	}
+	domain := text[local+1:]
+	domain = domain[:span(domain, inAddress)]
+	if !strings.Contains(domain, ".") {
+		return 0
+	}
+	return local + 1 + len(domain)
+}
+
+// span returns how many bytes at the start of text pass test.
+func span(text string, test func(byte) bool) int {
+	i := 0
+	for i < len(text) && test(text[i]) {
+		i++
+	}
+	return i
+}
+
+func isDigit(c byte) bool        { return '0' <= c && c <= '9' }
+func isLetter(c byte) bool       { return 'a' <= c|0x20 && c|0x20 <= 'z' }
+func isHex(c byte) bool          { return isDigit(c) || 'a' <= c|0x20 && c|0x20 <= 'f' }
+func isAlphanumeric(c byte) bool { return isDigit(c) || isLetter(c) }

@@ -1,0 +1,84 @@
+package waitgraph
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// shape is a cycle as the code that caused it would know it: without ids, with
+// repeats taken out, and starting at the same place whoever the victim was.
+type shape []stride
+
+// stride is one step of a shape. Its party holds what the stride before asks for.
+type stride struct {
+	hash    uint64 // of all that the methods below return
+	ask     *ask   // an example
+	upgrade bool   // the party asks for more of the very key that it holds
+}
+
+func shapeOf(cycle []link) shape {
+	var s shape
+	var d digest
+	before := cycle[len(cycle)-1].need.ask
+	for _, l := range cycle {
+		a := l.need.ask
+		next := stride{ask: a, upgrade: a.claim != nil && a.resource == before.resource}
+		d = d[:0].text(a.mode())
+		for _, text := range [...]string{a.party.Name, a.resource.name, a.resource.sourceName()} {
+			d = append(appendMasked(d, text), 0xff) // which UTF-8 never has
+		}
+		if next.upgrade {
+			d = d.text("upgrade")
+		}
+		if next.hash = d.sum(); len(s) == 0 || s[len(s)-1].hash != next.hash {
+			s = append(s, next)
+		}
+		before = a
+	}
+	if len(s) > 1 && s[0].hash == s[len(s)-1].hash {
+		s = s[1:]
+	}
+	start, period := s.leastRotation()
+	return slices.Concat(s[start:], s[:start])[:period]
+}
+
+// leastRotation returns where the least of the shape's rotations starts, and
+// after how many strides the shape repeats itself. Two candidates are compared
+// until they differ, which rules out every start that the greater has passed.
+func (s shape) leastRotation() (start, period int) {
+	n := len(s)
+	i, j := 0, 1
+	for matched := 0; j < n; {
+		a, b := s[(i+matched)%n].hash, s[(j+matched)%n].hash
+		switch {
+		case a == b && matched == n-1:
+			return i, j - i
+		case a == b:
+			matched++
+		case a < b:
+			j, matched = j+matched+1, 0
+		default:
+			i = max(i+matched+1, j)
+			j, matched = i+1, 0
+		}
+	}
+	return i, n
+}
+
+func (s shape) pattern() string {
+	var d digest
+	for _, step := range s {
+		d = d.number(step.hash)
+	}
+	return fmt.Sprintf("%012x", d.sum()>>16)
+}
+
+func (s shape) before(i int) stride { return s[(i+len(s)-1)%len(s)] }
+
+func (s stride) name() string    { return mask(s.ask.party.Name) }
+func (s stride) key() string     { return mask(s.ask.resource.name) }
+func (s stride) source() string  { return mask(s.ask.resource.sourceName()) }
+func (s stride) isOutside() bool { return s.ask.claim == nil }
+func (s stride) isPool() bool    { return s.ask.claim != nil && s.ask.claim.Mode == wire.Permit }

@@ -1,0 +1,82 @@
+package waitgraph
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// maxStuck bounds the stuck events of one round.
+const maxStuck = 100
+
+// stuckRoots reports each holder that keeps others waiting for long, once.
+type stuckRoots struct {
+	after wire.Duration
+	// reported tells when each was last seen stuck. It is remembered a while
+	// longer, as a waiter that polls is missing from some cuts.
+	reported map[string]wire.Instant
+}
+
+func (s *stuckRoots) review(n *net) (events []wire.Stuck) {
+	now := n.cut.Time
+	maps.DeleteFunc(s.reported, func(_ string, seen wire.Instant) bool { return now.Sub(seen) > s.grace() })
+	if s.after <= 0 || !slices.ContainsFunc(n.parties, s.waitsLong) {
+		return nil
+	}
+	if s.reported == nil {
+		s.reported = map[string]wire.Instant{}
+	}
+	n.addQueues()
+	seen := n.nextStamp()
+	for _, r := range n.roots() {
+		// A long queue that moves has a long wait, but no holder to blame.
+		if r.age < s.after {
+			break
+		}
+		if n.countBehind(&r, seen); r.waited < s.after {
+			continue
+		}
+		id := r.party.id()
+		if _, known := s.reported[id]; !known {
+			if len(events) == maxStuck {
+				continue
+			}
+			events = append(events, r.event(now))
+		}
+		s.reported[id] = now
+	}
+	return events
+}
+
+// grace is how long a root is remembered. It must span the gap between two
+// rounds, however short the threshold is.
+func (s *stuckRoots) grace() wire.Duration { return max(s.after, wire.DefaultWait) }
+
+func (s *stuckRoots) waitsLong(p *party) bool {
+	for a := p.asks; a != nil; a = a.next {
+		if a.waited() >= s.after {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *root) event(now wire.Instant) wire.Stuck {
+	advice := "If it has hung, abort it."
+	if r.party.outside {
+		advice = "If it has hung, end it there."
+	}
+	return wire.Stuck{
+		Time:    now,
+		Session: r.party.id(),
+		Name:    r.party.Name,
+		Node:    r.party.nodeName(),
+		Key:     r.resource.name,
+		Waiters: r.waiters,
+		Waited:  r.waited,
+		Summary: fmt.Sprintf("%s holds %s and has kept %s waiting for up to %v. It waits for nothing that lockd can see, so this is no deadlock. %s",
+			capital(r.party.title()), resourcePhrase(r.resource.name, r.resource.sourceName()), plural(r.waiters, "other"), rounded(r.waited), advice),
+	}
+}
