@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import test from "node:test";
-import { Arranger, figureSize } from "./layout";
+import { Arranger } from "./layout";
 import type { Drawing } from "./wire";
 
 /** Makes a drawing from chains such as "a b c". */
@@ -32,11 +32,11 @@ test("a tangle that was gone for a moment returns to its place", () => {
 
 test("figures do not overlap, in a cycle or with awkward names", () => {
   const [tangle] = new Arranger().arrange(drawing("__proto__ constructor toString __proto__", "w constructor w"), "TB");
-  const centres = [...tangle!.placement.centres.values()];
-  assert.equal(centres.length, 4);
-  for (const [at, a] of centres.entries()) {
-    for (const b of centres.slice(at + 1)) {
-      assert.ok(Math.abs(a.x - b.x) >= figureSize.width || Math.abs(a.y - b.y) >= figureSize.height);
+  const boxes = [...tangle!.placement.boxes.values()];
+  assert.equal(boxes.length, 4);
+  for (const [at, a] of boxes.entries()) {
+    for (const b of boxes.slice(at + 1)) {
+      assert.ok(Math.abs(a.x - b.x) >= a.width || Math.abs(a.y - b.y) >= a.height);
     }
   }
 });

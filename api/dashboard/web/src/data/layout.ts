@@ -5,16 +5,21 @@
 import { Graph, type Point, graphlib, layout } from "@dagrejs/dagre";
 import type { Arrow, Drawing, Figure } from "./wire";
 
-export const figureSize = { width: 168, height: 50 };
+const figureSize = { width: 168, height: 50 };
 const labelSize = { width: 62, height: 16 };
 
 export type Direction = "LR" | "TB";
 
+/** A figure's centre and size. */
+export interface Box extends Point {
+  width: number;
+  height: number;
+}
+
 export interface Placement {
   width: number;
   height: number;
-  /** The centre of each figure. */
-  centres: Map<string, Point>;
+  boxes: Map<string, Box>;
   /** The course of each arrow, and the centre of its label. */
   courses: Map<string, { points: Point[]; label: Point }>;
 }
@@ -43,7 +48,7 @@ function place(figures: Figure[], arrows: Arrow[], direction: Direction): Placem
   return {
     width,
     height,
-    centres: new Map(figures.map(({ id }, at) => [id, graph.node(String(at))])),
+    boxes: new Map(figures.map(({ id }, at) => [id, graph.node(String(at))])),
     courses: new Map(arrows.map(({ id }, at) => [id, course(graph.edge(edges[at]!))])),
   };
 }

@@ -1,16 +1,16 @@
 import type { Point } from "@dagrejs/dagre";
-import { useMemo } from "preact/hooks";
 import { number, plural } from "../data/format";
-import { Arranger, figureSize, type Tangle } from "../data/layout";
+import type { Box, Tangle } from "../data/layout";
 import { usePoll } from "../data/poll";
 import { href } from "../data/route";
+import { useTangles } from "../data/tangles";
 import type { Arrow, Drawing, Overview } from "../data/wire";
 import { FigureBox } from "../parts/figure";
 import { Card, Empty, Heading, Loaded, Notice, useWidth } from "../parts/frame";
 import { Icon } from "../parts/icon";
 
-/** Below this width the graph runs down the page, not across. */
-const narrow = 640;
+/** Below this width of window the graph runs down the page, not across. */
+const narrow = 720;
 /** A tangle shrinks this far to fit, and scrolls beyond that. */
 const smallestZoom = 0.72;
 
@@ -68,9 +68,7 @@ function Legend() {
 
 function Tangles({ drawing }: { drawing: Drawing }) {
   const [ref, width] = useWidth();
-  const arranger = useMemo(() => new Arranger(), []);
-  const direction = width < narrow ? "TB" : "LR";
-  const tangles = useMemo(() => (width ? arranger.arrange(drawing, direction) : []), [drawing, direction, !width]);
+  const { tangles = [], failed } = useTangles(drawing, innerWidth < narrow ? "TB" : "LR");
   return (
     <div class="tangles" ref={ref}>
       <svg class="markers" aria-hidden>
@@ -89,6 +87,7 @@ function Tangles({ drawing }: { drawing: Drawing }) {
           </marker>
         ))}
       </svg>
+      {failed && <Notice tone="warn">The latest graph could not be laid out. Trying again.</Notice>}
       {drawing.nodes.length === 0 && (
         <Empty title="Nobody is waiting">
           When a session waits for a key, it appears here with whoever is in its way.
@@ -101,16 +100,16 @@ function Tangles({ drawing }: { drawing: Drawing }) {
   );
 }
 
+function position({ x, y, width, height }: Box): Record<string, string> {
+  return { width: `${width}px`, height: `${height}px`, translate: `${x - width / 2}px ${y - height / 2}px` };
+}
+
 function TangleView({ tangle: { figures, arrows, placement }, room }: { tangle: Tangle; room: number }) {
-  const { width, height, centres, courses } = placement;
+  const { width, height, boxes, courses } = placement;
   const zoom = Math.min(Math.max(room / width, smallestZoom), 1);
-  const position = ({ x, y }: Point) => ({
-    width: `${figureSize.width}px`,
-    height: `${figureSize.height}px`,
-    translate: `${x - figureSize.width / 2}px ${y - figureSize.height / 2}px`,
-  });
   return (
     <div class="tangle">
+      {width * zoom > room + 1 && <p class="quiet">This tangle of {number(figures.length)} goes on to the right.</p>}
       <div style={{ width: `${width}px`, height: `${height}px`, zoom: String(zoom) }}>
         <svg width={width} height={height} aria-hidden>
           {arrows.map((arrow) => (
@@ -118,7 +117,7 @@ function TangleView({ tangle: { figures, arrows, placement }, room }: { tangle: 
           ))}
         </svg>
         {figures.map((figure) => (
-          <FigureBox key={figure.id} figure={figure} position={position(centres.get(figure.id)!)} />
+          <FigureBox key={figure.id} figure={figure} position={position(boxes.get(figure.id)!)} />
         ))}
       </div>
     </div>

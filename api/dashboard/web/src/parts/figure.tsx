@@ -22,7 +22,7 @@ function look({ kind, label, session = "", node, source, count = 0, limit = 0, h
     case "crowd":
       return {
         title: `${number(count)} × ${label || "session"}`,
-        caption: waited ? `longest ${waits}` : "holders",
+        caption: waited ? `wait up to ${duration(waited)}` : "holders",
         link: outside ? undefined : href("sessions", "", { search: label.split("*")[0], state: waited && "waiting" }),
       };
     case "key":
