@@ -76,6 +76,8 @@ func (s *Session) refused(k *call, a *wire.Answer, origin wire.Origin, now insta
 	case wire.CodeSuperseded, wire.CodeAlreadyWaiting:
 		s.opened = true
 		s.fail(k, errorOf(p))
+	case wire.CodeInvalid: // it changed nothing, and nor did any earlier sending
+		s.complete(k, errorOf(p))
 	case wire.CodeLimit:
 		if k.op == wire.OpAcquire || k.op == wire.OpOpen {
 			s.fail(k, errorOf(p))

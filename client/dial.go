@@ -24,8 +24,8 @@ const (
 // keepConnected keeps a stream up whenever there are calls to make.
 func (c *Client) keepConnected() {
 	pause := newBackOff(5*time.Millisecond, 250*time.Millisecond)
-	var failingSince time.Time
-	for reached := false; c.awaitCalls(); {
+	var failingSince time.Time // zero unless the cluster seems unavailable
+	for reached := false; c.awaitCalls(); sleep(c.life, pause.NextBackOff()) {
 		began := time.Now()
 		st, err := c.dial()
 		if err == nil {
@@ -35,12 +35,10 @@ func (c *Client) keepConnected() {
 			if time.Since(began) > time.Second {
 				pause.Reset()
 			}
-			if !errors.Is(err, ErrUnavailable) {
+			if st.served || !errors.Is(err, ErrUnavailable) || time.Since(began) > headerTimeout {
 				failingSince = time.Time{}
-				sleep(c.life, pause.NextBackOff())
 				continue
 			}
-			began = time.Now()
 		}
 		if failingSince.IsZero() {
 			failingSince = began
@@ -48,11 +46,10 @@ func (c *Client) keepConnected() {
 		// Where no node has ever answered, the address is more likely wrong
 		// than the cluster down, and waiting would only hide that.
 		reached = reached || errors.Is(err, errNotReady)
-		hopeless := !reached || !errors.Is(err, ErrUnavailable) || time.Since(failingSince) > c.giveUpAfter
+		hopeless := !reached || isRefusal(err) || time.Since(failingSince) > c.giveUpAfter
 		if idle := c.noteOutage(err, hopeless); idle {
 			failingSince = time.Time{}
 		}
-		sleep(c.life, pause.NextBackOff())
 	}
 }
 

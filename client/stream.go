@@ -42,6 +42,7 @@ type stream struct {
 
 	// The client's lock guards the rest.
 	origin       wire.Origin // the last that was not 0
+	served       bool        // some call has had a real answer
 	heardAt      instant
 	probedAt     instant // 0 unless a probe is unanswered
 	probeDue     bool
@@ -158,6 +159,8 @@ func (st *stream) deliver() (unable *wire.Problem) {
 	for i := range st.answers.Answers {
 		if p := c.receive(&st.answers.Answers[i], st.origin, now); p != nil {
 			unable = p
+		} else {
+			st.served = true
 		}
 	}
 	return unable
