@@ -1,0 +1,74 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/printable"
+)
+
+type health struct {
+	Status string `json:"status"`
+}
+
+type statsList struct {
+	Nodes []wire.Stats `json:"nodes"`
+}
+
+type whoami struct {
+	Name string `json:"name"`
+	Role Role   `json:"role"`
+	Open bool   `json:"open" jsonschema:"The node has no tokens, and every caller is an operator."`
+}
+
+func (s *Server) alive(r request) *wire.Problem {
+	return r.reply(http.StatusOK, health{"ok"})
+}
+
+func (s *Server) ready(r request) *wire.Problem {
+	if s.leaving.Load() {
+		return errLeaving
+	}
+	err := s.backend.Ready()
+	if err == nil {
+		return r.reply(http.StatusOK, health{"ready"})
+	}
+	return wire.Problemf(wire.CodeUnavailable, "%s", problemOf(err).Detail)
+}
+
+func (s *Server) whoami(r request) *wire.Problem {
+	return r.reply(http.StatusOK, whoami{r.caller.name, r.caller.role, r.caller.identity == anyone})
+}
+
+func (s *Server) getCluster(r request) *wire.Problem {
+	return r.reply(http.StatusOK, s.backend.Cluster())
+}
+
+func (s *Server) getStats(r request) *wire.Problem {
+	nodes, err := s.backend.Stats(r.context())
+	return r.result(statsList{nodes}, err)
+}
+
+func (s *Server) getMetrics(r request) *wire.Problem {
+	s.metrics.ServeHTTP(r.Writer, r.Request)
+	return nil
+}
+
+func (s *Server) removeNode(r request) *wire.Problem {
+	if problem := s.readBody(r, &noFields{}); problem != nil {
+		return problem
+	}
+	node := r.param("name")
+	s.audit(r.caller, r.Request.RemoteAddr, "remove node", "node", printable.Text(shorten(node)))
+	r.Status(http.StatusNoContent)
+	return problemOf(s.backend.Remove(r.context(), node))
+}
+
+func (s *Server) endGrace(r request) *wire.Problem {
+	if problem := s.readBody(r, &noFields{}); problem != nil {
+		return problem
+	}
+	s.audit(r.caller, r.Request.RemoteAddr, "end grace")
+	r.Status(http.StatusNoContent)
+	return problemOf(s.backend.EndGrace(r.context()))
+}

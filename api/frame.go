@@ -1,0 +1,55 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/tinylib/msgp/msgp"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// claimsPerBlock is how many one-key calls share an allocation. It is small,
+// because one waiting call keeps its whole block alive.
+const claimsPerBlock = 16
+
+// frameDecoder reads messages of wire.Calls, reusing its memory between them.
+//
+// The generated decoder would allocate as many calls as a message claims to
+// have, and would reuse the Locks and Open that the node has kept.
+type frameDecoder struct {
+	calls  []wire.Call
+	claims []wire.Claim // what is left of the current block
+}
+
+// decode returns the calls of one message. The slice is valid until the next
+// decode; what the calls point to is theirs to keep.
+func (d *frameDecoder) decode(frame []byte) ([]wire.Call, error) {
+	clear(d.calls)
+	d.calls = d.calls[:0]
+	fields, frame, err := msgp.ReadArrayHeaderBytes(frame)
+	if err != nil || fields != 1 {
+		return nil, errors.New("a message is an array that holds one array of calls")
+	}
+	count, frame, err := msgp.ReadArrayHeaderBytes(frame)
+	if err != nil || count > wire.MaxFrameCalls {
+		return nil, fmt.Errorf("a message has an array of at most %d calls", wire.MaxFrameCalls)
+	}
+	for i := range count {
+		if len(d.claims) == 0 {
+			d.claims = make([]wire.Claim, claimsPerBlock)
+		}
+		d.calls = append(d.calls, wire.Call{Locks: d.claims[:0:1]})
+		call := &d.calls[i]
+		if frame, err = call.UnmarshalMsg(frame); err != nil {
+			return nil, fmt.Errorf("call %d: %w", i, err)
+		}
+		if len(call.Locks) == 1 {
+			d.claims = d.claims[1:]
+		}
+	}
+	if len(frame) > 0 {
+		return nil, errors.New("a message has bytes after its last call")
+	}
+	return d.calls, nil
+}

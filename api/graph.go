@@ -1,0 +1,86 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/waitgraph"
+)
+
+const dotType = "text/vnd.graphviz"
+
+func (s *Server) getSnapshot(r request) *wire.Problem {
+	return r.result(s.backend.Cut(r.context()))
+}
+
+func (s *Server) getGraph(r request) *wire.Problem {
+	format := word(r.query.Get("format"))
+	if format != "" && format != "json" && format != "dot" && format != "mermaid" {
+		return wire.Invalid("format", "%.40q is not a format: use json, dot or mermaid", format)
+	}
+	cut, err := s.backend.Cut(r.context())
+	if err != nil {
+		return problemOf(err)
+	}
+	switch graph := waitgraph.Merge(cut); format {
+	case "dot":
+		r.send(http.StatusOK, []string{dotType + "; charset=utf-8"}, []byte(graph.DOT()))
+	case "mermaid":
+		r.send(http.StatusOK, []string{"text/plain; charset=utf-8"}, []byte(graph.Mermaid()))
+	default:
+		return r.reply(http.StatusOK, graph)
+	}
+	return nil
+}
+
+// An overview is reused for overviewPace times as long as it took to make,
+// within these bounds. However many dashboards are open, and however large the
+// graph, they then take a small share of a node's time.
+const (
+	overviewPace   = 50
+	minOverviewAge = 250 * time.Millisecond
+	maxOverviewAge = 5 * time.Second
+)
+
+// sharedOverview is the latest overview, and the making of the next.
+type sharedOverview struct {
+	making singleflight.Group
+	latest atomic.Pointer[datedOverview]
+}
+
+type datedOverview struct {
+	overview *waitgraph.Overview
+	expires  time.Time
+}
+
+func (s *Server) getOverview(r request) *wire.Problem {
+	select {
+	case made := <-s.overview.making.DoChan("", s.recentOverview):
+		return r.result(made.Val, made.Err)
+	case <-r.context().Done():
+		return errLeaving
+	}
+}
+
+func (s *Server) recentOverview() (any, error) {
+	began := time.Now()
+	if latest := s.overview.latest.Load(); latest != nil && began.Before(latest.expires) {
+		return latest.overview, nil
+	}
+	// Not a caller's context: the first to leave must not fail the others.
+	ctx, cancel := context.WithTimeout(s.serving, requestTimeout)
+	defer cancel()
+	cut, err := s.backend.Cut(ctx)
+	if err != nil {
+		return nil, err
+	}
+	overview := waitgraph.Summarize(cut)
+	age := min(max(overviewPace*time.Since(began), minOverviewAge), maxOverviewAge)
+	s.overview.latest.Store(&datedOverview{overview, time.Now().Add(age)})
+	return overview, nil
+}

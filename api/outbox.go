@@ -1,0 +1,197 @@
+package api
+
+import (
+	"encoding/binary"
+	"sync"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+const (
+	// maxStreamCalls bounds a stream's unanswered calls. Past half of it, only
+	// calls that keep or give up what a session has are taken.
+	maxStreamCalls = 500_000
+	// Above pauseBytes of unsent answers a stream takes no more calls. The calls
+	// already taken can still add answers, and above dropBytes it is dropped.
+	pauseBytes = 1 << 20
+	dropBytes  = 64 << 20
+	// fullMessageBytes ends a message while it still fits the write buffer, with
+	// room for one more answer of any usual size.
+	fullMessageBytes = writeBufferBytes - 2<<10
+)
+
+// messageHeader starts a wire.Answers: an array of two, the origin, and the
+// length of the array of answers. Its numbers have a fixed width, so that they
+// can be filled in as the answers arrive.
+var messageHeader = [...]byte{0x92, 0xcf, 0, 0, 0, 0, 0, 0, 0, 0, 0xdc, 0, 0}
+
+const originOffset, countOffset = 2, 11
+
+// batch is a run of encoded messages.
+type batch struct {
+	data   []byte
+	starts []int // where each message begins in data
+}
+
+// message returns the message numbered i.
+func (b *batch) message(i int) []byte {
+	if i+1 < len(b.starts) {
+		return b.data[b.starts[i]:b.starts[i+1]]
+	}
+	return b.data[b.starts[i]:]
+}
+
+// outbox gathers one stream's answers, between the node, which must never wait,
+// and the goroutine that writes them. It also knows which calls are owed one.
+type outbox struct {
+	wake       chan struct{} // holds a signal whenever unsent has a message
+	onOverflow func()        // must not block
+
+	mu     sync.Mutex
+	room   sync.Cond // signalled when unsent is taken, or the outbox closes
+	owed   map[uint64]struct{}
+	origin wire.Origin
+	unsent batch
+	count  int // of the answers in the last message of unsent
+	full   bool
+	closed bool
+}
+
+func newOutbox(onOverflow func()) *outbox {
+	o := &outbox{wake: make(chan struct{}, 1), onOverflow: onOverflow, owed: map[uint64]struct{}{}}
+	o.room.L = &o.mu
+	return o
+}
+
+// deliver is called by the node, under its lock.
+func (o *outbox) deliver(origin wire.Origin, answers []wire.Answer) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if origin != o.origin {
+		o.announceLocked(origin)
+	}
+	for i := range answers {
+		delete(o.owed, answers[i].ID)
+		o.add(&answers[i])
+	}
+}
+
+// announce queues a message with no answers.
+func (o *outbox) announce(origin wire.Origin) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.announceLocked(origin)
+}
+
+func (o *outbox) announceLocked(origin wire.Origin) {
+	o.origin = origin
+	if !o.closed {
+		o.beginMessage()
+		o.full = true
+	}
+}
+
+// admit notes the calls that the node may have, and returns them in the same
+// slice. It answers the others itself, among them each that has a problem.
+func (o *outbox) admit(calls []wire.Call, problems []*wire.Problem) []wire.Call {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	admitted := 0
+	for i := range calls {
+		problem := problems[i]
+		if problem == nil {
+			problem = o.owe(&calls[i])
+		}
+		if problem != nil {
+			o.add(&wire.Answer{ID: calls[i].ID, Session: calls[i].Session, Problem: problem})
+			continue
+		}
+		if admitted != i {
+			calls[admitted] = calls[i]
+		}
+		admitted++
+	}
+	return calls[:admitted]
+}
+
+var (
+	errTooManyCalls = wire.Problemf(wire.CodeLimit, "this stream has reached its limit of %d unanswered calls: wait for some, or open another stream", maxStreamCalls/2)
+	errRepeatedID   = wire.Invalid("id", "an unanswered call on this stream has the same id: give each call its own")
+)
+
+func (o *outbox) owe(call *wire.Call) *wire.Problem {
+	before := len(o.owed)
+	switch {
+	case call.Op == wire.OpHangup:
+		delete(o.owed, call.ID)
+		return nil
+	case before >= maxStreamCalls, before >= maxStreamCalls/2 && (call.Op == wire.OpOpen || call.Op == wire.OpAcquire):
+		return errTooManyCalls
+	}
+	if o.owed[call.ID] = struct{}{}; len(o.owed) == before {
+		return errRepeatedID
+	}
+	return nil
+}
+
+func (o *outbox) add(answer *wire.Answer) {
+	if o.closed {
+		return
+	}
+	if len(o.unsent.starts) == 0 || o.full {
+		o.beginMessage()
+	}
+	o.unsent.data, _ = answer.MarshalMsg(o.unsent.data) // An answer always encodes.
+	o.count++
+	message := o.unsent.message(len(o.unsent.starts) - 1)
+	binary.BigEndian.PutUint16(message[countOffset:], uint16(o.count))
+	o.full = o.count == wire.MaxFrameCalls || len(message) >= fullMessageBytes
+	if len(o.unsent.data) > dropBytes {
+		o.unsent, o.closed = batch{}, true
+		o.onOverflow()
+	}
+}
+
+func (o *outbox) beginMessage() {
+	start := len(o.unsent.data)
+	o.unsent.starts = append(o.unsent.starts, start)
+	o.unsent.data = append(o.unsent.data, messageHeader[:]...)
+	binary.BigEndian.PutUint64(o.unsent.data[start+originOffset:], uint64(o.origin))
+	o.count, o.full = 0, false
+	if start == 0 {
+		select {
+		case o.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// take returns what is unsent, in exchange for a batch that has been sent.
+func (o *outbox) take(sent batch) batch {
+	if cap(sent.data) > maxKeptBuffer {
+		sent = batch{}
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	unsent := o.unsent
+	o.unsent = batch{sent.data[:0], sent.starts[:0]}
+	o.room.Signal()
+	return unsent
+}
+
+// awaitRoom waits while the client is behind with reading its answers.
+func (o *outbox) awaitRoom() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.unsent.data) > pauseBytes && !o.closed {
+		o.room.Wait()
+	}
+}
+
+// close drops every later answer.
+func (o *outbox) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed = true
+	o.room.Signal()
+}

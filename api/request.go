@@ -1,0 +1,128 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync"
+
+	"github.com/gin-gonic/gin"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// request is one admitted request. A handler answers it, or returns a problem.
+type request struct {
+	*gin.Context
+	caller *caller
+	query  url.Values // only parameters that the route has
+}
+
+// Header values are shared between answers, and never changed.
+var (
+	jsonType    = []string{"application/json"}
+	problemType = []string{"application/problem+json"}
+	// pageHeaders go with every GET and every refusal. The answer to an admitted
+	// write is never shown as a page or cached, and does without them.
+	pageHeaders = http.Header{
+		"Cache-Control":                {"no-store"},
+		"Content-Security-Policy":      {"default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"},
+		"Cross-Origin-Opener-Policy":   {"same-origin"},
+		"Cross-Origin-Resource-Policy": {"same-origin"},
+		"Referrer-Policy":              {"no-referrer"},
+		"X-Content-Type-Options":       {"nosniff"},
+		"X-Frame-Options":              {"DENY"},
+	}
+)
+
+// encoding writes nil lists as [], which encoding/json cannot, and leaves out
+// what encoding/json would for omitempty.
+var encoding = json.JoinOptions(jsonv1.OmitEmptyWithLegacySemantics(true), json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+
+// maxKeptBuffer is the size above which a buffer is not kept for reuse, so that
+// one large message does not pin its memory.
+const maxKeptBuffer = 256 << 10
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func recycle(buffer *bytes.Buffer) {
+	if buffer.Cap() <= maxKeptBuffer {
+		buffer.Reset()
+		buffers.Put(buffer)
+	}
+}
+
+func (r request) context() context.Context { return r.Request.Context() }
+
+// param returns a part of the path, unescaped. Gin would turn a + into a space.
+func (r request) param(name string) string {
+	text, _ := url.PathUnescape(r.Param(name)) // net/http has refused a path with a bad escape.
+	return text
+}
+
+// reply answers with a JSON document.
+func (r request) reply(status int, document any) *wire.Problem {
+	return r.encode(status, jsonType, document)
+}
+
+// result answers with document, unless the backend failed to produce it.
+func (r request) result(document any, err error) *wire.Problem {
+	if err != nil {
+		return problemOf(err)
+	}
+	return r.reply(http.StatusOK, document)
+}
+
+func (r request) fail(problem *wire.Problem) {
+	switch problem.Code {
+	case wire.CodeUnavailable, wire.CodeLimit:
+		r.Header("Retry-After", "1")
+	case wire.CodeUnauthorized:
+		r.Header("WWW-Authenticate", `Bearer realm="lockd"`)
+	}
+	r.encode(problem.Status, problemType, problem)
+}
+
+func (r request) encode(status int, contentType []string, document any) *wire.Problem {
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer recycle(buffer)
+	if err := json.MarshalWrite(buffer, document, encoding); err != nil {
+		return problemOf(err)
+	}
+	buffer.WriteByte('\n')
+	r.send(status, contentType, buffer.Bytes())
+	return nil
+}
+
+func (r request) send(status int, contentType []string, body []byte) {
+	header := r.Writer.Header()
+	header["Content-Type"] = contentType
+	if len(body) > 1024 { // net/http measures a shorter body itself.
+		header.Set("Content-Length", strconv.Itoa(len(body)))
+	}
+	r.Writer.WriteHeader(status)
+	_, _ = r.Writer.Write(body) // It fails only when nobody is left to tell.
+}
+
+// problemOf returns the problem that reports err.
+func problemOf(err error) *wire.Problem {
+	if problem, ok := errors.AsType[*wire.Problem](err); ok {
+		return problem
+	}
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, context.Canceled):
+		return errLeaving // or the client has left, and reads nothing
+	case errors.Is(err, context.DeadlineExceeded):
+		return wire.Problemf(wire.CodeUnavailable, "the cluster did not answer in time: repeat the call")
+	default:
+		return wire.Problemf(wire.CodeInternal, "%v", err)
+	}
+}

@@ -1,0 +1,136 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/history"
+)
+
+// Config is what a Server serves, and to whom.
+type Config struct {
+	Backend Backend
+	History *history.Log
+	// Metrics answers /metrics.
+	Metrics http.Handler
+	// Tokens are the callers that are let in. With none the node is open: every
+	// caller is an operator.
+	Tokens []Token
+	// TLS, if set, makes Serve speak HTTPS.
+	TLS    *tls.Config
+	Limits Limits
+	Logger *slog.Logger
+}
+
+// Server is the HTTP side of one node.
+type Server struct {
+	backend Backend
+	history *history.Log
+	metrics http.Handler
+	log     *slog.Logger
+	secure  bool
+
+	router *gin.Engine
+	http   *http.Server
+	keys   keyring
+
+	waits, streams, eventReaders quota
+	reads, largeBodies           turnstile
+	overview                     sharedOverview
+
+	leaving atomic.Bool
+	// serving is the parent of every request's context. Ending it is what makes
+	// waiting calls, streams and event readers let go.
+	serving     context.Context
+	stopServing context.CancelFunc
+	// handlers is held for reading by each stream, because net/http forgets a
+	// connection once it is hijacked and would not wait for it.
+	handlers sync.RWMutex
+}
+
+var errLeaving = wire.Problemf(wire.CodeUnavailable, "this node is leaving: repeat the call on another node")
+
+func init() { gin.SetMode(gin.ReleaseMode) }
+
+// New returns a server that is ready to Serve.
+func New(cfg Config) (*Server, error) {
+	limits := cfg.Limits.withDefaults()
+	s := &Server{
+		backend: cfg.Backend,
+		history: cfg.History,
+		metrics: cfg.Metrics,
+		log:     cmp.Or(cfg.Logger, slog.Default()),
+		secure:  cfg.TLS != nil,
+
+		waits:        quota{what: "waiting REST calls", limit: int64(limits.Waits)},
+		streams:      quota{what: "client streams", limit: int64(limits.Streams)},
+		eventReaders: quota{what: "event readers", limit: int64(limits.EventReaders)},
+		reads:        newTurnstile("listings and snapshots", maxReads),
+		largeBodies:  newTurnstile("large request bodies", maxLargeBodies),
+	}
+	if err := s.SetTokens(cfg.Tokens); err != nil {
+		return nil, err
+	}
+	s.serving, s.stopServing = context.WithCancel(context.Background())
+	s.router = s.newRouter()
+	s.http = &http.Server{
+		Handler:           s.router,
+		TLSConfig:         cfg.TLS,
+		BaseContext:       func(net.Listener) context.Context { return s.serving },
+		ConnState:         newConnections(limits.Connections, &s.streams).track,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		WriteTimeout:      answerTimeout,
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}
+	return s, nil
+}
+
+// Serve answers the connections of listener, and closes it. It returns nil
+// after Shutdown or Close.
+func (s *Server) Serve(listener net.Listener) error {
+	var err error
+	if s.secure {
+		err = s.http.ServeTLS(listener, "", "")
+	} else {
+		err = s.http.Serve(listener)
+	}
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return err
+}
+
+// Withdraw makes /readyz fail, so that load balancers look elsewhere. Calls are
+// still served.
+func (s *Server) Withdraw() { s.leaving.Store(true) }
+
+// Shutdown answers waiting calls with 503 and closes streams, so that clients
+// fail over. It waits for those answers to leave, until ctx ends.
+func (s *Server) Shutdown(ctx context.Context) {
+	s.Withdraw()
+	s.stopServing()
+	_ = s.http.Shutdown(ctx) // Close ends whatever outlasted ctx.
+	s.Close()
+}
+
+// Close drops every connection at once.
+func (s *Server) Close() {
+	_ = s.http.Close() // It can only fail to close a listener that is closed.
+	s.stopServing()
+	s.handlers.Lock()
+	defer s.handlers.Unlock()
+	s.leaving.Store(true)
+}

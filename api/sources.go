@@ -1,0 +1,68 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// reportFields is a wire.SourceReport as it is sent, with optional fields.
+type reportFields struct {
+	Waits     []waitFields `json:"waits,omitempty" jsonschema:"Replaces all that the source reported before."`
+	CanCancel bool         `json:"can_cancel,omitempty" jsonschema:"The source ends the waits that an answer lists."`
+}
+
+type waitFields struct {
+	ID        string       `json:"id" jsonschema:"Never used again for another wait. A wait with several blockers is listed once for each."`
+	Waiter    string       `json:"waiter" jsonschema:"A session's id, or any other name that sources share."`
+	Blocker   string       `json:"blocker"`
+	Resource  string       `json:"resource,omitempty"`
+	Priority  int64        `json:"priority,omitempty"`
+	StartedAt wire.Instant `json:"started_at,omitempty"`
+}
+
+func (s *Server) reportSource(r request) *wire.Problem {
+	var fields reportFields
+	if problem := s.readBody(r, &fields); problem != nil {
+		return problem
+	}
+	source := r.param("name")
+	report, problem := fields.report()
+	if problem = cmp.Or(checkName("name", source), problem); problem != nil {
+		return problem
+	}
+	return r.result(s.backend.Report(r.context(), source, r.caller.name, report))
+}
+
+func (f *reportFields) report() (wire.SourceReport, *wire.Problem) {
+	report := wire.SourceReport{CanCancel: f.CanCancel}
+	if len(f.Waits) > wire.MaxSourceWaits {
+		return report, wire.Invalid("waits", "%d waits are more than the limit of %d in one report", len(f.Waits), wire.MaxSourceWaits)
+	}
+	report.Waits = make([]wire.SourceWait, len(f.Waits))
+	waiters := make(map[string]string, len(f.Waits))
+	for i, wait := range f.Waits {
+		problem := cmp.Or(checkName("id", wait.ID), checkName("waiter", wait.Waiter), checkName("blocker", wait.Blocker))
+		if len(wait.Resource) > wire.MaxKeyBytes {
+			problem = wire.Invalid("resource", "%d bytes are more than the limit of %d", len(wait.Resource), wire.MaxKeyBytes)
+		}
+		// An order to cancel names only the id, so it must mean one waiter.
+		if waiter, seen := waiters[wait.ID]; seen && waiter != wait.Waiter {
+			problem = wire.Invalid("id", "%.40q already names a wait of %.40q: give each wait its own id", wait.ID, waiter)
+		}
+		if problem != nil {
+			return report, renamed(problem, fmt.Sprintf("waits[%d].%s", i, problem.Field))
+		}
+		report.Waits[i], waiters[wait.ID] = wire.SourceWait(wait), wait.Waiter
+	}
+	return report, nil
+}
+
+func checkName(field, name string) *wire.Problem {
+	if name == "" || len(name) > wire.MaxNameBytes || !utf8.ValidString(name) {
+		return wire.Invalid(field, "it must be 1 to %d bytes of UTF-8", wire.MaxNameBytes)
+	}
+	return nil
+}
