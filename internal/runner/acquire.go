@@ -1,0 +1,107 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/lockd/lockd/client"
+)
+
+const (
+	// answerAllowance is how long after a bounded wait its answer may take. It
+	// covers a change of view.
+	answerAllowance = 6 * time.Second
+	// releaseTimeout is how long a run stays to hear that it has released.
+	releaseTimeout = 3 * time.Second
+)
+
+// grant is the locks of a run.
+type grant struct {
+	session *client.Session
+	fence   client.Fence
+	outer   []frame // the enclosing runs whose sessions this one did not join
+	seat    *seat   // in the session that it joined, if any
+}
+
+// acquire waits for the locks, and gives a failure its exit status.
+func (r *run) acquire(ctx context.Context) (*grant, error) {
+	if r.Wait < client.Forever-answerAllowance {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, r.Wait+answerAllowance)
+		defer cancel()
+	}
+	if r.Chatty {
+		defer r.narrate(ctx)()
+	}
+	g, err := r.acquireNested(ctx)
+	switch {
+	case err == nil:
+		return g, nil
+	case errors.Is(err, client.ErrBusy):
+		return nil, &Error{StatusBusy, r.explainBusy(ctx)}
+	case errors.Is(err, client.ErrDeadlock), errors.Is(err, client.ErrAborted):
+		return nil, &Error{StatusBusy, err}
+	case errors.Is(err, client.ErrUnavailable):
+		return nil, &Error{StatusUnreachable, err}
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, &Error{StatusUnreachable, fmt.Errorf("%w: no node answered in time", client.ErrUnavailable)}
+	case errors.Is(err, client.ErrSessionGone):
+		return nil, &Error{StatusLost, fmt.Errorf("%w\nThat is the session in %s; unset it to lock with a new one", err, sessionVariable)}
+	}
+	return nil, err
+}
+
+// acquireAlone locks in a session of the run's own. An outage or a pause that
+// outlasts that session costs only the place in the queue.
+func (r *run) acquireAlone(ctx context.Context) (*grant, error) {
+	for {
+		session, err := r.client.NewSession(ctx, r.Session...)
+		if err != nil {
+			return nil, err
+		}
+		if g, err := r.acquireIn(ctx, session); !errors.Is(err, client.ErrSessionGone) {
+			return g, err
+		}
+	}
+}
+
+// acquireIn locks in session, and closes it if that fails.
+func (r *run) acquireIn(ctx context.Context, session *client.Session) (g *grant, err error) {
+	wait := r.Wait
+	if wait != client.Forever {
+		wait = max(0, wait-time.Since(r.began))
+	}
+	g = &grant{session: session}
+	if g.fence, err = session.Acquire(ctx, wait, r.Claims...); err == nil {
+		err = awaitRenewal(ctx, session)
+	}
+	if err != nil {
+		g.release(func(string) {})
+		return nil, err
+	}
+	return g, nil
+}
+
+// awaitRenewal keeps a grant that arrived late from starting a command that
+// would have to be stopped at once.
+func awaitRenewal(ctx context.Context, session *client.Session) error {
+	for !time.Now().Before(termTime(session)) && session.Err() == nil && ctx.Err() == nil {
+		time.Sleep(pollPeriod)
+	}
+	return errors.Join(session.Err(), ctx.Err())
+}
+
+// release closes the run's own session. In one that it joined, it gives back
+// only what it took.
+func (g *grant) release(tell func(string)) {
+	// Once the lease is over, there is nothing to wait for.
+	left := min(releaseTimeout, time.Until(g.session.Deadline()))
+	ctx, cancel := context.WithTimeout(context.Background(), left)
+	defer cancel()
+	if err := g.session.Close(ctx); err != nil && left == releaseTimeout {
+		tell("no node confirmed the release; the locks are free when the lease ends, if not before")
+	}
+	g.seat.leave()
+}

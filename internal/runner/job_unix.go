@@ -1,0 +1,173 @@
+//go:build unix
+
+package runner
+
+import (
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+)
+
+// job makes two process groups, ours and the command's, behave on a terminal as
+// the one job that the user's shell started.
+//
+// Only one of them can be in the foreground. Our group may have other members
+// that need the terminal or its Ctrl-C: a calling script, or a pager further
+// down a pipe. So unless we are a job of our own, the command gets the terminal
+// only once it has stopped for want of it.
+//
+// Invariant: this process never stops itself while the command runs, since
+// nobody would then watch the lease.
+type job struct {
+	held    func() bool
+	tty     int  // the controlling terminal, or -1
+	eager   bool // the command gets the terminal without asking
+	signals chan os.Signal
+
+	mu         sync.Mutex
+	group      int  // the command's
+	halted     bool // the command is stopped
+	suspending bool // we have been told to stop, and will when the command has
+	closed     bool
+}
+
+func newJob(held func() bool) *job {
+	j := &job{held: held, tty: -1, signals: make(chan os.Signal, 8)}
+	if tty, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
+		j.tty = tty
+		j.eager = ourGroup() == os.Getpid() && term.IsTerminal(0) && term.IsTerminal(1)
+	}
+	signal.Notify(j.signals, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH)
+	return j
+}
+
+func ourGroup() int {
+	group, _ := unix.Getpgid(0)
+	return group
+}
+
+func (j *job) attributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Foreground: j.eager && j.inForeground(ourGroup()), Ctty: j.tty}
+}
+
+// control takes charge of the command, which has started.
+func (j *job) control(group int) {
+	j.group = group
+	// Not earlier, or the command would inherit this. These signals reach all of
+	// our group when one member uses the terminal from the background.
+	signal.Ignore(syscall.SIGTTIN, syscall.SIGTTOU)
+	go func() {
+		for s := range j.signals {
+			j.handle(s.(syscall.Signal))
+		}
+	}()
+}
+
+func (j *job) handle(s syscall.Signal) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case j.closed:
+	case s == syscall.SIGCONT:
+		if j.eager && j.inForeground(ourGroup()) {
+			j.giveTerminal(j.group)
+		}
+		j.resume()
+	case s == syscall.SIGTSTP && j.halted:
+		j.suspend()
+	default:
+		j.suspending = j.suspending || s == syscall.SIGTSTP
+		_ = syscall.Kill(-j.group, s)
+	}
+}
+
+// stopped is told that the command has stopped.
+func (j *job) stopped() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.halted = true
+	switch {
+	case j.suspending:
+		j.suspend()
+	case j.tty < 0: // someone paused it, and it keeps its locks
+	case j.inForeground(ourGroup()): // it wants the terminal
+		j.giveTerminal(j.group)
+		j.resume()
+	case j.inForeground(j.group): // Ctrl-Z, which the rest of the job missed
+		_ = syscall.Kill(0, syscall.SIGTSTP)
+	case ourGroup() == os.Getpid(): // it wants the terminal, which our parent must give us
+		j.suspend()
+	default: // the same, but our parent is a script, whose own parent must see it stop
+		_ = syscall.Kill(0, syscall.SIGTTIN)
+	}
+}
+
+// suspend stops this process too, so that the shell above it takes over. In the
+// group of a session's leader, as under ssh -t, there is no such shell.
+func (j *job) suspend() {
+	if session, _ := unix.Getsid(0); session == ourGroup() {
+		j.resume()
+		return
+	}
+	_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP)
+}
+
+// resume lets the command go on, unless the lease ran out while it was stopped.
+func (j *job) resume() {
+	if j.held() {
+		j.halted, j.suspending = false, false
+		_ = syscall.Kill(-j.group, syscall.SIGCONT)
+	}
+}
+
+// wake lets a stopped command act on a signal.
+func (j *job) wake() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.resume()
+}
+
+// killedBy passes a Ctrl-C that only the command got to the script that called
+// us, as the terminal would have.
+func (j *job) killedBy(s syscall.Signal) {
+	if s == syscall.SIGINT && j.inForeground(j.group) {
+		_ = syscall.Kill(0, s)
+	}
+}
+
+// close takes the terminal back, and wakes those of our group that stopped for
+// want of it.
+func (j *job) close() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.closed = true
+	signal.Stop(j.signals)
+	close(j.signals)
+	signal.Ignore(syscall.SIGTTOU)
+	// A command that failed to start may have taken the terminal first.
+	if j.inForeground(j.group) || j.group == 0 && j.eager && !j.foregroundAlive() {
+		j.giveTerminal(ourGroup())
+		_ = syscall.Kill(0, syscall.SIGCONT)
+	}
+}
+
+func (j *job) foreground() int {
+	group, err := unix.IoctlGetInt(j.tty, unix.TIOCGPGRP)
+	if err != nil {
+		return -1
+	}
+	return group
+}
+
+func (j *job) inForeground(group int) bool { return j.foreground() == group }
+
+func (j *job) foregroundAlive() bool {
+	group := j.foreground()
+	return group <= 0 || syscall.Kill(-group, 0) != syscall.ESRCH
+}
+
+func (j *job) giveTerminal(group int) { _ = unix.IoctlSetPointerInt(j.tty, unix.TIOCSPGRP, group) }

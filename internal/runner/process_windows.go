@@ -1,0 +1,75 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+func forwarded() []os.Signal { return []os.Signal{os.Interrupt, syscall.SIGTERM} }
+
+func asksToEnd(os.Signal) bool { return true }
+
+// process is the command, in a job object that its descendants inherit. The
+// system ends that job if this process dies first.
+type process struct {
+	exited chan exit
+	job    windows.Handle
+	killed bool
+}
+
+func start(cmd *exec.Cmd, _ func() bool) (*process, error) {
+	job, err := windows.CreateJobObject(nil, nil)
+	if err != nil {
+		return nil, fmt.Errorf("creating a job object: %w", err)
+	}
+	p := &process{exited: make(chan exit, 1), job: job}
+	if err := errors.Join(p.setLimits(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE), cmd.Start()); err != nil {
+		return nil, err
+	}
+	var assigned error
+	err = cmd.Process.WithHandle(func(handle uintptr) {
+		assigned = windows.AssignProcessToJobObject(job, windows.Handle(handle))
+	})
+	if err := errors.Join(err, assigned); err != nil {
+		_ = cmd.Process.Kill()
+		return nil, fmt.Errorf("putting the command in a job object: %w", err)
+	}
+	go func() {
+		_ = cmd.Wait()
+		p.exited <- exit{status: cmd.ProcessState.ExitCode()}
+	}()
+	return p, nil
+}
+
+func (p *process) setLimits(flags uint32) error {
+	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
+	limits.BasicLimitInformation.LimitFlags = flags
+	_, err := windows.SetInformationJobObject(p.job, windows.JobObjectExtendedLimitInformation,
+		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
+	return err
+}
+
+// forward has nothing to do: the console gave the command its own Ctrl-C.
+func (p *process) forward(os.Signal) {}
+
+// terminate kills, since Windows has no way to ask a process to end.
+func (p *process) terminate(s scope) { p.kill(s) }
+
+func (p *process) kill(scope) {
+	_ = windows.TerminateJobObject(p.job, StatusLost)
+	p.killed = true
+}
+
+func (p *process) running(scope) bool { return !p.killed }
+
+// close spares what the command chose to leave in the background.
+func (p *process) close() {
+	_ = p.setLimits(0)
+	_ = windows.CloseHandle(p.job)
+}
