@@ -1,13 +1,15 @@
 package main
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"fmt"
-	"net/url"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/lockd/lockd/client"
 )
 
 const defaultHTTP = "127.0.0.1:7400"
@@ -27,30 +29,20 @@ func connectionFlags(cmd *cobra.Command) *connection {
 	listVar(flags, &c.addrs, "addr", "the `URL` of a node, or several with commas (default http://"+defaultHTTP+")")
 	flags.StringVar(&c.token, "token", "", "the `SECRET` of an API token; LOCKD_TOKEN keeps it out of ps")
 	flags.StringVar(&c.tokenFile, "token-file", "", "a `FILE` that holds that secret")
+	rivals(flags, "token", "token-file")
 	flags.StringVar(&c.caCert, "ca-cert", "", "a PEM `FILE` of the authorities to trust for https")
 	return c
 }
 
 // endpoint is a connection whose flags have been checked and files read.
 type endpoint struct {
-	addrs []string // at least one; each has a scheme, and no final slash
+	addrs []string // as typed; the client reads them
 	token string
 	tls   *tls.Config // nil trusts the system's authorities
 }
 
 func (c *connection) endpoint() (endpoint, error) {
-	e := endpoint{token: strings.TrimSpace(c.token)}
-	addrs := c.addrs
-	if len(addrs) == 0 {
-		addrs = []string{defaultHTTP}
-	}
-	for _, addr := range addrs {
-		base, err := nodeURL(addr)
-		if err != nil {
-			return e, usagef("--addr: %w", err)
-		}
-		e.addrs = append(e.addrs, base)
-	}
+	e := endpoint{addrs: c.addrs, token: strings.TrimSpace(c.token)}
 	if e.token == "" && c.tokenFile != "" {
 		text, err := readText(c.tokenFile)
 		if err != nil {
@@ -74,18 +66,46 @@ func (c *connection) endpoint() (endpoint, error) {
 	return e, nil
 }
 
-// nodeURL reads the address of a node's API. Without a scheme it means http.
-func nodeURL(addr string) (string, error) {
-	if strings.Contains(addr, "@") {
-		return "", fmt.Errorf("an address cannot hold a user or password: use --token")
+// client makes a client of the cluster, which the caller closes.
+func (c *connection) client() (*client.Client, error) {
+	e, err := c.endpoint()
+	if err != nil {
+		return nil, err
 	}
-	full := addr
-	if !strings.Contains(addr, "://") {
-		full = "http://" + addr
+	return client.New(client.Config{Addrs: e.addrs, Token: e.token, TLS: e.tls})
+}
+
+// action is the work of a command that talks to a cluster.
+type action func(ctx context.Context, c *client.Client, args []string) error
+
+// withClient adds the connection flags to cmd, and makes do its work.
+func withClient(cmd *cobra.Command, do action) *cobra.Command {
+	return connectionFlags(cmd).bind(cmd, do)
+}
+
+func (c *connection) bind(cmd *cobra.Command, do action) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		cluster, err := c.client()
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		return do(cmd.Context(), cluster, args)
 	}
-	u, err := url.Parse(full)
-	if err != nil || u.Host == "" || u.RawQuery != "" || u.Fragment != "" || u.Scheme != "http" && u.Scheme != "https" {
-		return "", fmt.Errorf("%.80q is not the address of a node, such as http://%s", addr, defaultHTTP)
+	return cmd
+}
+
+// environment returns the variables that lead a child to the same cluster, from
+// any directory. A token that came from a file stays in it.
+func (c *connection) environment(cluster *client.Client) []string {
+	env := []string{envName("addr") + "=" + strings.Join(cluster.Addrs(), ",")}
+	if c.token != "" || c.tokenFile != "" {
+		env = append(env, envName("token")+"="+c.token)
 	}
-	return strings.TrimRight(u.String(), "/"), nil
+	for flag, path := range map[string]string{"token-file": c.tokenFile, "ca-cert": c.caCert} {
+		if absolute, err := filepath.Abs(path); path != "" && err == nil {
+			env = append(env, envName(flag)+"="+absolute)
+		}
+	}
+	return env
 }

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/client"
 )
 
 // Exit statuses. Those from 64 up follow sysexits.h, so that they seldom
@@ -41,15 +44,32 @@ func exitStatus(err error) int {
 	if exit, ok := errors.AsType[*exitError](err); ok {
 		return exit.status
 	}
+	if errors.Is(err, client.ErrUnavailable) {
+		return exitUnreachable
+	}
 	if problem, ok := errors.AsType[*wire.Problem](err); ok {
 		switch problem.Code {
 		case wire.CodeInvalid:
 			return exitUsage
-		case wire.CodeUnavailable:
-			return exitUnreachable
 		case wire.CodeUnauthorized, wire.CodeForbidden:
 			return exitDenied
 		}
 	}
 	return exitFailure
+}
+
+// explain returns an error's message, and what to do about it where the error
+// itself cannot know the flags.
+func explain(err error) string {
+	message := strings.TrimPrefix(strings.TrimSpace(err.Error()), "lockd: ")
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return message + "\nIf a private authority signed the node's certificate, name it with --ca-cert or LOCKD_CA_CERT."
+	}
+	if errors.Is(err, client.ErrUnavailable) {
+		return message + "\nName running nodes with --addr or LOCKD_ADDR. 'lockd serve' starts one, and 'lockd status' shows which are missing."
+	}
+	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Code == wire.CodeUnauthorized {
+		return message + "\nGive a token's secret with --token, --token-file or LOCKD_TOKEN."
+	}
+	return message
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -28,10 +29,17 @@ func envName(flag string) string {
 // left alone. Only variables that are named for a flag are read, so those that
 // Kubernetes derives from a service called lockd do no harm.
 func applyEnvironment(flags *pflag.FlagSet) error {
+	settled := map[string]bool{"help": true}
+	flags.Visit(func(flag *pflag.Flag) {
+		settled[flag.Name] = true
+		for _, rival := range flag.Annotations[rivalsKey] {
+			settled[rival] = true
+		}
+	})
 	var errs []error
 	flags.VisitAll(func(flag *pflag.Flag) {
 		value := strings.TrimSpace(os.Getenv(envName(flag.Name)))
-		if flag.Changed || value == "" || flag.Name == "help" {
+		if settled[flag.Name] || value == "" {
 			return
 		}
 		if err := setFlag(flag, value); err != nil {
@@ -39,6 +47,16 @@ func applyEnvironment(flags *pflag.FlagSet) error {
 		}
 	})
 	return errors.Join(errs...)
+}
+
+const rivalsKey = "rivals"
+
+// rivals marks flags that answer the same question, so that one on the command
+// line outranks the variables of them all.
+func rivals(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flags.Lookup(name).Annotations = map[string][]string{rivalsKey: names}
+	}
 }
 
 // setFlag gives a flag a value that did not come from the command line.
@@ -138,6 +156,20 @@ func (l *listValue) Set(text string) error {
 			*l = append(*l, item)
 		}
 	}
+	return nil
+}
+
+// urlsVar is listVar for URLs, which may have commas of their own: a comma
+// separates two only if a scheme follows it.
+func urlsVar(flags *pflag.FlagSet, urls *[]string, name, usage string) {
+	flags.Var(urlsValue{(*listValue)(urls)}, name, usage)
+}
+
+type urlsValue struct{ *listValue }
+
+func (u urlsValue) Set(text string) error {
+	text = regexp.MustCompile(`(?i),(https?://|\s|$)`).ReplaceAllString(text, " $1")
+	*u.listValue = append(*u.listValue, strings.Fields(text)...)
 	return nil
 }
 

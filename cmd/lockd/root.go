@@ -16,7 +16,16 @@ import (
 // cobra.Command, and ends when that command's context does.
 func commands() []*cobra.Command {
 	return []*cobra.Command{
+		newAbortCommand(),
+		newClusterCommand(),
+		newDeadlocksCommand(),
+		newGraphCommand(),
 		newLabCommand(),
+		newLocksCommand(),
+		newRunCommand(),
+		newSessionsCommand(),
+		newSnapshotCommand(),
+		newStatusCommand(),
 		newVersionCommand(),
 	}
 }
@@ -52,7 +61,7 @@ func run(ctx context.Context, args []string, std streams) int {
 	if begun {
 		status = exitStatus(err)
 	}
-	if message := strings.TrimSpace(err.Error()); message != "" {
+	if message := explain(err); message != "" {
 		report(std.err, message)
 		if status == exitUsage {
 			fmt.Fprintf(std.err, "See '%s --help'.\n", cmd.CommandPath())

@@ -3,6 +3,8 @@
 package printable
 
 import (
+	"bytes"
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -28,6 +30,22 @@ func Text(s string) string {
 		s = s[size:]
 	}
 	return b.String()
+}
+
+// JSON escapes, in encoded JSON, the same characters as Text. The result
+// decodes to the same value.
+func JSON(encoded []byte) []byte {
+	safe := make([]byte, 0, len(encoded))
+	for {
+		// An encoder has escaped what lies below DEL, but for its own line ends.
+		i := bytes.IndexFunc(encoded, func(r rune) bool { return r >= unicode.MaxASCII && disruptive(r) })
+		if i < 0 {
+			return append(safe, encoded...)
+		}
+		r, size := utf8.DecodeRune(encoded[i:])
+		safe = fmt.Appendf(append(safe, encoded[:i]...), `\u%04x`, r)
+		encoded = encoded[i+size:]
+	}
 }
 
 func disruptive(r rune) bool {

@@ -25,6 +25,13 @@ func TestTextEscapesOnlyWhatDisrupts(t *testing.T) {
 	}
 }
 
+func TestJSONEscapesWithoutChangingTheValue(t *testing.T) {
+	got := string(JSON([]byte("[\n\"é\x7f\u009b\u202e\"]")))
+	if want := "[\n" + `"é\u007f\u009b\u202e"]`; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func FuzzText(f *testing.F) {
 	for in := range samples {
 		f.Add(in)

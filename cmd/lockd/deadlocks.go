@@ -1,0 +1,157 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/client"
+	"github.com/lockd/lockd/internal/printable"
+)
+
+func newDeadlocksCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "deadlocks [ID]",
+		Short: "List, explain or follow deadlocks",
+		Long:  "List the deadlocks that lockd broke, newest first, or explain one.",
+		Example: `  lockd deadlocks
+  lockd deadlocks 42               # its cycle, its victim, and how to prevent it
+  lockd deadlocks --patterns       # grouped by shape, whatever the ids in the keys
+  lockd deadlocks --follow --json  # one line for each, as it happens`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	flags := cmd.Flags()
+	follow := flags.BoolP("follow", "f", false, "print each new deadlock until interrupted")
+	patterns := flags.Bool("patterns", false, "count the deadlocks of each shape")
+	pattern := flags.String("pattern", "", "only deadlocks of this `PATTERN`")
+	limit := flags.Uint("limit", 100, "list at most `N` deadlocks; 0 lists all")
+	asJSON := jsonFlag(cmd)
+	return withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		out := cmd.OutOrStdout()
+		switch one := len(args) == 1; {
+		case one && (*follow || *patterns) || *follow && *patterns:
+			return usagef("give only one of an ID, --follow and --patterns")
+		case one:
+			return showIncident(ctx, c, out, args[0], *asJSON)
+		case *patterns:
+			return showPatterns(ctx, c, out, *asJSON)
+		case *follow:
+			return followDeadlocks(cmd, c, *pattern, *asJSON)
+		}
+		page := func(size int, cursor string) ([]*wire.Incident, string, error) {
+			page, err := c.Deadlocks(ctx, client.DeadlockQuery{Pattern: *pattern, Limit: size, Cursor: cursor})
+			return page.Deadlocks, page.Next, err
+		}
+		return listing[*wire.Incident]{"deadlocks", *limit, page, incidentTable}.print(cmd, *asJSON)
+	})
+}
+
+func incidentTable(incidents []*wire.Incident) (t table) {
+	t.add("ID", "TIME", "VICTIM", "NAME", "CYCLE", "PATTERN", "CAUSE")
+	for _, incident := range incidents {
+		name := ""
+		if incident.Victim != "" && len(incident.Cycle) > 0 {
+			name = incident.Cycle[0].Name
+		}
+		t.add(incident.ID, timestamp(incident.Time), incident.Victim, name, incident.Length, incident.Pattern, incident.Cause)
+	}
+	return t
+}
+
+func showIncident(ctx context.Context, c *client.Client, w io.Writer, id string, asJSON bool) error {
+	incident, err := c.Deadlock(ctx, id)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(w, incident)
+	}
+	return printIncident(w, incident)
+}
+
+// printIncident explains a deadlock. One from a saved snapshot has no id.
+func printIncident(w io.Writer, incident *wire.Incident) error {
+	title := "Deadlock"
+	if incident.ID != "" {
+		title += " " + incident.ID
+	}
+	fmt.Fprintf(w, "%s at %s\n%s\n\n", printable.Text(title), timestamp(incident.Time), printable.Text(incident.Summary))
+
+	names := make(map[string]string, len(incident.Cycle))
+	for _, step := range incident.Cycle {
+		names[step.Session] = step.Name
+	}
+	var cycle, facts table
+	cycle.add("SESSION", "NAME", "NODE", "WAITS FOR", "MODE", "WAITED", "BLOCKED BY")
+	for _, step := range incident.Cycle {
+		cycle.add(step.Session, step.Name, step.Node, step.Key, modeText(step.Mode, step.Count, step.Limit),
+			brief(step.Waited), cmp.Or(names[step.Blocker], step.Blocker))
+	}
+	if omitted := incident.Length - len(incident.Cycle); omitted > 0 {
+		cycle.add(fmt.Sprintf("and %d more", omitted))
+	}
+	facts.add("Victim:", cmp.Or(incident.Victim, "none"))
+	facts.add("Why:", incident.Reason)
+	facts.add("Cause:", incident.Cause)
+	facts.add("Cure:", incident.Cure)
+	facts.add("Pattern:", incident.Pattern)
+	return printTables(w, cycle, facts)
+}
+
+func showPatterns(ctx context.Context, c *client.Client, w io.Writer, asJSON bool) error {
+	patterns, err := c.Patterns(ctx)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(w, map[string]any{"patterns": patterns})
+	}
+	if len(patterns) == 0 {
+		_, err := fmt.Fprintln(w, "No deadlocks.")
+		return err
+	}
+	var t table
+	t.add("PATTERN", "COUNT", "LAST SEEN", "LATEST", "CAUSE")
+	for _, p := range patterns {
+		t.add(p.Pattern, p.Count, timestamp(p.LastSeen), p.Latest, p.Cause)
+	}
+	return t.print(w)
+}
+
+// followDeadlocks prints a line for each deadlock from now on, through any
+// failure of a node, until it is interrupted.
+func followDeadlocks(cmd *cobra.Command, c *client.Client, pattern string, asJSON bool) error {
+	ctx, out := cmd.Context(), cmd.OutOrStdout()
+	// Starting from a known id leaves no gap if the stream breaks before its
+	// first event.
+	newest, err := c.Deadlocks(ctx, client.DeadlockQuery{Limit: 1})
+	if err != nil {
+		return err
+	}
+	after := "0"
+	if len(newest.Deadlocks) > 0 {
+		after = newest.Deadlocks[0].ID
+	}
+	report(cmd.ErrOrStderr(), "following deadlocks; Ctrl-C ends")
+	for event, err := range c.Events(ctx, after) {
+		switch incident := event.Deadlock; {
+		case ctx.Err() != nil:
+			return nil
+		case event.Gap:
+			report(cmd.ErrOrStderr(), "some events were missed: the history no longer has them")
+		case incident == nil || pattern != "" && incident.Pattern != pattern:
+		case asJSON:
+			err = encodeJSON(out, incident, "")
+		default:
+			_, err = fmt.Fprintln(out, timestamp(incident.Time), printable.Text(" deadlock "+incident.ID+"  "+incident.Summary))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/client"
+)
+
+func newLocksCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "locks [KEY]",
+		Short: "List who holds and who waits for each key",
+		Long:  "List the keys that are held or waited for: first the holders, then the waiters in queue order.",
+		Example: `  lockd locks
+  lockd locks account/7
+  lockd locks --prefix account/ --contended
+  lockd locks --json | jq -r '.locks[].key'`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	flags := cmd.Flags()
+	prefix := flags.String("prefix", "", "only keys that begin with this `TEXT`")
+	contended := flags.Bool("contended", false, "only keys that have a waiter")
+	limit := flags.Uint("limit", 0, "list at most `N` keys (default all)")
+	asJSON := jsonFlag(cmd)
+	return withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
+		query := wire.LockQuery{Prefix: *prefix, Contended: *contended}
+		if len(args) == 1 {
+			if query.Key = args[0]; query.Key == "" {
+				return usagef("a key cannot be empty")
+			}
+		}
+		page := func(size int, cursor string) ([]wire.Lock, string, error) {
+			query.Limit, query.After = size, cursor
+			page, err := c.Locks(ctx, query)
+			return page.Locks, page.Next, err
+		}
+		return listing[wire.Lock]{"locks", *limit, page, lockTable}.print(cmd, *asJSON)
+	})
+}
+
+func lockTable(locks []wire.Lock) (t table) {
+	t.add("KEY", "STATE", "MODE", "SESSION", "NAME", "FENCE", "FOR")
+	for _, lock := range locks {
+		for _, h := range lock.Holders {
+			t.add(lock.Key, "held", modeText(h.Mode.String(), h.Count, 0), h.Session, h.Name, h.Fence, age(h.Since))
+		}
+		for _, w := range lock.Waiters {
+			t.add(lock.Key, "waiting", modeText(w.Mode.String(), w.Count, w.Limit), w.Session, w.Name, "", age(w.Since))
+		}
+	}
+	return t
+}
