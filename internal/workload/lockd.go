@@ -1,0 +1,87 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/lockd/lockd/client"
+)
+
+// sessionName marks the workloads' sessions in listings and incidents.
+const sessionName = "bench"
+
+// lockd has one Go client for each node, as if each had its own program.
+type lockd []*client.Client
+
+// Lockd is a lockd cluster through the Go client, with the work spread over
+// all the addresses.
+func Lockd(cfg client.Config) (System, error) {
+	first, err := client.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	system, addrs := lockd{first}, first.Addrs()
+	for i := 1; i < len(addrs); i++ {
+		cfg.Addrs = slices.Concat(addrs[i:], addrs[:i])
+		next, err := client.New(cfg)
+		if err != nil {
+			return nil, err
+		}
+		system = append(system, next)
+	}
+	return system, nil
+}
+
+func (l lockd) Open(ctx context.Context, n int) (Locker, error) {
+	c := l[n%len(l)]
+	s, err := c.NewSession(ctx, client.WithName(sessionName))
+	return lockdSession{c, s}, err
+}
+
+func (l lockd) Close() (err error) {
+	for _, c := range l {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}
+
+type lockdSession struct {
+	client *client.Client
+	*client.Session
+}
+
+func (l lockdSession) Lock(ctx context.Context, key string) (uint64, error) {
+	fence, err := l.Session.Lock(ctx, key)
+	if errors.Is(err, client.ErrDeadlock) {
+		err = fmt.Errorf("%w: %w", ErrVictim, err)
+	}
+	return uint64(fence), err
+}
+
+func (l lockdSession) Unlock(ctx context.Context, key string) error {
+	return l.Session.Unlock(ctx, key)
+}
+
+func (l lockdSession) RLock(ctx context.Context, key string) error {
+	_, err := l.Session.RLock(ctx, key)
+	return err
+}
+
+func (l lockdSession) RUnlock(ctx context.Context, key string) error { return l.Unlock(ctx, key) }
+
+func (l lockdSession) LockAll(ctx context.Context, keys []string) error {
+	_, err := l.Session.LockAll(ctx, keys...)
+	return err
+}
+
+func (l lockdSession) UnlockAll(ctx context.Context, keys []string) error {
+	return l.Session.Unlock(ctx, keys...)
+}
+
+func (l lockdSession) Do(ctx context.Context, work func(context.Context, Locker) error) error {
+	return l.client.Do(ctx, func(ctx context.Context, s *client.Session) error {
+		return work(ctx, lockdSession{l.client, s})
+	}, client.WithName(sessionName))
+}
