@@ -13,7 +13,10 @@ var errNotOwner = wire.Problemf(wire.CodeForbidden,
 // the cluster at arrived. It is answered exactly once, unless its caller hangs up.
 func (m *Manager) Call(caller Caller, call *wire.Call, arrived wire.Instant) {
 	s, problem := m.sessionFor(call)
-	if problem != nil {
+	if s == nil {
+		if problem == ErrSessionGone && call.Op == wire.OpClose && call.Flags&wire.Repeated != 0 {
+			problem = nil
+		}
 		m.Effects.Answer(caller, wire.Answer{Session: call.Session, Problem: problem})
 		return
 	}

@@ -130,10 +130,9 @@ func (m *Manager) Suspend() {
 	m.settle()
 }
 
-// Resume begins a view with these peers, in which the journal so far is safe.
-// Waiting requests are asked again with the tickets that they have.
+// Resume begins a view with these peers. Waiting requests are asked again with
+// the tickets that they have.
 func (m *Manager) Resume(peers []wire.NodeID) {
-	m.Acknowledged(m.Mark())
 	m.shiftLeases(m.now.Sub(m.suspendedAt))
 	m.suspended = false
 	m.peers = make([]peer, len(peers))

@@ -16,8 +16,8 @@ const (
 	OpRelease
 	OpAbort
 	OpGet
-	// OpHangup tells that the caller of the call with the same ID has gone, so
-	// that its wait leaves the queue. Neither is owed an answer afterwards.
+	// OpHangup tells that the caller of the call with the same ID and Session has
+	// gone, so that its wait leaves the queue. Neither is owed an answer afterwards.
 	OpHangup
 )
 
@@ -37,6 +37,9 @@ const (
 	// Operator lets the call touch a session that another name opened. The
 	// server sets it, whatever a client sent.
 	Operator
+	// Repeated tells that an earlier copy of a close may have taken effect, so
+	// that finding the session gone is success.
+	Repeated
 )
 
 // Call is one operation on a session. REST and the stream both produce calls,

@@ -1,0 +1,95 @@
+package core
+
+import (
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/journal"
+	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/lockmgr"
+	"github.com/lockd/lockd/snapshot"
+	"github.com/lockd/lockd/waitgraph"
+)
+
+//go:generate go tool msgp -io=false -tests=false
+//msgp:tuple Packet Message Forward Return
+
+// Packet is what one node sends another in one flush.
+type Packet struct {
+	Clock    int64 // the sender's Lamport time
+	Messages []Message
+}
+
+// Kind tells messages apart.
+type Kind uint8
+
+// The messages. Those from KindLocks on belong to a view, and are dropped
+// outside it.
+const (
+	KindConfig   Kind = iota + 1 // Config
+	KindStatus                   // Status
+	KindForwards                 // Forwards
+	KindReturns                  // Returns
+
+	KindLocks   // Locks
+	KindFill    // Record, of a copy for a view that is getting ready
+	KindAppend  // Record and Batch
+	KindAck     // Batch
+	KindMarker  // Snapshot
+	KindReport  // Snapshot and Report
+	KindTrigger // a wait has begun that could close a cycle
+)
+
+// Message is one of the kinds above. Runs of the frequent ones share a Message.
+type Message struct {
+	Kind Kind
+	View uint64
+
+	Locks    []lockmgr.Message
+	Record   *journal.Record
+	Batch    uint64
+	Forwards []Forward
+	Returns  []Return
+
+	Config   *ledger.Config
+	Status   *Status
+	Snapshot *snapshot.ID
+	Report   *waitgraph.Report
+}
+
+// Forward carries a call, or a query, to the node that can answer it.
+type Forward struct {
+	ID    uint64
+	Age   wire.Duration // since it reached the cluster
+	Call  wire.Call
+	Query *Query
+}
+
+// Return carries the answer to the Forward with Answer.ID back.
+type Return struct {
+	Answer wire.Answer
+	Result *Result
+	// Bounced means that the node is not the one to answer. It has already sent
+	// the Config that says who is.
+	Bounced bool
+}
+
+// Status is what a node tells all its peers of itself, whenever that changes.
+// So whoever becomes leader already has all that it needs to plan a view.
+type Status struct {
+	Boot  uint64
+	Name  string
+	Links []wire.NodeID
+
+	Leaving bool
+	Sick    bool // it cannot write its journal
+
+	Base    uint64           // the active view, as far as it knows
+	Copies  []journal.CopyID // its complete ones
+	Entered uint64           // the latest view that it has begun to get ready for
+	Ready   *ledger.Ready
+
+	Broken uint64        // the latest view that it has given up on
+	Slow   []wire.NodeID // the backups that made it do so
+
+	WantBound   ledger.SetBound
+	WantCeiling int64
+}

@@ -1,0 +1,51 @@
+package journal
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
+
+// Store is the copies that one node keeps. The zero Store is empty.
+type Store struct {
+	copies map[CopyID]*Copy
+}
+
+// Apply makes one record's changes. A record for a copy that has been dropped
+// does nothing.
+func (s *Store) Apply(record *Record) {
+	if record.Kind == Begin {
+		if s.copies == nil {
+			s.copies = map[CopyID]*Copy{}
+		}
+		s.copies[record.Copy] = newCopy()
+	}
+	c := s.copies[record.Copy]
+	switch {
+	case c == nil:
+	case record.Kind == Drop:
+		delete(s.copies, record.Copy)
+	default:
+		c.apply(record)
+	}
+}
+
+// Copy returns a complete copy, or nil.
+func (s *Store) Copy(id CopyID) *Copy {
+	if c := s.copies[id]; c != nil && c.complete {
+		return c
+	}
+	return nil
+}
+
+// IDs returns the names of all copies, complete or not, in order.
+func (s *Store) IDs() []CopyID {
+	return slices.SortedFunc(maps.Keys(s.copies), func(a, b CopyID) int {
+		return cmp.Or(cmp.Compare(a.View, b.View), cmp.Compare(a.Home, b.Home))
+	})
+}
+
+// CompleteIDs returns the names of the complete copies, in order.
+func (s *Store) CompleteIDs() []CopyID {
+	return slices.DeleteFunc(s.IDs(), func(id CopyID) bool { return s.Copy(id) == nil })
+}

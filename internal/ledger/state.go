@@ -1,0 +1,165 @@
+package ledger
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/waitgraph"
+)
+
+//go:generate go tool msgp -io=false -tests=false
+
+// MaxCeiling keeps every fence exact as a JSON number.
+const MaxCeiling = 1<<53 - 1
+
+// maxStanding bounds how many unbreakable deadlocks are remembered as reported.
+const maxStanding = 4096
+
+// State is all that the ledger holds.
+type State struct {
+	Config Config
+	Docket Docket
+}
+
+// Docket is the detector's side of the state. Verdicts are numbered from 1, and
+// a verdict's number is its incident's id.
+type Docket struct {
+	Last     uint64
+	Open     []waitgraph.Verdict // the latest ones, up to Last, whose outcome is not known
+	OpenView uint64              // the view of the cut that they came from
+	Standing []uint64            // fingerprints of the deadlocks reported with no victim
+	Events   uint64              // how many events Apply has returned
+}
+
+// Settled returns the number up to which every verdict is closed.
+func (d *Docket) Settled() uint64 { return d.Last - uint64(len(d.Open)) }
+
+// Unbreakable reports whether a verdict ends no wait.
+func Unbreakable(v *waitgraph.Verdict) bool { return v.Wait == 0 && len(v.Cancels) == 0 }
+
+// Apply returns the state after a command, and the events for the history.
+func (s State) Apply(command Command) (State, []wire.Event) {
+	var events []wire.Event
+	changed := false
+	switch c := &s.Config; {
+	case command.Propose != nil:
+		changed = c.propose(command.Propose)
+	case command.Activate != nil:
+		changed = c.activate(command.Activate)
+	case command.Raise != nil:
+		changed = c.raise(command.Raise.Ceiling)
+	case command.SetBound != nil:
+		changed = c.setBound(command.SetBound)
+	case command.EndGrace != nil:
+		changed = c.endGrace(command.EndGrace)
+	case command.Judge != nil && c.Latest().Number == command.Judge.View:
+		events = s.Docket.judge(command.Judge)
+	case command.Settle != nil:
+		events = s.Docket.settle(command.Settle)
+	}
+	if changed {
+		s.Config.Version++
+	}
+	s.Docket.Events += uint64(len(events))
+	return s, events
+}
+
+func (c *Config) propose(p *Propose) bool {
+	if p.IfVersion != c.Version {
+		return false
+	}
+	next := p.View
+	next.Number = c.Latest().Number + 1
+	next.Members = slices.Clone(next.Members)
+	for i := range next.Members {
+		if m := &next.Members[i]; m.Origin == 0 {
+			c.LastOrigin++
+			m.Origin = c.LastOrigin
+		}
+	}
+	c.Next = &next
+	return true
+}
+
+func (c *Config) activate(a *Activate) bool {
+	if c.Next == nil || c.Next.Number != a.View {
+		return false
+	}
+	view := *c.Next
+	for _, home := range view.Lost {
+		// Nobody knows the lost home's last fence, or when its leases end.
+		c.Floor = max(c.Floor, c.Ceiling)
+		c.Grace, c.GraceView = max(c.Grace, c.Active.Member(home).Bound.TTL), view.Number
+	}
+	view.Members = slices.Clone(view.Members)
+	for i, ready := range a.Ready {
+		view.Members[i].Origins, view.Members[i].Bound = ready.Origins, Bound{TTL: ready.Bound}
+		c.Floor = max(c.Floor, ready.Clock)
+	}
+	c.raise(c.Floor + a.Headroom)
+	c.Active, c.Next = view, nil
+	return true
+}
+
+func (c *Config) raise(ceiling int64) bool {
+	old := c.Ceiling
+	c.Ceiling = max(old, min(ceiling, MaxCeiling))
+	return c.Ceiling != old
+}
+
+func (c *Config) setBound(b *SetBound) bool {
+	m := c.Active.Member(b.Node)
+	if c.Latest().Number != b.View || c.Next != nil || m == nil || b.Bound.Seq <= m.Bound.Seq {
+		return false
+	}
+	c.Active.Members = slices.Clone(c.Active.Members)
+	c.Active.Member(b.Node).Bound = b.Bound
+	return true
+}
+
+func (c *Config) endGrace(e *EndGrace) bool {
+	if c.Grace == 0 || c.GraceView != e.GraceView {
+		return false
+	}
+	c.Grace = 0
+	return true
+}
+
+func (d *Docket) judge(j *Judge) []wire.Event {
+	if len(d.Open) > 0 || d.Last != j.IfLast {
+		return nil
+	}
+	d.Open, d.OpenView = slices.Clone(j.Verdicts), j.View
+	for i := range d.Open {
+		d.Last++
+		d.Open[i].Incident.ID = strconv.FormatUint(d.Last, 10)
+	}
+	var events []wire.Event
+	for _, stuck := range j.Stuck {
+		events = append(events, wire.Event{Stuck: &stuck})
+	}
+	return events
+}
+
+func (d *Docket) settle(s *Settle) []wire.Event {
+	if d.Last != s.IfLast {
+		return nil
+	}
+	var events []wire.Event
+	var standing []uint64
+	for i, verdict := range d.Open {
+		if Unbreakable(&verdict) {
+			standing = append(standing, verdict.Fingerprint)
+		} else if _, done := slices.BinarySearch(s.CarriedOut, d.Settled()+uint64(i)+1); !done {
+			continue
+		}
+		events = append(events, wire.Event{Deadlock: &verdict.Incident})
+	}
+	if standing != nil {
+		d.Standing = slices.Concat(d.Standing, standing)
+		d.Standing = d.Standing[max(0, len(d.Standing)-maxStanding):]
+	}
+	d.Open = nil
+	return events
+}
