@@ -19,6 +19,10 @@ var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "
 
 // slackMessage uses the field text alone, since compatible chats ignore blocks.
 func slackMessage(d *digest) message {
+	return jsonMessage(map[string]any{"text": slackText(d), "unfurl_links": false, "unfurl_media": false})
+}
+
+func slackText(d *digest) string {
 	var counts []string
 	if d.deadlocks > 0 {
 		counts = append(counts, plural(d.deadlocks, "deadlock"))
@@ -41,7 +45,7 @@ func slackMessage(d *digest) message {
 	if untold > 0 {
 		text += fmt.Sprintf("\nAnd %d more: see the dashboard or `lockd deadlocks`.", untold)
 	}
-	return jsonMessage(map[string]any{"text": text, "unfurl_links": false, "unfurl_media": false})
+	return text
 }
 
 func slackHeading(d *digest, g *group) string {

@@ -1,0 +1,130 @@
+# promtool test rules rules_test.yml
+rule_files: [rules.yml]
+tests:
+  - name: a sound cluster, through one rolling restart, raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="lockd",instance="n1"}', values: 1x9 0 1x20}
+      - {series: 'lockd_ready{job="lockd",instance="n1"}', values: 1x9 stale 1x20}
+      - {series: 'up{job="lockd",instance="n2"}', values: 1x30}
+      - {series: 'lockd_ready{job="lockd",instance="n2"}', values: 1x30}
+      - {series: 'lockd_voters{job="lockd",instance="n2"}', values: 3x30}
+      - {series: 'lockd_nodes{job="lockd",instance="n2",state="active"}', values: 3x9 2 3x20}
+      - {series: 'lockd_view_changes_total{job="lockd",instance="n2"}', values: 1x9 7x20}
+      - {series: 'lockd_grace_seconds{job="lockd",instance="n2"}', values: 0x30}
+      - {series: 'lockd_last_deadlock_timestamp_seconds{job="lockd",instance="n2"}', values: 0x30}
+    promql_expr_test:
+      - expr: &firing count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: []
+
+  - name: a lone node has no spare by design
+    interval: 1m
+    input_series:
+      - {series: 'lockd_voters{job="lockd",instance="n1"}', values: 1x20}
+      - {series: 'lockd_nodes{job="lockd",instance="n1",state="active"}', values: 1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: []
+
+  - name: one node of three is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="lockd",instance="n1"}', values: 0x20}
+      - {series: 'up{job="lockd",instance="n2"}', values: 1x20}
+      - {series: 'lockd_ready{job="lockd",instance="n2"}', values: 1x20}
+      - {series: 'lockd_voters{job="lockd",instance="n2"}', values: 3x20}
+      - {series: 'lockd_nodes{job="lockd",instance="n2",state="active"}', values: 2x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 4m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="LockdNodeDown"}', value: 1}
+          - {labels: '{alertname="LockdNoSpareVoter"}', value: 1}
+
+  - name: every node is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="lockd",instance="n1"}', values: 0x5}
+      - {series: 'up{job="lockd",instance="n2"}', values: 0x5}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="LockdUnavailable"}', value: 1}
+
+  - name: sessions were lost
+    interval: 1m
+    input_series:
+      - {series: 'up{job="lockd",instance="n1"}', values: 1x5}
+      - {series: 'lockd_ready{job="lockd",instance="n1"}', values: 0x5}
+      - {series: 'lockd_grace_seconds{job="lockd",instance="n1"}', values: 600-60x5}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 0m
+        exp_samples:
+          - {labels: '{alertname="LockdInGrace"}', value: 1}
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="LockdInGrace"}', value: 1}
+          - {labels: '{alertname="LockdUnavailable"}', value: 1}
+
+  - name: a deadlock and a stuck holder each fire for ten minutes
+    interval: 1m
+    input_series:
+      - {series: 'lockd_last_deadlock_timestamp_seconds{job="lockd",instance="n1"}', values: 0x19 1200x20}
+      - {series: 'lockd_last_stuck_timestamp_seconds{job="lockd",instance="n1"}', values: 0x24 1500x15}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 21m
+        exp_samples:
+          - {labels: '{alertname="LockdDeadlocks"}', value: 1}
+      - expr: *firing
+        eval_time: 31m
+        exp_samples:
+          - {labels: '{alertname="LockdStuckHolders"}', value: 1}
+      - expr: *firing
+        eval_time: 36m
+        exp_samples: []
+
+  - name: views flap, leases expire and files run short
+    interval: 1m
+    input_series:
+      - {series: 'lockd_view_changes_total{job="lockd",instance="n1"}', values: 0+5x20}
+      - {series: 'lockd_expiries_total{job="lockd",instance="n1"}', values: 0+60x20}
+      - {series: 'lockd_ready{job="lockd",instance="n1"}', values: 1x20}
+      - {series: 'process_open_fds{job="lockd",instance="n1"}', values: 900x20}
+      - {series: 'process_max_fds{job="lockd",instance="n1"}', values: 1000x20}
+      - {series: 'process_open_fds{job="other"}', values: 900x20}
+      - {series: 'process_max_fds{job="other"}', values: 1000x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="LockdViewFlapping"}', value: 1}
+          - {labels: '{alertname="LockdLeasesExpiring"}', value: 1}
+          - {labels: '{alertname="LockdShortOfFiles"}', value: 1}
+
+  - name: a receiver fails, loses an event and recovers
+    interval: 1m
+    input_series:
+      - {series: 'lockd_alert_failures_total{job="lockd",instance="n1",receiver="webhook-1"}', values: 0+2x10 20x9}
+      - {series: 'lockd_alert_backlog{job="lockd",instance="n1",receiver="webhook-1"}', values: 5x10 0x9}
+      - {series: 'lockd_alerts_dropped_total{job="lockd",instance="n1",receiver="webhook-1"}', values: 0x10 1x9}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="LockdAlertsFailing"}', value: 1}
+      - expr: *firing
+        eval_time: 13m
+        exp_samples:
+          - {labels: '{alertname="LockdAlertsDropped"}', value: 1}
