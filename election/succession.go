@@ -1,0 +1,84 @@
+package election
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// campaignStagger is how long each survivor leaves to the one before it, whose
+// log may be too short to win.
+const campaignStagger = 40 * time.Millisecond
+
+// ErrNoSuccessor means that no other voter can be reached to take over.
+var ErrNoSuccessor = errors.New("no other voter is reachable")
+
+// StepDown hands the leadership to a voter, or to the best one if to is 0.
+func (c *Cluster) StepDown(ctx context.Context, to wire.NodeID) error {
+	if c.raft.State() != raft.Leader {
+		return ErrNotLeader
+	}
+	// Left to itself, Raft would pick by log position alone, even a dead node.
+	var successor wire.NodeID
+	for _, id := range c.linked(c.voters()) {
+		if id != c.self && (to == 0 || to == id) && (successor == 0 || c.transport.matchOf(id) > c.transport.matchOf(successor)) {
+			successor = id
+		}
+	}
+	if successor == 0 {
+		return fmt.Errorf("hand over the leadership: %w", ErrNoSuccessor)
+	}
+	return c.await(ctx, c.raft.LeadershipTransferToServer(serverID(successor), serverAddress(successor)))
+}
+
+func (c *Cluster) noteExit(id wire.NodeID) {
+	select {
+	case c.exits <- id:
+	default: // Raft's timeouts will do
+	}
+}
+
+// succeed replaces a leader whose process is gone. The survivors take turns by
+// id, so that they do not split the vote.
+func (c *Cluster) succeed() {
+	for {
+		select {
+		case <-c.ctx.Done():
+			return
+		case gone := <-c.exits:
+			if gone == c.leader() {
+				c.takeTurn(gone)
+			}
+		}
+	}
+}
+
+func (c *Cluster) takeTurn(gone wire.NodeID) {
+	contact := c.raft.LastContact() // which a vote for another survivor moves on
+	voters := c.voters()
+	survivors := c.linked(voters)
+	turn := slices.Index(survivors, c.self)
+	if turn < 0 || 2*len(survivors) <= len(voters) {
+		return
+	}
+	c.pause(time.Duration(turn)*campaignStagger, nil)
+	leader := c.leader()
+	if c.raft.State() == raft.Follower && (leader == gone || leader == 0 && c.raft.LastContact().Equal(contact)) {
+		c.campaign()
+	}
+}
+
+// campaign starts an election now, as if a leader had handed over to this node.
+// Voters then answer even though they still believe in another leader.
+func (c *Cluster) campaign() {
+	request := &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}
+	if err := c.transport.TimeoutNow(serverID(c.self), serverAddress(c.self), request, &raft.TimeoutNowResponse{}); err != nil {
+		c.log.Debug("cannot campaign early", "reason", err)
+	}
+}

@@ -1,0 +1,168 @@
+package peer
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+const (
+	tick = 100 * time.Millisecond
+	// Silence is counted in ticks that this process lived through, not in time,
+	// so that its own pause is not blamed on the peer.
+	silentTicks   = 6
+	doubtfulTicks = 3
+
+	// sendChunk is how much of a frame is copied between writes, so that the
+	// peer goes on hearing from us during a huge one.
+	sendChunk = 256 << 10
+)
+
+// Why links break, besides the network's own errors.
+var (
+	ErrClosed       = errors.New("the link was closed by this node")
+	ErrSilent       = fmt.Errorf("nothing was heard for %v", silentTicks*tick)
+	ErrBacklog      = errors.New("the peer is not reading what it is sent")
+	errDeclaredDead = errors.New("the peer is silent, and gossip has declared it dead")
+)
+
+// Handler receives what happens on links. For one peer the calls never overlap,
+// and come in order: LinkUp, any number of Frames, LinkDown, and only then the
+// next link's LinkUp. A call may block, and may use any link.
+type Handler interface {
+	LinkUp(*Link)
+	// Frames passes the complete frames of one read, which are valid only
+	// during the call.
+	Frames(*Link, [][]byte)
+	LinkDown(*Link, error)
+}
+
+// Link is a FIFO channel to another node. The peer receives a prefix of the
+// frames that were sent, each once.
+type Link struct {
+	Peer wire.NodeID
+
+	stream *stream
+	out    *outbox
+
+	sending sync.Mutex // keeps frames whole
+	scratch []byte
+	sent    bool // since the last tick
+
+	// progress rises before and after each delivery. While it is even the
+	// handler has the reading goroutine, and silence means nothing.
+	progress atomic.Uint64
+	silence  atomic.Int32 // in ticks
+
+	failed  atomic.Bool
+	cause   error // set before broken is closed
+	broken  chan struct{}
+	onBreak func(*Link, error)
+}
+
+func newLink(s *stream, id wire.NodeID, onBreak func(*Link, error)) *Link {
+	l := &Link{Peer: id, stream: s, broken: make(chan struct{}), onBreak: onBreak}
+	l.out = newOutbox(s.socket.Conn, l.broken, l.fail)
+	s.socket.out = l.out
+	return l
+}
+
+// Send copies a frame of at most MaxFrame bytes onto the link. It never waits
+// for the network, and does nothing once the link is broken.
+func (l *Link) Send(frame []byte) {
+	if len(frame) > MaxFrame {
+		l.fail(frameTooLarge(uint64(len(frame))))
+		return
+	}
+	l.sending.Lock()
+	defer l.sending.Unlock()
+	l.sent = true
+	head := min(len(frame), sendChunk)
+	l.scratch = append(binary.BigEndian.AppendUint32(l.scratch[:0], uint32(len(frame))), frame[:head]...)
+	l.write(l.scratch)
+	for rest := frame[head:]; len(rest) > 0; rest = rest[head:] {
+		head = min(len(rest), sendChunk)
+		l.write(rest[:head])
+	}
+}
+
+func (l *Link) write(data []byte) {
+	if l.failed.Load() {
+		return
+	}
+	if _, err := l.stream.Write(data); err != nil {
+		l.fail(err)
+		return
+	}
+	l.out.flush()
+}
+
+// Close breaks the link, and drops what has not been written yet. LinkDown
+// follows on another goroutine, and then a new link.
+func (l *Link) Close() { l.fail(ErrClosed) }
+
+func (l *Link) fail(cause error) {
+	if l.failed.Swap(true) {
+		return
+	}
+	l.cause = cause
+	l.stream.Close()
+	l.onBreak(l, cause)
+	close(l.broken)
+}
+
+// deliver reads the link for its whole life.
+func (l *Link) deliver(handler Handler) {
+	if l.failed.Load() {
+		return // while it waited for its turn, and a newer one may have had its own
+	}
+	handler.LinkUp(l)
+	var in frameReader
+	for !l.failed.Load() {
+		l.progress.Add(1)
+		frames, err := in.next(l.stream)
+		l.progress.Add(1)
+		if len(frames) > 0 {
+			handler.Frames(l, frames)
+		}
+		if err != nil {
+			l.fail(err)
+		}
+	}
+	<-l.broken
+	handler.LinkDown(l, l.cause)
+}
+
+// pulse sends heartbeats and listens for silence.
+func (l *Link) pulse() {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	var last uint64
+	for {
+		select {
+		case <-l.broken:
+			return
+		case <-ticker.C:
+		}
+		if l.sending.TryLock() {
+			if !l.sent {
+				l.write(heartbeatFrame)
+			}
+			l.sent = false
+			l.sending.Unlock()
+		}
+		// Unread bytes mean that it is our reader that lacks the CPU.
+		now := l.progress.Load()
+		if now != last || now%2 == 0 || l.silence.Load() > 0 && l.out.direct.hasUnread() {
+			l.silence.Store(0)
+		} else if l.silence.Add(1) >= silentTicks {
+			l.fail(ErrSilent)
+		}
+		last = now
+	}
+}
