@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
@@ -60,11 +61,25 @@ func (n *Node) whyNoView() string {
 	return "it is waiting to be admitted"
 }
 
+// CanRemove returns nil if the voters that would be left without id could still
+// make a view, or else why not.
+func (n *Node) CanRemove(id wire.NodeID) *wire.Problem {
+	isID := func(other wire.NodeID) bool { return other == id }
+	voters := slices.DeleteFunc(slices.Clone(n.standing.Voters), isID)
+	if up := len(slices.DeleteFunc(n.bySeniority(), isID)); up <= len(voters)/2 {
+		return wire.Invalid("node", "without it only %d of %d voters would be running, which is no majority; remove the nodes that are down first", up, len(voters))
+	}
+	return nil
+}
+
+// Unreachable is the state of a node that this one has no link to.
+const Unreachable = "unreachable"
+
 // NodeState returns what a node is doing, as far as this one can tell.
 func (n *Node) NodeState(id wire.NodeID) string {
 	switch s := n.statusOf(id); {
 	case s == nil:
-		return "unreachable"
+		return Unreachable
 	case s.Leaving:
 		return "leaving"
 	case n.config.Active.Has(id, s.Boot):

@@ -126,11 +126,14 @@ func (n *Node) Elected(standing Standing, state ledger.State) {
 }
 
 // Concluded tells that a proposal is over: committed, refused, or with its fate
-// unknown. state is this node's copy of the ledger afterwards.
+// unknown. state is this node's copy of the ledger afterwards. Proposal 0 is a
+// command of the driver's own.
 func (n *Node) Concluded(proposal uint64, state ledger.State) {
 	n.committed(state)
-	n.planner.concluded(n, proposal)
-	n.detector.concluded(n, proposal)
+	if proposal != 0 {
+		n.planner.concluded(n, proposal)
+		n.detector.concluded(n, proposal)
+	}
 }
 
 func (n *Node) committed(state ledger.State) {

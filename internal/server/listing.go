@@ -1,0 +1,105 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/core"
+)
+
+// Locks lists one page of the cluster's locks.
+func (n *Node) Locks(ctx context.Context, query wire.LockQuery) (wire.LockPage, error) {
+	limit := query.Limit
+	query.Limit++ // to learn whether there is a next page
+	results, err := n.gather(ctx, core.Query{Kind: core.QueryLocks, Locks: query})
+	if err != nil {
+		return wire.LockPage{}, err
+	}
+	page := wire.LockPage{Locks: mergeLocks(results)}
+	if len(page.Locks) > limit {
+		page.Locks, page.Next = page.Locks[:limit], page.Locks[limit-1].Key
+	}
+	if !query.Contended || len(page.Locks) == 0 {
+		return page, nil
+	}
+	// Only the waiters' homes knew that these keys are contended.
+	keys := make([]string, len(page.Locks))
+	for i, lock := range page.Locks {
+		keys[i] = lock.Key
+	}
+	if results, err = n.gather(ctx, core.Query{Kind: core.QueryKeys, Keys: keys}); err != nil {
+		return wire.LockPage{}, err
+	}
+	page.Locks = slices.DeleteFunc(mergeLocks(results), func(lock wire.Lock) bool { return len(lock.Waiters) == 0 })
+	return page, nil
+}
+
+func mergeLocks(results []*core.Result) []wire.Lock {
+	byKey := map[string]wire.Lock{}
+	for _, result := range results {
+		for _, part := range result.Locks {
+			lock := byKey[part.Key]
+			byKey[part.Key] = wire.Lock{Key: part.Key, Holders: append(lock.Holders, part.Holders...), Waiters: append(lock.Waiters, part.Waiters...)}
+		}
+	}
+	locks := make([]wire.Lock, len(byKey))
+	for i, key := range slices.Sorted(maps.Keys(byKey)) {
+		lock := byKey[key]
+		slices.SortFunc(lock.Waiters, func(a, b wire.Waiter) int { return a.Ticket.Compare(b.Ticket) })
+		locks[i] = wire.Lock{Key: key, Holders: orEmpty(latestHolders(lock.Holders)), Waiters: orEmpty(lock.Waiters)}
+	}
+	return locks
+}
+
+// latestHolders sorts holders by fence and drops those that a later one
+// conflicts with. The members do not answer at one instant, so a key that
+// changes hands meanwhile is reported by both homes.
+func latestHolders(holders []wire.Holder) []wire.Holder {
+	slices.SortFunc(holders, func(a, b wire.Holder) int {
+		return cmp.Or(cmp.Compare(a.Fence, b.Fence), cmp.Compare(a.Session, b.Session))
+	})
+	if len(holders) == 0 {
+		return holders
+	}
+	last := holders[len(holders)-1]
+	return slices.DeleteFunc(holders, func(h wire.Holder) bool {
+		return h != last && (h.Mode != last.Mode || h.Mode == wire.Exclusive)
+	})
+}
+
+// Sessions lists one page of the cluster's sessions.
+func (n *Node) Sessions(ctx context.Context, query wire.SessionQuery) (wire.SessionPage, error) {
+	limit := query.Limit
+	query.Limit++
+	results, err := n.gather(ctx, core.Query{Kind: core.QuerySessions, Sessions: query})
+	if err != nil {
+		return wire.SessionPage{}, err
+	}
+	page := wire.SessionPage{Sessions: []wire.Session{}}
+	for _, result := range results {
+		page.Sessions = append(page.Sessions, result.Sessions...)
+	}
+	// Ids are hexadecimal with a nonce of fixed width, so this is SessionID's order.
+	slices.SortFunc(page.Sessions, func(a, b wire.Session) int { return cmp.Or(cmp.Compare(len(a.ID), len(b.ID)), cmp.Compare(a.ID, b.ID)) })
+	if len(page.Sessions) > limit {
+		page.Sessions, page.Next = page.Sessions[:limit], page.Sessions[limit-1].ID
+	}
+	return page, nil
+}
+
+// Stats returns the figures of every member of the view.
+func (n *Node) Stats(ctx context.Context) ([]wire.Stats, error) {
+	results, err := n.gather(ctx, core.Query{Kind: core.QueryStats})
+	stats := make([]wire.Stats, len(results))
+	for i, result := range results {
+		stats[i] = *result.Stats
+	}
+	slices.SortFunc(stats, func(a, b wire.Stats) int { return cmp.Compare(a.Node, b.Node) })
+	return stats, err
+}
+
+// LocalStats returns this node's figures.
+func (n *Node) LocalStats() wire.Stats { return read(n, n.core.Stats) }

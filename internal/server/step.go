@@ -1,0 +1,114 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/printable"
+)
+
+const (
+	// maxUnflushed bounds how many steps can share one flush.
+	maxUnflushed = 64
+	maxKeptFrame = 1 << 20
+	healEvery    = time.Second
+)
+
+// step gives the core some inputs, unless the node is closed. System calls cost
+// far more than inputs do, so the flush is left to the last of the goroutines
+// that are queueing to step.
+func (n *Node) step(inputs func()) {
+	n.queued.Add(1)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.queued.Add(-1)
+	if n.closed {
+		return
+	}
+	n.core.Advance(n.now())
+	inputs()
+	if n.unflushed++; n.queued.Load() == 0 || n.unflushed >= maxUnflushed {
+		n.flush()
+	}
+}
+
+// read looks at the core between two steps.
+func read[T any](n *Node, look func() T) T {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return look()
+}
+
+func (n *Node) onTimer() { n.step(func() { n.timerAt = 0 }) }
+
+func (n *Node) flush() {
+	n.unflushed = 0
+	out := n.core.Flush()
+	var failure error
+	if len(out.Records) > 0 && !n.sick {
+		failure = n.file.Write(out.Records)
+	}
+	if failure == nil {
+		n.sendPackets(out.Packets)
+	} else {
+		for i := range out.Answers {
+			a := &out.Answers[i]
+			*a = core.Answer{Port: a.Port, Answer: wire.Answer{ID: a.ID, Session: a.Session, Problem: core.ErrUnavailable}}
+		}
+	}
+	n.ports.deliver(n.core.Origin(), out.Answers)
+	n.startTasks(&out)
+	for _, note := range out.Notes {
+		n.log.Log(context.Background(), note.Level, printable.Text(note.Text))
+	}
+	if failure != nil {
+		n.fallSick(failure)
+		n.flush()
+		return
+	}
+	if deadline := n.core.Deadline(); n.timerAt == 0 || deadline < n.timerAt {
+		n.timerAt = deadline
+		n.timer.Reset(deadline.Sub(n.now()).Std())
+	}
+}
+
+func (n *Node) sendPackets(packets []core.Addressed) {
+	for i := range packets {
+		frame, _ := packets[i].MarshalMsg(n.frame[:0]) // encoding to memory cannot fail
+		n.links[packets[i].To].Send(frame)
+		if cap(frame) <= maxKeptFrame {
+			n.frame = frame
+		}
+	}
+}
+
+// fallSick takes the node out of service until its journal can be written again.
+// The packets of the failed flush are lost, so the links must break.
+func (n *Node) fallSick(failure error) {
+	n.log.Error("cannot write the journal; this node takes no part in granting until it can", "err", failure)
+	n.sick = true
+	n.core.SetSick(true)
+	for _, link := range n.links {
+		n.dropLink(link)
+	}
+	n.task(func() {
+		for read(n, func() bool { return n.sick }) {
+			select {
+			case <-time.After(healEvery):
+				n.step(n.heal)
+			case <-n.ctx.Done():
+				return
+			}
+		}
+	})
+}
+
+func (n *Node) heal() {
+	if n.file.Rewrite() == nil {
+		n.log.Info("the journal can be written again")
+		n.sick = false
+		n.core.SetSick(false)
+	}
+}

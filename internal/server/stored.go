@@ -1,0 +1,24 @@
+package server
+
+import "github.com/lockd/lockd/internal/ledger"
+
+//go:generate go tool msgp -io=false -tests=false -unexported
+
+// storedFormat is the version of what Raft stores for lockd.
+const storedFormat = 1
+
+// entry is one entry of the Raft log: a command for the ledger, or, if Receiver
+// is set, how far that receiver's alerts have been delivered.
+type entry struct {
+	Format    int
+	Command   ledger.Command
+	Receiver  string `msg:",omitempty"`
+	Delivered uint64 `msg:",omitempty"`
+}
+
+// image is a Raft snapshot.
+type image struct {
+	Format  int
+	State   ledger.State
+	History []byte
+}
