@@ -18,7 +18,11 @@ type frame struct {
 	low          int32 // the earliest open vertex that it is known to reach
 }
 
-func (g *digraph) reset()           { g.ends, g.targets = g.ends[:0], g.targets[:0] }
+// reset empties the graph, and makes room for about so many vertices and edges.
+func (g *digraph) reset(size int) {
+	g.ends, g.targets = slices.Grow(g.ends[:0], size), slices.Grow(g.targets[:0], size)
+}
+
 func (g *digraph) addEdge(to int32) { g.targets = append(g.targets, to) }
 
 // endVertex adds the next vertex, with the edges added since the one before.
@@ -28,6 +32,7 @@ func (g *digraph) endVertex() { g.ends = append(g.ends, int32(len(g.targets))) }
 // algorithm, and returns each vertex's number.
 func (g *digraph) components() (component []int32, count int32) {
 	g.order, g.component = zeroed(g.order, len(g.ends)), zeroed(g.component, len(g.ends))
+	g.stack, g.path = slices.Grow(g.stack, len(g.ends)), slices.Grow(g.path, len(g.ends))
 	var visited int32
 	enter := func(v int32) {
 		visited++

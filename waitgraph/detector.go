@@ -99,8 +99,7 @@ func (r *round) suspects() []knot {
 	seen := r.nextStamp()
 	for _, k := range knots {
 		for _, d := range k.demands {
-			// One that its home has described is asked about again, for as long as
-			// it has no wait there to be described by.
+			// Only a wait in lockd is sure to describe a session in the next cut too.
 			if p := d.party; !p.outside && p.wait == nil && p.seen != seen {
 				p.seen = seen
 				r.Strangers = append(r.Strangers, p.Session)

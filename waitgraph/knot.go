@@ -58,7 +58,7 @@ func (k knot) ties(d *demand, test func(*need) bool) bool {
 // stuck ones that have more than one party.
 func (n *net) split(demands []*demand) []knot {
 	n.reduce(demands)
-	var stuck []*demand
+	stuck := make([]*demand, 0, len(demands))
 	for _, d := range demands {
 		if d.party.knot = 0; d.pending > 0 {
 			stuck = append(stuck, d)
@@ -72,7 +72,7 @@ func (n *net) split(demands []*demand) []knot {
 	base := n.stamp
 	n.stamp += count
 	for _, g := range gates {
-		g.knot, g.kept = base+component[g.vertex], nil
+		g.knot, g.keptNeeds, g.keptStakes = base+component[g.vertex], nil, nil
 	}
 	sizes := make([]int32, count+1)
 	for _, d := range stuck {
@@ -119,7 +119,8 @@ func (n *net) drawStuck(stuck []*demand) (gates []*gate) {
 		}
 		p.seen, p.vertex = seen, int32(i)
 	}
-	n.graph.reset()
+	n.graph.reset(2 * len(stuck))
+	gates = make([]*gate, 0, len(stuck))
 	for i, d := range stuck {
 		if twin, ok := twins[int32(i)]; ok {
 			n.graph.addEdge(twin)

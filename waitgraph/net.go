@@ -18,10 +18,10 @@ type net struct {
 	stamp int32
 	work  int // steps taken, for the callers that have a budget
 
-	ready  []*party // scratch of reduce
-	uneven []*need  // scratch of reduce
-	queue  []*party // scratch of the searches
-	graph  digraph  // scratch of split
+	ready            []*party // scratch of reduce
+	uneven           []*need  // scratch of reduce
+	queue, backQueue []*party // scratch of the searches
+	graph            digraph  // scratch of split
 
 	demandArena arena[demand]
 	needArena   arena[need]
@@ -36,8 +36,7 @@ type partyState struct {
 	endable, firm *demand
 	stakes        *stake
 	self          *gate // on which it alone weighs
-	via           *need // by which the last search reached it
-	viaStake      *stake
+	via           link  // by which the last search reached it
 	marks
 	pending int32 // unmet needs in the reduction numbered run
 	keptIn  int32 // a knot's stamp
@@ -76,6 +75,7 @@ type need struct {
 	next        *need // of the demand
 	nextOfGate  *need
 	nextBlocked *need
+	nextKept    *need
 	kind        needKind
 	counted     bool // it can be met while another party still weighs on the gate
 	met         bool
@@ -89,9 +89,12 @@ type gate struct {
 	total   int64  // of all stakes
 	load    int64  // of the parties that have not finished, in the reduction numbered run
 	blocked *need  // unmet in that reduction, greatest allowance first
-	kept    *stake // of the parties kept so far in its knot
 	goal    *stake // of the party that the last search wanted to get back to
+	// Of the demands and parties kept so far in its knot.
+	keptNeeds  *need
+	keptStakes *stake
 	marks
+	seenBehind int32 // a stamp
 }
 
 // stake is a party's weight on a gate.

@@ -71,7 +71,7 @@ func (n *net) addQueues() {
 func (a *ask) sharesQueue() bool { return a.claim != nil && a.resource.waiters > 1 }
 
 func (n *net) requestsInOrder() []request {
-	var requests []request
+	requests := make([]request, 0, len(n.parties))
 	for _, p := range n.parties {
 		a := p.asks
 		for a != nil && !a.sharesQueue() {

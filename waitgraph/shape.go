@@ -19,7 +19,7 @@ type stride struct {
 }
 
 func shapeOf(cycle []link) shape {
-	var s shape
+	s := make(shape, 0, min(len(cycle), maxClauses))
 	var d digest
 	before := cycle[len(cycle)-1].need.ask
 	for _, l := range cycle {

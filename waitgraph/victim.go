@@ -2,12 +2,6 @@ package waitgraph
 
 import "slices"
 
-// link is one edge of a cycle: a need, and the stake that is in its way.
-type link struct {
-	need  *need
-	stake *stake
-}
-
 // untie chooses the victims of a knot of hard edges. It keeps demands from the
 // most to the least valuable, and one that would be stuck among those kept is a
 // victim. So the first is never one, and no victim could be spared. Demands that
@@ -26,7 +20,9 @@ func (n *net) untie(k knot, budget int, found func(cycle []link) bool) (complete
 		}
 		return 1
 	})
+	before := n.work
 	first := n.firstVictim(k.demands)
+	n.work = before // only the searches can grow faster than the cut
 	kept := make([]*demand, 0, len(k.demands))
 	for i, d := range k.demands {
 		if i > first && n.work > budget {
@@ -64,13 +60,18 @@ func (n *net) firstVictim(demands []*demand) int {
 
 func (k knot) keep(d *demand) {
 	d.keptIn = k.stamp
+	for x := d.needs; x != nil; x = x.next {
+		if x.gate.knot == k.stamp {
+			x.nextKept, x.gate.keptNeeds = x.gate.keptNeeds, x
+		}
+	}
 	if d.party.keptIn == k.stamp {
 		return
 	}
 	d.party.keptIn = k.stamp
 	for s := d.party.stakes; s != nil; s = s.next {
 		if s.gate.knot == k.stamp {
-			s.nextKept, s.gate.kept = s.gate.kept, s
+			s.nextKept, s.gate.keptStakes = s.gate.keptStakes, s
 		}
 	}
 }
@@ -87,73 +88,4 @@ func (n *net) closes(k knot, kept []*demand, d *demand) []link {
 		return nil
 	}
 	return n.findCycle(k, d, true)
-}
-
-// findCycle returns a shortest cycle from start through the kept demands, or
-// nil. With onlyStuck it keeps to what the last reduction left.
-func (n *net) findCycle(k knot, start *demand, onlyStuck bool) []link {
-	s := search{net: n, knot: k, origin: start.party, seen: n.nextStamp(), onlyStuck: onlyStuck}
-	for own := s.origin.stakes; own != nil; own = own.next {
-		own.gate.goal = own
-		n.work++
-	}
-	s.origin.seen = s.seen
-	n.queue = n.queue[:0]
-	s.expand(start)
-	for i := 0; i < len(n.queue); i++ {
-		for _, d := range [...]*demand{n.queue[i].firm, n.queue[i].endable} {
-			if d == nil || d.keptIn != k.stamp {
-				continue
-			}
-			if last := s.expand(d); last != nil {
-				return s.trace(last)
-			}
-		}
-	}
-	return nil
-}
-
-// search is a breadth-first search for a way back to origin.
-type search struct {
-	*net
-	knot      knot
-	origin    *party
-	seen      int32
-	onlyStuck bool
-}
-
-// expand queues the kept parties in d's way, or returns the need of d that the
-// origin blocks.
-func (s *search) expand(d *demand) *need {
-	for x := d.needs; x != nil; x = x.next {
-		s.work++
-		g := x.gate
-		if g.knot != s.knot.stamp || !s.counts(x) || s.onlyStuck && x.met {
-			continue
-		}
-		if g.goal != nil && g.goal.party == s.origin && d.party != s.origin {
-			return x
-		}
-		if g.seen == s.seen {
-			continue
-		}
-		g.seen = s.seen
-		for held := g.kept; held != nil; held = held.nextKept {
-			s.work++
-			if p := held.party; p.seen != s.seen && (!s.onlyStuck || p.pending > 0) {
-				p.seen, p.via, p.viaStake = s.seen, x, held
-				s.queue = append(s.queue, p)
-			}
-		}
-	}
-	return nil
-}
-
-func (s *search) trace(last *need) []link {
-	cycle := []link{{last, last.gate.goal}}
-	for p := last.demand.party; p != s.origin; p = p.via.demand.party {
-		cycle = append(cycle, link{p.via, p.viaStake})
-	}
-	slices.Reverse(cycle)
-	return cycle
 }

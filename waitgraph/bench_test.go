@@ -1,0 +1,103 @@
+package waitgraph
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+)
+
+func upgraders(size int) *stage {
+	s := newStage()
+	for i := range size {
+		s.hold(fmt.Sprint("s", i), shared("hot")).wait(fmt.Sprint("s", i), exclusive("hot"))
+	}
+	return s
+}
+
+// crowded is a queue of readers and writers on one key, whose last reader closes a soft cycle.
+func crowded(size int) *stage {
+	s := newStage().hold("first", shared("hot")).hold("last", exclusive("cold"))
+	for i := range size - 2 {
+		if i%4 == 3 {
+			s.wait(fmt.Sprint("s", i), shared("hot"))
+		} else {
+			s.wait(fmt.Sprint("s", i), exclusive("hot"))
+		}
+	}
+	return s.wait("last", shared("hot")).wait("first", exclusive("cold"))
+}
+
+// shuffled makes actors s0, s1 and so on, whose values have nothing to do with their order.
+func shuffled(size int) *stage {
+	s, rng := newStage(), rand.New(rand.NewPCG(1, 1))
+	for i := range size {
+		s.actor(fmt.Sprint("s", i)).Priority = rng.Int64N(1000)
+	}
+	return s
+}
+
+func tangle(size int) *stage {
+	s, rng := shuffled(size), rand.New(rand.NewPCG(2, 2))
+	key := func(i int) string { return fmt.Sprint("key/", i%size) }
+	for i, name := range s.names {
+		other := func() string { return key(i + 1 + rng.IntN(size-1)) }
+		s.hold(name, exclusive(key(i))).wait(name, exclusive(other()), exclusive(other()), exclusive(other()))
+	}
+	return s
+}
+
+var shapes = []struct {
+	name  string
+	build func(size int) *stage
+}{
+	{"ring", func(size int) *stage { return shuffled(size).ring("s", size) }},
+	{"cycles", func(size int) *stage {
+		s := newStage()
+		for i := range size / 2 {
+			s.ring(fmt.Sprint("r", i, "-"), 2)
+		}
+		return s
+	}},
+	{"tangle", tangle},
+	{"hot-key", crowded},
+	{"upgraders", upgraders},
+	{"pool", func(size int) *stage { return newStage().pool(size, size, size) }},
+}
+
+func benchmarkShapes(b *testing.B, sizes []int, run func(*testing.B, *Cut)) {
+	for _, shape := range shapes {
+		for _, size := range sizes {
+			b.Run(fmt.Sprint(shape.name, "/", size), func(b *testing.B) {
+				cut := shape.build(size).Cut
+				b.ReportAllocs()
+				run(b, &cut)
+			})
+		}
+	}
+}
+
+func BenchmarkPlan(b *testing.B) {
+	benchmarkShapes(b, []int{2, 64, 10_000, 100_000}, func(b *testing.B, cut *Cut) {
+		var plan Plan
+		for d := NewDetector(30 * second); b.Loop(); {
+			plan = d.Plan(cut)
+		}
+		b.ReportMetric(float64(len(plan.Verdicts)), "victims")
+	})
+}
+
+func BenchmarkMerge(b *testing.B) {
+	benchmarkShapes(b, []int{10_000, 100_000}, func(b *testing.B, cut *Cut) {
+		for b.Loop() {
+			Merge(cut)
+		}
+	})
+}
+
+func BenchmarkSummarize(b *testing.B) {
+	benchmarkShapes(b, []int{10_000, 100_000}, func(b *testing.B, cut *Cut) {
+		for b.Loop() {
+			Summarize(cut)
+		}
+	})
+}
