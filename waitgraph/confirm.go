@@ -56,21 +56,21 @@ type mark struct {
 }
 
 // review is the detector's confirmer.
-func (s *suspicions) review(n *net, suspects []knot) (confirmed []*demand, fresh bool) {
-	if len(suspects) == 0 || s.view != n.cut.View {
-		*s = suspicions{view: n.cut.View}
+func (s *suspicions) review(scene *scene, suspects []*net) (confirmed []*net, fresh bool) {
+	if len(suspects) == 0 || s.view != scene.cut.View {
+		*s = suspicions{view: scene.cut.View}
 	}
 	if len(suspects) == 0 {
 		return nil, false
 	}
 	s.round++
-	s.follow(n.sources)
+	s.follow(scene.sources)
 	earlier := s.waits
 	s.waits = make(map[waitName]suspicion, len(earlier))
-	for _, k := range suspects {
-		fresh = s.suspect(k, earlier) || fresh
-		if s.doubt(k) {
-			confirmed = append(confirmed, k.demands...)
+	for _, knot := range suspects {
+		fresh = s.suspect(knot, earlier) || fresh
+		if n := s.confirmedOf(knot); n != nil {
+			confirmed = append(confirmed, n)
 		}
 	}
 	return confirmed, fresh
@@ -96,14 +96,11 @@ func (s *suspicions) follow(sources []*source) {
 }
 
 // suspect notes the waits of a knot, and reports whether any is new.
-func (s *suspicions) suspect(k knot, earlier map[waitName]suspicion) (fresh bool) {
-	for _, d := range k.demands {
-		fence := d.party.newestFence()
-		for x := d.needs; x != nil; x = x.next {
-			if x.gate.knot != k.stamp {
-				continue
-			}
-			name := x.ask.name()
+func (s *suspicions) suspect(knot *net, earlier map[waitName]suspicion) (fresh bool) {
+	for member, p := range knot.members {
+		fence := newestFence(knot.holdings.at(p))
+		for _, x := range knot.needs.at(int32(member)) {
+			name := knot.ask(x.ask).name()
 			known, ok := earlier[name]
 			if !ok || fence > known.fence {
 				known, fresh = suspicion{s.round, fence}, true
@@ -114,33 +111,29 @@ func (s *suspicions) suspect(k knot, earlier map[waitName]suspicion) (fresh bool
 	return fresh
 }
 
-// doubt marks the needs of a knot that are not confirmed, and reports whether
-// an outside one is. The rest of a knot can be confirmed while newcomers keep
-// joining it, or while a source that adds nothing confirmed is silent.
-func (s *suspicions) doubt(k knot) (confirmed bool) {
+// confirmedOf returns the waits of a knot that all existed at one instant, or
+// nil if no outside wait is among them. So a cycle can be confirmed while
+// newcomers keep joining its knot, or while a source that has no part in it is silent.
+func (s *suspicions) confirmedOf(knot *net) *net {
+	seenAgain := func(name waitName) bool { return s.waits[name].since < s.sources[name.source].horizon }
 	horizon := math.MaxInt
-	for _, d := range k.demands {
-		for x := d.needs; x != nil; x = x.next {
-			if x.doubted = x.gate.knot != k.stamp; x.doubted || !isOutside(x) {
-				continue
-			}
-			own := s.sources[x.ask.resource.source.name()].horizon
-			if x.doubted = s.waits[x.ask.name()].since >= own; !x.doubted {
-				horizon, confirmed = min(horizon, own), true
-			}
+	for _, x := range knot.needs.items {
+		if name := knot.ask(x.ask).name(); isOutside(x) && seenAgain(name) {
+			horizon = min(horizon, s.sources[name.source].horizon)
 		}
 	}
-	for _, d := range k.demands {
-		for x := d.needs; x != nil; x = x.next {
-			x.doubted = x.doubted || s.waits[x.ask.name()].since >= horizon
-		}
+	if horizon == math.MaxInt {
+		return nil
 	}
-	return confirmed
+	return knot.only(func(x need) bool {
+		name := knot.ask(x.ask).name()
+		return s.waits[name].since < horizon && (!isOutside(x) || seenAgain(name))
+	})
 }
 
 func (from *source) name() sourceName { return sourceName{from.node.Node, from.Name} }
 
-func (a *ask) name() waitName {
+func (a ask) name() waitName {
 	if a.claim != nil {
 		return waitName{session: a.party.Session, number: a.party.wait.ID}
 	}
@@ -148,8 +141,8 @@ func (a *ask) name() waitName {
 	return waitName{source: a.resource.source.name(), id: wait.ID, waiter: wait.Waiter, blocker: wait.Blocker, number: a.outside.First}
 }
 
-func (p *party) newestFence() (fence wire.Fence) {
-	for h := p.holdings; h != nil; h = h.nextOfParty {
+func newestFence(holdings []holding) (fence wire.Fence) {
+	for _, h := range holdings {
 		if h.hold != nil {
 			fence = max(fence, h.hold.Fence)
 		}

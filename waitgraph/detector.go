@@ -11,8 +11,11 @@ const (
 	maxVerdicts   = 1000
 	maxSteps      = 20_000 // in all its incidents
 	maxCycleSteps = 10_000 // in one incident
-	// maxSearchWork bounds the steps spent on the victims after each knot's first.
-	maxSearchWork = 1_000_000
+	// The steps spent on the victims after each knot's first. A large cut gets
+	// fewer, since reading it has taken most of the time that a round should.
+	maxSearchWork = 2_000_000
+	minSearchWork = 400_000
+	workPerAsk    = 8
 )
 
 // Detector plans one round after another. It must be given the cuts in order,
@@ -30,106 +33,109 @@ func NewDetector(stuckAfter wire.Duration) *Detector {
 
 // Plan returns what must be done about cut.
 func (d *Detector) Plan(cut *Cut) Plan {
-	r := round{net: newNet(cut)}
+	r := newRound(cut)
 	r.plan(d.suspicions.review)
-	r.Stuck = d.stuck.review(r.net)
+	r.Stuck = d.stuck.review(r.scene)
 	return r.Plan
 }
 
 // Analyze returns what a detector would do about cut if every outside wait in
 // it were confirmed. It accepts any cut, however it was made.
 func Analyze(cut *Cut) Plan {
-	r := round{net: newNet(cut)}
-	r.plan(func(_ *net, suspects []knot) (confirmed []*demand, fresh bool) {
-		for _, k := range suspects {
-			confirmed = append(confirmed, k.demands...)
-		}
-		return confirmed, false
-	})
+	r := newRound(cut)
+	r.plan(func(_ *scene, suspects []*net) (confirmed []*net, fresh bool) { return suspects, false })
 	return r.Plan
 }
 
 // round is the making of one plan.
 type round struct {
-	*net
+	*scene
 	Plan
+	budget int // of search steps
 	// Deadlocks that nobody can break come up in every round, so they have a
 	// quota of their own and cannot crowd out the others.
 	broken, unbroken quota
-	moved            map[*party]bool
 }
 
 type quota struct{ verdicts, steps int }
 
 func (q quota) spent() bool { return q.verdicts >= maxVerdicts || q.steps >= maxSteps }
 
-// confirmer is given the knots that use an outside wait. It returns their
-// demands with the needs marked that it still doubts, and whether it has seen
-// any for the first time.
-type confirmer func(n *net, suspects []knot) (confirmed []*demand, fresh bool)
+// confirmer is given the knots that use an outside wait. It returns what is
+// confirmed of them, and whether it has seen any wait for the first time.
+type confirmer func(s *scene, suspects []*net) (confirmed []*net, fresh bool)
+
+func newRound(cut *Cut) *round {
+	s := newScene(cut)
+	return &round{scene: s, budget: max(minSearchWork, maxSearchWork-workPerAsk*len(s.asks))}
+}
 
 // plan deals first with what the cut alone proves, so that no report of a
 // source can delay or change that.
 func (r *round) plan(confirm confirmer) {
-	var suspects []knot
+	var suspects []*net
 	if r.holderWaits() {
-		if !r.chooseVictims(r.knots(r.demands, holdNeed)) {
+		holds := r.holdNet()
+		if !r.chooseVictims(holds) {
 			return
 		}
-		if r.addQueues(); r.hasQueues {
-			r.chooseMoves(r.knots(r.live(), holdNeed|queueNeed))
+		queues := r.queueNeeds()
+		if len(queues) > 0 {
+			r.chooseMoves(holds.plus(queues))
 		}
-		suspects = r.suspects()
+		if len(r.outside) > 0 {
+			suspects = r.suspects(holds.plus(queues, r.outsideNeeds()))
+		}
 	}
-	confirmed, fresh := confirm(r.net, suspects)
+	confirmed, fresh := confirm(r.scene, suspects)
 	r.Again = r.Again || fresh
-	if len(confirmed) > 0 && r.chooseVictims(r.knots(confirmed, holdNeed|outsideNeed)) && r.hasQueues {
-		confirmed = slices.DeleteFunc(confirmed, func(d *demand) bool { return d.ended })
-		r.chooseMoves(r.knots(confirmed, holdNeed|queueNeed|outsideNeed))
+	for _, n := range confirmed {
+		if r.chooseVictims(n.only(func(x need) bool { return !isQueued(x) })) {
+			r.chooseMoves(n.only(func(need) bool { return true }))
+		}
 	}
 }
 
 // suspects returns the knots that use an outside wait, and notes the strangers in them.
-func (r *round) suspects() []knot {
-	if len(r.outside) == 0 {
-		return nil
-	}
-	knots := r.knots(r.live(), holdNeed|queueNeed|outsideNeed)
-	knots = slices.DeleteFunc(knots, func(k knot) bool { return !k.has(isOutside) })
-	seen := r.nextStamp()
-	for _, k := range knots {
-		for _, d := range k.demands {
+func (r *round) suspects(n *net) (suspects []*net) {
+	for _, members := range n.knots() {
+		knot := n.part(members)
+		if !slices.ContainsFunc(knot.needs.items, isOutside) {
+			continue
+		}
+		suspects = append(suspects, knot)
+		for member := range knot.size() {
 			// Only a wait in lockd is sure to describe a session in the next cut too.
-			if p := d.party; !p.outside && p.wait == nil && p.seen != seen {
-				p.seen = seen
+			if p := knot.party(member); !p.outside && p.wait == nil {
 				r.Strangers = append(r.Strangers, p.Session)
 			}
 		}
 	}
-	return knots
+	return suspects
 }
 
-// chooseVictims reports whether it has dealt with every cycle of the knots.
-func (r *round) chooseVictims(knots []knot) (complete bool) {
+// chooseVictims reports whether it has dealt with every cycle of a net of hard edges.
+func (r *round) chooseVictims(n *net) (complete bool) {
 	complete = true
-	budget := r.work + maxSearchWork
-	for _, k := range knots {
+	for _, members := range n.knots() {
 		if r.broken.spent() {
 			return false
 		}
-		complete = r.untie(k, budget, r.condemn) && complete
+		n.sortByValue(members)
+		knot := n.part(members)
+		complete = knot.untie(&r.budget, func(cycle []link) bool { return r.condemn(knot, cycle) }) && complete
 	}
 	return complete
 }
 
 // condemn adds the verdict on a cycle, and reports whether there is room for more.
-func (r *round) condemn(cycle []link) bool {
+func (r *round) condemn(knot *net, cycle []link) bool {
 	q := &r.unbroken
-	if !cycle[0].need.demand.isFirm() {
+	if cycle[0].need.demand == endable {
 		q, r.Again = &r.broken, true
 	}
 	if !q.spent() {
-		verdict := r.verdict(cycle)
+		verdict := knot.verdict(cycle)
 		r.Verdicts = append(r.Verdicts, verdict)
 		q.verdicts++
 		q.steps += len(verdict.Incident.Cycle)
@@ -137,16 +143,10 @@ func (r *round) condemn(cycle []link) bool {
 	return !r.broken.spent()
 }
 
-func (r *round) chooseMoves(knots []knot) {
-	for _, k := range knots {
-		if slices.ContainsFunc(k.demands, func(d *demand) bool { return r.moved[d.party] }) {
-			continue
-		}
-		if p := k.mover(); p != nil {
-			if r.moved == nil {
-				r.moved = map[*party]bool{}
-			}
-			r.moved[p], r.Again = true, true
+func (r *round) chooseMoves(n *net) {
+	for _, members := range n.knots() {
+		if p := n.part(members).mover(); p != nil {
+			p.moved, r.Again = true, true
 			r.Moves = append(r.Moves, WaitRef{p.Session, p.wait.ID})
 		}
 	}

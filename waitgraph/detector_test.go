@@ -54,7 +54,7 @@ func TestScenarios(t *testing.T) {
 			wait("reader", shared("a")).wait("w2", a).wait("bob", shared("a")).wait("alice", b), "move bob"},
 		{"nothing moves while a holder outside the cycle blocks", newStage().hold("alice", shared("a")).hold("bob", b).hold("runner", c).
 			wait("writer", a).wait("bob", shared("a"), c).wait("alice", b), ""},
-		{"a full pool of askers loses one", newStage().pool(10, 10, 10), "abort worker9 (worker9 worker8)"},
+		{"a full pool of askers loses one", newStage().pool(10, 10, 10), "abort worker9 (worker9 worker0)"},
 		{"a pool with one running holder loses none", newStage().pool(10, 10, 9), ""},
 		{"a pool with a free permit loses none", newStage().pool(11, 10, 10), ""},
 		{"a request is judged by its own limit", newStage().pool(2, 2, 1).wait("worker1", permits("db", 2, 3)), "move worker1"},

@@ -1,26 +1,13 @@
 package waitgraph
 
-import (
-	"slices"
-	"strconv"
-
-	"github.com/lockd/lockd/api/wire"
-)
+import "strconv"
 
 // Bounds of a Drawing.
 const (
 	maxFigures   = 150
 	maxArrows    = 600
 	maxNeighbors = 12 // drawn on each side of one resource
-	minCrowd     = 4
 )
-
-// group is the parties that one figure shows: a crowd, or a single one.
-type group struct {
-	members  []*party
-	position uint64 // a hash of what they wait for and hold
-	id       string // once drawn
-}
 
 // site is a resource with the groups around it.
 type site struct {
@@ -29,40 +16,52 @@ type site struct {
 	id               string // once drawn
 }
 
+// drafter makes the Drawing of a scene.
 type drafter struct {
+	*scene
 	Drawing
 	keys   []ContendedKey
-	sites  []site // by resource.index
+	knots  []int        // by party
+	wants  lists[int32] // by party: its asks
+	sites  []site       // by resource
 	drawn  []*group
 	arrows map[string]bool
+}
+
+func newDrafter(s *scene, keys []ContendedKey, knots []int, waiting int) *drafter {
+	d := &drafter{
+		scene: s, Drawing: Drawing{Figures: []Figure{}, Arrows: []Arrow{}, Hidden: waiting},
+		keys: keys, knots: knots, sites: make([]site, len(keys)), arrows: map[string]bool{},
+		wants: roomFor[int32](s.asks, len(s.parties), func(a *askRef) int32 { return a.party }),
+	}
+	heldIn := make([]int, len(keys)) // the knot of one of its holders
+	for _, h := range s.holdings.items {
+		heldIn[h.resource] = max(heldIn[h.resource], knots[h.party])
+	}
+	for i, a := range s.asks {
+		d.wants.push(a.party, int32(i))
+		if knot := knots[a.party]; knot != 0 && knot == heldIn[a.resource] {
+			d.sites[a.resource].deadlocked = true
+		}
+	}
+	return d
 }
 
 // draw draws deadlocks first, then the resources in the order given. It follows
 // each chain towards its holders before it starts another, so that what fits is
 // connected.
-func draw(n *net, keys []ContendedKey, ranked []*resource, waiters int) Drawing {
-	d := drafter{
-		Drawing: Drawing{Figures: []Figure{}, Arrows: []Arrow{}, Hidden: waiters},
-		keys:    keys, sites: make([]site, len(keys)), arrows: map[string]bool{},
-	}
-	for _, demand := range n.demands {
-		for x := demand.needs; x != nil; x = x.next {
-			if knot := demand.party.knot; knot != 0 && x.kind != queueNeed && x.gate.knot == knot {
-				d.sites[x.ask.resource.index].deadlocked = true
-			}
-		}
-	}
-	groups := groupsOf(n.parties)
+func (d *drafter) draw(ranked []int32) Drawing {
+	groups := d.groups()
 	for _, deadlocked := range [...]bool{true, false} {
-		for _, g := range groups {
-			if (g.members[0].knot != 0) == deadlocked {
+		for i := range groups {
+			if g := &groups[i]; (d.knots[g.members[0]] != 0) == deadlocked {
 				d.place(g)
 			}
 		}
 	}
 	for _, deadlocked := range [...]bool{true, false} {
 		for _, r := range ranked {
-			if d.sites[r.index].deadlocked == deadlocked {
+			if d.sites[r].deadlocked == deadlocked && d.hasRoom() {
 				d.drawChain(r)
 			}
 		}
@@ -73,47 +72,8 @@ func draw(n *net, keys []ContendedKey, ranked []*resource, waiters int) Drawing 
 	return d.Drawing
 }
 
-// groupsOf folds the parties in the same position. Crowds come first, largest first.
-func groupsOf(parties []*party) []*group {
-	positions := make([]uint64, len(parties))
-	counts := make(map[uint64]int, len(parties))
-	for i, p := range parties {
-		positions[i] = p.position()
-		counts[positions[i]]++
-	}
-	var crowds, singles []*group
-	var groups arena[group]
-	crowdAt := map[uint64]*group{}
-	for i, p := range parties {
-		position := positions[i]
-		if counts[position] < minCrowd {
-			singles = append(singles, groups.add(group{members: parties[i : i+1]}))
-			continue
-		}
-		if crowdAt[position] == nil {
-			crowdAt[position] = groups.add(group{position: position})
-			crowds = append(crowds, crowdAt[position])
-		}
-		crowdAt[position].members = append(crowdAt[position].members, p)
-	}
-	slices.SortStableFunc(crowds, func(a, b *group) int { return len(b.members) - len(a.members) })
-	return append(crowds, singles...)
-}
-
-func (p *party) position() (sum uint64) {
-	var buffer [128]byte
-	d := digest(buffer[:0])
-	for a := p.asks; a != nil; a = a.next {
-		sum += d.text(ArrowWaits).text(a.mode()).text(a.resource.sourceName()).text(a.resource.name).sum()
-	}
-	for h := p.holdings; h != nil; h = h.nextOfParty {
-		sum += d.text(ArrowHeld).text(h.mode()).text(h.resource.sourceName()).text(h.resource.name).sum()
-	}
-	if p.knot != 0 {
-		sum++
-	}
-	return sum
-}
+// hasRoom reports whether a resource fits, with a waiter and a holder.
+func (d *drafter) hasRoom() bool { return len(d.Figures)+3 <= maxFigures }
 
 func (d *drafter) place(g *group) {
 	join := func(side *[]*group) {
@@ -121,56 +81,55 @@ func (d *drafter) place(g *group) {
 			*side = append(*side, g)
 		}
 	}
-	p := g.members[0]
-	for h := p.holdings; h != nil; h = h.nextOfParty {
-		join(&d.sites[h.resource.index].holders)
+	for _, h := range d.holdings.at(g.members[0]) {
+		join(&d.sites[h.resource].holders)
 	}
-	for a := p.asks; a != nil; a = a.next {
-		join(&d.sites[a.resource.index].waiters)
+	for _, a := range d.wants.at(g.members[0]) {
+		join(&d.sites[d.asks[a].resource].waiters)
 	}
 }
 
-func (d *drafter) drawChain(start *resource) {
-	// A resource is drawn only with room for a waiter and a holder.
-	for chain := []*resource{start}; len(chain) > 0 && len(d.Figures)+3 <= maxFigures; chain = chain[1:] {
-		r := chain[0]
-		at := &d.sites[r.index]
+func (d *drafter) drawChain(start int32) {
+	for chain := []int32{start}; len(chain) > 0 && d.hasRoom(); chain = chain[1:] {
+		at := &d.sites[chain[0]]
 		if at.id != "" {
 			continue
 		}
-		key := d.keys[r.index]
-		at.id = "key:" + hashID(digest{}.text(key.Source).text(key.Key).sum())
-		if r.source != nil {
-			at.id += "@" + r.source.node.Node.String()
-		}
-		d.Figures = append(d.Figures, Figure{
-			ID: at.id, Kind: key.Kind, Label: key.Key, Source: key.Source, Limit: key.Limit, Held: key.Held,
-			Waited: key.Waited, Deadlocked: at.deadlocked, Outside: r.source != nil,
-		})
+		d.drawResource(chain[0])
 		for i := range maxNeighbors {
 			if i < len(at.waiters) {
 				d.drawGroup(at.waiters[i])
 			}
 			if i < len(at.holders) {
 				d.drawGroup(at.holders[i])
-				for a, taken := at.holders[i].members[0].asks, 0; a != nil && taken < maxNeighbors; a, taken = a.next, taken+1 {
-					chain = append(chain, a.resource)
+				wants := d.wants.at(at.holders[i].members[0])
+				for _, a := range wants[:min(len(wants), maxNeighbors)] {
+					chain = append(chain, d.asks[a].resource)
 				}
 			}
 		}
 	}
 }
 
+func (d *drafter) drawResource(r int32) {
+	key, at := d.keys[r], &d.sites[r]
+	at.id = "key:" + hashID(d.resources[r].identify(nil).sum())
+	d.Figures = append(d.Figures, Figure{
+		ID: at.id, Kind: key.Kind, Label: key.Key, Source: key.Source, Limit: key.Limit, Held: key.Held,
+		Waited: key.Waited, Deadlocked: at.deadlocked, Outside: key.Kind == KindOutside,
+	})
+}
+
 func (d *drafter) drawGroup(g *group) {
 	if g.id != "" || len(d.Figures) == maxFigures {
 		return
 	}
-	p := g.members[0]
-	f := Figure{Waiting: p.asks != nil, Deadlocked: p.knot != 0, Outside: p.outside, Waited: g.longestWait()}
+	p := &d.parties[g.members[0]]
+	f := Figure{Waiting: p.waiting, Deadlocked: d.knots[g.members[0]] != 0, Outside: p.outside, Waited: d.longestWait(g)}
 	if len(g.members) == 1 {
 		f.ID, f.Kind, f.Label, f.Session, f.Node = "session:"+p.id(), KindSession, p.Name, p.id(), p.nodeName()
 	} else {
-		f.ID, f.Kind, f.Label, f.Count = "crowd:"+hashID(g.position), KindCrowd, g.commonName(), len(g.members)
+		f.ID, f.Kind, f.Label, f.Count = "crowd:"+hashID(g.position), KindCrowd, d.commonName(g), len(g.members)
 	}
 	if f.Waiting {
 		d.Hidden -= len(g.members)
@@ -179,42 +138,23 @@ func (d *drafter) drawGroup(g *group) {
 	d.Figures, d.drawn = append(d.Figures, f), append(d.drawn, g)
 }
 
-func (g *group) longestWait() (waited wire.Duration) {
-	for _, p := range g.members {
-		for a := p.asks; a != nil; a = a.next {
-			waited = max(waited, a.waited())
-		}
-	}
-	return waited
-}
-
-// commonName returns the members' masked name, or "" if they differ in it.
-func (g *group) commonName() string {
-	name := mask(g.members[0].Name)
-	var other []byte
-	for _, p := range g.members[1:] {
-		if other = appendMasked(other[:0], p.Name); string(other) != name {
-			return ""
-		}
-	}
-	return name
-}
-
 func (d *drafter) drawArrows(g *group) {
 	p := g.members[0]
 	add := func(from, to, kind, mode string, at *site) {
-		id := from + ">" + to
-		if at.id != "" && !d.arrows[id] && len(d.Arrows) < maxArrows {
+		if at.id == "" || len(d.Arrows) == maxArrows {
+			return
+		}
+		if id := from + ">" + to; !d.arrows[id] {
 			d.arrows[id] = true
-			d.Arrows = append(d.Arrows, Arrow{ID: id, From: from, To: to, Kind: kind, Mode: mode, Deadlocked: at.deadlocked && p.knot != 0})
+			d.Arrows = append(d.Arrows, Arrow{ID: id, From: from, To: to, Kind: kind, Mode: mode, Deadlocked: at.deadlocked && d.knots[p] != 0})
 		}
 	}
-	for a := p.asks; a != nil; a = a.next {
-		at := &d.sites[a.resource.index]
-		add(g.id, at.id, ArrowWaits, a.mode(), at)
+	for _, a := range d.wants.at(p) {
+		at := &d.sites[d.asks[a].resource]
+		add(g.id, at.id, ArrowWaits, d.ask(a).mode(), at)
 	}
-	for h := p.holdings; h != nil; h = h.nextOfParty {
-		at := &d.sites[h.resource.index]
+	for _, h := range d.holdings.at(p) {
+		at := &d.sites[h.resource]
 		add(at.id, g.id, ArrowHeld, h.mode(), at)
 	}
 }

@@ -16,13 +16,12 @@ const (
 )
 
 // summary tells what happened in a cycle.
-func summary(cycle []link) string {
+func summary(cycle []step) string {
 	var clauses []string
 	held := cycle[len(cycle)-1]
-	for _, l := range cycle[:min(len(cycle), maxClauses)] {
-		a := l.need.ask
-		clauses = append(clauses, a.party.title()+" holds "+held.heldPhrase()+" and waits for "+a.wantedPhrase())
-		held = l
+	for _, s := range cycle[:min(len(cycle), maxClauses)] {
+		clauses = append(clauses, s.party.title()+" holds "+held.heldPhrase()+" and waits for "+s.wantedPhrase())
+		held = s
 	}
 	if more := len(cycle) - maxClauses; more > 0 {
 		clauses = append(clauses, "and so on, round a cycle of "+strconv.Itoa(len(cycle)))
@@ -30,18 +29,18 @@ func summary(cycle []link) string {
 	return capital(strings.Join(clauses, "; ")) + "."
 }
 
-func (l link) heldPhrase() string {
-	r, h := l.need.ask.resource, l.stake.holding
+func (s step) heldPhrase() string {
+	r, h := s.resource, s.held
 	switch {
-	case h != nil && h.hold.Mode == wire.Permit:
-		return plural(int(max(h.hold.Count, 1)), "permit") + " of the pool " + quote(r.name)
-	case h != nil && h.hold.Mode == wire.Shared:
+	case h != nil && h.Mode == wire.Permit:
+		return plural(int(permitCount(h.Count)), "permit") + " of the pool " + quote(r.name)
+	case h != nil && h.Mode == wire.Shared:
 		return quote(r.name) + " shared"
 	}
 	return resourcePhrase(r.name, r.sourceName())
 }
 
-func (a *ask) wantedPhrase() string {
+func (a ask) wantedPhrase() string {
 	name := a.resource.name
 	switch {
 	case a.claim == nil:
@@ -59,18 +58,18 @@ func (a *ask) wantedPhrase() string {
 }
 
 // reason tells why a cycle's first party is its victim.
-func reason(cycle []link) string {
-	victim := cycle[0].need.demand
-	if victim.isFirm() {
+func reason(cycle []step) string {
+	victim := cycle[0]
+	if victim.firm {
 		return "There is no victim, because no source of these waits can cancel them. End one of them by hand."
 	}
 	var rival *party // the next to go
 	among := "in the cycle"
-	for _, l := range cycle[1:] {
-		if d := l.need.demand; d.isFirm() {
+	for _, s := range cycle[1:] {
+		if s.firm {
 			among = "of those in the cycle whose wait can be ended"
-		} else if rival == nil || byValue(d.party, rival) > 0 {
-			rival = d.party
+		} else if rival == nil || byValue(s.party, rival) > 0 {
+			rival = s.party
 		}
 	}
 	p := victim.party

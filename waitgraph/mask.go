@@ -20,7 +20,7 @@ func appendMasked(out []byte, text string) []byte {
 			length = emailLength(text[i:])
 		}
 		if length == 0 {
-			length = span(text[i:], isAlphanumeric)
+			length = leading(text[i:], isAlphanumeric)
 			kept = keptOf(text[i : i+length])
 		}
 		out = append(out, text[i:i+kept]...)
@@ -43,12 +43,12 @@ func appendStar(out []byte, start int) []byte {
 // keptOf returns how much of a word is no id: all of "ledger", the first six
 // bytes of "worker12", and none of "7", "9f3a" or "01J9ZQ4X".
 func keptOf(word string) int {
-	letters := span(word, isLetter)
+	letters := leading(word, isLetter)
 	hasDigit := letters < len(word)
-	if span(word, isHex) == len(word) && (len(word) >= 6 || hasDigit && len(word) >= 4) {
+	if leading(word, isHex) == len(word) && (len(word) >= 6 || hasDigit && len(word) >= 4) {
 		return 0
 	}
-	if span(word[letters:], isDigit) < len(word)-letters || looksRandom(word[:letters]) {
+	if leading(word[letters:], isDigit) < len(word)-letters || looksRandom(word[:letters]) {
 		return 0
 	}
 	return letters
@@ -81,20 +81,20 @@ func uuidLength(text string) int {
 func emailLength(text string) int {
 	const maxLocalPart = 64
 	inAddress := func(c byte) bool { return isAlphanumeric(c) || strings.IndexByte("._+-", c) >= 0 }
-	local := span(text[:min(len(text), maxLocalPart)], inAddress)
+	local := leading(text[:min(len(text), maxLocalPart)], inAddress)
 	if local == len(text) || text[local] != '@' {
 		return 0
 	}
 	domain := text[local+1:]
-	domain = domain[:span(domain, inAddress)]
+	domain = domain[:leading(domain, inAddress)]
 	if !strings.Contains(domain, ".") {
 		return 0
 	}
 	return local + 1 + len(domain)
 }
 
-// span returns how many bytes at the start of text pass test.
-func span(text string, test func(byte) bool) int {
+// leading returns how many bytes at the start of text pass test.
+func leading(text string, test func(byte) bool) int {
 	i := 0
 	for i < len(text) && test(text[i]) {
 		i++

@@ -9,107 +9,85 @@ const maxFanOut = 16
 // only one of them does, and each of the others has an edge to one holder. A
 // waiter that no holder of a key blocks has edges to the requests just ahead.
 func Merge(cut *Cut) *Graph {
-	n := newNet(cut)
-	n.markDeadlocked()
-	n.addQueues()
+	holds := newScene(cut).holdNet()
+	n, knots := holds.wholeNet(), holds.knotNumbers()
 	m := merger{
-		net:   n,
-		Graph: &Graph{Snapshot: cut.ID, Time: cut.Time, Sessions: make([]Vertex, 0, len(n.parties)), Edges: make([]Edge, 0, len(n.demands))},
-		fans:  map[*gate]fan{},
+		net: n, holders: sortInto(n.stakes.items, len(n.totals), stakeGate), fanned: make([]bool, len(n.totals)),
+		Graph: &Graph{Snapshot: cut.ID, Time: cut.Time, Sessions: make([]Vertex, len(n.parties)), Edges: make([]Edge, 0, len(n.asks))},
 	}
-	for i, p := range n.parties {
-		p.vertex = int32(i)
-		m.Sessions = append(m.Sessions, Vertex{
+	for i := range n.parties {
+		p := &n.parties[i]
+		m.Sessions[i] = Vertex{
 			ID: p.id(), Name: p.Name, Node: p.nodeName(), Priority: p.Priority,
-			Waiting: p.asks != nil, Deadlocked: p.knot != 0, Outside: p.outside,
-		})
+			Waiting: p.waiting, Deadlocked: knots[i] != 0, Outside: p.outside,
+		}
 	}
-	for _, d := range n.demands {
-		m.addDemand(d)
-	}
-	return m.Graph
-}
-
-// markDeadlocked leaves a knot's stamp on exactly the parties in a knot of hard edges.
-func (n *net) markDeadlocked() { n.knots(n.demands, holdNeed|outsideNeed) }
-
-type merger struct {
-	*net
-	*Graph
-	fans map[*gate]fan
-}
-
-// fan tells how to draw the edges of a gate with several holders.
-type fan struct {
-	full bool
-	// The holders to show: a deadlocked one if there is any, and another for
-	// when that is the waiter itself.
-	first, second *stake
-}
-
-func (m *merger) addDemand(d *demand) {
-	for x := d.needs; x != nil; x = x.next {
+	for _, x := range n.needs.items {
 		switch {
 		case x.kind == holdNeed:
 			m.addHolders(x)
 		case x.kind == outsideNeed:
-			m.addEdge(x, x.gate.stakes, EdgeOutside)
-		case !x.ask.heldUp:
-			m.addEdge(x, x.gate.stakes, EdgeQueue)
+			m.addEdge(x, m.holders.at(x.gate)[0], EdgeOutside)
+		case !n.asks[x.ask].heldUp:
+			m.addEdge(x, m.holders.at(x.gate)[0], EdgeQueue)
+		}
+	}
+	return m.Graph
+}
+
+// knotNumbers returns, for each party, the number of its knot of hard edges, or 0.
+func (n *net) knotNumbers() []int {
+	if len(n.outside) > 0 {
+		n = n.plus(n.outsideNeeds())
+	}
+	numbers := make([]int, len(n.members))
+	for i, members := range n.knots() {
+		for _, member := range members {
+			numbers[member] = i + 1
+		}
+	}
+	return numbers
+}
+
+type merger struct {
+	*net
+	*Graph
+	holders lists[stake] // by gate
+	fanned  []bool       // by gate: one waiter has its edges to all holders
+}
+
+func (m *merger) addHolders(x need) {
+	holders := m.holders.at(x.gate)
+	h, w := int64(len(holders)), int64(len(m.needsByGate().at(x.gate)))
+	if m.fanned[x.gate] && h*w > maxFanOut*(h+w) {
+		if holders[0].party == x.party {
+			holders = holders[1:]
+		}
+		m.addEdge(x, holders[0], EdgeHold)
+		return
+	}
+	m.fanned[x.gate] = true
+	for i, s := range holders {
+		if s.party != x.party {
+			m.addEdge(x, s, EdgeHold)
+		}
+		if m.Sessions[s.party].Deadlocked && !m.Sessions[holders[0].party].Deadlocked {
+			holders[0], holders[i] = s, holders[0] // the one that the other waiters show
 		}
 	}
 }
 
-func (m *merger) addHolders(x *need) {
-	g, waiter := x.gate, x.demand.party
-	switch f := m.fanOf(g); {
-	case f.full || x == g.needs:
-		for s := g.stakes; s != nil; s = s.nextOfGate {
-			if s.party != waiter {
-				m.addEdge(x, s, EdgeHold)
-			}
-		}
-	case f.first.party != waiter:
-		m.addEdge(x, f.first, EdgeHold)
-	default:
-		m.addEdge(x, f.second, EdgeHold)
-	}
-}
-
-func (m *merger) fanOf(g *gate) fan {
-	if g.stakes.nextOfGate == nil {
-		return fan{full: true}
-	}
-	f, known := m.fans[g]
-	if known {
-		return f
-	}
-	f = fan{first: g.stakes, second: g.stakes.nextOfGate}
-	var holders, waiters int64
-	for s := g.stakes; s != nil; s = s.nextOfGate {
-		if holders++; s.party.knot != 0 && s != f.first {
-			f.first, f.second = s, f.first
-		}
-	}
-	for x := g.needs; x != nil; x = x.nextOfGate {
-		waiters++
-	}
-	f.full = holders*waiters <= maxFanOut*(holders+waiters)
-	m.fans[g] = f
-	return f
-}
-
-func (m *merger) addEdge(x *need, s *stake, kind string) {
-	a := x.ask
+func (m *merger) addEdge(x need, s stake, kind string) {
+	a := m.ask(x.ask)
 	edge := Edge{
-		Waiter: m.Sessions[a.party.vertex].ID, Blocker: m.Sessions[s.party.vertex].ID,
+		Waiter: m.Sessions[x.party].ID, Blocker: m.Sessions[s.party].ID,
 		Key: a.resource.name, Kind: kind, Mode: a.mode(), Waited: a.waited(), Source: a.resource.sourceName(),
 	}
 	if a.claim != nil {
 		edge.Limit, edge.Count = a.claim.Limit, a.claim.Count
 	}
-	if s.holding != nil {
-		edge.HeldMode = s.holding.mode()
+	if held := m.hold(s.holding); held != nil {
+		edge.HeldMode = held.Mode.String()
 	}
 	m.Edges = append(m.Edges, edge)
 }

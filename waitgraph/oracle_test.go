@@ -303,11 +303,8 @@ func TestThinnedQueuesLeaveTheSameSessionsStuck(t *testing.T) {
 		for i := range s.Reports {
 			s.Reports[i].Deferred = slices.DeleteFunc(s.Reports[i].Deferred, func(RequestRef) bool { return rng.IntN(3) == 0 })
 		}
-		n, o := newNet(&s.Cut), newOracle(s)
-		n.addQueues()
-		n.kinds = holdNeed | queueNeed
-		n.reduce(n.demands)
-		got := len(slices.DeleteFunc(n.live(), func(d *demand) bool { return d.pending == 0 }))
+		r, o := newScene(&s.Cut).holdNet().wholeNet().reduce(nil), newOracle(s)
+		got := len(slices.DeleteFunc(r.pending, func(pending int32) bool { return pending == 0 }))
 		if want := len(o.stuck(o.waits, true)); got != want {
 			t.Fatalf("seed %d: %d are stuck, want %d", seed, got, want)
 		}

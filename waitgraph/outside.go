@@ -6,81 +6,70 @@ import (
 	"github.com/lockd/lockd/api/wire"
 )
 
-// outsideScene joins the sources' waits to a scene.
-type outsideScene struct {
-	*scene
-	names   map[string]*party
-	waiting map[tie]bool
-	holding map[tie]bool
+// source is a Source, with the report of the node that it reports to.
+type source struct {
+	*Source
+	node *Report
 }
 
-type tie struct {
-	party    *party
-	resource *resource
+type outsideWait struct {
+	*OutsideWait
+	blocker int32
 }
 
-func (s *scene) addSources() {
-	for i := range s.cut.Reports {
-		report := &s.cut.Reports[i]
+// addSources joins the sources' waits to the scene.
+func (c *casting) addSources() {
+	for i := range c.cut.Reports {
+		report := &c.cut.Reports[i]
 		for j := range report.Parties {
-			s.session(&report.Parties[j], report)
+			c.session(&report.Parties[j], report)
 		}
 		for j := range report.Sources {
-			s.sources = append(s.sources, &source{&report.Sources[j], report})
+			c.sources = append(c.sources, &source{&report.Sources[j], report})
 		}
 	}
-	if len(s.sources) == 0 {
-		return
-	}
-	o := outsideScene{s, map[string]*party{}, map[tie]bool{}, map[tie]bool{}}
-	for _, from := range s.sources {
-		o.addWaits(from)
+	names := map[string]int32{}
+	for _, from := range c.sources {
+		c.addOutsideWaits(from, names)
 	}
 }
 
-func (o *outsideScene) addWaits(from *source) {
-	resources := map[string]*resource{}
+func (c *casting) addOutsideWaits(from *source, names map[string]int32) {
+	resources, counted := map[string]int32{}, map[[2]int32]bool{}
 	for i := range from.Waits {
 		wait := &from.Waits[i]
-		waiter, blocker := o.named(wait.Wait.Waiter), o.named(wait.Wait.Blocker)
+		waiter, blocker := c.named(names, wait.Wait.Waiter), c.named(names, wait.Wait.Blocker)
 		if waiter == blocker {
 			continue // a party never blocks itself
 		}
-		if waiter.home == nil {
-			waiter.value(&wait.Wait)
+		p := &c.parties[waiter]
+		if p.waiting = true; p.home == nil {
+			p.value(&wait.Wait)
 		}
-		r := resources[wait.Wait.Resource]
-		if r == nil {
-			r = o.addResource(wait.Wait.Resource, from)
-			resources[r.name] = r
+		r := c.resource(resources, wait.Wait.Resource, from)
+		if !counted[[2]int32{waiter, r}] {
+			counted[[2]int32{waiter, r}] = true
+			c.resources[r].waiters++
 		}
-		waiter.asks = o.askArena.add(ask{party: waiter, resource: r, outside: wait, blocker: blocker, next: waiter.asks})
-		o.outside = append(o.outside, waiter.asks)
-		if !o.waiting[tie{waiter, r}] {
-			o.waiting[tie{waiter, r}] = true
-			r.waiters++
-		}
-		if !o.holding[tie{blocker, r}] {
-			o.holding[tie{blocker, r}] = true
-			h := o.holdingArena.add(holding{party: blocker, resource: r, nextOfParty: blocker.holdings, nextOfResource: r.holdings})
-			blocker.holdings, r.holdings = h, h
-		}
+		c.asks = append(c.asks, askRef{party: waiter, resource: r, index: int32(len(c.outside)), own: none, outside: true})
+		c.outside = append(c.outside, outsideWait{wait, blocker})
+		c.held = append(c.held, holding{party: blocker, resource: r})
 	}
 }
 
 // named returns the session or other party that a source means by name.
-func (o *outsideScene) named(name string) *party {
+func (c *casting) named(names map[string]int32, name string) int32 {
 	name = strings.TrimSpace(name)
-	p := o.names[name]
-	if p != nil {
+	p, known := names[name]
+	if known {
 		return p
 	}
 	if id, ok := wire.ParseSessionID(name); ok {
-		p = o.session(&Party{Session: id, StartedAt: youngest}, nil)
+		p = c.session(&Party{Session: id, StartedAt: youngest}, nil)
 	} else {
-		p = o.addParty(party{Party: &Party{Name: name, StartedAt: youngest}, outside: true})
+		p = c.addParty(party{Party: &Party{Name: name, StartedAt: youngest}, outside: true})
 	}
-	o.names[name] = p
+	names[name] = p
 	return p
 }
 
@@ -93,4 +82,18 @@ func (p *party) value(wait *wire.SourceWait) {
 	if wait.StartedAt != 0 {
 		p.StartedAt = min(p.StartedAt, wait.StartedAt)
 	}
+}
+
+// outsideNeeds returns a need for each outside wait, on its blocker's own gate.
+func (s *scene) outsideNeeds() []need {
+	needs := make([]need, len(s.outside))
+	for i, wait := range s.outside {
+		at := int32(len(s.asks) - len(s.outside) + i)
+		a := &s.asks[at]
+		needs[i] = need{party: a.party, gate: wait.blocker, ask: at, kind: outsideNeed, demand: firm}
+		if s.resources[a.resource].source.CanCancel {
+			needs[i].demand = endable
+		}
+	}
+	return needs
 }

@@ -11,135 +11,145 @@ import (
 // A request waits for every earlier conflicting one at its own home and at the
 // homes that defer it. Most of those edges follow from others, and are left
 // out: a request that is not shared already waits for all that its own home has
-// ahead of it. What remains is at most one edge per request, key and home, and
-// it has the same paths.
+// ahead of it. What remains is about one edge per request, key and home, and it
+// has the same paths.
 type queues struct {
-	*net
-	lanes []*lane // by resource.index
-	arena arena[lane]
-	// covered is the latest request of one home that waited for all the readers
-	// in a lane. Later ones from that home wait for it, and so for them.
+	*scene
+	needs []need
+	lanes [][]lane // by resource
+	// covered is the place of one home's latest request that waited for all the
+	// readers in a lane. Later ones from that home wait for it, and so for them.
 	covered map[crossing]int
 }
 
 // lane is the requests of one home for one key, so far.
 type lane struct {
-	home    *Report
-	writer  *party   // the last that is not shared
+	home    wire.NodeID
+	writer  int32    // the party of the last that is not shared, or none
 	readers []queued // the shared ones after it
-	next    *lane    // of the key
 }
 
 type crossing struct {
-	from *Report
-	to   *lane
+	resource int32
+	from, to wire.NodeID
 }
 
 // queued is a request, with its place among all requests, from 1.
 type queued struct {
-	party *party
+	party int32
 	place int
 }
 
 type request struct {
-	ticket     wire.Ticket
-	party      *party
-	deferredBy *deferral
+	ticket wire.Ticket
+	party  int32
+	home   wire.NodeID
 }
 
+// deferral says that a node owes a party's request its reply.
 type deferral struct {
-	home *Report
-	next *deferral
+	party int32
+	node  wire.NodeID
 }
 
-// addQueues adds the soft edges between the requests that no verdict has ended.
-func (n *net) addQueues() {
-	if n.hasQueues || !n.queued {
-		return
+// queueNeeds returns the soft edges between the requests that no verdict has
+// ended, each on the own gate of the party ahead.
+func (s *scene) queueNeeds() []need {
+	if !s.queued {
+		return nil
 	}
-	n.hasQueues = true
-	q := queues{net: n, lanes: make([]*lane, len(n.resources)), covered: map[crossing]int{}}
-	for i, r := range n.requestsInOrder() {
-		for a := r.party.asks; a != nil; a = a.next {
-			if a.sharesQueue() {
-				q.join(a, r.deferredBy, i+1)
-			}
-		}
-	}
-}
-
-func (a *ask) sharesQueue() bool { return a.claim != nil && a.resource.waiters > 1 }
-
-func (n *net) requestsInOrder() []request {
-	requests := make([]request, 0, len(n.parties))
-	for _, p := range n.parties {
-		a := p.asks
-		for a != nil && !a.sharesQueue() {
-			a = a.next
-		}
-		if a != nil && (p.endable == nil || !p.endable.ended) {
-			requests = append(requests, request{ticket: p.wait.Ticket, party: p})
-		}
-	}
-	named := make(map[RequestRef]*request, len(requests))
-	for i, r := range requests {
-		named[RequestRef{r.party.home.Node, r.party.wait.Request}] = &requests[i]
-	}
-	var deferrals arena[deferral]
-	for i := range n.cut.Reports {
-		report := &n.cut.Reports[i]
-		for _, ref := range report.Deferred {
-			if r := named[ref]; r != nil {
-				r.deferredBy = deferrals.add(deferral{report, r.deferredBy})
-			}
-		}
-	}
+	requests := s.requests()
+	deferrals := s.deferrals(requests)
 	slices.SortFunc(requests, func(a, b request) int { return a.ticket.Compare(b.ticket) })
+	q := queues{
+		scene: s, needs: make([]need, 0, len(s.asks)+len(deferrals.items)),
+		lanes: make([][]lane, len(s.resources)), covered: map[crossing]int{},
+	}
+	for i, r := range requests {
+		claims := s.parties[r.party].claims
+		for at := claims.from; at < claims.to; at++ {
+			if s.sharesQueue(s.asks[at]) {
+				q.join(at, r.home, deferrals.at(r.party), i+1)
+			}
+		}
+	}
+	return q.needs
+}
+
+func (s *scene) sharesQueue(a askRef) bool { return s.resources[a.resource].waiters > 1 }
+
+func (s *scene) requests() []request {
+	requests := make([]request, 0, len(s.parties))
+	for i := range s.parties {
+		if p := &s.parties[i]; p.ended&endable == 0 && slices.ContainsFunc(s.asks[p.claims.from:p.claims.to], s.sharesQueue) {
+			requests = append(requests, request{p.wait.Ticket, int32(i), p.home.Node})
+		}
+	}
 	return requests
 }
 
-func (q *queues) join(a *ask, deferredBy *deferral, place int) {
-	var own *lane
-	first := &q.lanes[a.resource.index]
-	for l := *first; l != nil; l = l.next {
-		if l.home == a.party.home {
-			own = l
+// deferrals lists the deferrals by party. One that names no recorded wait is of
+// a request that has been granted or withdrawn, and does not count.
+func (s *scene) deferrals(requests []request) lists[deferral] {
+	named := map[wire.NodeID]map[uint64]int32{}
+	for _, r := range requests {
+		p := &s.parties[r.party]
+		if named[r.home] == nil {
+			named[r.home] = make(map[uint64]int32, len(p.home.Waits))
 		}
-		if l == own || deferredBy.has(l.home) {
-			q.waitFor(a, l, place)
+		named[r.home][p.wait.Request] = r.party
+	}
+	var deferrals []deferral
+	for i := range s.cut.Reports {
+		report := &s.cut.Reports[i]
+		deferrals = slices.Grow(deferrals, len(report.Deferred))
+		for _, ref := range report.Deferred {
+			if p, waits := named[ref.Node][ref.Request]; waits {
+				deferrals = append(deferrals, deferral{p, report.Node})
+			}
 		}
 	}
-	if own == nil {
-		own = q.arena.add(lane{home: a.party.home, next: *first})
-		*first = own
+	return sortInto(deferrals, len(s.parties), func(d *deferral) int32 { return d.party })
+}
+
+func (q *queues) join(ask int32, home wire.NodeID, deferrals []deferral, place int) {
+	a := q.asks[ask]
+	lanes, own := q.lanes[a.resource], none
+	for i := range lanes {
+		l := &lanes[i]
+		if l.home == home {
+			own = i
+		}
+		if l.home == home || slices.Contains(deferrals, deferral{a.party, l.home}) {
+			q.waitFor(ask, home, l, place)
+		}
 	}
-	if a.claim.Mode == wire.Shared {
-		own.readers = append(own.readers, queued{a.party, place})
+	if own == none {
+		own, lanes = len(lanes), append(lanes, lane{home: home, writer: none})
+		q.lanes[a.resource] = lanes
+	}
+	if l := &lanes[own]; a.mode == wire.Shared {
+		l.readers = append(l.readers, queued{a.party, place})
 	} else {
-		own.writer, own.readers = a.party, own.readers[:0]
+		l.writer, l.readers = a.party, l.readers[:0]
 	}
 }
 
-func (q *queues) waitFor(a *ask, l *lane, place int) {
-	if l.writer != nil {
-		q.addNeed(a, queueNeed, q.selfGate(l.writer))
+func (q *queues) waitFor(ask int32, home wire.NodeID, l *lane, place int) {
+	a := q.asks[ask]
+	add := func(ahead int32) {
+		q.needs = append(q.needs, need{party: a.party, gate: ahead, ask: ask, kind: queueNeed, demand: endable})
 	}
-	if a.claim.Mode == wire.Shared || len(l.readers) == 0 {
+	if l.writer != none {
+		add(l.writer)
+	}
+	if a.mode == wire.Shared || len(l.readers) == 0 {
 		return
 	}
-	way := crossing{a.party.home, l}
+	way := crossing{a.resource, home, l.home}
 	covered := q.covered[way]
 	for i := len(l.readers) - 1; i >= 0 && l.readers[i].place > covered; i-- {
-		q.addNeed(a, queueNeed, q.selfGate(l.readers[i].party))
+		add(l.readers[i].party)
 	}
 	q.covered[way] = place
-}
-
-func (d *deferral) has(home *Report) bool {
-	for ; d != nil; d = d.next {
-		if d.home == home {
-			return true
-		}
-	}
-	return false
 }

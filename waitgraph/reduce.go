@@ -1,98 +1,91 @@
 package waitgraph
 
-import (
-	"cmp"
-	"slices"
-)
+import "slices"
 
-// reduce lets everyone finish who can, as if demands were the only ones: any
-// other party finishes at once. Afterwards a demand is stuck if it has pending
-// needs. The cost is that of the given demands, however large the net is.
-func (n *net) reduce(demands []*demand) {
-	run := n.nextStamp()
-	for _, d := range demands {
-		if p := d.party; p.run != run {
-			p.run, p.pending = run, 0
-			n.weigh(p)
-		}
-	}
-	for _, d := range demands {
-		n.block(d)
-	}
-	// Nearly all allowances are 0, and those are in order already.
-	slices.SortFunc(n.uneven, func(a, b *need) int { return cmp.Compare(a.allowance, b.allowance) })
-	for _, x := range n.uneven {
-		x.nextBlocked, x.gate.blocked = x.gate.blocked, x
-	}
-	n.uneven = n.uneven[:0]
-	for _, d := range demands {
-		if p := d.party; p.pending == 0 {
-			p.pending = -1 // so that its other demand does not finish it again
-			n.ready = append(n.ready, p)
-		}
-	}
-	n.finishReady()
+// reduction is a net in which everyone has finished who can.
+type reduction struct {
+	*net
+	byGate  lists[need]
+	gates   []gateState
+	pending []int32  // by member: its unmet needs
+	counts  []demand // by member: the needs that count
+	ready   []int32
 }
 
-func (n *net) weigh(p *party) {
-	for s := p.stakes; s != nil; s = s.next {
-		g := s.gate
-		if g.run != p.run {
-			g.run, g.load, g.blocked = p.run, 0, nil
+type gateState struct {
+	load  int64 // of the members that have not finished
+	unmet span  // of byGate.items
+}
+
+// reduce lets everyone finish who can, given which of each member's needs count.
+// With nil, all do.
+func (n *net) reduce(counts []demand) *reduction {
+	if counts == nil {
+		counts = slices.Repeat([]demand{endable | firm}, len(n.members))
+	}
+	r := &reduction{
+		net: n, byGate: n.needsByGate(), counts: counts,
+		gates: make([]gateState, len(n.totals)), pending: make([]int32, len(n.members)),
+	}
+	for gate, total := range n.totals {
+		r.gates[gate] = gateState{total, r.byGate.spans[gate]}
+	}
+	for member := range n.size() {
+		for _, x := range n.needs.at(member) {
+			if x.demand&counts[member] != 0 {
+				r.pending[member]++
+			}
 		}
-		g.load += s.weight
-		n.work++
-	}
-}
-
-func (n *net) block(d *demand) {
-	d.pending = 0
-	for x := d.needs; x != nil; x = x.next {
-		n.work++
-		g := x.gate
-		if x.met = !n.counts(x) || g.run != d.party.run || g.load <= x.allowance; x.met {
-			continue
-		}
-		d.pending++
-		if x.allowance > 0 {
-			n.uneven = append(n.uneven, x)
-		} else {
-			x.nextBlocked, g.blocked = g.blocked, x
+		if r.pending[member] == 0 {
+			r.ready = append(r.ready, member)
 		}
 	}
-	d.party.pending += d.pending
+	r.finishReady()
+	return r
 }
 
-// withdraw carries the last reduction on as if d had not been among its demands.
-func (n *net) withdraw(d *demand) {
-	for x := d.needs; x != nil; x = x.next {
-		n.meet(x)
-	}
-	n.finishReady()
+func (r *reduction) stuck(member int32) bool { return r.pending[member] > 0 }
+
+func (r *reduction) unmet(x need) bool {
+	return x.demand&r.counts[x.party] != 0 && r.gates[x.gate].load > int64(x.allowance)
 }
 
-func (n *net) meet(x *need) {
-	if x.met {
-		return
+// withdraw carries the reduction on as if a member's demand had never counted,
+// and reports whether that demand was stuck.
+func (r *reduction) withdraw(member int32, d demand) (stuck bool) {
+	if !r.stuck(member) {
+		return false
 	}
-	x.met = true
-	x.demand.pending--
-	p := x.demand.party
-	if p.pending--; p.pending == 0 {
-		n.ready = append(n.ready, p)
+	for _, x := range r.needs.at(member) {
+		if x.demand == d && r.unmet(x) {
+			r.pending[member]--
+			stuck = true
+		}
 	}
+	if r.counts[member] &^= d; r.pending[member] == 0 {
+		r.ready = append(r.ready, member)
+		r.finishReady()
+	}
+	return stuck
 }
 
-func (n *net) finishReady() {
-	for len(n.ready) > 0 {
-		p := n.ready[len(n.ready)-1]
-		n.ready = n.ready[:len(n.ready)-1]
-		for s := p.stakes; s != nil; s = s.next {
-			g := s.gate
-			g.load -= s.weight
-			for ; g.blocked != nil && g.load <= g.blocked.allowance; g.blocked = g.blocked.nextBlocked {
-				n.meet(g.blocked)
+func (r *reduction) finishReady() {
+	for i := 0; i < len(r.ready); i++ {
+		for _, s := range r.stakes.at(r.ready[i]) {
+			g := &r.gates[s.gate]
+			for g.load -= int64(s.weight); g.unmet.from < g.unmet.to; g.unmet.from++ {
+				x := &r.byGate.items[g.unmet.from]
+				if g.load > int64(x.allowance) {
+					break
+				}
+				if x.demand&r.counts[x.party] == 0 {
+					continue
+				}
+				if r.pending[x.party]--; r.pending[x.party] == 0 {
+					r.ready = append(r.ready, x.party)
+				}
 			}
 		}
 	}
+	r.ready = r.ready[:0]
 }

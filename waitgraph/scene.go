@@ -1,236 +1,192 @@
 package waitgraph
 
-import (
-	"cmp"
-	"math"
-	"strings"
+import "github.com/lockd/lockd/api/wire"
 
-	"github.com/lockd/lockd/api/wire"
-)
-
-// scene is a cut with its names resolved. A cut may come from a file, so what
-// no node would report, such as a session that waits twice, is left out here,
-// and the rest of the package can rely on that.
+// scene is a cut with its names turned into numbers. A cut may come from a
+// file, so what no node would report, such as a session that waits twice, is
+// left out here, and the rest of the package can rely on that.
 type scene struct {
 	cut       *Cut
-	parties   []*party
-	resources []*resource
+	parties   []party
+	resources []resource
+	asks      []askRef
+	holdings  lists[holding] // by party
 	sources   []*source
-	outside   []*ask
+	outside   []outsideWait
 	queued    bool // some key has two waiters
-
-	sessions map[wire.SessionID]*party
-	keys     map[string]*resource
-
-	partyArena    arena[party]
-	resourceArena arena[resource]
-	holdingArena  arena[holding]
-	askArena      arena[ask]
-}
-
-// party is a session, or a name that sources share.
-type party struct {
-	*Party
-	home     *Report // nil if only sources name it
-	wait     *Wait
-	asks     *ask
-	holdings *holding
-	outside  bool // it is no session, and Name is the shared name
-	partyState
 }
 
 // resource is a key, a pool, or something outside lockd that is waited for.
 type resource struct {
-	name     string
-	source   *source // nil for a key or pool
-	holdings *holding
-	asker    *party // the latest
-	waiters  int32
-	index    int32 // in scene.resources
-	gates    [gateClasses]*gate
+	name    string
+	source  *source // nil for a key or pool
+	waiters int32
 }
 
 // holding is a party's hold on a resource.
 type holding struct {
-	party          *party
-	resource       *resource
-	hold           *wire.Hold // nil outside lockd
-	nextOfParty    *holding
-	nextOfResource *holding
+	party, resource int32
+	hold            *wire.Hold // nil outside lockd
 }
 
-// ask is one claim of a waiting request, or one wait that a source reported.
-type ask struct {
-	party    *party
-	resource *resource
-	claim    *wire.Claim  // nil outside lockd
-	own      *holding     // what the party has of the key already
-	outside  *OutsideWait // nil in lockd
-	blocker  *party       // nil in lockd
-	next     *ask         // of the party
-	heldUp   bool         // a hold on the key is in its way
+// askRef is one claim of a waiting request, or one wait that a source reported.
+type askRef struct {
+	party, resource int32
+	index           int32 // in the party's claims, or in scene.outside
+	own             int32 // the party's holding of the key, or none
+	mode            wire.Mode
+	outside         bool
+	heldUp          bool // a hold on the key is in its way
 }
 
-// source is a Source, with the report of the node that it reports to.
-type source struct {
-	*Source
-	node *Report
+// casting is the making of a scene.
+type casting struct {
+	*scene
+	sessions map[wire.SessionID]int32
+	keys     map[string]int32
+	held     []holding
 }
-
-// youngest is the start of a party that gave none.
-const youngest = wire.Instant(math.MaxInt64)
 
 func newScene(cut *Cut) *scene {
-	waits := 0
+	var waits, claims, holdings int
 	for i := range cut.Reports {
-		waits += len(cut.Reports[i].Waits)
+		report := &cut.Reports[i]
+		waits, holdings = waits+len(report.Waits), holdings+len(report.Holdings)
+		for j := range report.Waits {
+			claims += len(report.Waits[j].Claims)
+		}
 	}
-	s := &scene{
-		cut:       cut,
-		parties:   make([]*party, 0, waits+1),
-		resources: make([]*resource, 0, waits),
-		sessions:  make(map[wire.SessionID]*party, waits),
-		keys:      make(map[string]*resource, waits),
+	keys := min(claims, holdings+1) // a guess
+	c := casting{
+		scene:    &scene{cut: cut, parties: make([]party, 0, waits+1), resources: make([]resource, 0, keys), asks: make([]askRef, 0, claims)},
+		sessions: make(map[wire.SessionID]int32, waits),
+		keys:     make(map[string]int32, keys),
+		held:     make([]holding, 0, holdings),
 	}
 	for i := range cut.Reports {
-		s.addWaits(&cut.Reports[i])
+		c.addWaits(&cut.Reports[i])
 	}
+	c.countWaiters()
 	for i := range cut.Reports {
-		s.addHoldings(&cut.Reports[i])
+		c.addHoldings(&cut.Reports[i])
 	}
-	for _, p := range s.parties {
-		p.linkHoldings()
-	}
-	s.addSources()
-	return s
+	c.addSources()
+	c.sortHoldings()
+	return c.scene
 }
 
-func (s *scene) session(described *Party, home *Report) *party {
-	p := s.sessions[described.Session]
-	if p == nil {
-		p = s.addParty(party{Party: described, home: home})
-		s.sessions[described.Session] = p
+func (c *casting) session(described *Party, home *Report) int32 {
+	p, known := c.sessions[described.Session]
+	if !known {
+		p = c.addParty(party{Party: described, home: home})
+		c.sessions[described.Session] = p
 	}
 	return p
 }
 
-func (s *scene) addParty(value party) *party {
-	p := s.partyArena.add(value)
-	s.parties = append(s.parties, p)
-	return p
+func (c *casting) addParty(p party) int32 {
+	c.parties = append(c.parties, p)
+	return int32(len(c.parties) - 1)
 }
 
-func (s *scene) addResource(name string, from *source) *resource {
-	r := s.resourceArena.add(resource{name: name, source: from, index: int32(len(s.resources))})
-	s.resources = append(s.resources, r)
+func (c *casting) resource(known map[string]int32, name string, from *source) int32 {
+	r, ok := known[name]
+	if !ok {
+		r = int32(len(c.resources))
+		known[name] = r
+		c.resources = append(c.resources, resource{name: name, source: from})
+	}
 	return r
 }
 
-func (s *scene) addWaits(report *Report) {
+func (c *casting) addWaits(report *Report) {
 	for i := range report.Waits {
 		wait := &report.Waits[i]
-		p := s.session(&wait.Party, report)
-		if p.wait != nil {
+		p := c.session(&wait.Party, report)
+		if c.parties[p].wait != nil {
 			continue
 		}
-		p.wait = wait
 		for j := range wait.Claims {
 			claim := &wait.Claims[j]
-			r := s.keys[claim.Key]
-			if r == nil {
-				r = s.addResource(claim.Key, nil)
-				s.keys[claim.Key] = r
-			}
-			if r.asker != p {
-				r.asker = p
-				r.waiters++
-				s.queued = s.queued || r.waiters > 1
-				p.asks = s.askArena.add(ask{party: p, resource: r, claim: claim, next: p.asks})
-			}
+			c.asks = append(c.asks, askRef{party: p, resource: c.resource(c.keys, claim.Key, nil), index: int32(j), own: none, mode: claim.Mode})
 		}
+		c.parties[p].wait = wait
 	}
 }
 
-func (s *scene) addHoldings(report *Report) {
+// countWaiters drops the claims that repeat a key, and gives each party the rest.
+func (c *casting) countWaiters() {
+	type tally struct{ waiters, latest int32 }
+	tallies, asks := make([]tally, len(c.resources)), c.asks[:0]
+	for _, a := range c.asks {
+		t, p := &tallies[a.resource], &c.parties[a.party]
+		if t.waiters > 0 && t.latest == a.party {
+			continue
+		}
+		*t = tally{t.waiters + 1, a.party}
+		if !p.waiting {
+			p.waiting, p.claims.from = true, int32(len(asks))
+		}
+		asks = append(asks, a)
+		p.claims.to = int32(len(asks))
+	}
+	c.asks = asks
+	for i, t := range tallies {
+		c.resources[i].waiters = t.waiters
+		c.queued = c.queued || t.waiters > 1
+	}
+}
+
+func (c *casting) addHoldings(report *Report) {
 	for i := range report.Holdings {
 		reported := &report.Holdings[i]
-		if r := s.keys[reported.Hold.Key]; r != nil {
-			p := s.session(&reported.Party, report)
-			p.holdings = s.holdingArena.add(holding{party: p, resource: r, hold: &reported.Hold, nextOfParty: p.holdings})
+		if key, wanted := c.keys[reported.Hold.Key]; wanted {
+			c.held = append(c.held, holding{c.session(&reported.Party, report), key, &reported.Hold})
 		}
 	}
 }
 
-// linkHoldings enters all of a party's holdings with their keys at once, so
-// that each is first in its key's list when the party's own asks look for it.
-func (p *party) linkHoldings() {
-	for h := p.holdings; h != nil; h = h.nextOfParty {
-		if first := h.resource.holdings; first == nil || first.party != p {
-			h.nextOfResource, h.resource.holdings = first, h
+// sortHoldings lists the holdings by party, once each, and shows every claim
+// what its party has of the key already.
+func (c *casting) sortHoldings() {
+	sorted := sortInto(c.held, len(c.parties), func(h *holding) int32 { return h.party })
+	c.holdings = lists[holding]{make([]span, 0, len(c.parties)), c.held[:0]}
+	after := make([]int32, len(c.resources)) // the place after each one's latest holding
+	for p := range int32(len(c.parties)) {
+		first := int32(len(c.holdings.items))
+		for _, h := range sorted.at(p) {
+			if after[h.resource] <= first {
+				c.holdings.items = append(c.holdings.items, h)
+				after[h.resource] = int32(len(c.holdings.items))
+			}
+		}
+		c.holdings.endList()
+		for i := c.parties[p].claims.from; i < c.parties[p].claims.to; i++ {
+			if a := &c.asks[i]; after[a.resource] > first {
+				a.own = after[a.resource] - 1
+			}
 		}
 	}
-	for a := p.asks; a != nil; a = a.next {
-		if first := a.resource.holdings; first != nil && first.party == p {
-			a.own = first
+}
+
+// holderWaits reports whether anyone who holds what others want waits too.
+// Every cycle has such a party, since tickets order the soft edges.
+func (s *scene) holderWaits() bool {
+	for _, h := range s.holdings.items {
+		if s.parties[h.party].waiting {
+			return true
 		}
 	}
+	return false
 }
 
-func (p *party) id() string {
-	if p.outside {
-		return p.Name
+// hold returns the hold of a holding, which may be none.
+func (s *scene) hold(holding int32) *wire.Hold {
+	if holding == none {
+		return nil
 	}
-	return p.Session.String()
+	return s.holdings.items[holding].hold
 }
-
-func (p *party) nodeName() string {
-	if p.home == nil {
-		return ""
-	}
-	return p.home.Name
-}
-
-// byValue orders parties from the most to the least valuable.
-func byValue(a, b *party) int {
-	switch {
-	case a.Priority != b.Priority:
-		return cmp.Compare(b.Priority, a.Priority)
-	case a.StartedAt != b.StartedAt:
-		return cmp.Compare(a.StartedAt, b.StartedAt)
-	case a.Session == b.Session:
-		return strings.Compare(a.Name, b.Name)
-	case b.outside || !a.outside && a.Session.Less(b.Session):
-		return -1
-	}
-	return 1
-}
-
-// modeOutside stands for the mode of a wait that a source reported.
-const modeOutside = "outside"
-
-func (a *ask) mode() string {
-	if a.claim == nil {
-		return modeOutside
-	}
-	return a.claim.Mode.String()
-}
-
-// waited compares instants of one node only, so clocks need not agree.
-func (a *ask) waited() wire.Duration {
-	if a.claim == nil {
-		return max(0, a.resource.source.node.Time.Sub(a.outside.Since))
-	}
-	return max(0, a.party.home.Time.Sub(a.party.wait.Since))
-}
-
-func (h *holding) mode() string {
-	if h.hold == nil {
-		return modeOutside
-	}
-	return h.hold.Mode.String()
-}
-
-func (h *holding) age() wire.Duration { return max(0, h.party.home.Time.Sub(h.hold.Since)) }
 
 func (r *resource) sourceName() string {
 	if r.source == nil {

@@ -8,134 +8,169 @@ type link struct {
 	stake *stake
 }
 
-// search looks for a cycle from one demand through the kept ones of a knot. It
+// search looks for cycles from a candidate through the demands kept so far. It
 // goes both ways at once, and always advances the side that has cost less. So
 // it ends as soon as either side runs out, and in a tangle the two sides meet
 // long before one alone would have come round.
 type search struct {
 	*net
-	knot      knot
-	origin    *party
-	onlyStuck bool // keep to what the last reduction left
-	// The stamps of the two sides. A party belongs to the first that reaches it.
-	ahead, behind int32
-	meeting       link // from a party ahead to one behind
+	kept             []demand   // by member
+	holders, waiters lists[hop] // by gate: the kept stakes and needs
+	work             int        // steps taken
+
+	// The rest belongs to one call of findCycle.
+	origin        int32
+	within        *reduction // if not nil, the search keeps to what this left stuck
+	ahead, behind side
+	reached       []visit // by member
+	passed        []passage
+	meeting       via // from a member ahead to one behind, or to the origin
 }
 
-// findCycle returns a cycle from start through the kept demands, or nil.
-func (n *net) findCycle(k knot, start *demand, onlyStuck bool) []link {
-	s := search{net: n, knot: k, origin: start.party, onlyStuck: onlyStuck, ahead: n.nextStamp(), behind: n.nextStamp()}
-	n.queue, n.backQueue = n.queue[:0], n.backQueue[:0]
-	// The origin is on neither side and is not kept, so its gates show the way
-	// to it. That spares a walk over their lists, which can be long.
-	for held := s.origin.stakes; held != nil; held = held.next {
-		held.gate.goal = held
-		n.work++
+// hop is a member's stake or need, by its place among the net's.
+type hop struct{ party, index int32 }
+
+// via is a link, by the places of its need and its stake.
+type via struct{ need, stake int32 }
+
+type side struct {
+	stamp int32 // new for each call, so that old marks need no clearing
+	queue []int32
+}
+
+// visit tells which side reached a member first, and how.
+type visit struct {
+	stamp int32
+	via   via
+}
+
+// passage holds the stamps of the sides that have passed a gate.
+type passage struct {
+	ahead, behind int32
+	goal          hop // a stake in the gate, of the last origin that had one
+}
+
+// headStart is for the forward side, which settles most searches at once.
+const headStart = 8 // steps
+
+func newSearch(n *net) *search {
+	s := &search{
+		net: n, kept: make([]demand, len(n.members)), reached: make([]visit, len(n.members)),
+		holders: roomFor[hop](n.stakes.items, len(n.totals), stakeGate),
+		waiters: roomFor[hop](n.needs.items, len(n.totals), needGate),
+		passed:  slices.Repeat([]passage{{goal: hop{party: none}}}, len(n.totals)),
 	}
-	s.forward(start)
-	if len(n.queue) == 0 {
-		return nil
+	s.ahead.stamp = -1
+	return s
+}
+
+func (s *search) keep(c candidate) {
+	for at := s.needs.spans[c.member]; at.from < at.to; at.from++ {
+		if x := &s.needs.items[at.from]; x.demand == c.demand {
+			s.waiters.push(x.gate, hop{c.member, at.from})
+		}
 	}
-	// Going forward settles most searches at once, so it has a head start.
-	balance, next, back := -headStart, 0, -1
-	for s.meeting.need == nil {
-		if next == len(n.queue) || back == len(n.backQueue) {
+	for at := s.stakes.spans[c.member]; at.from < at.to && s.kept[c.member] == 0; at.from++ {
+		s.holders.push(s.stakes.items[at.from].gate, hop{c.member, at.from})
+	}
+	s.kept[c.member] |= c.demand
+}
+
+// findCycle returns a cycle that starts with a need of c, or nil.
+func (s *search) findCycle(c candidate, within *reduction) []link {
+	s.origin, s.within, s.meeting = c.member, within, via{none, none}
+	s.ahead = side{s.ahead.stamp + 2, s.ahead.queue[:0]}
+	s.behind = side{s.behind.stamp + 2, append(s.behind.queue[:0], s.origin)}
+	// With its gates marked, the forward side knows the origin when it gets there.
+	for at := s.stakes.spans[s.origin]; at.from < at.to; at.from++ {
+		s.passed[s.stakes.items[at.from].gate].goal = hop{s.origin, at.from}
+	}
+	s.forward(s.origin, c.demand)
+	for balance, next, back := -headStart, 0, 0; s.meeting.need == none; {
+		if next == len(s.ahead.queue) || back == len(s.behind.queue) {
 			return nil
 		}
-		before := n.work
-		switch {
-		case balance <= 0:
-			s.forwardFrom(n.queue[next])
-			next, balance = next+1, balance+1+n.work-before
-		case back < 0:
-			s.backward(s.origin)
-			back, balance = 0, balance-1-(n.work-before)
-		default:
-			s.backward(n.backQueue[back])
-			back, balance = back+1, balance-1-(n.work-before)
+		before := s.work
+		if balance <= 0 {
+			member := s.ahead.queue[next]
+			s.forward(member, s.kept[member])
+			next, balance = next+1, balance+1+s.work-before
+		} else {
+			s.backward(s.behind.queue[back])
+			back, balance = back+1, balance-1-(s.work-before)
 		}
 	}
 	return s.trace()
 }
 
-const headStart = 8 // steps
-
-func (s *search) follows(x *need) bool {
-	return x.gate.knot == s.knot.stamp && s.counts(x) && (!s.onlyStuck || !x.met)
-}
-
-func (s *search) enters(p *party) bool { return p != s.origin && (!s.onlyStuck || p.pending > 0) }
-
-func (s *search) forwardFrom(p *party) {
-	for _, d := range [...]*demand{p.firm, p.endable} {
-		if d != nil && d.keptIn == s.knot.stamp && s.meeting.need == nil {
-			s.forward(d)
-		}
-	}
-}
-
-// forward queues the kept parties in d's way.
-func (s *search) forward(d *demand) {
-	for x := d.needs; x != nil; x = x.next {
-		if s.work++; !s.follows(x) {
+// forward reaches the kept members in the way of a member's demands.
+func (s *search) forward(member int32, demands demand) {
+	for at := s.needs.spans[member]; at.from < at.to; at.from++ {
+		x := &s.needs.items[at.from]
+		if s.work++; x.demand&demands == 0 || s.within != nil && !s.within.unmet(*x) {
 			continue
 		}
-		g := x.gate
-		if g.goal != nil && g.goal.party == s.origin && d.party != s.origin {
-			s.meeting = link{x, g.goal}
+		gate := &s.passed[x.gate]
+		if gate.goal.party == s.origin && member != s.origin {
+			s.meeting = via{at.from, gate.goal.index}
 			return
 		}
-		if g.seen == s.ahead {
+		if gate.ahead == s.ahead.stamp {
 			continue
 		}
-		g.seen = s.ahead
-		for held := g.keptStakes; held != nil; held = held.nextKept {
-			s.work++
-			switch p := held.party; {
-			case p.seen == s.ahead || !s.enters(p):
-			case p.seen == s.behind:
-				s.meeting = link{x, held}
+		gate.ahead = s.ahead.stamp
+		for _, holder := range s.holders.at(x.gate) {
+			if s.reach(&s.ahead, &s.behind, holder.party, via{at.from, holder.index}) {
 				return
-			default:
-				p.seen, p.via = s.ahead, link{x, held}
-				s.queue = append(s.queue, p)
 			}
 		}
 	}
 }
 
-// backward queues the kept parties that blocker is in the way of.
-func (s *search) backward(blocker *party) {
-	for held := blocker.stakes; held != nil; held = held.next {
-		g := held.gate
-		if s.work++; g.knot != s.knot.stamp || g.seenBehind == s.behind {
+// backward reaches the kept members that a member is in the way of.
+func (s *search) backward(member int32) {
+	for at := s.stakes.spans[member]; at.from < at.to; at.from++ {
+		gate := s.stakes.items[at.from].gate
+		if s.work++; s.passed[gate].behind == s.behind.stamp {
 			continue
 		}
-		g.seenBehind = s.behind
-		for x := g.keptNeeds; x != nil; x = x.nextKept {
-			s.work++
-			switch p := x.demand.party; {
-			case p.seen == s.behind || !s.enters(p) || !s.follows(x):
-			case p.seen == s.ahead:
-				s.meeting = link{x, held}
+		s.passed[gate].behind = s.behind.stamp
+		for _, waiter := range s.waiters.at(gate) {
+			if s.within != nil && !s.within.unmet(s.needs.items[waiter.index]) {
+				continue
+			}
+			if s.reach(&s.behind, &s.ahead, waiter.party, via{waiter.index, at.from}) {
 				return
-			default:
-				p.seen, p.via = s.behind, link{x, held}
-				s.backQueue = append(s.backQueue, p)
 			}
 		}
 	}
+}
+
+// reach takes one side to a member, and reports whether it met the other there.
+func (s *search) reach(own, other *side, member int32, way via) (met bool) {
+	s.work++
+	switch v := &s.reached[member]; {
+	case v.stamp == own.stamp, member == s.origin, s.within != nil && !s.within.stuck(member):
+	case v.stamp == other.stamp:
+		s.meeting = way
+		return true
+	default:
+		*v = visit{own.stamp, way}
+		own.queue = append(own.queue, member)
+	}
+	return false
 }
 
 func (s *search) trace() []link {
-	cycle := make([]link, 0, min(len(s.queue)+len(s.backQueue)+1, len(s.knot.demands)))
-	for p := s.meeting.need.demand.party; p != s.origin; p = p.via.need.demand.party {
-		cycle = append(cycle, p.via)
+	lookUp := func(way via) link { return link{&s.needs.items[way.need], &s.stakes.items[way.stake]} }
+	meeting := lookUp(s.meeting)
+	cycle := append(make([]link, 0, len(s.ahead.queue)+len(s.behind.queue)), meeting)
+	for l := meeting; l.need.party != s.origin; cycle = append(cycle, l) {
+		l = lookUp(s.reached[l.need.party].via)
 	}
 	slices.Reverse(cycle)
-	cycle = append(cycle, s.meeting)
-	for p := s.meeting.stake.party; p != s.origin; p = p.via.stake.party {
-		cycle = append(cycle, p.via)
+	for l := meeting; l.stake.party != s.origin; cycle = append(cycle, l) {
+		l = lookUp(s.reached[l.stake.party].via)
 	}
 	return cycle
 }

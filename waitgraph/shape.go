@@ -18,12 +18,12 @@ type stride struct {
 	upgrade bool   // the party asks for more of the very key that it holds
 }
 
-func shapeOf(cycle []link) shape {
+func shapeOf(cycle []step) shape {
 	s := make(shape, 0, min(len(cycle), maxClauses))
 	var d digest
-	before := cycle[len(cycle)-1].need.ask
-	for _, l := range cycle {
-		a := l.need.ask
+	before := &cycle[len(cycle)-1].ask
+	for i := range cycle {
+		a := &cycle[i].ask
 		next := stride{ask: a, upgrade: a.claim != nil && a.resource == before.resource}
 		d = d[:0].text(a.mode())
 		for _, text := range [...]string{a.party.Name, a.resource.name, a.resource.sourceName()} {
@@ -69,8 +69,8 @@ func (s shape) leastRotation() (start, period int) {
 
 func (s shape) pattern() string {
 	var d digest
-	for _, step := range s {
-		d = d.number(step.hash)
+	for _, stride := range s {
+		d = d.number(stride.hash)
 	}
 	return fmt.Sprintf("%012x", d.sum()>>16)
 }

@@ -3,7 +3,6 @@ package waitgraph
 import (
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/lockd/lockd/api/wire"
 )
@@ -19,23 +18,23 @@ type stuckRoots struct {
 	reported map[string]wire.Instant
 }
 
-func (s *stuckRoots) review(n *net) (events []wire.Stuck) {
-	now := n.cut.Time
+func (s *stuckRoots) review(scene *scene) (events []wire.Stuck) {
+	now := scene.cut.Time
 	maps.DeleteFunc(s.reported, func(_ string, seen wire.Instant) bool { return now.Sub(seen) > s.grace() })
-	if s.after <= 0 || !slices.ContainsFunc(n.parties, s.waitsLong) {
+	if s.after <= 0 || !s.anyLongWait(scene) {
 		return nil
 	}
 	if s.reported == nil {
 		s.reported = map[string]wire.Instant{}
 	}
-	n.addQueues()
-	seen := n.nextStamp()
+	n := scene.holdNet().wholeNet()
+	census := newCensus(n)
 	for _, r := range n.roots() {
 		// A long queue that moves has a long wait, but no holder to blame.
 		if r.age < s.after {
 			break
 		}
-		if n.countBehind(&r, seen); r.waited < s.after {
+		if census.count(&r); r.waited < s.after {
 			continue
 		}
 		id := r.party.id()
@@ -54,9 +53,9 @@ func (s *stuckRoots) review(n *net) (events []wire.Stuck) {
 // rounds, however short the threshold is.
 func (s *stuckRoots) grace() wire.Duration { return max(s.after, wire.DefaultWait) }
 
-func (s *stuckRoots) waitsLong(p *party) bool {
-	for a := p.asks; a != nil; a = a.next {
-		if a.waited() >= s.after {
+func (s *stuckRoots) anyLongWait(scene *scene) bool {
+	for i := range int32(len(scene.asks)) {
+		if scene.ask(i).waited() >= s.after {
 			return true
 		}
 	}

@@ -12,53 +12,52 @@ const maxListed = 10
 
 // Summarize returns the overview of a cut.
 func Summarize(cut *Cut) *Overview {
-	n := newNet(cut)
-	n.markDeadlocked()
-	o := &Overview{Snapshot: cut.ID, Time: cut.Time, Contended: len(n.resources), Keys: []ContendedKey{}}
-	for _, p := range n.parties {
-		if p.asks != nil {
+	n := newScene(cut).holdNet()
+	knots, keys := n.knotNumbers(), n.contendedKeys()
+	o := &Overview{Snapshot: cut.ID, Time: cut.Time, Contended: len(keys), Keys: []ContendedKey{}}
+	for i := range n.parties {
+		if n.parties[i].waiting {
 			o.Waiting++
 		}
-		if p.knot != 0 {
+		if knots[i] != 0 {
 			o.Deadlocked++
 		}
 	}
-	keys := n.contendedKeys()
-	ranked := slices.Clone(n.resources)
-	slices.SortFunc(ranked, func(a, b *resource) int {
-		return cmp.Or(cmp.Compare(b.waiters, a.waiters), cmp.Compare(keys[b.index].Waited, keys[a.index].Waited), cmp.Compare(a.index, b.index))
+	ranked := make([]int32, len(keys))
+	for i := range ranked {
+		ranked[i] = int32(i)
+	}
+	slices.SortFunc(ranked, func(a, b int32) int {
+		return cmp.Or(cmp.Compare(keys[b].Waiters, keys[a].Waiters), cmp.Compare(keys[b].Waited, keys[a].Waited), cmp.Compare(a, b))
 	})
 	for _, r := range ranked[:min(len(ranked), maxListed)] {
-		o.Keys = append(o.Keys, keys[r.index])
+		o.Keys = append(o.Keys, keys[r])
 	}
-	o.Blockers = n.topBlockers()
-	o.Drawing = draw(n, keys, ranked, o.Waiting)
+	o.Blockers = n.wholeNet().topBlockers()
+	o.Drawing = newDrafter(n.scene, keys, knots, o.Waiting).draw(ranked)
 	return o
 }
 
-// contendedKeys describes every resource, by its index.
+// contendedKeys describes every resource, by its number.
 func (s *scene) contendedKeys() []ContendedKey {
 	keys := make([]ContendedKey, len(s.resources))
 	for i, r := range s.resources {
-		key := &keys[i]
-		*key = ContendedKey{Key: r.name, Kind: KindKey, Source: r.sourceName(), Waiters: int(r.waiters)}
+		keys[i] = ContendedKey{Key: r.name, Kind: KindKey, Source: r.sourceName(), Waiters: int(r.waiters)}
 		if r.source != nil {
-			key.Kind = KindOutside
-		}
-		for h := r.holdings; h != nil; h = h.nextOfResource {
-			if key.Holders++; h.hold != nil && h.hold.Mode == wire.Permit {
-				key.Kind = KindPool
-				key.Held += uint64(permitsHeld.weight(h))
-			}
+			keys[i].Kind = KindOutside
 		}
 	}
-	for _, p := range s.parties {
-		for a := p.asks; a != nil; a = a.next {
-			key := &keys[a.resource.index]
-			key.Waited = max(key.Waited, a.waited())
-			if a.claim != nil && a.claim.Mode == wire.Permit {
-				key.Kind, key.Limit = KindPool, max(key.Limit, a.claim.Limit)
-			}
+	for _, h := range s.holdings.items {
+		key := &keys[h.resource]
+		if key.Holders++; h.hold != nil && h.hold.Mode == wire.Permit {
+			key.Kind = KindPool
+			key.Held += uint64(permitCount(h.hold.Count))
+		}
+	}
+	for i, ref := range s.asks {
+		a, key := s.ask(int32(i)), &keys[ref.resource]
+		if key.Waited = max(key.Waited, a.waited()); ref.mode == wire.Permit {
+			key.Kind, key.Limit = KindPool, max(key.Limit, a.claim.Limit)
 		}
 	}
 	return keys
@@ -68,17 +67,16 @@ func (s *scene) contendedKeys() []ContendedKey {
 // counts again for each root alone, while the budget lasts. So readers that
 // block the same writers are each shown with all of them.
 func (n *net) topBlockers() []Blocker {
-	n.addQueues()
-	roots := n.roots()
-	seen := n.nextStamp()
+	roots, census := n.roots(), newCensus(n)
 	for i := range roots {
-		n.countBehind(&roots[i], seen)
+		census.count(&roots[i])
 	}
 	mostWaiters := func(a, b root) int { return cmp.Compare(b.waiters, a.waiters) }
 	slices.SortStableFunc(roots, mostWaiters)
-	budget := n.work + maxSearchWork
-	for i := 0; i < len(roots) && n.work < budget; i++ {
-		n.countBehind(&roots[i], n.nextStamp())
+	budget := census.work + minSearchWork
+	for i := 0; i < len(roots) && census.work < budget; i++ {
+		census.forget()
+		census.count(&roots[i])
 	}
 	slices.SortStableFunc(roots, mostWaiters)
 	blockers := []Blocker{}

@@ -2,9 +2,21 @@ package waitgraph
 
 import "github.com/lockd/lockd/api/wire"
 
-// verdict describes a cycle, and names the waits of its first demand if they
-// can be ended.
-func (n *net) verdict(cycle []link) Verdict {
+// step is a link with its numbers looked up.
+type step struct {
+	ask
+	blocker *party
+	held    *wire.Hold // the blocker's; nil outside lockd
+	firm    bool
+}
+
+// verdict describes a cycle of a knot, and names the waits of its first demand
+// if they can be ended.
+func (n *net) verdict(links []link) Verdict {
+	cycle := make([]step, len(links))
+	for i, l := range links {
+		cycle[i] = step{n.ask(l.need.ask), n.party(l.stake.party), n.hold(l.stake.holding), l.need.demand == firm}
+	}
 	shape := shapeOf(cycle)
 	v := Verdict{
 		Fingerprint: fingerprint(cycle),
@@ -16,12 +28,12 @@ func (n *net) verdict(cycle []link) Verdict {
 			Summary:  summary(cycle),
 			Cause:    shape.cause(),
 			Cure:     shape.cure(),
-			Cycle:    steps(cycle[:min(len(cycle), maxCycleSteps)]),
+			Cycle:    incidentSteps(cycle[:min(len(cycle), maxCycleSteps)]),
 			Length:   len(cycle),
 		},
 	}
-	victim := cycle[0].need.demand
-	if victim.isFirm() {
+	victim := cycle[0]
+	if victim.firm {
 		return v
 	}
 	v.Incident.Victim, v.Session = v.Incident.Cycle[0].Session, victim.party.Session
@@ -29,11 +41,12 @@ func (n *net) verdict(cycle []link) Verdict {
 		v.Wait = wait.ID
 	}
 	cancelled := map[Cancel]bool{}
-	for x := victim.needs; x != nil; x = x.next {
-		if !isOutside(x) || !n.counts(x) {
+	for _, x := range n.needs.at(links[0].need.party) {
+		if !isOutside(x) || x.demand == firm {
 			continue
 		}
-		if c := (Cancel{x.ask.resource.source.Name, x.ask.outside.Wait.ID}); !cancelled[c] {
+		a := n.ask(x.ask)
+		if c := (Cancel{a.resource.source.Name, a.outside.Wait.ID}); !cancelled[c] {
 			cancelled[c] = true
 			v.Cancels = append(v.Cancels, c)
 		}
@@ -41,37 +54,37 @@ func (n *net) verdict(cycle []link) Verdict {
 	return v
 }
 
-func steps(cycle []link) []wire.Step {
+func incidentSteps(cycle []step) []wire.Step {
 	steps := make([]wire.Step, len(cycle))
-	id := cycle[0].need.ask.party.id()
-	for i, l := range cycle {
-		a, step := l.need.ask, &steps[i]
-		*step = wire.Step{
+	id := cycle[0].party.id()
+	for i, s := range cycle {
+		shown := &steps[i]
+		*shown = wire.Step{
 			Session: id,
-			Name:    a.party.Name,
-			Node:    a.party.nodeName(),
-			Key:     a.resource.name,
-			Mode:    a.mode(),
-			Blocker: l.stake.party.id(),
-			Waited:  a.waited(),
-			Source:  a.resource.sourceName(),
+			Name:    s.party.Name,
+			Node:    s.party.nodeName(),
+			Key:     s.resource.name,
+			Mode:    s.mode(),
+			Blocker: s.blocker.id(),
+			Waited:  s.waited(),
+			Source:  s.resource.sourceName(),
 		}
-		if h := l.stake.holding; h != nil {
-			step.Limit, step.Count = a.claim.Limit, a.claim.Count
-			step.HeldMode, step.HeldFor = h.mode(), h.age()
+		if s.held != nil {
+			shown.Limit, shown.Count = s.claim.Limit, s.claim.Count
+			shown.HeldMode, shown.HeldFor = s.held.Mode.String(), s.blocker.age(s.held)
 		}
-		id = step.Blocker
+		id = shown.Blocker
 	}
 	return steps
 }
 
 // fingerprint is a sum, so that it does not depend on where the cycle starts.
 // It leaves out the node that a source reports to, which may change.
-func fingerprint(cycle []link) (sum uint64) {
+func fingerprint(cycle []step) (sum uint64) {
 	var d digest
-	for _, l := range cycle {
-		name := l.need.ask.name()
-		if isOutside(l.need) {
+	for _, s := range cycle {
+		name := s.name()
+		if s.outside != nil {
 			d = d[:0].text(name.source.name).text(name.id).text(name.waiter).text(name.blocker)
 		} else {
 			d = d[:0].number(uint64(name.session.Origin)).number(name.session.Nonce).number(name.number)

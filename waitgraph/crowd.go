@@ -1,0 +1,91 @@
+package waitgraph
+
+import (
+	"slices"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+// minCrowd is how many parties in the same position are drawn as one.
+const minCrowd = 4
+
+// group is the parties that one figure shows: a crowd, or a single one.
+type group struct {
+	members  []int32
+	position uint64 // a hash of what they wait for and hold
+	id       string // once drawn
+}
+
+// groups folds the parties in the same position. Crowds come first, largest first.
+func (d *drafter) groups() []group {
+	numbers := make(map[uint64]int32, len(d.parties))
+	var positions []uint64
+	parties, numberOf := make([]int32, len(d.parties)), make([]int32, len(d.parties))
+	for p := range int32(len(parties)) {
+		position := d.position(p)
+		number, known := numbers[position]
+		if !known {
+			number, positions = int32(len(positions)), append(positions, position)
+			numbers[position] = number
+		}
+		parties[p], numberOf[p] = p, number
+	}
+	sorted := sortInto(parties, len(positions), func(p *int32) int32 { return numberOf[*p] })
+	var crowds, singles []group
+	for number, position := range positions {
+		members := sorted.at(int32(number))
+		if len(members) >= minCrowd {
+			crowds = append(crowds, group{members: members, position: position})
+			continue
+		}
+		for single := range slices.Chunk(members, 1) {
+			singles = append(singles, group{members: single})
+		}
+	}
+	slices.SortStableFunc(crowds, func(a, b group) int { return len(b.members) - len(a.members) })
+	return append(crowds, singles...)
+}
+
+func (d *drafter) position(p int32) (sum uint64) {
+	var buffer [128]byte
+	for _, i := range d.wants.at(p) {
+		a := d.ask(i)
+		sum += a.resource.identify(buffer[:0]).text(ArrowWaits).text(a.mode()).sum()
+	}
+	for _, h := range d.holdings.at(p) {
+		sum += d.resources[h.resource].identify(buffer[:0]).text(ArrowHeld).text(h.mode()).sum()
+	}
+	if d.knots[p] != 0 {
+		sum++
+	}
+	return sum
+}
+
+// identify adds what tells the resource from all others, in any cut.
+func (r *resource) identify(d digest) digest {
+	if d = d.text(r.name); r.source != nil {
+		d = d.text(r.source.Name).number(uint64(r.source.node.Node))
+	}
+	return d
+}
+
+func (d *drafter) longestWait(g *group) (waited wire.Duration) {
+	for _, p := range g.members {
+		for _, a := range d.wants.at(p) {
+			waited = max(waited, d.ask(a).waited())
+		}
+	}
+	return waited
+}
+
+// commonName returns the members' masked name, or "" if they differ in it.
+func (d *drafter) commonName(g *group) string {
+	name := mask(d.parties[g.members[0]].Name)
+	var other []byte
+	for _, p := range g.members[1:] {
+		if other = appendMasked(other[:0], d.parties[p].Name); string(other) != name {
+			return ""
+		}
+	}
+	return name
+}
