@@ -100,7 +100,6 @@ func Start(config Config) (*Cluster, error) {
 	if err := c.open(); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	c.port.Serve()
 	for _, loop := range []func(){c.watchStanding, c.succeed, c.admit, c.discover, c.answerQueries, c.keepContacts} {
 		c.running.Go(loop)
 	}
@@ -123,16 +122,14 @@ func (c *Cluster) open() (err error) {
 	if c.gossip, err = startGossip(c); err != nil {
 		return err
 	}
+	c.recallContacts()
+	c.port.Serve()
 	if len(c.config.Join) == 0 && c.config.BootstrapExpect <= 1 && c.mayFound() {
-		if _, err := c.config.Dir.Enlist(datadir.NewClusterID(c.self)); err != nil {
-			return err
-		}
-		return c.bootstrap([]wire.NodeID{c.self})
+		return c.foundAlone()
 	}
 	if voters := c.voters(); len(voters) == 1 && voters[0] == c.self {
 		c.campaign()
 	}
-	c.recallContacts()
 	return nil
 }
 

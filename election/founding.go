@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -65,6 +66,19 @@ func (p *pledge) give(founder wire.NodeID) bool {
 func (c *Cluster) mayFound() bool {
 	cluster := c.config.Dir.Cluster()
 	return len(c.servers()) == 0 && (cluster == 0 || cluster.Founder() == c.self)
+}
+
+// foundAlone founds a cluster of one, unless this is the first node of a larger
+// one, wiped. It has no Join to ask, but the others keep calling its address,
+// so it listens for them first.
+func (c *Cluster) foundAlone() error {
+	if !strings.HasSuffix(c.config.Bind, ":0") {
+		c.pause(peer.MaxRedial*3/2, nil)
+	}
+	if _, err := c.config.Dir.Enlist(datadir.NewClusterID(c.self)); err != nil || !c.mayFound() {
+		return err
+	}
+	return c.bootstrap([]wire.NodeID{c.self})
 }
 
 // found tries to found the cluster. It returns what is in the way, or "".

@@ -31,11 +31,11 @@ type Node struct {
 
 // Nodes lists the cluster's nodes by name, those that are down included.
 func (c *Cluster) Nodes() []Node {
-	servers := c.servers()
+	servers, removed := c.servers(), c.state.removals()
 	listed := maps.Clone(servers)
 	listed[c.self] = true
 	for _, contact := range c.port.Contacts() {
-		if c.port.Linked(contact.ID) || c.gossip.isAlive(contact.ID) {
+		if (c.port.Linked(contact.ID) || c.gossip.isAlive(contact.ID)) && !slices.Contains(removed, contact.ID) {
 			listed[contact.ID] = true
 		}
 	}
@@ -65,16 +65,19 @@ func (c *Cluster) Remove(id wire.NodeID) error {
 	if _, err := c.commit(removalEntry, binary.BigEndian.AppendUint32(nil, uint32(id))); err != nil {
 		return err
 	}
-	err := c.await(context.Background(), c.raft.RemoveServer(serverID(id), 0, 0))
-	c.banRemoved()
-	return err
+	if err := c.await(context.Background(), c.raft.RemoveServer(serverID(id), 0, 0)); err != nil {
+		return err
+	}
+	c.changed.raise()
+	return nil
 }
 
-// banRemoved shuts out the removed nodes whose votes are no longer needed.
+// banRemoved shuts out the removed nodes that Raft no longer needs. A leader that
+// removes itself is needed until that is committed.
 func (c *Cluster) banRemoved() {
 	servers, banned := c.servers(), map[wire.NodeID]bool{}
 	for _, id := range c.state.removals() {
-		if _, member := servers[id]; !member {
+		if _, member := servers[id]; !member && !c.state.isCommitted(id) {
 			banned[id] = true
 		}
 	}

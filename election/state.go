@@ -29,6 +29,8 @@ type state struct {
 
 	mu      sync.Mutex
 	removed []wire.NodeID
+	// committed is the last configuration that this process saw committed.
+	committed raft.Configuration
 }
 
 var _ raft.ConfigurationStore = (*state)(nil)
@@ -47,7 +49,19 @@ func (s *state) Apply(entry *raft.Log) any {
 	}
 }
 
-func (s *state) StoreConfiguration(uint64, raft.Configuration) { s.changed.raise() }
+func (s *state) StoreConfiguration(_ uint64, configuration raft.Configuration) {
+	s.mu.Lock()
+	s.committed = configuration
+	s.mu.Unlock()
+	s.changed.raise()
+}
+
+// isCommitted reports whether id is in the last committed configuration.
+func (s *state) isCommitted(id wire.NodeID) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.committed.Servers, func(server raft.Server) bool { return server.ID == serverID(id) })
+}
 
 func (s *state) removals() []wire.NodeID {
 	s.mu.Lock()
@@ -84,6 +98,7 @@ func (s *state) Restore(source io.ReadCloser) error {
 	for data = data[1:]; len(data) >= 4; data = data[4:] {
 		id := wire.NodeID(binary.BigEndian.Uint32(data))
 		if id == 0 {
+			s.StoreConfiguration(0, raft.Configuration{}) // the snapshot's is newer
 			s.setRemovals(removed)
 			return s.machine.UnmarshalBinary(data[4:])
 		}

@@ -16,7 +16,9 @@ import (
 const (
 	maxDescription = 2048 // bytes of a node's name and URL
 	minRedial      = 2 * time.Millisecond
-	maxRedial      = 250 * time.Millisecond
+
+	// MaxRedial is the longest pause between two calls to a missing node.
+	MaxRedial = 100 * time.Millisecond
 )
 
 var errReplaced = errors.New("the peer opened a new link")
@@ -168,7 +170,7 @@ func (p *Port) linkTo(id wire.NodeID) *Link {
 
 // keepLinked dials or knocks for as long as there is no link to a node.
 func (p *Port) keepLinked(ctx context.Context, id wire.NodeID, r *remote) {
-	for pause := minRedial; ctx.Err() == nil; pause = min(2*pause, maxRedial) {
+	for pause := minRedial; ctx.Err() == nil; pause = min(2*pause, MaxRedial) {
 		if l := p.linkTo(id); l != nil {
 			<-l.broken
 			pause = minRedial

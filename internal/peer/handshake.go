@@ -42,7 +42,8 @@ type hello struct {
 	From    Contact           `json:"from"`
 	Cluster datadir.ClusterID `json:"cluster"`
 	Kind    Kind              `json:"kind,omitempty"`
-	To      wire.NodeID       `json:"to,omitempty"`      // 0 is whoever answers
+	To      wire.NodeID       `json:"to,omitempty"` // 0 is whoever answers
+	ToName  string            `json:"to_name,omitempty"`
 	Removed bool              `json:"removed,omitempty"` // the sender has banned the receiver
 }
 
@@ -82,7 +83,7 @@ func (p *Port) DialAddr(ctx context.Context, addr netip.AddrPort, id wire.NodeID
 	answer, err := p.call(s, id, kind)
 	if err != nil {
 		s.Close()
-		p.report(addr.String(), err)
+		p.report(addr.Addr().String(), err)
 		return nil, Contact{}, err
 	}
 	p.met(s, answer.From, kind)
@@ -93,7 +94,8 @@ func (p *Port) call(s *stream, id wire.NodeID, kind Kind) (answer hello, err err
 	if err := p.secure(s, tls.Client); err != nil {
 		return answer, err
 	}
-	if err := WriteMessage(s, hello{From: p.self, Cluster: p.config.Dir.Cluster(), Kind: kind, To: id}); err != nil {
+	callee, _ := p.Contact(id)
+	if err := WriteMessage(s, hello{From: p.self, Cluster: p.config.Dir.Cluster(), Kind: kind, To: id, ToName: callee.Name}); err != nil {
 		return answer, err
 	}
 	if err := ReadMessage(s, &answer); err != nil {
@@ -139,6 +141,14 @@ func (p *Port) respond(s *stream) (caller hello, err error) {
 	verdict := errOtherNode
 	if caller.To == 0 || caller.To == p.self.ID {
 		verdict = p.admit(caller)
+	} else if caller.ToName != "" && caller.ToName == p.self.Name {
+		// The caller knew a node of this name at this address: this is that
+		// node, wiped, and it belongs in the caller's cluster.
+		if err := p.admit(caller); err != nil {
+			verdict = err
+		} else {
+			p.Learn(caller.From)
+		}
 	}
 	// A refused caller is answered too, so that it can say why in its own log.
 	err = WriteMessage(s, hello{From: p.self, Cluster: p.config.Dir.Cluster(), Removed: errors.Is(verdict, errBanned)})
@@ -206,15 +216,15 @@ func (p *Port) admit(other hello) error {
 }
 
 // report logs a failed handshake, unless it is the network that failed.
-func (p *Port) report(addr string, err error) {
+func (p *Port) report(host string, err error) {
 	var alert *net.OpError
 	switch {
 	case errors.Is(err, errRemoved):
 		p.complain("cannot rejoin", "", err)
 	case errors.Is(err, errWrongSecret), errors.As(err, &alert) && alert.Op == "remote error":
-		p.complain("cannot talk to another node", addr, errWrongSecret)
+		p.complain("cannot talk to another node", host, errWrongSecret)
 	case errors.As(err, &refusal{}):
-		p.complain("cannot talk to another node", addr, err)
+		p.complain("cannot talk to another node", host, err)
 	}
 }
 

@@ -142,13 +142,15 @@ func (p *Port) route(s *stream, caller hello) {
 }
 
 // complain logs a lasting fault once, however often it is met.
-func (p *Port) complain(what, addr string, cause error) {
-	if p.ctx.Err() != nil {
+func (p *Port) complain(what, host string, cause error) {
+	if seen, _ := p.complaints.ContainsOrAdd(what+host+cause.Error(), struct{}{}); seen || p.ctx.Err() != nil {
 		return
 	}
-	if seen, _ := p.complaints.ContainsOrAdd(what+addr+cause.Error(), struct{}{}); !seen {
-		p.config.Logger.Error(what, "address", addr, "reason", cause)
+	log := p.config.Logger
+	if host != "" {
+		log = log.With("host", host)
 	}
+	log.Error(what, "reason", cause)
 }
 
 // Close ends every connection, and returns after the handler's last call.
