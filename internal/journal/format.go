@@ -103,7 +103,7 @@ func read(file io.Reader, boot string) (*Store, error) {
 			continue
 		}
 		var record Record
-		if _, err := record.UnmarshalMsg(body); err != nil || !record.wellFormed() {
+		if !record.decode(body) {
 			return nil, errDamaged
 		}
 		store.Apply(&record)

@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"github.com/tinylib/msgp/msgp"
+
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/lockmgr"
 )
@@ -44,7 +46,15 @@ func (r *Record) Empty() bool {
 	return r.Kind == Append && len(r.Changes) == 0 && len(r.Receipts) == 0
 }
 
-func (r *Record) wellFormed() bool {
+// decode reads a stored record, and reports whether it is one.
+func (r *Record) decode(body []byte) bool {
+	// Skipping first proves that no list is declared longer than the body holds.
+	if _, err := msgp.Skip(body); err != nil {
+		return false
+	}
+	if _, err := r.UnmarshalMsg(body); err != nil {
+		return false
+	}
 	for i := range r.Changes {
 		c := &r.Changes[i]
 		if c.Kind == lockmgr.Opened && c.Profile == nil ||
