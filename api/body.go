@@ -55,7 +55,7 @@ func (s *Server) readBody(r request, into any) *wire.Problem {
 }
 
 // decode reads one JSON object strictly. It stops at the first value that its
-// field cannot take, so nesting costs nothing.
+// field cannot take.
 func decode(data []byte, into any) *wire.Problem {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	if len(bytes.TrimSpace(data)) == 0 {
@@ -82,6 +82,8 @@ func syntaxProblem(err *jsontext.SyntacticError) *wire.Problem {
 		return wire.Invalid(field, "it is given twice: give it once")
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return wire.Invalid(field, "the JSON ends too soon, at byte %d: look for a missing quote or bracket", err.ByteOffset)
+	case strings.Contains(cause, "max depth"):
+		return wire.Invalid(field, "it is nested too deeply: no field lies more than %d levels down", maxFieldDepth)
 	case strings.Contains(cause, "surrogate"):
 		return wire.Invalid(field, "it has a lone surrogate at byte %d, which UTF-8 cannot express", err.ByteOffset)
 	default:
@@ -130,10 +132,16 @@ func describe(t reflect.Type) string {
 	}
 }
 
+// maxFieldDepth is how deep the deepest field of any body lies.
+const maxFieldDepth = 3
+
 // fieldAt writes a JSON pointer as people write a field: locks[2].mode.
 func fieldAt(pointer jsontext.Pointer) string {
-	field := ""
+	field, depth := "", 0
 	for token := range pointer.Tokens() {
+		if depth++; depth > maxFieldDepth {
+			break
+		}
 		token = shorten(token)
 		_, err := strconv.ParseUint(token, 10, 32)
 		switch {
