@@ -1,0 +1,163 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockd/lockd/api"
+	"github.com/lockd/lockd/internal/alert"
+	"github.com/lockd/lockd/internal/metrics"
+	"github.com/lockd/lockd/internal/server"
+)
+
+// drainTimeout bounds the wait for last answers to be written. Every call has
+// been ended by then, so only a client that does not read can use it up.
+const drainTimeout = time.Second
+
+// Daemon is a running node.
+type Daemon struct {
+	config      Config
+	certificate atomic.Pointer[tls.Certificate]
+	node        *server.Node
+	api         *api.Server
+
+	stopAlerts context.CancelFunc
+	running    sync.WaitGroup
+	close      func() error
+}
+
+// Start starts a node. It returns once both ports are open, which may be
+// before the node can grant.
+func Start(cfg Config) (*Daemon, error) {
+	cfg.Node.Logger = cmp.Or(cfg.Node.Logger, slog.Default())
+	cfg.Alerts.Logger = cmp.Or(cfg.Alerts.Logger, cfg.Node.Logger)
+	// All that can be refused is refused before the node joins a cluster.
+	certificate, err := cfg.readCertificate()
+	if err = errors.Join(err, api.ValidateTokens(cfg.Tokens), cfg.Alerts.Validate()); err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", cmp.Or(cfg.HTTP, "127.0.0.1:0"))
+	if err != nil {
+		return nil, fmt.Errorf("opening the API's port (--http): %w", err)
+	}
+	cfg.Node.URL = cmp.Or(cfg.Node.URL, cfg.defaultURL(listener.Addr().(*net.TCPAddr)))
+	cfg.HTTP = listener.Addr().String()
+
+	d := &Daemon{config: cfg}
+	d.certificate.Store(certificate)
+	if d.node, err = server.Start(cfg.Node); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	if err := d.serve(listener); err != nil {
+		return nil, errors.Join(err, listener.Close(), d.node.Close())
+	}
+	return d, nil
+}
+
+// defaultURL names the API as it was asked for, since that is the name in a
+// certificate. A listener on every address goes by the name that peers use.
+func (c *Config) defaultURL(bound *net.TCPAddr) string {
+	host, _, _ := net.SplitHostPort(c.HTTP)
+	if bound.IP.IsUnspecified() {
+		advertised, _, _ := net.SplitHostPort(c.Node.Advertise)
+		hostname, _ := os.Hostname()
+		host = cmp.Or(advertised, hostname, "localhost")
+	}
+	address := url.URL{Scheme: "http", Host: net.JoinHostPort(cmp.Or(host, bound.IP.String()), strconv.Itoa(bound.Port))}
+	if c.TLSCert != "" {
+		address.Scheme = "https"
+	}
+	return address.String()
+}
+
+func (d *Daemon) serve(listener net.Listener) error {
+	alerter, err := alert.New(d.config.Alerts, d.node)
+	if err != nil {
+		return err
+	}
+	log := d.config.Node.Logger
+	d.api, err = api.New(api.Config{
+		Backend: d.node,
+		History: d.node.History(),
+		Metrics: metrics.Handler(d.node, alerter),
+		Tokens:  d.config.Tokens,
+		TLS:     d.tlsConfig(),
+		Limits:  d.config.Limits,
+		Logger:  log,
+	})
+	if err != nil {
+		return err
+	}
+	ctx, stopAlerts := context.WithCancel(context.Background())
+	d.stopAlerts, d.close = stopAlerts, sync.OnceValue(d.stop)
+	d.running.Go(func() { alerter.Run(ctx) })
+	d.running.Go(func() {
+		if err := d.api.Serve(listener); err != nil {
+			log.Error("the API has stopped taking connections", "error", err)
+		}
+	})
+	return nil
+}
+
+// URL returns where clients reach the node.
+func (d *Daemon) URL() string { return d.config.Node.URL }
+
+// ClusterAddr returns where other nodes reach it.
+func (d *Daemon) ClusterAddr() string { return d.node.ClusterAddr() }
+
+// Config returns what starts this node again, on the ports that it has now.
+func (d *Daemon) Config() Config {
+	cfg := d.config
+	if cfg.Node.Advertise == "" {
+		cfg.Node.Cluster = d.ClusterAddr()
+	}
+	return cfg
+}
+
+// Reload puts tokens in force and reads the certificate again. After an error
+// neither has changed.
+func (d *Daemon) Reload(tokens []api.Token) error {
+	certificate, err := d.config.readCertificate()
+	if err != nil {
+		return err
+	}
+	if err := d.api.SetTokens(tokens); err != nil {
+		return err
+	}
+	d.certificate.Store(certificate)
+	return nil
+}
+
+// Shutdown hands the node's sessions and leadership to the others, sends its
+// clients there, and stops it. If ctx ends first, it stops all the same.
+func (d *Daemon) Shutdown(ctx context.Context) error {
+	d.api.Withdraw()
+	d.node.Leave(ctx)
+	cutShort := ctx.Err()
+	drain, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	d.api.Shutdown(drain)
+	return errors.Join(cutShort, d.Close())
+}
+
+// Close stops the node at once. To the others it looks like a crash.
+func (d *Daemon) Close() error { return d.close() }
+
+func (d *Daemon) stop() error {
+	d.stopAlerts()
+	d.api.Close()
+	err := d.node.Close()
+	d.running.Wait()
+	return err
+}
