@@ -1,0 +1,6 @@
+// Package proctest runs real lockd processes, so that tests and benchmarks can
+// kill, freeze and restart them. Only [Binary] and [Start] need a test.
+//
+// Its own tests are the failures that docs/guarantees.md lists, one at a time.
+// Package chaos mixes them.
+package proctest
