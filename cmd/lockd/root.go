@@ -29,6 +29,7 @@ func commands() []*cobra.Command {
 		newSnapshotCommand(),
 		newStatusCommand(),
 		newVersionCommand(),
+		newWatchPostgresCommand(),
 	}
 }
 
