@@ -150,6 +150,10 @@ func (s *stream) submit(calls []wire.Call) {
 
 func (s *stream) check(call *wire.Call) *wire.Problem {
 	s.caller.sign(call)
+	if call.Open != nil && call.Session == (wire.SessionID{}) {
+		// Every client that left it out would share one session, and its locks.
+		return wire.Invalid("session", "draw a random nonce for the new session's id")
+	}
 	if problem := call.Validate(); problem != nil || call.Op != wire.OpAbort {
 		return problem
 	}

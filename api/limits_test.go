@@ -1,0 +1,56 @@
+package api_test
+
+import (
+	"io"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lockd/lockd/api"
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/daemon"
+	"github.com/lockd/lockd/internal/testenv"
+)
+
+func TestPastALimitSessionsStillRenewAndRelease(t *testing.T) {
+	t.Parallel()
+	n := cluster(t, 1, func(c *daemon.Config) {
+		c.Limits = api.Limits{Connections: 12, Waits: 1, Streams: 1, EventReaders: 1}
+		c.Node.MaxSessions = 3
+	})[0]
+	holder, waiter, third := n.open().holding("a"), n.open(), n.open()
+	wait := waiter.queue(key("a"))
+	stream := n.stream()
+	n.follow()
+
+	contains(t, n.post("/v1/sessions", "").fails(429, wire.CodeLimit).Detail, "3 sessions")
+	contains(t, third.acquire(key("a")).fails(429, wire.CodeLimit).Detail, "1 waiting REST calls")
+	contains(t, n.get("/v1/events").fails(429, wire.CodeLimit).Detail, "1 event readers")
+	equal(t, "a second stream's status", n.status("GET", wire.StreamPath), 429)
+	third.acquire(key("b"), try).ok()
+
+	var idle []net.Conn
+	for range 40 {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(n.daemon.URL(), "http://"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer conn.Close()
+		idle = append(idle, conn)
+	}
+	// Sooner than a silent connection would be closed for being slow.
+	_ = idle[20].SetReadDeadline(time.Now().Add(8 * time.Second))
+	if _, err := idle[20].Read(make([]byte, 1)); err != io.EOF {
+		t.Errorf("an idle connection past the limit got %v, want it closed", err)
+	}
+
+	newcomer := holder.via(connect(t, n.daemon))
+	newcomer.renew().ok()
+	newcomer.release(key("a")).ok()
+	wait.end().ok()
+	stream.send()
+	stream.receive()
+	_ = stream.conn.CloseNow()
+	testenv.Eventually(t, "there is room for a stream", func() bool { return n.status("GET", wire.StreamPath) == 101 })
+}

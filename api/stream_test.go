@@ -1,0 +1,202 @@
+package api_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/coder/websocket"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/testenv"
+)
+
+// stream is a bare client of the stream.
+type stream struct {
+	t      testing.TB
+	conn   *websocket.Conn
+	ctx    context.Context
+	origin wire.Origin
+}
+
+// dial returns a stream, or nil and the status that refused it.
+func dial(t testing.TB, url string, header http.Header) (*stream, int) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), testenv.Patience)
+	t.Cleanup(cancel)
+	options := &websocket.DialOptions{HTTPHeader: header, Host: header.Get("Host"), Subprotocols: []string{wire.StreamProtocol}}
+	conn, response, err := websocket.Dial(ctx, url+wire.StreamPath, options) //nolint:bodyclose // Dial closes it.
+	if response == nil {
+		t.Fatal(err)
+	}
+	if err != nil {
+		return nil, response.StatusCode
+	}
+	t.Cleanup(func() { _ = conn.CloseNow() })
+	conn.SetReadLimit(-1)
+	s := &stream{t: t, conn: conn, ctx: ctx}
+	if greeting := s.receive(); len(greeting) > 0 || s.origin == 0 {
+		t.Fatalf("the node greeted with origin %d and %+v", s.origin, greeting)
+	}
+	return s, response.StatusCode
+}
+
+func (n node) stream() *stream {
+	n.t.Helper()
+	s, status := dial(n.t, n.daemon.URL(), n.header)
+	if s == nil {
+		n.t.Fatalf("the stream was refused with %d", status)
+	}
+	return s
+}
+
+func (s *stream) write(calls ...wire.Call) error {
+	frame, _ := (&wire.Calls{Calls: calls}).MarshalMsg(nil)
+	return s.conn.Write(s.ctx, websocket.MessageBinary, frame)
+}
+
+func (s *stream) send(calls ...wire.Call) {
+	s.t.Helper()
+	if err := s.write(calls...); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func (s *stream) receive() []wire.Answer {
+	s.t.Helper()
+	var message wire.Answers
+	_, frame, err := s.conn.Read(s.ctx)
+	if err == nil {
+		_, err = message.UnmarshalMsg(frame)
+	}
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.origin = message.Origin
+	return message.Answers
+}
+
+// do sends calls in one message, numbered from 0, and returns their answers.
+func (s *stream) do(calls ...wire.Call) []wire.Answer {
+	s.t.Helper()
+	for i := range calls {
+		calls[i].ID = uint64(i)
+	}
+	s.send(calls...)
+	answers := make([]wire.Answer, len(calls))
+	for owed := len(calls); owed > 0; {
+		for _, a := range s.receive() {
+			answers[a.ID], owed = a, owed-1
+		}
+	}
+	return answers
+}
+
+// closes reads to the end, and returns the node's close code.
+func (s *stream) closes() websocket.StatusCode {
+	for {
+		if _, _, err := s.conn.Read(s.ctx); err != nil {
+			return websocket.CloseStatus(err)
+		}
+	}
+}
+
+func (s *stream) opening(nonce uint64, name string) wire.Call {
+	return wire.Call{Op: wire.OpAcquire, Session: wire.SessionID{Origin: s.origin, Nonce: nonce}, Open: &wire.SessionSpec{TTL: wire.MaxTTL},
+		Locks: []wire.Claim{{Key: name, Mode: wire.Exclusive}}, Wait: wire.MaxWait}
+}
+
+func codes(answers []wire.Answer) (list string) {
+	for _, a := range answers {
+		if a.Problem == nil {
+			list += " ok"
+		} else {
+			list += " " + string(a.Problem.Code)
+		}
+	}
+	return strings.TrimSpace(list)
+}
+
+func TestStream(t *testing.T) {
+	t.Parallel()
+	nodes := cluster(t, 3)
+
+	story(t, nodes, "its sessions are those of REST, and a bad call spoils no other", func(t *testing.T, n1, n2, _ node) {
+		s := n1.stream()
+		anonymous := s.opening(0, "two")
+		anonymous.Session.Origin = 0
+		answers := s.do(s.opening(1, "one"), s.opening(2, "\xff"), wire.Call{Op: 99}, anonymous, wire.Call{Op: wire.OpRenew})
+		equal(t, "the answers", codes(answers), "ok invalid invalid invalid session_gone")
+		equal(t, "a repeat's fence", s.do(s.opening(1, "one"))[0].Fence, answers[0].Fence)
+		equal(t, "the fence over REST", session{n2, answers[0].Session.String()}.acquire(key("one")).ok().Fence, answers[0].Fence)
+		s.send()
+		equal(t, "the answers to a probe", len(s.receive()), 0)
+	})
+
+	story(t, nodes, "a full message is answered in full", func(t *testing.T, _, n2, _ node) {
+		s := n2.stream()
+		var calls []wire.Call
+		for i := range uint64(wire.MaxFrameCalls) {
+			calls = append(calls, s.opening(i+100, fmt.Sprint("full/", i)))
+		}
+		for i, a := range s.do(calls...) {
+			if a.Problem != nil || a.Holds[0].Key != fmt.Sprint("full/", i) {
+				t.Fatalf("call %d got %+v", i, a)
+			}
+		}
+	})
+
+	story(t, nodes, "a hangup, or the stream's end, takes a wait out of the queue", func(t *testing.T, n1, _, n3 node) {
+		n1.open().holding("held")
+		queued := func(want int) {
+			testenv.Eventually(t, fmt.Sprint(want, " wait"), func() bool { return len(n1.lock("held").Waiters) == want })
+		}
+		s := n3.stream()
+		first, second := s.opening(1, "held"), s.opening(2, "held")
+		first.ID, second.ID = 1, 2
+		s.send(first, second, second)
+		equal(t, "the answer to a repeated id", codes(s.receive()), "invalid")
+		queued(2)
+		s.send(wire.Call{ID: 1, Op: wire.OpHangup, Session: first.Session})
+		queued(1)
+		_ = s.conn.CloseNow()
+		queued(0)
+		session{n1, second.Session.String()}.renew().ok()
+	})
+
+	story(t, nodes, "a malformed message closes the stream and says why", func(t *testing.T, n1, _, _ node) {
+		for want, frame := range map[websocket.StatusCode]struct {
+			kind websocket.MessageType
+			data []byte
+		}{
+			websocket.StatusUnsupportedData:         {websocket.MessageText, []byte("{}")},
+			websocket.StatusInvalidFramePayloadData: {websocket.MessageBinary, []byte{0x91, 0xdd, 0xff, 0xff, 0xff, 0xff}},
+			websocket.StatusMessageTooBig:           {websocket.MessageBinary, make([]byte, wire.MaxFrameBytes+1)},
+		} {
+			s := n1.stream()
+			_ = s.conn.Write(s.ctx, frame.kind, frame.data) // The node need not read all of it.
+			equal(t, "the close code", s.closes(), want)
+		}
+		n1.get(wire.StreamPath).fails(400, wire.CodeInvalid)
+	})
+
+	story(t, nodes, "a client that does not read its answers is dropped", func(t *testing.T, n1, _, _ node) {
+		n1.open().holding("gate")
+		s := n1.stream()
+		large := s.opening(7, "large")
+		for i := range 500 {
+			large.Locks = append(large.Locks, wire.Claim{Key: fmt.Sprintf("%01000d", i), Mode: wire.Shared})
+		}
+		s.do(large)
+		s.send(s.opening(8, "gate"))
+		testenv.Eventually(t, "it waits", func() bool { return len(n1.lock("gate").Waiters) == 1 })
+		var reads []wire.Call
+		for i := range uint64(200) {
+			reads = append(reads, wire.Call{ID: i + 1, Op: wire.OpGet, Session: large.Session})
+		}
+		s.send(reads...)
+		testenv.Eventually(t, "its wait is gone", func() bool { return len(n1.lock("gate").Waiters) == 0 })
+	})
+}

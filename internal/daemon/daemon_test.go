@@ -1,0 +1,118 @@
+package daemon_test
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/lockd/lockd/api"
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/daemon"
+	"github.com/lockd/lockd/internal/daemon/daemontest"
+)
+
+func must(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// certify writes a new certificate and its key to one file, and returns a
+// client that trusts no other.
+func certify(t *testing.T, file string) *http.Client {
+	public, private, errKey := ed25519.GenerateKey(nil)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	der, errCertificate := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	key, errEncoding := x509.MarshalPKCS8PrivateKey(private)
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(certificate)
+	must(t, errKey, errCertificate, errEncoding,
+		os.WriteFile(file, append(certificate, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true, ForceAttemptHTTP2: true}}
+}
+
+func post(client *http.Client, url, body string) (int, string) {
+	response, err := client.Post(url, "", strings.NewReader(body))
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer response.Body.Close()
+	text, _ := io.ReadAll(response.Body)
+	return response.StatusCode, string(text)
+}
+
+func TestCertificateReloadsWholeOrNotAtAll(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "node.pem")
+	first := certify(t, file)
+	d := daemontest.Start(t, 1, func(c *daemon.Config) { c.TLSCert, c.TLSKey = file, file })[0]
+	expect := func(client *http.Client, want int) {
+		t.Helper()
+		if status, text := post(client, d.URL()+"/v1/sessions", ""); status != want {
+			t.Fatalf("got %d %s, want %d", status, text, want)
+		}
+	}
+	expect(first, 201)
+	stream, _, err := websocket.Dial(t.Context(), d.URL()+wire.StreamPath, //nolint:bodyclose // Dial closes it.
+		&websocket.DialOptions{HTTPClient: first, Subprotocols: []string{wire.StreamProtocol}})
+	must(t, err)
+	_, _, err = stream.Read(t.Context())
+	must(t, err, stream.CloseNow())
+
+	must(t, os.WriteFile(file, []byte("half written"), 0o600))
+	if d.Reload([]api.Token{{Name: "a", Role: api.Client, Secret: "s"}}) == nil {
+		t.Fatal("a broken certificate was loaded")
+	}
+	expect(first, 201)
+
+	second := certify(t, file)
+	must(t, d.Reload(nil))
+	expect(second, 201)
+	expect(first, 0)
+}
+
+func TestRestartKeepsLocks(t *testing.T) {
+	d := daemontest.Start(t, 1)[0]
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	if status, text := post(client, d.URL()+"/v1/acquire", `{"key":"a","ttl":"10m"}`); status != 200 {
+		t.Fatal(text)
+	}
+	for _, stop := range []func() error{func() error { return d.Shutdown(t.Context()) }, func() error { return d.Close() }} {
+		must(t, stop())
+		d = daemontest.Restart(t, d)
+		must(t, daemon.AwaitReady(t.Context(), d))
+		if status, text := post(client, d.URL()+"/v1/acquire", `{"key":"a","wait":0}`); status != 423 {
+			t.Fatalf("got %d %s, want the key still held", status, text)
+		}
+	}
+}
+
+func TestBadConfigurationIsRefusedBeforeAnyFileIsMade(t *testing.T) {
+	taken := daemontest.Start(t, 1)[0].Config().HTTP
+	for want, spoil := range map[string]func(*daemon.Config){
+		"--http":      func(c *daemon.Config) { c.HTTP = taken },
+		"missing.pem": func(c *daemon.Config) { c.TLSCert, c.TLSKey = "missing.pem", "missing.pem" },
+		"role":        func(c *daemon.Config) { c.Tokens = []api.Token{{Name: "a", Secret: "s"}} },
+		"webhook":     func(c *daemon.Config) { c.Alerts.Webhooks = []string{"nowhere"} },
+	} {
+		dir := t.TempDir()
+		_, err := daemon.StartLocal(t.Context(), dir, 1, spoil)
+		if files, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), want) || len(files) > 0 {
+			t.Errorf("got %v and %d files, want an error that names %s", err, len(files), want)
+		}
+	}
+}
