@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -56,7 +57,9 @@ func parseConfig(text string) ([]*yaml.Node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return entries, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("this is not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+			// The parser quotes a word that begins with *, which may be a secret.
+			cause := regexp.MustCompile(`^yaml: |'.{2,}' referenced`).ReplaceAllString(err.Error(), "")
+			return nil, fmt.Errorf("this is not valid YAML: %s", strings.TrimSpace(cause))
 		}
 		root := document.Content[0]
 		if root.Kind != yaml.MappingNode && root.Tag != "!!null" {

@@ -41,11 +41,8 @@ type streams struct {
 
 // run carries out one command line, and returns its exit status.
 func run(ctx context.Context, args []string, std streams) int {
-	root := newRootCommand()
+	root := newRootCommand(std)
 	root.SetArgs(append([]string{}, args...)) // never nil, which would mean os.Args
-	root.SetIn(std.in)
-	root.SetOut(std.out)
-	root.SetErr(std.err)
 
 	// Whatever fails before a command has begun is a fault of the command line.
 	begun := false
@@ -82,7 +79,7 @@ func report(w io.Writer, message string) {
 	fmt.Fprintf(w, "lockd: %s\n", strings.Join(lines, "\n"))
 }
 
-func newRootCommand() *cobra.Command {
+func newRootCommand(std streams) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "lockd",
 		Short: "A distributed lock service that finds and breaks deadlocks",
@@ -97,10 +94,26 @@ Every flag is also an environment variable: --data-dir is LOCKD_DATA_DIR.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetIn(std.in)
+	root.SetOut(std.out)
+	root.SetErr(std.err)
 	root.AddCommand(commands()...)
+	addCompletion(root)
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(settingName(name))
 	})
 	return root
+}
+
+// addCompletion adds cobra's command. Left as it is, that answers an unknown
+// shell with its help and a success, which the shell would then source.
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Example = "  source <(lockd completion bash)"
+	completion.Args = cobra.ArbitraryArgs
+	completion.RunE = func(*cobra.Command, []string) error {
+		return usagef("name a shell: bash, zsh, fish or powershell")
+	}
 }

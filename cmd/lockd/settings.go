@@ -1,16 +1,22 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
+	"net/url"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/lockd/lockd/api"
+	"github.com/lockd/lockd/internal/alert"
+	"github.com/lockd/lockd/internal/core"
 	"github.com/lockd/lockd/internal/daemon"
+	"github.com/lockd/lockd/internal/server"
 )
 
 // settings are what `lockd serve` is told. Most go straight into the daemon's
@@ -32,12 +38,14 @@ type settings struct {
 func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	node, alerts := &s.daemon.Node, &s.daemon.Alerts
+	defaults := core.DefaultOptions()
+	node.StuckAfter, alerts.GroupInterval = defaults.Timing.StuckAfter.Std(), alert.DefaultGroupInterval
 	flags.StringVar(&s.configFile, "config", "", "a YAML `FILE` of settings, named like these flags")
 	flags.StringVar(&node.Name, "name", "", "this node's `NAME` (default the host's name)")
-	flags.StringVar(&node.DataDir, "data-dir", "./lockd-data", "the `DIR` for this node's files")
+	flags.StringVar(&node.DataDir, "data-dir", "./"+server.DefaultDataDir, "the `DIR` for this node's files")
 	flags.StringVar(&s.daemon.HTTP, "http", defaultHTTP, "the `HOST:PORT` of the API and the dashboard")
 	flags.StringVar(&node.URL, "url", "", "the `URL` at which clients reach this node (default from --http)")
-	flags.StringVar(&node.Cluster, "cluster", "127.0.0.1:7401", "the `HOST:PORT` for gossip, Raft and channels")
+	flags.StringVar(&node.Cluster, "cluster", server.DefaultCluster, "the `HOST:PORT` for gossip, Raft and channels")
 	flags.StringVar(&node.Advertise, "advertise", "", "the `HOST:PORT` at which other nodes reach that port (default from --cluster)")
 	listVar(flags, &node.Join, "join", "the cluster ports of the nodes, as `HOST:PORT,...`; may include this one")
 	flags.IntVar(&node.BootstrapExpect, "bootstrap-expect", 0, "form a new cluster once `N` nodes have met")
@@ -59,9 +67,9 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&alerts.DashboardURL, "dashboard-url", "", "the `URL` that alerts link to (default the detector's --url)")
 	durationVar(flags, &node.StuckAfter, "stuck-after", "report a wait with no cycle once it has lasted this long")
 
-	flags.IntVar(&node.MaxSessions, "max-sessions", 0, "be home to at most `N` sessions")
-	flags.IntVar(&node.MaxHolds, "max-holds", 0, "let those sessions have at most `N` holds")
-	flags.IntVar(&node.MaxWaiters, "max-waiters", 0, "let them wait for at most `N` keys")
+	flags.IntVar(&node.MaxSessions, "max-sessions", defaults.Limits.Sessions, "be home to at most `N` sessions")
+	flags.IntVar(&node.MaxHolds, "max-holds", defaults.Limits.Holds, "let those sessions have at most `N` holds")
+	flags.IntVar(&node.MaxWaiters, "max-waiters", defaults.Limits.Waiters, "let them wait for at most `N` keys")
 
 	flags.StringVar(&s.logLevel, "log-level", "info", "the least `LEVEL` to log: debug, info, warn or error")
 	flags.StringVar(&s.logFormat, "log-format", "text", "the `FORMAT` of the log: text or json")
@@ -94,21 +102,25 @@ func (s *settings) resolve(log io.Writer) (daemon.Config, error) {
 	}
 	cfg.Alerts.Secret = strings.Join(signing, " ")
 	cfg.Alerts.Logger = cfg.Node.Logger
-	return cfg, refuseExposure(cfg)
+	return cfg, errors.Join(refuseExposure(cfg), api.ValidateTokens(cfg.Tokens), cfg.Alerts.Validate())
 }
 
 func (s *settings) check() error {
 	node := s.daemon.Node
-	for _, count := range []struct {
-		flag  string
-		value int
-	}{
-		{"bootstrap-expect", node.BootstrapExpect}, {"max-sessions", node.MaxSessions},
-		{"max-holds", node.MaxHolds}, {"max-waiters", node.MaxWaiters},
+	if node.BootstrapExpect < 0 {
+		return fmt.Errorf("--bootstrap-expect: %d is negative", node.BootstrapExpect)
+	}
+	// The node would take a zero for its default, which is not what was asked.
+	for flag, value := range map[string]int64{
+		"max-sessions": int64(node.MaxSessions), "max-holds": int64(node.MaxHolds), "max-waiters": int64(node.MaxWaiters),
+		"stuck-after": int64(node.StuckAfter), "slack-interval": int64(s.daemon.Alerts.GroupInterval),
 	} {
-		if count.value < 0 {
-			return fmt.Errorf("--%s: %d is negative", count.flag, count.value)
+		if value <= 0 {
+			return fmt.Errorf("--%s must be above 0; leave it out for the default", flag)
 		}
+	}
+	if u, err := url.Parse(node.URL); node.URL != "" && (err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https") {
+		return fmt.Errorf("--url must be like https://n1.example.com:7400, with no user or password")
 	}
 	if err := checkListenAddr("http", s.daemon.HTTP); err != nil {
 		return err

@@ -1,0 +1,130 @@
+//go:build unix
+
+package main
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/lockd/lockd/internal/proctest"
+)
+
+// served is a real `lockd serve`.
+type served struct {
+	*exec.Cmd
+	log     transcript
+	url     string
+	reloads int
+}
+
+func startServe(t *testing.T, args ...string) *served {
+	s := &served{Cmd: exec.CommandContext(t.Context(), proctest.Binary(t),
+		append([]string{"serve", "--http", "127.0.0.1:0", "--cluster", "127.0.0.1:0"}, args...)...)}
+	s.Dir, s.Stderr, s.Env = t.TempDir(), &s.log, append(os.Environ(), "LOCKD_DATADIR=x", "LOCKD_PORT=tcp://10.0.0.1:7400")
+	noError(t, s.Start())
+	t.Cleanup(func() {
+		if _ = s.Wait(); t.Failed() {
+			t.Log(&s.log)
+		}
+	})
+	s.url = s.log.await(t, `msg=serving url=(\S+)`)
+	return s
+}
+
+// reload rewrites files, sends SIGHUP, and returns the log's verdict.
+func (s *served) reload(t *testing.T, files map[string]string) string {
+	t.Helper()
+	for path, text := range files {
+		noError(t, os.WriteFile(path, []byte(text), 0o600))
+	}
+	noError(t, s.Process.Signal(syscall.SIGHUP))
+	s.reloads++
+	return s.log.await(t, fmt.Sprintf(`(?s)(?:.*?msg="?(reloaded|reload failed)){%d}`, s.reloads))
+}
+
+func TestServeRunsUntilASignalAndExitsZero(t *testing.T) {
+	for _, signal := range []os.Signal{syscall.SIGTERM, syscall.SIGINT} {
+		s := startServe(t, "--pprof", "127.0.0.1:0")
+		holding(t, clientOf(t, s.url), "alice", "k").Close(t.Context())
+		for page, want := range map[string]int{"heap": 200, "cmdline": 404} {
+			response, err := http.Get(s.log.await(t, `profiles" url=(\S+)`) + page)
+			noError(t, err)
+			if response.Body.Close(); response.StatusCode != want {
+				t.Errorf("the %s profile answers %s", page, response.Status)
+			}
+		}
+		noError(t, s.Process.Signal(signal))
+		noError(t, s.Wait())
+		_, err := os.Stat(s.Dir + "/lockd-data")
+		noError(t, err)
+		wantMatch(t, s.log.String(), `name=LOCKD_DATADIR did_you_mean=LOCKD_DATA_DIR`)
+		if strings.Contains(s.log.String(), "LOCKD_PORT") {
+			t.Error("a variable of Kubernetes drew a warning")
+		}
+	}
+}
+
+func TestHangupReloadsTokensAndKeepsThemIfTheNewAreBad(t *testing.T) {
+	const old, fresh, inline = "the-old-secret-of-some-length", "the-new-secret-of-some-length", "the-secret-in-the-configuration"
+	tokens := tempFile(t, "ci viewer "+old)
+	config := tempFile(t, "tokens-file: "+tokens)
+	s := startServe(t, "--config", config, "--log-level", "debug")
+	try := func(secret string, status int) {
+		t.Helper()
+		invoke(t, status, "deadlocks", "--addr", s.url, "--token", secret)
+	}
+	try(old, 0)
+	try(fresh, exitDenied)
+
+	wantMatch(t, s.reload(t, map[string]string{tokens: "ci viewer " + fresh}), "reloaded")
+	try(old, exitDenied)
+	for _, bad := range []map[string]string{{tokens: "ci " + old + " viewer"}, {tokens: ""}, {config: ""}, {config: "tokns: x"}} {
+		wantMatch(t, s.reload(t, bad), "failed")
+		try(fresh, 0)
+		try("", exitDenied)
+	}
+	wantMatch(t, s.reload(t, map[string]string{config: "tokens: ci viewer " + inline}), "reloaded")
+	try(inline, 0)
+	if strings.Contains(s.log.String(), "-secret-") {
+		t.Error("a secret is in the log")
+	}
+}
+
+func TestHangupReloadsTheCertificateAndKeepsItIfTheNewIsBad(t *testing.T) {
+	oldCert, oldKey := selfSigned(t)
+	newCert, newKey := selfSigned(t)
+	cert, key := tempFile(t, oldCert), tempFile(t, oldKey)
+	s := startServe(t, "--tls-cert", cert, "--tls-key", key)
+	trusting := func(authority string, status int) string {
+		t.Helper()
+		return invoke(t, status, "deadlocks", "--addr", s.url, "--ca-cert", tempFile(t, authority))
+	}
+	wantMatch(t, trusting(newCert, exitUnreachable), "--ca-cert")
+	wantMatch(t, s.reload(t, map[string]string{cert: newCert}), "failed")
+	trusting(oldCert, 0)
+	wantMatch(t, s.reload(t, map[string]string{key: newKey}), "reloaded")
+	trusting(newCert, 0)
+}
+
+func selfSigned(t *testing.T) (cert, key string) {
+	public, private, err := ed25519.GenerateKey(nil)
+	noError(t, err)
+	template := &x509.Certificate{IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: time.Now().Add(time.Hour)}
+	certDER, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	noError(t, err)
+	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
+	noError(t, err)
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})),
+		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
+}
