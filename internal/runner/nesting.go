@@ -9,8 +9,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
-	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
 )
 
@@ -25,9 +26,10 @@ const (
 //
 // A session is one thread of work: two inner runs that joined it at once would
 // both "hold" any key that they share. So each run offers one seat, and only the
-// inner run in that seat joins. Any other waits in a session of its own, and
-// moves over if the seat comes free first. That way it gets a key that the
-// enclosing run holds, and a deadlock through that run becomes visible.
+// inner run in that seat joins. Any other waits in a session of its own. Every
+// enclosing run is held up by that wait, so it also waits in each one's session
+// as soon as that seat is free. That way it gets a key that an enclosing run
+// holds, and lockd sees a deadlock that passes through one.
 type frame struct {
 	Session string `json:"session"`
 	Seat    string `json:"seat"` // empty if the session is not a run's
@@ -57,59 +59,50 @@ func (g *grant) environment(inner *seat) []string {
 	}
 }
 
+// attempt is one way to get a run's locks.
+type attempt func(context.Context) (*grant, error)
+
 // acquireNested locks in an enclosing run's session if it can, else in its own.
 func (r *run) acquireNested(ctx context.Context) (*grant, error) {
 	frames := enclosing()
 	if len(frames) == 0 {
 		return r.acquireAlone(ctx)
 	}
-	i := r.chooseFrame(ctx, frames)
-	g, err := r.acquireInFrame(ctx, frames[i])
-	if frames[i].Seat != "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, client.ErrSessionGone)) {
-		// That run has left us in the background, or uses another cluster. If it
-		// has lost its session instead, it is about to stop us.
-		g, err = r.acquireAlone(ctx)
-	}
+	innermost := frames[len(frames)-1]
+	seat, err := findSeat(innermost)
 	if err != nil {
 		return nil, err
 	}
-	if g.seat != nil {
-		frames = slices.Delete(frames, i, i+1)
-	}
-	g.outer = frames
-	return g, nil
-}
-
-// chooseFrame returns the innermost frame, unless one further out holds a key
-// that this run wants, and so would never let go of it.
-func (r *run) chooseFrame(ctx context.Context, frames []frame) int {
-	innermost := len(frames) - 1
-	for i, f := range frames[:innermost] {
-		session, _ := r.client.Session(ctx, f.Session) // one that is gone holds nothing
-		for _, hold := range session.Locks {
-			if slices.ContainsFunc(r.Claims, func(claim wire.Claim) bool { return claim.Key == hold.Key }) {
-				return i
-			}
-		}
-	}
-	return innermost
-}
-
-func (r *run) acquireInFrame(ctx context.Context, f frame) (*grant, error) {
-	seat, err := findSeat(f)
-	if err != nil {
-		return nil, err
-	}
+	// A seat that is gone belonged to a run that has left us in the background.
 	seated, err := seat.take()
-	if err != nil {
+	if err != nil && (innermost.Seat == "" || !errors.Is(err, fs.ErrNotExist)) {
 		return nil, err
 	}
-	if !seated {
-		if g, err := r.acquireAloneUntilSeated(ctx, seat); g != nil || err != nil {
+
+	attempts, others := []attempt{r.acquireAlone}, frames
+	if seated {
+		others = frames[:len(frames)-1]
+		attempts[0] = func(ctx context.Context) (*grant, error) {
+			g, err := r.acquireSeated(ctx, innermost, seat)
+			if innermost.Seat != "" && errors.Is(err, client.ErrSessionGone) {
+				// That run uses another cluster, or is about to stop us.
+				return r.acquireAlone(ctx)
+			}
 			return g, err
 		}
 	}
-	var g *grant
+	for _, f := range others {
+		attempts = append(attempts, func(ctx context.Context) (*grant, error) { return r.acquireOnceSeated(ctx, f) })
+	}
+	g, err := race(ctx, attempts)
+	if err != nil {
+		return nil, err
+	}
+	g.outer = slices.DeleteFunc(slices.Clone(frames), func(f frame) bool { return f.Session == g.session.ID() })
+	return g, nil
+}
+
+func (r *run) acquireSeated(ctx context.Context, f frame, seat *seat) (g *grant, err error) {
 	session, err := r.client.Join(ctx, f.Session)
 	if err == nil {
 		g, err = r.acquireIn(ctx, session)
@@ -122,24 +115,50 @@ func (r *run) acquireInFrame(ctx context.Context, f frame) (*grant, error) {
 	return g, nil
 }
 
-// acquireAloneUntilSeated returns neither a grant nor an error if it got the
-// seat first.
-func (r *run) acquireAloneUntilSeated(ctx context.Context, seat *seat) (*grant, error) {
-	race, cancel := context.WithCancel(ctx)
-	result := make(chan bool)
-	go func() {
-		seated := false
-		for !seated && sleep(race, seatPeriod) {
-			seated, _ = seat.take() // with the seat gone, the run stays on its own
+// acquireOnceSeated locks in a frame's session when its seat comes free. Unless
+// that session is aborted, a failure counts as busy, and other attempts go on.
+func (r *run) acquireOnceSeated(ctx context.Context, f frame) (*grant, error) {
+	seat, err := findSeat(f)
+	for err == nil && sleep(ctx, seatPeriod) {
+		var seated bool
+		if seated, err = seat.take(); seated {
+			g, err := r.acquireSeated(ctx, f, seat)
+			if err == nil || errors.Is(err, client.ErrDeadlock) || errors.Is(err, client.ErrAborted) {
+				return g, err
+			}
+			break
 		}
-		cancel()
-		result <- seated
-	}()
-	g, err := r.acquireAlone(race)
-	cancel()
-	if seated := <-result; seated && errors.Is(err, context.Canceled) && ctx.Err() == nil {
-		return nil, nil
+		if time.Since(r.began) >= r.Wait {
+			break
+		}
 	}
-	seat.leave()
-	return g, err
+	return nil, client.ErrBusy
+}
+
+// race makes the attempts at once. The first to end as anything but busy
+// decides, and the others are undone.
+func race(ctx context.Context, attempts []attempt) (*grant, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var (
+		running  sync.WaitGroup
+		decision sync.Once
+		winner   *grant
+		outcome  = client.ErrBusy
+	)
+	for _, try := range attempts {
+		running.Go(func() {
+			g, err := try(ctx)
+			if errors.Is(err, client.ErrBusy) {
+				return
+			}
+			decision.Do(func() { winner, outcome = g, err })
+			cancel()
+			if g != nil && g != winner {
+				g.release(func(string) {})
+			}
+		})
+	}
+	running.Wait()
+	return winner, outcome
 }
