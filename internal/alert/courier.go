@@ -77,6 +77,9 @@ func (a *Alerter) newCourier(r *receiver) *courier {
 
 func (c *courier) run(ctx context.Context) {
 	defer c.requests.Wait()
+	// A new receiver's cursor comes first. Until it is committed, the next
+	// detector would take the receiver for new again, and skip what it is owed.
+	c.record(ctx, c.queue.cursor())
 	cursors := make(chan uint64)
 	c.requests.Go(func() { c.commit(ctx, cursors) })
 	commitTick := time.NewTicker(commitEvery)
@@ -152,22 +155,26 @@ func (c *courier) settle(answered *attempt) {
 	}
 }
 
-// commit records each cursor that is news. One that fails is not retried, since
-// the next tick brings another.
 func (c *courier) commit(ctx context.Context, cursors <-chan uint64) {
-	node := c.alerter.node
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case id := <-cursors:
-			if old, known := node.History().Delivered(c.name); known && old >= id {
-				continue
-			}
-			if err := node.RecordDelivery(ctx, c.name, id); err != nil {
-				c.logger.Debug("delivery not recorded", "error", err)
-			}
+			c.record(ctx, id)
 		}
+	}
+}
+
+// record commits a cursor that is news. One that fails is not retried, since the
+// next tick brings another.
+func (c *courier) record(ctx context.Context, id uint64) {
+	node := c.alerter.node
+	if old, known := node.History().Delivered(c.name); known && old >= id {
+		return
+	}
+	if err := node.RecordDelivery(ctx, c.name, id); err != nil {
+		c.logger.Debug("delivery not recorded", "error", err)
 	}
 }
 

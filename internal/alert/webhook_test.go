@@ -175,6 +175,19 @@ func TestANewTermSendsWhatIsOwedAndNothingOlder(t *testing.T) {
 	})
 }
 
+func TestANewReceiverIsRememberedHoweverShortItsFirstTerm(t *testing.T) {
+	withRig(t, oneWebhook, func(t *testing.T, r *rig) {
+		r.start()
+		r.stop()
+		r.deadlock("p")
+		r.pass(time.Second)
+		r.start()
+		if got := accepted(r.pass(time.Minute)); got != "[1]" {
+			t.Errorf("accepted %s", got)
+		}
+	})
+}
+
 func TestANewReceiverGetsWhatHappenedBetweenStartUpAndTheFirstTerm(t *testing.T) {
 	withRig(t, oneWebhook, func(t *testing.T, r *rig) {
 		r.pass(time.Hour)
@@ -206,7 +219,7 @@ func TestAHangingReceiverDelaysNoOtherAndCommitsAreBatched(t *testing.T) {
 			t.Errorf("the sound receiver has %d of 1000", n)
 		}
 		r.pass(time.Minute)
-		if n := r.commits.Load(); n > 6 {
+		if n := r.commits.Load(); n > 8 {
 			t.Errorf("a second of alerts made %d commits", n)
 		}
 	})

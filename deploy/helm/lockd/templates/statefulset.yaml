@@ -45,7 +45,8 @@ spec:
             - --http=0.0.0.0:7400
             - --url={{ $scheme }}://$(POD_NAME).{{ $domain }}:7400
             - --cluster=0.0.0.0:7401
-            - --advertise=$(POD_NAME).{{ $domain }}:7401
+            # Not the pod's name, which DNS may still give the last pod's address.
+            - --advertise=$(POD_IP)
             {{- range until (int .Values.replicas) }}
             - --join={{ $name }}-{{ . }}.{{ $domain }}:7401
             {{- end }}
@@ -60,6 +61,9 @@ spec:
             - name: POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
           envFrom: {{- toYaml .Values.envFrom | nindent 12 }}
           ports:
             - {name: http, containerPort: 7400}

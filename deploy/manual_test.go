@@ -1,0 +1,144 @@
+package deploy
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/testenv"
+)
+
+// operator follows docs/operations.md at a site.
+type operator struct {
+	*site
+	unread [][]string // the page's sh blocks, each with the prose before it
+}
+
+// follow types the next blocks, up to the next heading. They must be under heading.
+func (o *operator) follow(heading string) {
+	o.t.Helper()
+	if !strings.Contains(o.unread[0][1], "# "+heading+"\n") {
+		o.t.Fatalf("the next block is not under %q: %s", heading, o.unread[0][2])
+	}
+	var script string
+	for script == "" || len(o.unread) > 0 && !strings.Contains(o.unread[0][1], "\n#") {
+		script, o.unread = script+o.unread[0][2], o.unread[1:]
+	}
+	o.run(script)
+}
+
+// curl returns a command that prints the status and body of a call on a node.
+func curl(node, token, path, body string) string {
+	if body != "" {
+		body = "-d '" + body + "'"
+	}
+	return fmt.Sprintf(`curl -s --cacert etc/tls.crt -w ' status %%{http_code}' -H "Authorization: Bearer %s" %s https://%s.lockd.example:7400%s`, token, body, node, path)
+}
+
+func (o *operator) awaitThreeVoters() {
+	o.t.Helper()
+	testenv.Eventually(o.t, "there are three nodes, all active voters", func() bool {
+		var cluster wire.Cluster
+		printed, _ := o.try("lockd status --json")
+		sound := json.Unmarshal([]byte(printed), &cluster) == nil && cluster.Active && len(cluster.Nodes) == 3
+		for _, node := range cluster.Nodes {
+			sound = sound && node.Voter && node.State == "active"
+		}
+		return sound
+	})
+}
+
+func (o *operator) fence() uint64 {
+	o.t.Helper()
+	fence, err := strconv.ParseUint(o.run(`lockd run counter -- sh -c 'echo $LOCKD_FENCE' 2>/dev/null`), 10, 64)
+	must(o.t, err)
+	return fence
+}
+
+// awaitStillHeld checks that the lock taken at the start has outlived it all.
+func (o *operator) awaitStillHeld(node string) {
+	o.t.Helper()
+	o.await(curl(node, "$LOCKD_TOKEN", "/v1/acquire", `{"key": "held", "wait": "0s"}`), "status 423")
+}
+
+func TestTheManualsProceduresWorkAsTyped(t *testing.T) {
+	o := &operator{newSite(t), regexp.MustCompile("(?s)(.*?)```sh\n(.*?)```").FindAllStringSubmatch(read(t, "../docs/operations.md"), -1)}
+	o.follow("Set up a cluster")
+	o.awaitThreeVoters()
+	o.await(curl("n1", "", "/v1/locks", ""), "status 401")
+	appToken := func() string { return o.run(`awk '$1 == "app" { print $3 }' etc/tokens.txt`) }
+	oldToken := appToken()
+	o.await(curl("n3", oldToken, "/v1/acquire", `{"key": "held", "ttl": "1h"}`), "status 200")
+
+	o.follow("Rotate a token or the certificate")
+	o.await(curl("n2", oldToken, "/v1/locks", ""), "status 401")
+	o.await(curl("n2", appToken(), "/v1/locks", ""), "status 200")
+
+	oldSecret := o.run("cat etc/cluster.secret")
+	o.follow("Rotate the cluster secret")
+	if strings.Contains(o.run("ssh n3 cat /etc/lockd/cluster.secret"), oldSecret) {
+		t.Error("the old cluster secret is still accepted")
+	}
+	o.follow("Upgrade")
+	o.awaitStillHeld("n1")
+
+	o.surviveFailures()
+	o.loseEveryCopy()
+
+	o.await(curl("n3", "$LOCKD_TOKEN", "/v1/acquire", `{"key": "held", "ttl": "1h"}`), "status 200")
+	o.follow("Replace a node")
+	o.awaitThreeVoters()
+	o.awaitStillHeld("n3")
+	o.follow("Back up")
+
+	o.loseTheMajority()
+	if len(o.unread) > 0 {
+		t.Errorf("this block was not run: %s", o.unread[0][2])
+	}
+}
+
+func (o *operator) surviveFailures() {
+	o.run("ip link set n3 down")
+	o.awaitStillHeld("n1")
+	o.run("ip link set n3 up")
+	o.awaitThreeVoters()
+
+	o.run("ssh n1 systemctl kill lockd; ssh n2 systemctl kill lockd")
+	o.await(curl("n3", "$LOCKD_TOKEN", "/v1/acquire", `{"key": "free"}`), "status 503")
+	o.run("ssh n3 systemctl kill lockd; for n in n1 n2 n3; do ssh $n systemctl start lockd; done")
+	o.awaitThreeVoters()
+	o.awaitStillHeld("n2")
+}
+
+// loseEveryCopy crashes the nodes, and shows them the boot id of a restarted machine.
+func (o *operator) loseEveryCopy() {
+	before := o.fence()
+	o.run(`for n in n1 n2 n3; do ssh $n systemctl kill lockd; done
+		for n in n1 n2 n3; do
+			ssh $n 'cat /proc/sys/kernel/random/uuid > /var/lib/boot_id && mount --bind /var/lib/boot_id /proc/sys/kernel/random/boot_id'
+			ssh $n systemctl start lockd
+		done`)
+	o.await("lockd status", "nothing is granted for another")
+	o.await(curl("n1", "", "/readyz", ""), "status 503")
+	o.follow("The grace period")
+	if after := o.fence(); after <= before {
+		o.t.Errorf("the fence went from %d to %d", before, after)
+	}
+}
+
+func (o *operator) loseTheMajority() {
+	before := o.fence()
+	o.run(`for n in n2 n3; do ssh $n systemctl kill lockd; done
+		for n in n2 n3; do ssh $n 'rm -r /var/lib/lockd /var/lib/lockd.log && systemctl start lockd'; done`)
+	o.await("ssh n2 cat /var/lib/lockd.log", "not in a cluster yet")
+	o.await(curl("n2", "", "/readyz", ""), "status 503")
+	o.follow("Lose the majority")
+	o.awaitThreeVoters()
+	if after := o.fence(); after > before {
+		o.t.Errorf("the page warns of lower fences, but they went from %d to %d", before, after)
+	}
+}
