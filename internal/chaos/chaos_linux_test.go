@@ -1,0 +1,118 @@
+package chaos
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/proctest"
+	"github.com/lockd/lockd/internal/testenv"
+)
+
+var chaosFor = flag.Duration("chaos.for", 0, "how long TestChaos goes on; by default, one round on each size of cluster")
+
+func TestChaos(t *testing.T) {
+	if !isolate(t) {
+		return
+	}
+	sizes := []int{3, 5}
+	for _, size := range sizes {
+		t.Run(fmt.Sprint(size, " nodes"), func(t *testing.T) {
+			c := startSecured(t, proctest.Binary(t), size)
+			load := newLoad(t, c)
+			for end := time.Now().Add(*chaosFor / time.Duration(len(sizes))); ; {
+				if err := round(t, c, load, faults); err != nil {
+					t.Fatal(err)
+				}
+				if time.Now().After(end) {
+					break
+				}
+			}
+			tally := load.Tally()
+			t.Logf("checked %v; the store turned away %d stale fences", tally, load.Store.Refused())
+			if slices.Contains(tally.Grants[wire.Shared:], 0) || tally.Victims == 0 {
+				t.Error("the load did not do all that it is meant to")
+			}
+		})
+	}
+}
+
+// round strikes each fault once, in any order, and returns the broken promises.
+func round(t *testing.T, c *proctest.Cluster, load *Load, faults []fault) error {
+	var story strings.Builder
+	load.Start(t.Context())
+	awaitGrants(t, load)
+	for _, i := range rand.Perm(len(faults)) {
+		s := newScene(t, c)
+		fmt.Fprintf(&story, "at %v (%s): %s, the few being %v\n", load.Now(), time.Now().Format("15:04:05.000"), faults[i].name, names(s.few))
+		faults[i].strike(s, func() {
+			// Most faults just outlast detection. In a long run, some outlast leases.
+			if time.Sleep(jitter(700 * time.Millisecond)); *chaosFor > 0 && rand.N(8) == 0 {
+				time.Sleep(jitter(usualTTL))
+			}
+		})
+		awaitGrants(t, load)
+		time.Sleep(jitter(250 * time.Millisecond))
+	}
+	if err := load.Finish(t.Context()); err != nil {
+		return fmt.Errorf("%w\nthe faults were:\n%s", err, &story)
+	}
+	return nil
+}
+
+func awaitGrants(t *testing.T, load *Load) {
+	before := load.Tally().Grants
+	testenv.Eventually(t, "something is granted", func() bool { return load.Tally().Grants != before })
+}
+
+// plantedBugs each change one line of the server, in a build for this test alone.
+var plantedBugs = []struct{ name, file, line, bug string }{
+	{"backups acknowledge what they do not keep", "internal/core/link.go", "n.keep(*m.Record)", ""},
+}
+
+func TestPlantedBugIsCaught(t *testing.T) {
+	if !isolate(t) {
+		return
+	}
+	for _, planted := range plantedBugs {
+		t.Run(planted.name, func(t *testing.T) {
+			c := startSecured(t, buildWith(t, planted.file, planted.line, planted.bug), 3)
+			load := newLoad(t, c)
+			for range 10 {
+				if err := round(t, c, load, []fault{kill}); err != nil {
+					t.Logf("caught: %.600s", err)
+					return
+				}
+			}
+			t.Error("the bug went unnoticed")
+		})
+	}
+}
+
+// buildWith builds lockd with one line of one file replaced.
+func buildWith(t *testing.T, file, line, replacement string) string {
+	root, err := proctest.Root()
+	must(t, err)
+	dir, original := t.TempDir(), filepath.Join(root, file)
+	source, err := os.ReadFile(original)
+	must(t, err)
+	if strings.Count(string(source), line) != 1 {
+		t.Fatalf("%s no longer has exactly one %q: plant the bug anew", file, line)
+	}
+	patched, overlay := filepath.Join(dir, "patched.go"), filepath.Join(dir, "overlay.json")
+	must(t, os.WriteFile(patched, []byte(strings.Replace(string(source), line, replacement, 1)), 0o600))
+	mapping, err := json.Marshal(map[string]any{"Replace": map[string]string{original: patched}})
+	must(t, err)
+	must(t, os.WriteFile(overlay, mapping, 0o600))
+	binary, err := proctest.Build(dir, "-overlay", overlay)
+	must(t, err)
+	return binary
+}
