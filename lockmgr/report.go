@@ -1,6 +1,9 @@
 package lockmgr
 
-import "github.com/lockd/lockd/waitgraph"
+import (
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/waitgraph"
+)
 
 // Report returns this node's share of the wait-for graph. Its cost follows the
 // waiters and the holders in their way, not the size of the table.
@@ -41,6 +44,16 @@ func (m *Manager) Report() waitgraph.Report {
 		addHoldings(r)
 	}
 	return report
+}
+
+// Parties describes those of the sessions that live here.
+func (m *Manager) Parties(ids []wire.SessionID) (parties []waitgraph.Party) {
+	for _, id := range ids {
+		if s := m.sessions[id]; s != nil {
+			parties = append(parties, s.party())
+		}
+	}
+	return parties
 }
 
 func (s *session) party() waitgraph.Party {

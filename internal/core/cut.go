@@ -16,6 +16,7 @@ type cuts struct {
 	recorder  *snapshot.Recorder[waitgraph.Report, waitgraph.InFlight]
 	collector *snapshot.Collector[waitgraph.Report]
 	begun     []begunCut
+	strangers []wire.SessionID // that the latest marker asks about
 
 	suspicion bool // a wait has begun here that the detector has not been told of
 	// triggerSent holds back further triggers until the detector's next marker,
@@ -50,7 +51,7 @@ func (n *Node) recordState(id snapshot.ID) waitgraph.Report {
 		n.cuts.triggerSent = false
 	}
 	report := n.locks.Report()
-	report.Sources = n.sources.report()
+	report.Sources, report.Parties = n.sources.report(), n.locks.Parties(n.cuts.strangers)
 	return report
 }
 
@@ -71,6 +72,7 @@ func (n *Node) startCut(asker *errand) {
 	}
 	n.stats.Snapshots++
 	n.cuts.begun = append(n.cuts.begun, cut)
+	n.cuts.strangers = n.detector.strangers
 	done := n.cuts.recorder.Start(cut.id)
 	n.sendMarkers(cut.id)
 	n.finishRecording(done)
@@ -79,11 +81,12 @@ func (n *Node) startCut(asker *errand) {
 // sendMarkers must follow the recording of the state with no lock message between.
 func (n *Node) sendMarkers(id snapshot.ID) {
 	for _, peer := range n.view.peers {
-		n.link(peer).send(Message{Kind: KindMarker, View: n.config.Active.Number, Snapshot: &id})
+		n.link(peer).send(Message{Kind: KindMarker, View: n.config.Active.Number, Snapshot: &id, Strangers: n.cuts.strangers})
 	}
 }
 
-func (n *Node) onMarker(from wire.NodeID, id snapshot.ID) {
+func (n *Node) onMarker(from wire.NodeID, id snapshot.ID, strangers []wire.SessionID) {
+	n.cuts.strangers = strangers
 	first, done := n.cuts.recorder.Marker(id, from)
 	if first {
 		n.sendMarkers(id)

@@ -21,6 +21,8 @@ type detector struct {
 	graph  *waitgraph.Detector
 	docket ledger.Docket
 	round  round
+	// strangers are the sessions whose value the last plan asked for.
+	strangers []wire.SessionID
 
 	triggered bool
 	lastRound wire.Instant
@@ -147,7 +149,7 @@ func (n *Node) Analysed(analysis *Analysis, plan waitgraph.Plan) {
 	} else {
 		d.paidUntil = max(d.paidUntil, n.now).Add(paceIdle * cost)
 	}
-	d.triggered = d.triggered || plan.Again
+	d.triggered, d.strangers = d.triggered || plan.Again, plan.Strangers
 	d.round.analysis, d.round.moves = nil, plan.Moves
 	if len(verdicts) > 0 || len(plan.Stuck) > 0 {
 		d.round.judged = d.round.docketLast + uint64(len(verdicts))

@@ -144,7 +144,7 @@ func (n *Node) receiveInView(l *link, m *Message) {
 	case KindAck:
 		n.onAck(l.peer, m.Batch)
 	case KindMarker:
-		n.onMarker(l.peer, *m.Snapshot)
+		n.onMarker(l.peer, *m.Snapshot, m.Strangers)
 	case KindReport:
 		n.onReport(*m.Snapshot, *m.Report)
 	case KindTrigger:

@@ -33,7 +33,7 @@ const (
 	KindFill    // Record, of a copy for a view that is getting ready
 	KindAppend  // Record and Batch
 	KindAck     // Batch
-	KindMarker  // Snapshot
+	KindMarker  // Snapshot and Strangers
 	KindReport  // Snapshot and Report
 	KindTrigger // a wait has begun that could close a cycle
 )
@@ -53,6 +53,8 @@ type Message struct {
 	Status   *Status
 	Snapshot *snapshot.ID
 	Report   *waitgraph.Report
+	// Strangers are the sessions that the snapshot must describe, if they live here.
+	Strangers []wire.SessionID
 }
 
 // Forward carries a call, or a query, to the node that can answer it.

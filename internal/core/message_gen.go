@@ -129,8 +129,8 @@ func (z Kind) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Message) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 11
-	o = append(o, 0x9b)
+	// array header, size 12
+	o = append(o, 0x9c)
 	o = msgp.AppendUint8(o, uint8(z.Kind))
 	o = msgp.AppendUint64(o, z.View)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Locks)))
@@ -203,6 +203,14 @@ func (z *Message) MarshalMsg(b []byte) (o []byte, err error) {
 			return
 		}
 	}
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Strangers)))
+	for za0004 := range z.Strangers {
+		o, err = z.Strangers[za0004].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Strangers", za0004)
+			return
+		}
+	}
 	return
 }
 
@@ -214,8 +222,8 @@ func (z *Message) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 11 {
-		err = msgp.ArrayError{Wanted: 11, Got: zb0001}
+	if zb0001 != 12 {
+		err = msgp.ArrayError{Wanted: 12, Got: zb0001}
 		return
 	}
 	{
@@ -371,6 +379,24 @@ func (z *Message) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			return
 		}
 	}
+	var zb0006 uint32
+	zb0006, bts, err = msgp.ReadArrayHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err, "Strangers")
+		return
+	}
+	if cap(z.Strangers) >= int(zb0006) {
+		z.Strangers = (z.Strangers)[:zb0006]
+	} else {
+		z.Strangers = make([]wire.SessionID, zb0006)
+	}
+	for za0004 := range z.Strangers {
+		bts, err = z.Strangers[za0004].UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Strangers", za0004)
+			return
+		}
+	}
 	o = bts
 	return
 }
@@ -413,6 +439,10 @@ func (z *Message) Msgsize() (s int) {
 		s += msgp.NilSize
 	} else {
 		s += z.Report.Msgsize()
+	}
+	s += msgp.ArrayHeaderSize
+	for za0004 := range z.Strangers {
+		s += z.Strangers[za0004].Msgsize()
 	}
 	return
 }
