@@ -65,6 +65,8 @@ func (s shape) clause(i int) string {
 		return step.actor("one session") + " takes " + step.thing() + " shared then exclusive"
 	case step.isRefill():
 		return step.actor("one session") + " takes " + step.thing() + " then more"
+	case step.sameThing(held):
+		return step.actor("one session") + " takes " + step.thing() + " then another like it"
 	}
 	return step.actor("one session") + " takes " + held.thing() + " then " + step.thing()
 }

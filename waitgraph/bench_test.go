@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/lockd/lockd/api/wire"
 )
 
 func upgraders(size int) *stage {
@@ -79,11 +81,43 @@ func benchmarkShapes(b *testing.B, sizes []int, run func(*testing.B, *Cut)) {
 func BenchmarkPlan(b *testing.B) {
 	benchmarkShapes(b, []int{2, 64, 10_000, 100_000}, func(b *testing.B, cut *Cut) {
 		var plan Plan
-		for d := NewDetector(30 * second); b.Loop(); {
-			plan = d.Plan(cut)
+		for b.Loop() {
+			plan = NewDetector(30 * second).Plan(cut)
 		}
 		b.ReportMetric(float64(len(plan.Verdicts)), "victims")
 	})
+}
+
+// BenchmarkUntangle runs all the rounds that a tangle takes, with each round's victims closing.
+func BenchmarkUntangle(b *testing.B) {
+	for _, size := range []int{1000, 10_000, 100_000} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			var rounds, victims int
+			for b.Loop() {
+				b.StopTimer()
+				s := tangle(size)
+				b.StartTimer()
+				rounds, victims = s.untangle()
+			}
+			b.ReportMetric(float64(rounds), "rounds")
+			b.ReportMetric(float64(victims), "victims")
+		})
+	}
+}
+
+// untangle closes each round's victims, until a round has none.
+func (s *stage) untangle() (rounds, victims int) {
+	for d := NewDetector(0); ; rounds++ {
+		var closed []wire.SessionID
+		for _, v := range d.Plan(&s.Cut).Verdicts {
+			closed = append(closed, v.Session)
+		}
+		if len(closed) == 0 {
+			return rounds, victims
+		}
+		victims += len(closed)
+		s.close(closed...)
+	}
 }
 
 func BenchmarkMerge(b *testing.B) {

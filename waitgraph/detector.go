@@ -11,11 +11,16 @@ const (
 	maxVerdicts   = 1000
 	maxSteps      = 20_000 // in all its incidents
 	maxCycleSteps = 10_000 // in one incident
-	// The steps spent on the victims after each knot's first. A large cut gets
-	// fewer, since reading it has taken most of the time that a round should.
+)
+
+// Budgets for the steps spent on the victims after each knot's first. A large
+// cut gets fewer, since reading it has taken most of the time that a round
+// should. Once a round has run out, more victims per reading matter more.
+const (
 	maxSearchWork = 2_000_000
-	minSearchWork = 400_000
+	minSearchWork = 300_000
 	workPerAsk    = 8
+	catchUpWork   = 10_000_000
 )
 
 // Detector plans one round after another. It must be given the cuts in order,
@@ -23,6 +28,7 @@ const (
 type Detector struct {
 	suspicions suspicions
 	stuck      stuckRoots
+	behind     bool // the last round broke deadlocks until its budget ran out
 }
 
 // NewDetector returns a detector that reports a holder once it has kept others
@@ -34,7 +40,11 @@ func NewDetector(stuckAfter wire.Duration) *Detector {
 // Plan returns what must be done about cut.
 func (d *Detector) Plan(cut *Cut) Plan {
 	r := newRound(cut)
+	if d.behind {
+		r.budget = catchUpWork
+	}
 	r.plan(d.suspicions.review)
+	d.behind = r.budget < 0 && r.Again
 	r.Stuck = d.stuck.review(r.scene)
 	return r.Plan
 }

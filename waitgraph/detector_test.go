@@ -117,6 +117,19 @@ func TestBoundedRoundsAddUpToTheGreedyChoice(t *testing.T) {
 	}
 }
 
+func TestALargerTangleAgreesWithBruteForceOnAnyBudget(t *testing.T) {
+	s := tangle(60)
+	whole := Analyze(&s.Cut)
+	if err := newOracle(s).check(whole); err != nil {
+		t.Fatal(err)
+	}
+	r := newRound(&s.Cut)
+	r.budget = 0
+	if r.plan(nil); len(r.Verdicts) != 1 || !r.Again || r.Verdicts[0].Session != whole.Verdicts[0].Session {
+		t.Fatalf("with no budget, the plan is %q", s.outcome(r.Plan))
+	}
+}
+
 func TestUnbreakableDeadlocksDoNotCrowdOutOthers(t *testing.T) {
 	s := newStage()
 	for i := range maxVerdicts + 1 {

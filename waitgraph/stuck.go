@@ -54,9 +54,13 @@ func (s *stuckRoots) review(scene *scene) (events []wire.Stuck) {
 func (s *stuckRoots) grace() wire.Duration { return max(s.after, wire.DefaultWait) }
 
 func (s *stuckRoots) anyLongWait(scene *scene) bool {
-	for i := range int32(len(scene.asks)) {
-		if scene.ask(i).waited() >= s.after {
+	for i := int32(0); int(i) < len(scene.asks); i++ {
+		a := scene.ask(i)
+		if a.waited() >= s.after {
 			return true
+		}
+		if a.claim != nil {
+			i = a.party.claims.to - 1 // its other claims have waited as long
 		}
 	}
 	return false
