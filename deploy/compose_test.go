@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lockd/lockd/internal/proctest"
 	"github.com/lockd/lockd/internal/testenv"
 )
 
@@ -58,6 +59,7 @@ func TestComposeNeedsSecretsAndPublishesOnLoopbackOnly(t *testing.T) {
 }
 
 func TestComposesNodesFormAClusterThatItsPrometheusScrapes(t *testing.T) {
+	t.Parallel()
 	prometheus := testenv.Program(t, "prometheus")
 	services, secret := composeServices(t)
 	receiver := httptest.NewServer(nil) // a receiver's metrics exist only once there is one
@@ -78,13 +80,13 @@ func TestComposesNodesFormAClusterThatItsPrometheusScrapes(t *testing.T) {
 	first := nodes[0]
 	output(t, first.exec(t, append(services[first.host].Healthcheck.Test[2:], "--addr=http://"+first.http)...))
 
-	dir, addr := t.TempDir(), testenv.FreeAddr(t)
+	dir, addr := t.TempDir(), proctest.FreeAddr()
 	config := first.localize.Replace(strings.NewReplacer(
 		"/etc/prometheus/rules.yml", write(t, dir, "rules.yml", read(t, rulesFile)),
 		"/run/secrets/monitor-token", write(t, dir, "token", secret("MONITOR_TOKEN")),
 		"15s", "1s",
 	).Replace(read(t, "compose/prometheus.yml")))
-	testenv.Background(t, exec.Command(prometheus, "--config.file="+write(t, dir, "prometheus.yml", config), "--storage.tsdb.path="+dir+"/data", "--web.listen-address="+addr))
+	background(t, exec.Command(prometheus, "--config.file="+write(t, dir, "prometheus.yml", config), "--storage.tsdb.path="+dir+"/data", "--web.listen-address="+addr))
 	found := func(query string) bool {
 		_, body := call("GET", "http://"+addr+"/api/v1/query?query="+url.QueryEscape(query), "", "")
 		return strings.Contains(body, `"value"`)

@@ -29,8 +29,8 @@ type container struct {
 func startContainers(t *testing.T, all []*container) {
 	var names, clusterPorts []string
 	for i, c := range all {
-		c.http = testenv.FreeAddr(t)
-		clusterPorts = append(clusterPorts, testenv.FreeAddr(t))
+		c.http = proctest.FreeAddr()
+		clusterPorts = append(clusterPorts, proctest.FreeAddr())
 		names = append(names, c.host+":7400", c.http, c.host+":7401", clusterPorts[i])
 	}
 	for i, c := range all {
@@ -41,7 +41,7 @@ func startContainers(t *testing.T, all []*container) {
 		c.localize = strings.NewReplacer(append([]string{
 			"0.0.0.0:7400", c.http, "0.0.0.0:7401", clusterPorts[i], "/var/lib/", root + "/var/lib/", "/etc/", root + "/etc/",
 		}, names...)...)
-		testenv.Background(t, c.exec(t, c.args...))
+		background(t, c.exec(t, c.args...))
 	}
 }
 

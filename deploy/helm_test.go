@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lockd/lockd/internal/proctest"
 	"github.com/lockd/lockd/internal/testenv"
 )
 
@@ -48,8 +49,8 @@ type kube struct{ url, token, config string }
 func startKube(t *testing.T) kube {
 	testenv.Program(t, "helm")
 	apiserver, dir := testenv.Program(t, "kube-apiserver"), t.TempDir()
-	store, peers, addr := "http://"+testenv.FreeAddr(t), "http://"+testenv.FreeAddr(t), testenv.FreeAddr(t)
-	testenv.Background(t, tool(t, "etcd", "--data-dir="+filepath.Join(dir, "etcd"), "--unsafe-no-fsync",
+	store, peers, addr := "http://"+proctest.FreeAddr(), "http://"+proctest.FreeAddr(), proctest.FreeAddr()
+	background(t, tool(t, "etcd", "--data-dir="+filepath.Join(dir, "etcd"), "--unsafe-no-fsync",
 		"--listen-client-urls="+store, "--advertise-client-urls="+store,
 		"--listen-peer-urls="+peers, "--initial-advertise-peer-urls="+peers, "--initial-cluster=default="+peers))
 
@@ -60,7 +61,7 @@ func startKube(t *testing.T) kube {
 	keyFile := write(t, dir, "accounts.key", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der})))
 	k := kube{url: "https://" + addr, token: rand.Text()}
 	host, port, _ := net.SplitHostPort(addr)
-	testenv.Background(t, exec.Command(apiserver, "--etcd-servers="+store, "--cert-dir="+dir,
+	background(t, exec.Command(apiserver, "--etcd-servers="+store, "--cert-dir="+dir,
 		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port, "--endpoint-reconciler-type=none",
 		"--token-auth-file="+write(t, dir, "tokens.csv", k.token+",test,1,system:masters\n"),
 		"--service-account-key-file="+keyFile, "--service-account-signing-key-file="+keyFile, "--service-account-issuer="+k.url,
@@ -103,6 +104,7 @@ func (k kube) firstPod(t *testing.T, name string, edit func(spec map[string]any)
 }
 
 func TestARealAPIServerTakesTheChartUnderTheRestrictedPolicy(t *testing.T) {
+	t.Parallel()
 	k := startKube(t)
 	if status, body := call("POST", k.url+"/api/v1/namespaces", k.token,
 		`{"metadata": {"name": "locks", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`); status != http.StatusCreated {

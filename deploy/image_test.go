@@ -24,6 +24,7 @@ func needLinuxRoot(t *testing.T) {
 // The build stage needs a registry and a container, so a directory with the
 // same files stands in for it.
 func TestPodmanBuildsTheFinalStageOfTheImage(t *testing.T) {
+	t.Parallel()
 	needLinuxRoot(t)
 	dir, err := os.MkdirTemp("", "lockd") // t.TempDir is too long a path for podman
 	must(t, err)

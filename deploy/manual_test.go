@@ -39,12 +39,12 @@ func curl(node, token, path, body string) string {
 	return fmt.Sprintf(`curl -s --cacert etc/tls.crt -w ' status %%{http_code}' -H "Authorization: Bearer %s" %s https://%s.lockd.example:7400%s`, token, body, node, path)
 }
 
-func (o *operator) awaitThreeVoters() {
+func (o *operator) awaitVoters(n int) {
 	o.t.Helper()
-	testenv.Eventually(o.t, "there are three nodes, all active voters", func() bool {
+	testenv.Eventually(o.t, fmt.Sprint("there are ", n, " nodes, all active voters"), func() bool {
 		var cluster wire.Cluster
 		printed, _ := o.try("lockd status --json")
-		sound := json.Unmarshal([]byte(printed), &cluster) == nil && cluster.Active && len(cluster.Nodes) == 3
+		sound := json.Unmarshal([]byte(printed), &cluster) == nil && cluster.Active && len(cluster.Nodes) == n
 		for _, node := range cluster.Nodes {
 			sound = sound && node.Voter && node.State == "active"
 		}
@@ -66,9 +66,10 @@ func (o *operator) awaitStillHeld(node string) {
 }
 
 func TestTheManualsProceduresWorkAsTyped(t *testing.T) {
+	t.Parallel()
 	o := &operator{newSite(t), regexp.MustCompile("(?s)(.*?)```sh\n(.*?)```").FindAllStringSubmatch(read(t, "../docs/operations.md"), -1)}
 	o.follow("Set up a cluster")
-	o.awaitThreeVoters()
+	o.awaitVoters(3)
 	o.await(curl("n1", "", "/v1/locks", ""), "status 401")
 	appToken := func() string { return o.run(`awk '$1 == "app" { print $3 }' etc/tokens.txt`) }
 	oldToken := appToken()
@@ -78,21 +79,26 @@ func TestTheManualsProceduresWorkAsTyped(t *testing.T) {
 	o.await(curl("n2", oldToken, "/v1/locks", ""), "status 401")
 	o.await(curl("n2", appToken(), "/v1/locks", ""), "status 200")
 
-	oldSecret := o.run("cat etc/cluster.secret")
+	o.run(`openssl req -x509 -newkey ed25519 -nodes -subj /CN=renewed -addext 'subjectAltName=DNS:*.lockd.example' -keyout etc/tls.key -out etc/tls.crt; reload`)
+	o.awaitStillHeld("n3")
+
+	checkJobs, oldSecret := o.startJobs(), o.run("cat etc/cluster.secret")
 	o.follow("Rotate the cluster secret")
 	if strings.Contains(o.run("ssh n3 cat /etc/lockd/cluster.secret"), oldSecret) {
 		t.Error("the old cluster secret is still accepted")
 	}
 	o.follow("Upgrade")
 	o.awaitStillHeld("n1")
+	checkJobs()
 
 	o.surviveFailures()
 	o.loseEveryCopy()
 
 	o.await(curl("n3", "$LOCKD_TOKEN", "/v1/acquire", `{"key": "held", "ttl": "1h"}`), "status 200")
 	o.follow("Replace a node")
-	o.awaitThreeVoters()
+	o.awaitVoters(3)
 	o.awaitStillHeld("n3")
+	o.growAndShrink()
 	o.follow("Back up")
 
 	o.loseTheMajority()
@@ -101,27 +107,70 @@ func TestTheManualsProceduresWorkAsTyped(t *testing.T) {
 	}
 }
 
+// startJobs has two jobs count in one file, under a lock, again and again. check
+// stops them, and wants no run to have failed and no count to be lost.
+func (o *operator) startJobs() (check func()) {
+	result := make(chan string, 1)
+	go func() {
+		printed, _ := o.try(`echo 0 > count
+			job() { until [ -e stop ]; do lockd run count -- sh -c 'n=$(cat count); sleep 0.05; echo $((n + 1)) > count; echo >> runs' 2> "$1" || cat "$1"; done; }
+			job a.err & job b.err & wait
+			[ "$(cat count)" -eq "$(wc -l < runs)" ] && echo sound`)
+		result <- printed
+	}()
+	o.await("[ -s runs ] && echo begun", "begun")
+	return func() {
+		o.run("touch stop")
+		if printed := <-result; printed != "sound" {
+			o.t.Errorf("the jobs were disturbed: %q", printed)
+		}
+	}
+}
+
+func (o *operator) growAndShrink() {
+	o.run(`NODES="$NODES n4.lockd.example"; enrol n4.lockd.example; ready n4.lockd.example`)
+	o.awaitVoters(4)
+	o.awaitStillHeld("n4")
+	o.run("ssh n4 systemctl stop lockd; lockd cluster remove n4")
+	o.awaitVoters(3)
+
+	// Wiped without being removed, a node stays on as a voter beside its successor.
+	o.run("ssh n3 'systemctl stop lockd && rm -r /var/lib/lockd && systemctl start lockd'; ready n3.lockd.example")
+	o.await(`lockd status | grep -c '^n3 .* yes '`, "2")
+	o.run("lockd cluster remove n3")
+	o.awaitVoters(3)
+	o.awaitStillHeld("n3")
+}
+
 func (o *operator) surviveFailures() {
 	o.run("ip link set n3 down")
 	o.awaitStillHeld("n1")
 	o.run("ip link set n3 up")
-	o.awaitThreeVoters()
+	o.awaitVoters(3)
 
 	o.run("ssh n1 systemctl kill lockd; ssh n2 systemctl kill lockd")
 	o.await(curl("n3", "$LOCKD_TOKEN", "/v1/acquire", `{"key": "free"}`), "status 503")
-	o.run("ssh n3 systemctl kill lockd; for n in n1 n2 n3; do ssh $n systemctl start lockd; done")
-	o.awaitThreeVoters()
+	// All come back at new addresses.
+	o.run(`ssh n3 systemctl kill lockd
+		sed 's/^10.0.0./10.0.0.1/' "$SITE/hosts" > "$SITE/desk/hosts"
+		for i in 1 2 3 4; do
+			cat "$SITE/desk/hosts" > "$SITE/n$i/hosts"
+			ssh n$i "ip addr flush dev eth0 && ip addr add 10.0.0.1$i/24 dev eth0"
+		done
+		for n in n1 n2 n3; do ssh $n systemctl start lockd; done`)
+	o.awaitVoters(3)
 	o.awaitStillHeld("n2")
 }
 
 // loseEveryCopy crashes the nodes, and shows them the boot id of a restarted machine.
 func (o *operator) loseEveryCopy() {
 	before := o.fence()
-	o.run(`for n in n1 n2 n3; do ssh $n systemctl kill lockd; done
-		for n in n1 n2 n3; do
-			ssh $n 'cat /proc/sys/kernel/random/uuid > /var/lib/boot_id && mount --bind /var/lib/boot_id /proc/sys/kernel/random/boot_id'
-			ssh $n systemctl start lockd
-		done`)
+	const reboot = ` 'cat /proc/sys/kernel/random/uuid > /var/lib/boot_id &&
+		mount --bind /var/lib/boot_id /proc/sys/kernel/random/boot_id && systemctl start lockd'`
+	o.run("for n in n1 n2 n3; do ssh $n systemctl kill lockd; done; for n in n1 n2; do ssh $n" + reboot + "; done")
+	// A majority is up, but n3 may yet have copies.
+	o.await(curl("n1", "", "/readyz", ""), "only on n3")
+	o.run("ssh n3" + reboot)
 	o.await("lockd status", "nothing is granted for another")
 	o.await(curl("n1", "", "/readyz", ""), "status 503")
 	o.follow("The grace period")
@@ -137,7 +186,7 @@ func (o *operator) loseTheMajority() {
 	o.await("ssh n2 cat /var/lib/lockd.log", "not in a cluster yet")
 	o.await(curl("n2", "", "/readyz", ""), "status 503")
 	o.follow("Lose the majority")
-	o.awaitThreeVoters()
+	o.awaitVoters(3)
 	if after := o.fence(); after > before {
 		o.t.Errorf("the page warns of lower fences, but they went from %d to %d", before, after)
 	}

@@ -122,6 +122,7 @@ func TestPodsCanFindEachOtherBeforeTheyAreReady(t *testing.T) {
 }
 
 func TestTheChartsPodsFormAClusterAndPassTheirProbes(t *testing.T) {
+	t.Parallel()
 	for scheme, values := range map[string][]string{"http": nil, "https": {"--set=tlsSecret=cert,config.stuck-after=2m"}} {
 		t.Run(scheme, func(t *testing.T) {
 			objects, dir := render(t, values...), t.TempDir()

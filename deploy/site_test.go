@@ -14,7 +14,9 @@ import (
 	"github.com/lockd/lockd/internal/testenv"
 )
 
-// site is an operator's desk and three servers, each in namespaces of its own,
+const servers = 4
+
+// site is an operator's desk and some servers, each in namespaces of its own,
 // on a network that leads nowhere else. A server's processes end with it.
 type site struct {
 	t   *testing.T
@@ -33,13 +35,16 @@ func newSite(t *testing.T) *site {
 	s := &site{t: t, dir: t.TempDir()}
 	must(t, os.Symlink(proctest.Binary(t), filepath.Join(s.dir, "lockd")))
 	s.env = []string{"SITE=" + s.dir, "HOME=" + s.dir, "PATH=" + standIns + ":" + s.dir + ":" + os.Getenv("PATH")}
-	hosts := write(t, s.dir, "hosts", "127.0.0.1 localhost\n10.0.0.1 n1.lockd.example\n10.0.0.2 n2.lockd.example\n10.0.0.3 n3.lockd.example\n")
-	must(t, os.Chmod(hosts, 0o644))
+	hosts := "127.0.0.1 localhost\n"
+	for i := 1; i <= servers; i++ {
+		hosts += fmt.Sprintf("10.0.0.%d n%[1]d.lockd.example\n", i)
+	}
+	must(t, os.Chmod(write(t, s.dir, "hosts", hosts), 0o644))
 
 	// The desk has no process namespace, so that it can name the servers' pids.
 	s.boot("desk")
 	s.run("ip link add lan type bridge && ip addr add 10.0.0.9/24 dev lan && ip link set lan up")
-	for i := 1; i <= 3; i++ {
+	for i := 1; i <= servers; i++ {
 		s.boot(fmt.Sprint("n", i), "--pid")
 		s.run(fmt.Sprintf(`ip link add n%[1]d type veth peer name eth0 netns "$(cat "$SITE/n%[1]d.pid")"
 			ip link set n%[1]d master lan up
@@ -57,7 +62,7 @@ func newSite(t *testing.T) *site {
 func (s *site) boot(name string, flags ...string) {
 	cmd := tool(s.t, "unshare", append(flags, "--net", "--mount", "--uts", "--kill-child", "sh", "testdata/machine.sh", name)...)
 	cmd.Env = s.env
-	testenv.Background(s.t, cmd)
+	background(s.t, cmd)
 	testenv.Eventually(s.t, name+" is up", func() bool {
 		_, err := os.Stat(filepath.Join(s.dir, name+".up"))
 		return err == nil

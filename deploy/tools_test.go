@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lockd/lockd/internal/proctest"
 	"github.com/lockd/lockd/internal/testenv"
 )
 
@@ -18,6 +19,13 @@ import (
 func tool(t *testing.T, name string, args ...string) *exec.Cmd {
 	t.Helper()
 	return exec.Command(testenv.Program(t, name), args...)
+}
+
+// background starts a server that ends with the test, even with one that panics.
+func background(t *testing.T, cmd *exec.Cmd) {
+	t.Helper()
+	cmd.SysProcAttr = proctest.DieWithParent()
+	testenv.Background(t, cmd)
 }
 
 // output runs cmd, which must succeed, and returns its standard output.

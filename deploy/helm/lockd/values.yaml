@@ -18,9 +18,13 @@ existingSecret: ""
 tlsSecret: ""
 
 # Further settings, named like the flags of `lockd serve`.
-config: {}
-#  alertmanager: ["http://alertmanager.monitoring:9093"]
-#  stuck-after: 2m
+config:
+  # Below lockd's own defaults, so that a node refuses more before it reaches the
+  # memory limit. Raise them together.
+  max-sessions: 100000
+  max-holds: 1000000
+  max-waiters: 100000
+  # alertmanager: ["http://alertmanager.monitoring:9093"]
 
 # For settings that are secret, such as LOCKD_WEBHOOK and LOCKD_WEBHOOK_SECRET.
 envFrom: []
