@@ -21,6 +21,8 @@ func commands() []*cobra.Command {
 		newDeadlocksCommand(),
 		newGraphCommand(),
 		newKeygenCommand(),
+		newDemoCommand(),
+		newBenchCommand(),
 		newLabCommand(),
 		newLocksCommand(),
 		newRunCommand(),
