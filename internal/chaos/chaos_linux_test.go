@@ -74,8 +74,9 @@ func awaitGrants(t *testing.T, load *Load) {
 }
 
 // plantedBugs each change one line of the server, in a build for this test alone.
-var plantedBugs = []struct{ name, file, line, bug string }{
-	{"backups acknowledge what they do not keep", "internal/core/link.go", "n.keep(*m.Record)", ""},
+var plantedBugs = []struct{ name, file, line, bug, verdict string }{
+	{"backups acknowledge what they do not keep", "internal/core/link.go", "n.keep(*m.Record)", "", "of its lease left"},
+	{"replies are not deferred", "lockmgr/protocol.go", "!k.defers(ticket, c.Mode)", "true", "not linearizable"},
 }
 
 func TestPlantedBugIsCaught(t *testing.T) {
@@ -87,8 +88,8 @@ func TestPlantedBugIsCaught(t *testing.T) {
 			c := startSecured(t, buildWith(t, planted.file, planted.line, planted.bug), 3)
 			load := newLoad(t, c)
 			for range 10 {
-				if err := round(t, c, load, []fault{kill}); err != nil {
-					t.Logf("caught: %.600s", err)
+				if err := round(t, c, load, []fault{kill}); err != nil && strings.Contains(err.Error(), planted.verdict) {
+					t.Logf("caught: %.300s", err)
 					return
 				}
 			}

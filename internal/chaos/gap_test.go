@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"net/http"
@@ -80,53 +81,48 @@ func BenchmarkGap(b *testing.B) {
 }
 
 func measureGap(b *testing.B, c *proctest.Cluster, harm func()) (gap, wait time.Duration) {
-	const workers, lead, aftermath = 12, 300 * time.Millisecond, 1500 * time.Millisecond
+	const workers, warmUp, aftermath = 12, 300 * time.Millisecond, 1500 * time.Millisecond
 	load := newLoad(b, c)
 	defer load.Close()
-	var mu sync.Mutex
-	var last time.Time
+	from := load.Now() + warmUp + jitter(100*time.Millisecond)
+	until := from + aftermath
+	grants := make([][]time.Duration, workers)
 	var running sync.WaitGroup
-	stop := make(chan struct{})
 	for i := range workers {
 		s, err := load.clients[i%len(load.clients)].NewSession(b.Context(), client.WithName("gap"))
 		must(b, err)
 		running.Go(func() {
-			// Each key has workers on one node or on two, so some grants need a
-			// round and none waits for ever behind a client that is finding a node.
-			key, own := fmt.Sprint("key/", i/2), time.Now()
-			for done := false; !done; {
-				select {
-				case <-stop:
-					done = true // after one more grant, so that a gap in progress counts
-				default:
-				}
-				if _, err := s.Lock(b.Context(), key); err != nil {
-					b.Error(err)
-					return
-				}
-				mu.Lock()
-				now := time.Now()
-				if !last.IsZero() {
-					gap, wait, last = max(gap, now.Sub(last)), max(wait, now.Sub(own)), now
-				}
-				own = now
-				mu.Unlock()
-				if err := s.Unlock(b.Context(), key); err != nil {
+			// Two workers on different nodes share each key, so grants need rounds.
+			// The last grant comes after the window, and ends any gap in progress.
+			for key, at := fmt.Sprint("key/", i/2), time.Duration(0); at < until; {
+				_, err := s.Lock(b.Context(), key)
+				at = load.Now()
+				grants[i] = append(grants[i], at)
+				if err := errors.Join(err, s.Unlock(b.Context(), key)); err != nil {
 					b.Error(err)
 					return
 				}
 			}
 		})
 	}
-	time.Sleep(lead + jitter(100*time.Millisecond))
-	mu.Lock()
-	last = time.Now()
-	mu.Unlock()
+	time.Sleep(from - load.Now())
 	harm()
-	time.Sleep(aftermath)
-	close(stop)
 	running.Wait()
-	return gap, wait
+	for _, own := range grants {
+		wait = max(wait, longestGap(own, from, until))
+	}
+	return longestGap(slices.Concat(grants...), from, until), wait
+}
+
+// longestGap returns the longest time between two grants that overlaps a window.
+func longestGap(grants []time.Duration, from, until time.Duration) (gap time.Duration) {
+	slices.Sort(grants)
+	for i := 1; i < len(grants); i++ {
+		if grants[i] > from && grants[i-1] < until {
+			gap = max(gap, grants[i]-grants[i-1])
+		}
+	}
+	return gap
 }
 
 // BenchmarkSaturation fails if the view changes while every processor is
