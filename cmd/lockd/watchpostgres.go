@@ -33,7 +33,7 @@ pg_signal_backend for --cancel. PGPASSWORD or ~/.pgpass keeps its password out o
 	flags.BoolVar(&config.Cancel, "cancel", false, "let lockd break a deadlock by cancelling a waiting query")
 	flags.StringVar(&config.Name, "source", "", "the server's `NAME` in incidents, different for each watcher (default postgres-HOST:PORT)")
 	flags.BoolVar(&config.ShowQueries, "show-queries", false, "log the text of a cancelled query, which may hold private data")
-	durationVar(flags, &config.Interval, "interval", "the pause between two looks at the server")
+	durationVar(flags, &config.Interval, "interval", "the `DURATION` of the pause between two looks at the server")
 	return withClient(cmd, func(ctx context.Context, c *client.Client, args []string) (err error) {
 		if config.Server, err = pgwatch.ParseDSN(args[0]); err != nil {
 			return usagef("%w", err)
