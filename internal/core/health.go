@@ -102,3 +102,7 @@ func (n *Node) HandedOver() bool {
 	}
 	return staying <= len(n.standing.Voters)/2
 }
+
+// Locks returns this node's own holders and waiters of the keys, as they are this
+// instant, whether or not the journal behind them is safe. Clients use Ask.
+func (n *Node) Locks(keys []string) []wire.Lock { return n.locks.LocksOf(keys) }

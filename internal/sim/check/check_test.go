@@ -36,6 +36,8 @@ func TestEachCheckTellsGoodFromBad(t *testing.T) {
 	pool := State{party("a", 0, permits(1, 3), permits(2, 3)), party("b", 1, permits(1, 3), permits(2, 3))}
 	fullPool := append(State{party("c", 2, permits(1, 3), permits(2, 3))}, pool...)
 	busyPool := append(State{{Name: "c", Holds: []wire.Claim{permits(1, 3)}}}, pool...)
+	queue := State{party("a", 0, s, exclusive("2")), party("b", 1, exclusive("3"), x), party("c", 2, exclusive("2"), s)}
+	queue[2].Ticket.Time = 1
 	outside := State{{Name: "a", Holds: []wire.Claim{x}, Behind: []string{"b"}}, {Name: "b", Wants: []wire.Claim{s}}}
 
 	for name, c := range map[string]struct {
@@ -60,7 +62,10 @@ func TestEachCheckTellsGoodFromBad(t *testing.T) {
 		"pool that will drain":     {busyPool.Cycle([]string{"a", "b"}), RuleNoPhantoms},
 		"the right victim":         {ring.Victims([]string{"b"}), ""},
 		"one victim for a pool":    {fullPool.Victims([]string{"c"}), ""},
-		"no victim":                {ring.Victims(nil), RuleNoMisses},
+		"no victim":                {ring.Freed(nil), RuleNoMisses},
+		"victim enough":            {ring.Freed([]string{"b"}), ""},
+		"move in a deadlock":       {queue.Move("c"), ""},
+		"needless move":            {queue[1:].Move("c"), RuleOrder},
 		"needless victim":          {fullPool.Victims([]string{"b", "c"}), RuleNoMisses},
 		"most valuable victim":     {ring.Victims([]string{"a"}), RuleNoMisses},
 	} {

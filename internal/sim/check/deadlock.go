@@ -13,12 +13,14 @@ type Party struct {
 	Wants []wire.Claim
 	// Behind names those for whom it waits outside lockd.
 	Behind []string
+	// Ticket is its place in the queues.
+	Ticket wire.Ticket
 	// Rank orders parties by value: the most valuable has the lowest.
 	Rank int
 }
 
-// State is the truth about a cut. It knows nothing of queues, because an order
-// can be changed: a party is stuck only if no order of grants lets it finish.
+// State is the truth about a cut. A queue's order can be changed, so a party is
+// stuck only if no order of grants lets it finish.
 type State []Party
 
 // Stuck returns who can never finish, once the parties named have been taken out.
@@ -64,14 +66,7 @@ func (s State) find(name string) *Party {
 
 // blocks reports whether p has something that waiter is waiting for.
 func (p *Party) blocks(waiter *Party) bool {
-	for _, want := range waiter.Wants {
-		for _, hold := range p.Holds {
-			if p != waiter && hold.Key == want.Key && (hold.Mode != wire.Shared || want.Mode != wire.Shared) {
-				return true
-			}
-		}
-	}
-	return slices.Contains(waiter.Behind, p.Name)
+	return p != waiter && anyContend(p.Holds, waiter.Wants) || slices.Contains(waiter.Behind, p.Name)
 }
 
 // Cycle checks that each party named is stuck and waits for the next, and the
@@ -90,12 +85,17 @@ func (s State) Cycle(names []string) error {
 	return nil
 }
 
-// Victims checks that aborting the victims leaves nobody stuck, that none of
-// them could be spared, and that the most valuable of the stuck is not one.
-func (s State) Victims(victims []string) error {
+// Freed checks that aborting the victims leaves nobody stuck.
+func (s State) Freed(victims []string) error {
 	if left := s.Stuck(victims...); len(left) > 0 {
 		return Broken(RuleNoMisses, "with the victims %v gone, these are still stuck: %+v", victims, left)
 	}
+	return nil
+}
+
+// Victims checks that no victim could be spared, and that none is the most
+// valuable of its deadlock.
+func (s State) Victims(victims []string) error {
 	for i, victim := range victims {
 		stuck := s.Stuck(slices.Concat(victims[:i], victims[i+1:])...)
 		p := stuck.find(victim)
@@ -105,6 +105,24 @@ func (s State) Victims(victims []string) error {
 		if !slices.ContainsFunc(stuck, func(other Party) bool { return other.Rank < p.Rank }) {
 			return Broken(RuleNoMisses, "the victim %s is the most valuable of its deadlock: %+v", victim, stuck)
 		}
+	}
+	return nil
+}
+
+// Move checks that a party whose request is moved to the front could not have
+// finished with the queues as they were.
+func (s State) Move(name string) error {
+	queued := slices.Clone(s)
+	for i := range queued {
+		p := &queued[i]
+		for _, other := range s {
+			if other.Ticket.Before(p.Ticket) && anyContend(p.Wants, other.Wants) {
+				p.Behind = append(slices.Clip(p.Behind), other.Name)
+			}
+		}
+	}
+	if queued.Stuck().find(name) == nil {
+		return Broken(RuleOrder, "%s was moved to the front, but was in no deadlock: %+v", name, s)
 	}
 	return nil
 }

@@ -38,6 +38,11 @@ func conflict(a, b wire.Claim) bool {
 	return (a.Mode != b.Mode || a.Mode == wire.Exclusive) && a.Key == b.Key
 }
 
+// contend reports whether two claims can be in each other's way.
+func contend(a, b wire.Claim) bool {
+	return (a.Mode != wire.Shared || b.Mode != wire.Shared) && a.Key == b.Key
+}
+
 // Exclusion checks that conflicting holds never overlap.
 func Exclusion(holds []*Hold) error {
 	for _, a := range holds {

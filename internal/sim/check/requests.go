@@ -29,10 +29,10 @@ func (r *Request) String() string {
 	return fmt.Sprintf("%s's request for %v (asked at %v)", r.Asker, r.Claims, r.Asked)
 }
 
-func (r *Request) conflicts(other *Request) bool {
-	for _, a := range r.Claims {
-		for _, b := range other.Claims {
-			if conflict(a, b) {
+func anyContend(some, others []wire.Claim) bool {
+	for _, a := range some {
+		for _, b := range others {
+			if contend(a, b) {
 				return true
 			}
 		}
@@ -48,7 +48,7 @@ func Order(requests []*Request) error {
 			continue
 		}
 		for _, early := range requests {
-			if early.Placed < late.Asked && late.Granted < early.Left && early.Asker != late.Asker && early.conflicts(late) {
+			if early.Placed < late.Asked && late.Granted < early.Left && early.Asker != late.Asker && anyContend(early.Claims, late.Claims) {
 				return Broken(RuleOrder, "%v was granted at %v, ahead of %v, which had its place from %v",
 					late, late.Granted, early, early.Placed)
 			}

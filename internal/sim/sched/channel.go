@@ -39,8 +39,10 @@ func (c *Channel) Hold() { c.held = true }
 
 // Resume ends a Hold.
 func (c *Channel) Resume(s *Scheduler) {
-	c.held = false
-	s.After(0, func() { c.arrive(s) })
+	if c.held {
+		c.held = false
+		s.After(0, func() { c.arrive(s) })
+	}
 }
 
 // Break closes the channel for good. The first keep of the messages in flight

@@ -1,0 +1,155 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lockd/lockd/internal/sim/sched"
+)
+
+// A trouble starts a fault at a machine, and returns what ends it.
+type trouble func(r *run, m *machine) (mend func())
+
+var troubles = []trouble{
+	(*run).kill, (*run).kill, (*run).tearWrite, (*run).killAll, (*run).cutPower, (*run).cutMorePower,
+	(*run).fillDisk, (*run).stopCleanly, (*run).freeze, (*run).isolate, (*run).partition,
+	(*run).blockOneWay, (*run).resetLink, (*run).depose, (*run).changeVoters,
+}
+
+// strike starts one of the run's troubles.
+func (r *run) strike(m *machine) {
+	if m.retired {
+		return
+	}
+	r.counts.Faults++
+	r.unmended++
+	mend := sched.Pick(r.Scheduler, r.troubles...)(r, m)
+	length := r.Skewed(sched.Pick(r.Scheduler, r.setup.Hop, r.setup.Silence, 3*r.setup.Silence))
+	r.After(min(length, 5*time.Second), func() {
+		mend()
+		r.unmended--
+	})
+}
+
+// waylay strikes, now and then, just as the ledger has changed.
+func (r *run) waylay(leader *process) {
+	if r.ambushes == 0 || r.counts.Grants == 0 || r.working == 0 || !r.Percent(40) {
+		return
+	}
+	r.ambushes--
+	r.unmended++
+	r.After(r.Skewed(2*r.setup.Hop), func() {
+		r.unmended--
+		r.strike(sched.Pick(r.Scheduler, leader.machine, r.anyMachine()))
+	})
+}
+
+func (r *run) anyMachine() *machine { return sched.Pick(r.Scheduler, r.machines...) }
+
+func (r *run) kill(m *machine) func() {
+	r.crash(m)
+	return func() { r.start(m) }
+}
+
+func (r *run) tearWrite(m *machine) func() {
+	p := m.process
+	if p != nil {
+		p.doomed = true
+	}
+	return r.restart(p, m)
+}
+
+// restart ends a process that was to stop, if it has not, and starts another.
+func (r *run) restart(p *process, m *machine) func() {
+	return func() {
+		if m.process == p {
+			r.crash(m)
+		}
+		r.start(m)
+	}
+}
+
+func (r *run) killAll(*machine) func() {
+	for _, m := range r.machines {
+		r.crash(m)
+	}
+	return r.startAll
+}
+
+func (r *run) startAll() {
+	for _, m := range r.machines {
+		r.After(r.Skewed(4*r.setup.Hop), func() { r.start(m) })
+	}
+}
+
+func (r *run) cutPower(m *machine) func() {
+	r.powerCut(m)
+	return func() { r.start(m) }
+}
+
+func (r *run) cutMorePower(*machine) func() {
+	for _, m := range r.machines {
+		if r.Percent(70) {
+			r.powerCut(m)
+		}
+	}
+	return r.startAll
+}
+
+func (r *run) fillDisk(m *machine) func() {
+	r.setFull(m, true)
+	return func() { r.setFull(m, false) }
+}
+
+func (r *run) stopCleanly(m *machine) func() {
+	r.leave(m)
+	return r.restart(m.process, m)
+}
+
+func (r *run) freeze(m *machine) func() {
+	r.setPaused(m, true)
+	return func() { r.setPaused(m, false) }
+}
+
+func (r *run) isolate(m *machine) func() { return r.split(m.bit()) }
+
+func (r *run) partition(m *machine) func() { return r.split(m.bit() | r.anyMachine().bit()) }
+
+func (r *run) split(side uint64) func() {
+	r.setApart(side, true)
+	return func() { r.setApart(side, false) }
+}
+
+func (r *run) blockOneWay(m *machine) func() {
+	from, to := m.bit(), r.anyMachine().bit()|r.anyMachine().bit()
+	if r.Percent(50) {
+		from, to = to, from
+	}
+	r.setDeaf(from, to, true)
+	return func() { r.setDeaf(from, to, false) }
+}
+
+func (r *run) resetLink(m *machine) func() {
+	if p := m.process; p != nil && len(p.links()) > 0 {
+		p.post(sched.Pick(r.Scheduler, p.links()...).close)
+	}
+	return func() {}
+}
+
+func (r *run) depose(m *machine) func() {
+	r.raft.elect(m.process)
+	return func() {}
+}
+
+// changeVoters adds voters, or replaces one that was wiped. Raft itself would not
+// survive the wiping of a majority, so there is one of those in a run at most.
+func (r *run) changeVoters(m *machine) func() {
+	if len(r.raft.voters) >= 3 && !slices.ContainsFunc(r.machines, func(m *machine) bool { return m.retired }) && r.Percent(60) {
+		r.retire(m)
+	}
+	return func() {
+		for range min(1+r.IntN(2), maxNodes+1-len(r.machines)) {
+			r.grow()
+		}
+	}
+}

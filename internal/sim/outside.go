@@ -1,0 +1,156 @@
+package sim
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/sim/check"
+)
+
+// outside models databases whose rows the clients lock too. Each reports its
+// waits to lockd, as they were a moment ago.
+type outside struct {
+	*Cluster
+	databases []*database
+	waits     []*rowWait // all that there ever were
+	lastID    int
+}
+
+type database struct {
+	name      string
+	canCancel bool
+	rows      []*row
+	via       *machine
+	reporting bool
+}
+
+type row struct {
+	name    string
+	db      *database
+	holder  *Session
+	waiters []*rowWait
+}
+
+// rowWait is the time for which one waiter was behind one holder.
+type rowWait struct {
+	id              string
+	row             *row
+	waiter, blocker *Session
+	from, to        time.Duration
+	done            func(granted bool)
+}
+
+func (o *outside) addDatabase(name string, canCancel bool) *database {
+	db := &database{name: name, canCancel: canCancel, via: o.machines[0]}
+	o.databases = append(o.databases, db)
+	return db
+}
+
+func (db *database) row(name string) *row {
+	i := slices.IndexFunc(db.rows, func(r *row) bool { return r.name == name })
+	if i < 0 {
+		i, db.rows = len(db.rows), append(db.rows, &row{name: name, db: db})
+	}
+	return db.rows[i]
+}
+
+// lock takes a row for a session, and calls done when it has it or the wait is ended.
+func (o *outside) lock(s *Session, r *row, done func(granted bool)) {
+	o.tracef("%v locks row %s of %s", s, r.name, r.db.name)
+	if r.holder == nil || r.holder == s {
+		r.holder = s
+		o.After(0, func() { done(true) })
+		return
+	}
+	o.lastID++
+	r.waiters = append(r.waiters, o.begin(rowWait{id: "w" + strconv.Itoa(o.lastID), row: r, waiter: s, done: done}))
+	if !r.db.reporting {
+		r.db.reporting = true
+		o.After(o.vary(o.setup.Hop), func() { o.report(r.db) })
+	}
+}
+
+func (o *outside) begin(wait rowWait) *rowWait {
+	wait.blocker, wait.from, wait.to = wait.row.holder, o.Now(), check.Never
+	o.waits = append(o.waits, &wait)
+	return &wait
+}
+
+// interrupt ends the waits that match, without their rows.
+func (o *outside) interrupt(match func(*rowWait) bool) {
+	for _, wait := range o.waits {
+		if wait.to == check.Never && match(wait) {
+			o.end(wait, false)
+		}
+	}
+}
+
+func (o *outside) end(wait *rowWait, granted bool) {
+	o.tracef("%v's wait %s for row %s ends; granted: %v", wait.waiter, wait.id, wait.row.name, granted)
+	wait.to = o.Now()
+	wait.row.waiters = slices.DeleteFunc(wait.row.waiters, func(other *rowWait) bool { return other == wait })
+	o.After(0, func() { wait.done(granted) })
+}
+
+// commit frees a session's rows.
+func (o *outside) commit(s *Session) {
+	for _, db := range o.databases {
+		for _, r := range db.rows {
+			if r.holder != s {
+				continue
+			}
+			if r.holder = nil; len(r.waiters) > 0 {
+				r.holder = r.waiters[0].waiter
+				o.end(r.waiters[0], true)
+			}
+			for i, wait := range r.waiters {
+				wait.to = o.Now()
+				r.waiters[i] = o.begin(*wait)
+			}
+		}
+	}
+}
+
+// report observes, sends what it saw, and when that is answered does so again,
+// until it has reported that nobody waits.
+func (o *outside) report(db *database) {
+	report := wire.SourceReport{CanCancel: db.canCancel}
+	for _, r := range db.rows {
+		for _, wait := range r.waiters {
+			report.Waits = append(report.Waits, wire.SourceWait{
+				ID: wait.id, Waiter: wait.waiter.id.String(), Blocker: wait.blocker.id.String(), Resource: r.name,
+			})
+		}
+	}
+	a := o.ask(db.via, &core.Query{Kind: core.QuerySource, Source: &core.SourceQuery{Name: db.name, Report: report}}, func(r *reply) {
+		pause := 2 * o.setup.Hop
+		if r.Problem != nil {
+			db.via, pause = o.another(db.via), o.setup.Silence
+		}
+		for i := 0; r.Problem == nil && i < len(r.Result.Cancel); i++ {
+			o.watch.cancelled(db.name, r.Result.Cancel[i])
+			o.interrupt(func(wait *rowWait) bool { return wait.id == r.Result.Cancel[i] })
+		}
+		waiting := slices.ContainsFunc(db.rows, func(r *row) bool { return len(r.waiters) > 0 })
+		if db.reporting = waiting || len(report.Waits) > 0 || r.Problem != nil; db.reporting {
+			o.After(o.vary(pause), func() { o.report(db) })
+		}
+	})
+	if o.tracing() {
+		o.tracef("#%d to %v: %s reports %v", a.port, db.via, db.name, report.Waits)
+	}
+}
+
+// addWaits adds the waits that keep selects to a scene.
+func (o *outside) addWaits(s *scene, keep func(*rowWait) bool) {
+	for _, wait := range o.waits {
+		if keep(wait) {
+			blocker := s.party(wait.blocker.id.String()).Name
+			p := s.party(wait.waiter.id.String())
+			p.Behind = append(p.Behind, blocker)
+		}
+	}
+}

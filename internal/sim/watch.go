@@ -1,0 +1,117 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/sim/check"
+	"github.com/lockd/lockd/lockmgr"
+	"github.com/lockd/lockd/waitgraph"
+)
+
+// watch sees everything that happens, changes nothing, and hands it to the checkers.
+type watch struct {
+	c    *Cluster
+	keys []string // all that were ever asked for
+
+	requests []*check.Request
+	queued   []*queuedRequest
+	cuts     map[cutName]*cutTruth
+	verdicts []*verdict         // by number, from 1
+	cancels  []waitgraph.Cancel // that sources were told of
+}
+
+func (w *watch) init(c *Cluster) { w.c, w.cuts = c, map[cutName]*cutTruth{} }
+
+func (w *watch) flushed(p *process, out *core.Output) {
+	if p.member.term > 0 {
+		for begun := p.node.Stats().Snapshots; p.snapshots < begun; {
+			p.snapshots++
+			w.cutBegun(p)
+		}
+	}
+	for i := range out.Records {
+		for j := range out.Records[i].Changes {
+			if change := &out.Records[i].Changes[j]; change.Kind == lockmgr.Aborted && change.Abort.Incident != nil {
+				w.verdict(change.Abort.Incident).aborted = true
+			}
+		}
+	}
+}
+
+func (w *watch) answered(r *reply) {
+	w.touched(r.Session)
+	if r.Fence != 0 {
+		w.confirmQueued()
+	}
+	if r.Problem != nil && r.Problem.Deadlock != nil {
+		w.victimTold(r)
+	}
+}
+
+func (w *watch) committed(before, after *ledger.State, events []wire.Event) {
+	if after.Docket.Last > before.Docket.Last {
+		w.judged(&after.Docket)
+	}
+	for _, event := range events {
+		if event.Deadlock != nil {
+			w.recorded(event.Deadlock)
+		}
+	}
+	base, active := &before.Config.Active, &after.Config.Active
+	if active.Number == base.Number {
+		return
+	}
+	w.c.counts.Views++
+	for _, home := range active.Lost {
+		w.homeLost(base, base.Member(home))
+	}
+}
+
+// homeLost checks that sessions are given up only when no copy of them is left.
+func (w *watch) homeLost(base *ledger.View, home *ledger.Member) {
+	w.c.counts.LostHomes++
+	for _, id := range home.Holders() {
+		if m := w.c.byID(id); m.lostIn < base.Number {
+			w.c.broke(check.RuleSurvival, "the sessions of %s were given up, though %v has a copy", home.Name, m)
+		}
+	}
+	for _, s := range w.c.sessions {
+		if origin := s.id.Origin; origin == 0 || origin == home.Origin || slices.Contains(home.Origins, origin) {
+			s.orphaned = true
+		}
+	}
+}
+
+// Check returns the first violation so far, if there is one. It ends the run.
+func (c *Cluster) Check() error {
+	var holds []*check.Hold
+	for _, s := range c.sessions {
+		holds = append(holds, s.finalHolds()...)
+	}
+	c.fail(check.Exclusion(holds))
+	c.fail(check.PoolLimits(holds))
+	c.fail(check.Fencing(holds))
+	// A cut that is analysed within a step shows the watch none of its moves.
+	if c.setup.Options.InlineEntries < 0 {
+		c.fail(check.Order(c.watch.requests))
+	}
+	return c.failure
+}
+
+// locks returns what a process has of every key.
+func (w *watch) locks(p *process) []wire.Lock { return p.node.Locks(w.keys) }
+
+// home returns the process on which the ledger has a session, or nil.
+func (w *watch) home(s *Session) (*process, *ledger.Member) {
+	active := &w.c.raft.state.Config.Active
+	for i := range active.Members {
+		m := &active.Members[i]
+		if p := w.c.byID(m.ID).process; p != nil && p.boot == m.Boot && (m.Origin == s.id.Origin || slices.Contains(m.Origins, s.id.Origin)) {
+			return p, m
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,102 @@
+package sim
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/sim/check"
+	"github.com/lockd/lockd/waitgraph"
+)
+
+// verdict is a committed verdict, and what came of it.
+type verdict struct {
+	waitgraph.Verdict
+	truth    *cutTruth
+	aborted  bool // some node has journalled the abort
+	told     bool // a client or a source has heard of it
+	recorded bool // as an incident
+}
+
+func (w *watch) verdict(incident *wire.Incident) *verdict {
+	number, _ := strconv.Atoi(incident.ID)
+	return w.verdicts[number-1]
+}
+
+func (w *watch) judged(docket *ledger.Docket) {
+	for _, v := range docket.Open {
+		w.verdicts = append(w.verdicts, &verdict{Verdict: v, truth: w.cuts[cutName{docket.OpenView, v.Incident.Snapshot}]})
+		if s := w.c.session(v.Session); s != nil && s.spec.ReleaseOnDeadlock {
+			s.forfeit(w.c.Now())
+		}
+	}
+}
+
+// victimTold checks that an abort ended the very wait that the cut saw.
+func (w *watch) victimTold(r *reply) {
+	v, s := w.verdict(r.Problem.Deadlock), w.c.session(r.Session)
+	v.told = true
+	if v.Session != r.Session {
+		w.c.broke(check.RuleNoPhantoms, "%v was aborted in place of %v", s, w.c.session(v.Session))
+	}
+	if v.Wait == 0 || s.echoes {
+		return
+	}
+	if s.unheard == 0 {
+		w.c.broke(check.RuleNoPhantoms, "%v was aborted while it was not waiting", s)
+	}
+	for _, part := range v.truth.parts {
+		claims, _ := waitOf(part.locks, s)
+		for _, c := range claims {
+			sameKey := func(asked wire.Claim) bool { return asked.Key == c.Key }
+			if op := s.op; r.code() == wire.CodeDeadlock && op != nil && op.attempt.port == r.Port &&
+				(s.key(c.Key).asked > part.at || !slices.ContainsFunc(op.call.Locks, sameKey)) {
+				w.c.broke(check.RuleNoPhantoms, "%v was aborted in a later wait than the cut's, which was for %v", s, claims)
+			}
+		}
+	}
+}
+
+// recorded checks an incident as it joins the history.
+func (w *watch) recorded(incident *wire.Incident) {
+	v := w.verdict(incident)
+	if v.recorded || len(v.Cancels) == 0 && v.Wait != 0 && !v.aborted {
+		w.c.broke(check.RuleIncidents, "incident %s is recorded twice, or for no abort", incident.ID)
+	}
+	for _, other := range w.verdicts {
+		if other.recorded && (v.Wait != 0 && other.Wait != 0 && other.Session == v.Session ||
+			ledger.Unbreakable(&v.Verdict) && other.Fingerprint == v.Fingerprint) {
+			w.c.broke(check.RuleIncidents, "incidents %s and %s are of one deadlock", other.Incident.ID, incident.ID)
+		}
+	}
+	if v.recorded = true; len(v.Cancels) > 0 {
+		w.c.counts.OutsideVictims++
+	} else if v.Wait != 0 {
+		w.c.counts.Victims++
+	}
+}
+
+// cancelled notes that a source was told to end a wait.
+func (w *watch) cancelled(source, id string) {
+	w.cancels = append(w.cancels, waitgraph.Cancel{Source: source, ID: id})
+}
+
+// checkIncidents checks, once the detector is idle, that every abort that anyone
+// heard of is in the history. Only a home of which every copy is lost can take
+// the news of one with it.
+func (w *watch) checkIncidents() {
+	if w.c.counts.LostHomes > 0 {
+		return
+	}
+	for _, v := range w.verdicts {
+		if v.told && !v.recorded {
+			w.c.broke(check.RuleIncidents, "%v was aborted, but verdict %s is no incident", w.c.session(v.Session), v.Incident.ID)
+		}
+	}
+	for _, cancel := range w.cancels {
+		if !slices.ContainsFunc(w.verdicts, func(v *verdict) bool { return v.recorded && slices.Contains(v.Cancels, cancel) }) {
+			w.c.broke(check.RuleIncidents, "the outside wait %v was ended, but is in no incident", cancel)
+		}
+	}
+}
