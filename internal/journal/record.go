@@ -43,7 +43,7 @@ type Record struct {
 
 // Empty reports whether an Append changes nothing, and need not be stored.
 func (r *Record) Empty() bool {
-	return r.Kind == Append && len(r.Changes) == 0 && len(r.Receipts) == 0
+	return r.Kind == Append && len(r.Changes) == 0 && len(r.Receipts) == 0 && r.Fence == 0
 }
 
 // decode reads a stored record, and reports whether it is one.
