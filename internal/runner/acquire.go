@@ -40,15 +40,15 @@ func (r *run) acquire(ctx context.Context) (*grant, error) {
 	case err == nil:
 		return g, nil
 	case errors.Is(err, client.ErrBusy):
-		return nil, &Error{StatusBusy, r.explainBusy(ctx)}
+		return nil, &Error{Status: StatusBusy, Err: r.explainBusy(ctx)}
 	case errors.Is(err, client.ErrDeadlock), errors.Is(err, client.ErrAborted):
-		return nil, &Error{StatusBusy, err}
+		return nil, &Error{Status: StatusBusy, Err: err}
 	case errors.Is(err, client.ErrUnavailable):
-		return nil, &Error{StatusUnreachable, err}
+		return nil, &Error{Status: StatusUnreachable, Err: err}
 	case errors.Is(err, context.DeadlineExceeded):
-		return nil, &Error{StatusUnreachable, fmt.Errorf("%w: no node answered in time", client.ErrUnavailable)}
+		return nil, &Error{Status: StatusUnreachable, Err: fmt.Errorf("%w: no node answered in time", client.ErrUnavailable)}
 	case errors.Is(err, client.ErrSessionGone):
-		return nil, &Error{StatusLost, fmt.Errorf("%w\nThat is the session in %s; unset it to lock with a new one", err, sessionVariable)}
+		return nil, &Error{Status: StatusLost, Err: fmt.Errorf("%w\nThat is the session in %s; unset it to lock with a new one", err, sessionVariable)}
 	}
 	return nil, err
 }

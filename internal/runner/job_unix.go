@@ -7,6 +7,7 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -136,6 +137,17 @@ func (j *job) wake() {
 func (j *job) killedBy(s syscall.Signal) {
 	if s == syscall.SIGINT && j.inForeground(j.group) {
 		_ = syscall.Kill(0, s)
+	}
+}
+
+// endAsInterrupted dies of SIGINT if a shell on a terminal is watching. The
+// shell shows 130 either way, but takes a plain exit to mean that Ctrl-C was
+// dealt with, and would go on with its loop or script.
+func endAsInterrupted() {
+	if session, _ := unix.Getsid(0); session != os.Getpid() && term.IsTerminal(2) {
+		signal.Reset(syscall.SIGINT)
+		_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
+		time.Sleep(time.Second) // another thread may get the signal
 	}
 }
 

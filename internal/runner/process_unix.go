@@ -4,8 +4,6 @@ package runner
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -73,7 +71,7 @@ func (p *process) reap() {
 			p.exited <- exit{status: status.ExitStatus()}
 		case status.Signaled():
 			p.job.killedBy(status.Signal())
-			p.exited <- exit{status: signalStatus(status.Signal()), signalled: status.Signal() != syscall.SIGPIPE}
+			p.exited <- exit{signalStatus(status.Signal()), status.Signal()}
 		default:
 			p.job.stopped()
 		}
@@ -101,14 +99,14 @@ func (p *process) terminate(scope scope) {
 }
 
 // kill ends all that the command started.
-func (p *process) kill(scope scope) { p.signalAll(scope, syscall.SIGKILL) }
+func (p *process) kill(scope scope) {
+	_ = syscall.Kill(-p.pid, syscall.SIGKILL)
+	p.signalStrays(scope, syscall.SIGKILL)
+}
 
 // running reports whether anything that the command started is left.
-func (p *process) running(scope scope) bool { return p.signalAll(scope, 0) }
-
-func (p *process) signalAll(scope scope, s syscall.Signal) (found bool) {
-	inGroup := syscall.Kill(-p.pid, s) == nil
-	return p.signalStrays(scope, s) || inGroup
+func (p *process) running(scope scope) bool {
+	return syscall.Kill(-p.pid, 0) == nil || p.signalStrays(scope, 0)
 }
 
 func (p *process) signalStrays(scope scope, s syscall.Signal) (found bool) {
@@ -123,44 +121,4 @@ func (p *process) signalStrays(scope scope, s syscall.Signal) (found bool) {
 func (p *process) close() {
 	p.guard.dismiss()
 	p.job.close()
-}
-
-// guard kills the command's group if this process dies without dismissing it,
-// as after kill -9. It is a shell, since that starts in a fraction of the time
-// that a second lockd would. A nil guard does nothing: a system with no shell
-// is a container, whose processes end with its first.
-type guard struct {
-	shell *os.Process
-	pipe  io.WriteCloser
-}
-
-func startGuard() *guard {
-	cmd := exec.Command(shell, "-c", `read group && { read done || kill -s KILL -- "-$group"; }`, "lockd-guard")
-	cmd.Env = []string{}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // out of reach of what kills our group
-	pipe, err := cmd.StdinPipe()
-	if err != nil || cmd.Start() != nil {
-		return nil
-	}
-	return &guard{cmd.Process, pipe}
-}
-
-func (g *guard) pid() int {
-	if g == nil {
-		return 0
-	}
-	return g.shell.Pid
-}
-
-func (g *guard) watch(group int) {
-	if g != nil {
-		fmt.Fprintln(g.pipe, group)
-	}
-}
-
-func (g *guard) dismiss() {
-	if g != nil {
-		_ = g.shell.Kill()
-		g.pipe.Close()
-	}
 }

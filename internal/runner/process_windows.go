@@ -15,6 +15,8 @@ func forwarded() []os.Signal { return []os.Signal{os.Interrupt, syscall.SIGTERM}
 
 func asksToEnd(os.Signal) bool { return true }
 
+func endAsInterrupted() {}
+
 // process is the command, in a job object that its descendants inherit. The
 // system ends that job if this process dies first.
 type process struct {

@@ -42,6 +42,7 @@ type Request struct {
 type Error struct {
 	Status int
 	Err    error
+	signal syscall.Signal // that ended the wait or the command
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("status %d: %v", e.Status, e.Err) }
@@ -64,7 +65,14 @@ func Run(ctx context.Context, c *client.Client, request Request) error {
 	if ctx.Err() != nil { // from here on, signals arrive on the channel
 		return &Error{Status: signalStatus(syscall.SIGINT)}
 	}
+	err := r.execute()
+	if ended, ok := errors.AsType[*Error](err); ok && ended.signal == syscall.SIGINT {
+		endAsInterrupted()
+	}
+	return err
+}
 
+func (r *run) execute() error {
 	// A typing mistake should not have to wait in the queue to be found.
 	path, err := exec.LookPath(r.Command[0])
 	if err != nil && !errors.Is(err, exec.ErrDot) {
@@ -101,7 +109,7 @@ func (r *run) acquireUnlessSignalled() (*grant, error) {
 		if <-done == nil {
 			g.release(r.Tell)
 		}
-		return nil, &Error{Status: signalStatus(s.(syscall.Signal))}
+		return nil, &Error{Status: signalStatus(s.(syscall.Signal)), signal: s.(syscall.Signal)}
 	}
 }
 
@@ -109,10 +117,10 @@ func signalStatus(s syscall.Signal) int { return 128 + int(s) }
 
 func cannotRun(name string, err error) error {
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-		return &Error{StatusNotFound, fmt.Errorf("%s: command not found; for shell syntax, use: -- sh -c '...'", name)}
+		return &Error{Status: StatusNotFound, Err: fmt.Errorf("%s: command not found; for shell syntax, use: -- sh -c '...'", name)}
 	}
 	for errors.Unwrap(err) != nil { // the layers only repeat the name
 		err = errors.Unwrap(err)
 	}
-	return &Error{StatusNotExecutable, fmt.Errorf("%s: %w", name, err)}
+	return &Error{Status: StatusNotExecutable, Err: fmt.Errorf("%s: %w", name, err)}
 }

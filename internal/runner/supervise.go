@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os/exec"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
@@ -32,9 +33,13 @@ func killTime(s *client.Session) time.Time { return s.Deadline().Add(-min(s.TTL(
 
 // exit is how the command ended.
 type exit struct {
-	status    int
-	signalled bool
+	status int
+	signal syscall.Signal // that killed it, or 0
 }
+
+// abrupt reports whether the command had no chance to wait for its children.
+// A broken pipe is an ordinary way to end.
+func (e *exit) abrupt() bool { return e.signal != 0 && e.signal != syscall.SIGPIPE }
 
 // scope says which of the command's descendants must end.
 type scope bool
@@ -79,7 +84,7 @@ func (r *run) supervise(cmd *exec.Cmd, g *grant, inner *seat) error {
 	case s.lost != nil:
 		return s.lost
 	case s.exit.status != 0:
-		return &Error{Status: s.exit.status}
+		return &Error{Status: s.exit.status, signal: s.exit.signal}
 	}
 	return nil
 }
@@ -124,7 +129,7 @@ func (s *supervisor) step() (done bool) {
 	} else if !time.Now().Before(termTime(s.session)) {
 		s.lose(errors.New("no node renewed the lease in time"), protectedGrace)
 	}
-	if s.exit != nil && s.killAt.IsZero() && (s.interrupted || s.exit.signalled) {
+	if s.exit != nil && s.killAt.IsZero() && (s.interrupted || s.exit.abrupt()) {
 		// A shell that is interrupted does not wait for its children.
 		s.killAt = time.Now().Add(leftoverGrace)
 		s.process.terminate(s.scope)
@@ -213,6 +218,6 @@ func (s *supervisor) confirm() {
 	_, err := s.session.Acquire(ctx, 0, s.Claims...)
 	gone := errors.Is(err, client.ErrSessionGone) && time.Now().Before(s.leaseEnd)
 	if gone || errors.Is(err, client.ErrAborted) && !errors.Is(err, client.ErrDeadlock) {
-		s.lost = &Error{StatusLost, fmt.Errorf("lock lost as the command ended: %w", err)}
+		s.lost = &Error{Status: StatusLost, Err: fmt.Errorf("lock lost as the command ended: %w", err)}
 	}
 }

@@ -61,6 +61,21 @@ func TestCtrlCEndsTheCommandAndTheScriptAroundIt(t *testing.T) {
 	}
 }
 
+func TestCtrlCEndsALoopOfRuns(t *testing.T) {
+	s := newStage(t)
+	s.write("asker", asker)
+	shell := s.startShell()
+	shell.press("for i in 1 2; do lockd run k -- asker; touch went-on; done\n")
+	shell.pid()
+	shell.press(ctrlC)
+	shell.expect(`(?s)pid \d.*prompt> `)
+	shell.press("exit\n")
+	shell.wantExit(130)
+	if s.wantNoSessions(); s.exists("went-on") {
+		t.Error("the loop went on")
+	}
+}
+
 func TestCtrlZSuspendsTheJobAndFgResumesIt(t *testing.T) {
 	s := newStage(t)
 	s.write("asker", asker)
