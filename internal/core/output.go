@@ -13,9 +13,10 @@ import (
 
 // Output is what a driver must do after a batch of inputs.
 //
-// Records must be in the journal file before any packet or answer leaves. If
-// they cannot be written, the driver sends no packet, answers ErrUnavailable in
-// place of each answer, breaks every link, and calls SetSick.
+// Records must be in the journal file before any packet, answer or proposal
+// leaves. If they cannot be written, the driver sends no packet, answers
+// ErrUnavailable in place of each answer, concludes each proposal without
+// applying it, breaks every link, and calls SetSick.
 //
 // The slices of an Output, each Packet's Messages, and their Locks, Forwards and
 // Returns, and the Changes of a record, are used again after the next input

@@ -47,12 +47,14 @@ func (n *Node) flush() {
 	n.unflushed = 0
 	out := n.core.Flush()
 	var failure error
+	var unapplied []core.Proposal
 	if len(out.Records) > 0 && !n.sick {
 		failure = n.file.Write(out.Records)
 	}
 	if failure == nil {
 		n.sendPackets(out.Packets)
 	} else {
+		unapplied, out.Proposals = out.Proposals, nil
 		for i := range out.Answers {
 			a := &out.Answers[i]
 			*a = core.Answer{Port: a.Port, Answer: wire.Answer{ID: a.ID, Session: a.Session, Problem: core.ErrUnavailable}}
@@ -65,6 +67,9 @@ func (n *Node) flush() {
 	}
 	if failure != nil {
 		n.fallSick(failure)
+		for _, proposal := range unapplied {
+			n.core.Concluded(proposal.ID, n.machine.current())
+		}
 		n.flush()
 		return
 	}

@@ -142,11 +142,18 @@ func (p *process) flush() {
 		}
 		p.attempts[answer.Port-1].finish(answer)
 	}
-	p.startTasks(&out)
-	if !written {
-		p.fallSick()
-		p.flush()
+	if written {
+		p.startTasks(&out)
+		return
 	}
+	unapplied := out.Proposals
+	out.Proposals = nil
+	p.startTasks(&out)
+	p.fallSick()
+	for _, proposal := range unapplied {
+		p.node.Concluded(proposal.ID, p.member.state)
+	}
+	p.flush()
 }
 
 // write appends records to the file. One that fails leaves some of them there,
