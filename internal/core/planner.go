@@ -101,10 +101,12 @@ func (n *Node) plan() {
 	}
 }
 
-// heir returns a voter that could lead in this node's place, or 0.
+// heir returns a voter that could lead in this node's place, or 0. One that would
+// itself step down will not do: the two would hand over to each other for ever.
 func (n *Node) heir() wire.NodeID {
+	slow := n.slowMembers()
 	for _, id := range n.bySeniority() {
-		if s := n.statusOf(id); id != n.ID && !s.Leaving && !s.Sick {
+		if s := n.statusOf(id); id != n.ID && !s.Leaving && !s.Sick && !slices.Contains(slow, id) {
 			return id
 		}
 	}
