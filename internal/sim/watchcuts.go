@@ -127,9 +127,7 @@ func (w *watch) planned(cut *waitgraph.Cut, plan *waitgraph.Plan) {
 
 func victimsOf(verdicts []waitgraph.Verdict) (victims []string) {
 	for i := range verdicts {
-		if incident := &verdicts[i].Incident; !usesSource(incident) {
-			victims = append(victims, incident.Victim)
-		}
+		victims = append(victims, verdicts[i].Incident.Victim)
 	}
 	return victims
 }
@@ -145,6 +143,7 @@ func (w *watch) proposed(command *ledger.Command) {
 	verdicts := command.Judge.Verdicts
 	truth := w.cuts[cutName{command.Judge.View, verdicts[0].Incident.Snapshot}]
 	state := w.scene(truth, everyWait).ranked()
+	var victims []string // of the deadlocks that lie wholly inside lockd
 	for i := range verdicts {
 		incident := &verdicts[i].Incident
 		var cycle []string
@@ -154,13 +153,15 @@ func (w *watch) proposed(command *ledger.Command) {
 				w.c.broke(check.RuleNoPhantoms, "the steps of an incident do not lead from its victim back to it: %+v", incident)
 			}
 		}
-		if usesSource(incident) {
+		// A cycle through a pool can be a deadlock only because another holder of
+		// the pool waits outside.
+		if usesSource(incident) || state.Cycle(cycle) != nil {
 			w.c.fail(w.outsideCycle(truth, cycle))
 		} else {
-			w.c.fail(state.Cycle(cycle))
+			victims = append(victims, incident.Victim)
 		}
 	}
-	w.c.fail(state.Victims(victimsOf(verdicts)))
+	w.c.fail(state.Victims(victims))
 }
 
 // outsideCycle checks that there was an instant when all of a cycle's waits,
