@@ -1,8 +1,11 @@
 package api_test
 
 import (
+	"bufio"
+	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +15,35 @@ import (
 	"github.com/lockd/lockd/internal/daemon"
 	"github.com/lockd/lockd/internal/testenv"
 )
+
+func (n node) socket() net.Conn {
+	n.t.Helper()
+	conn, err := net.Dial("tcp", strings.TrimPrefix(n.daemon.URL(), "http://"))
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	n.t.Cleanup(func() { conn.Close() })
+	return conn
+}
+
+func TestTooLargeIsToldBeforeOrAfterTheBodyIsSent(t *testing.T) {
+	t.Parallel()
+	n := cluster(t, 1)[0]
+	const size = 16 << 20
+	for _, sent := range []int{0, size} {
+		conn := n.socket()
+		if _, err := fmt.Fprintf(conn, "POST /v1/acquire HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", size, make([]byte, sent)); err != nil {
+			t.Fatal(err)
+		}
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, _ := io.ReadAll(response.Body)
+		response.Body.Close()
+		contains(t, string(body), `"code":"too_large"`)
+	}
+}
 
 func TestPastALimitSessionsStillRenewAndRelease(t *testing.T) {
 	t.Parallel()
@@ -32,12 +64,7 @@ func TestPastALimitSessionsStillRenewAndRelease(t *testing.T) {
 
 	var idle []net.Conn
 	for range 40 {
-		conn, err := net.Dial("tcp", strings.TrimPrefix(n.daemon.URL(), "http://"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer conn.Close()
-		idle = append(idle, conn)
+		idle = append(idle, n.socket())
 	}
 	// Sooner than a silent connection would be closed for being slow.
 	_ = idle[20].SetReadDeadline(time.Now().Add(8 * time.Second))

@@ -15,6 +15,10 @@ const (
 	// already taken can still add answers, and above dropBytes it is dropped.
 	pauseBytes = 1 << 20
 	dropBytes  = 64 << 20
+	// maxDescribing bounds the unanswered calls whose answer describes a session.
+	// Such a call is a few bytes and its answer can be a megabyte, so without a
+	// bound one message could make the cluster build gigabytes at once.
+	maxDescribing = 32
 	// fullMessageBytes ends a message while it still fits the write buffer, with
 	// room for one more answer of any usual size.
 	fullMessageBytes = writeBufferBytes - 2<<10
@@ -47,18 +51,19 @@ type outbox struct {
 	wake       chan struct{} // holds a signal whenever unsent has a message
 	onOverflow func()        // must not block
 
-	mu     sync.Mutex
-	room   sync.Cond // signalled when unsent is taken, or the outbox closes
-	owed   map[uint64]struct{}
-	origin wire.Origin
-	unsent batch
-	count  int // of the answers in the last message of unsent
-	full   bool
-	closed bool
+	mu         sync.Mutex
+	room       sync.Cond // signalled when unsent is taken, or the outbox closes
+	owed       map[uint64]struct{}
+	describing map[uint64]struct{} // part of owed
+	origin     wire.Origin
+	unsent     batch
+	count      int // of the answers in the last message of unsent
+	full       bool
+	closed     bool
 }
 
 func newOutbox(onOverflow func()) *outbox {
-	o := &outbox{wake: make(chan struct{}, 1), onOverflow: onOverflow, owed: map[uint64]struct{}{}}
+	o := &outbox{wake: make(chan struct{}, 1), onOverflow: onOverflow, owed: map[uint64]struct{}{}, describing: map[uint64]struct{}{}}
 	o.room.L = &o.mu
 	return o
 }
@@ -72,6 +77,7 @@ func (o *outbox) deliver(origin wire.Origin, answers []wire.Answer) {
 	}
 	for i := range answers {
 		delete(o.owed, answers[i].ID)
+		delete(o.describing, answers[i].ID)
 		o.add(&answers[i])
 	}
 }
@@ -99,6 +105,9 @@ func (o *outbox) admit(calls []wire.Call, problems []*wire.Problem) []wire.Call 
 	admitted := 0
 	for i := range calls {
 		problem := problems[i]
+		if _, describing := o.describing[calls[i].ID]; describing && calls[i].Op == wire.OpHangup {
+			continue // It waits for nothing, and counts until it is answered.
+		}
 		if problem == nil {
 			problem = o.owe(&calls[i])
 		}
@@ -131,7 +140,14 @@ func (o *outbox) owe(call *wire.Call) *wire.Problem {
 	if o.owed[call.ID] = struct{}{}; len(o.owed) == before {
 		return errRepeatedID
 	}
+	if describes(call) {
+		o.describing[call.ID] = struct{}{}
+	}
 	return nil
+}
+
+func describes(call *wire.Call) bool {
+	return call.Flags&wire.Brief == 0 && (call.Op == wire.OpOpen || call.Op == wire.OpRenew || call.Op == wire.OpAbort || call.Op == wire.OpGet)
 }
 
 func (o *outbox) add(answer *wire.Answer) {
@@ -179,13 +195,23 @@ func (o *outbox) take(sent batch) batch {
 	return unsent
 }
 
-// awaitRoom waits while the client is behind with reading its answers.
-func (o *outbox) awaitRoom() {
+// awaitRoom waits while too many answers are unread or being made. It returns
+// how many of calls can be taken next, and whether the outbox is still open.
+func (o *outbox) awaitRoom(calls []wire.Call) (int, bool) {
 	o.mu.Lock()
-	defer o.mu.Unlock()
-	for len(o.unsent.data) > pauseBytes && !o.closed {
+	for !o.closed && (len(o.unsent.data) > pauseBytes || len(o.describing) == maxDescribing) {
 		o.room.Wait()
 	}
+	room, open := maxDescribing-len(o.describing), !o.closed
+	o.mu.Unlock()
+	for i := range calls {
+		if describes(&calls[i]) {
+			if room--; room == 0 {
+				return i + 1, open
+			}
+		}
+	}
+	return len(calls), open
 }
 
 // close drops every later answer.

@@ -126,7 +126,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 	unsized := func(body string) *answer {
 		return n.send(n.request("POST", "/v1/acquire", struct{ io.Reader }{strings.NewReader(body)}))
 	}
-	n.with("Expect", "100-continue").post("/v1/acquire", padded(1<<20+1)).fails(413, wire.CodeTooLarge)
+	n.post("/v1/acquire", padded(1<<20+1)).fails(413, wire.CodeTooLarge)
 	unsized(padded(1<<20+1)).fails(413, wire.CodeTooLarge)
 	n.with("Cookie", strings.Repeat("a", 64<<10)).get("/nowhere").is(431)
 	contains(t, string(n.get("/v1/sessions").ok().body), `"sessions":[]`)

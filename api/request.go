@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/gin-gonic/gin"
 	"github.com/go-json-experiment/json"
@@ -83,10 +85,25 @@ func (r request) fail(problem *wire.Problem) {
 	switch problem.Code {
 	case wire.CodeUnavailable, wire.CodeLimit:
 		r.Header("Retry-After", "1")
+	case wire.CodeTooLarge:
+		r.Header("Connection", "close")
+		_ = http.NewResponseController(r.Writer).EnableFullDuplex() // HTTP/2 needs none.
+		defer r.discardBody()
 	case wire.CodeUnauthorized:
 		r.Header("WWW-Authenticate", `Bearer realm="lockd"`)
 	}
 	r.encode(problem.Status, problemType, problem)
+}
+
+// discardBody sends the answer, and then reads on for a while. Many clients look
+// for an answer only once they have sent everything, and would see a reset
+// connection in place of the reason.
+func (r request) discardBody() {
+	const patience, mostBytes = 5 * time.Second, 64 << 20
+	controller := http.NewResponseController(r.Writer)
+	if controller.Flush() == nil && controller.SetReadDeadline(time.Now().Add(patience)) == nil {
+		_, _ = io.CopyN(io.Discard, r.Request.Body, mostBytes)
+	}
 }
 
 func (r request) encode(status int, contentType []string, document any) *wire.Problem {
@@ -103,7 +120,7 @@ func (r request) encode(status int, contentType []string, document any) *wire.Pr
 func (r request) send(status int, contentType []string, body []byte) {
 	header := r.Writer.Header()
 	header["Content-Type"] = contentType
-	if len(body) > 1024 { // net/http measures a shorter body itself.
+	if len(body) > 1024 || status >= 400 { // net/http measures a short body itself, unless it is flushed.
 		header.Set("Content-Length", strconv.Itoa(len(body)))
 	}
 	r.Writer.WriteHeader(status)

@@ -62,7 +62,7 @@ func routes() []route {
 				{"search", "string", "Part of the name or the id, in any letter case."},
 				limitParameter, cursorParameter}},
 		{method: get, path: "/v1/sessions/:id", id: "getSession", summary: "Describe a session", role: Viewer,
-			handle: onSession(wire.OpGet), answer: wire.Session{}},
+			handle: onSession(wire.OpGet), costly: true, answer: wire.Session{}},
 		{method: get, path: "/v1/deadlocks", id: "listDeadlocks", summary: "List deadlocks, newest first", role: Viewer,
 			handle: (*Server).listDeadlocks, costly: true, answer: wire.IncidentPage{}, query: []parameter{
 				{"pattern", "string", "Only deadlocks of this pattern."},

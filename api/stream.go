@@ -108,7 +108,6 @@ func (s *stream) read() error {
 	var frame bytes.Buffer
 	var decoder frameDecoder
 	for {
-		s.outbox.awaitRoom()
 		kind, message, err := s.conn.Reader(context.Background())
 		if err != nil {
 			return err
@@ -123,10 +122,14 @@ func (s *stream) read() error {
 		if err != nil {
 			return websocket.CloseError{Code: websocket.StatusInvalidFramePayloadData, Reason: shorten(err.Error())}
 		}
-		if err := s.open.Err(); err != nil {
-			return err
+		for more := true; more; more = len(calls) > 0 {
+			taken, open := s.outbox.awaitRoom(calls)
+			if !open || s.open.Err() != nil {
+				return nil
+			}
+			s.submit(calls[:taken])
+			calls = calls[taken:]
 		}
-		s.submit(calls)
 		if frame.Reset(); frame.Cap() > maxKeptBuffer {
 			frame = bytes.Buffer{}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -181,22 +182,28 @@ func TestStream(t *testing.T) {
 		}
 		n1.get(wire.StreamPath).fails(400, wire.CodeInvalid)
 	})
+}
 
-	story(t, nodes, "a client that does not read its answers is dropped", func(t *testing.T, n1, _, _ node) {
-		n1.open().holding("gate")
-		s := n1.stream()
-		large := s.opening(7, "large")
-		for i := range 500 {
-			large.Locks = append(large.Locks, wire.Claim{Key: fmt.Sprintf("%01000d", i), Mode: wire.Shared})
-		}
-		s.do(large)
-		s.send(s.opening(8, "gate"))
-		testenv.Eventually(t, "it waits", func() bool { return len(n1.lock("gate").Waiters) == 1 })
-		var reads []wire.Call
-		for i := range uint64(200) {
-			reads = append(reads, wire.Call{ID: i + 1, Op: wire.OpGet, Session: large.Session})
-		}
-		s.send(reads...)
-		testenv.Eventually(t, "its wait is gone", func() bool { return len(n1.lock("gate").Waiters) == 0 })
-	})
+func TestLargeAnswersComeAtTheClientsPace(t *testing.T) {
+	t.Parallel()
+	n := cluster(t, 1)[0]
+	n.open(`"ttl":"10m"`).holding("gate")
+	s := n.stream()
+	large := s.opening(7, "large")
+	for i := range 100 {
+		large.Locks = append(large.Locks, wire.Claim{Key: fmt.Sprintf("%01000d", i), Mode: wire.Shared})
+	}
+	s.do(large)
+	reads := slices.Repeat([]wire.Call{{Op: wire.OpGet, Session: large.Session}}, 800) // 80 MB of answers
+	for _, a := range s.do(reads...) {
+		equal(t, "the number of locks", a.Info.LockCount, 101)
+	}
+
+	// A client that stops reading is dropped, and its wait with it.
+	wait := s.opening(8, "gate")
+	wait.ID = uint64(len(reads))
+	s.send(wait)
+	testenv.Eventually(t, "it waits", func() bool { return len(n.lock("gate").Waiters) == 1 })
+	s.send(reads...)
+	testenv.Eventually(t, "its wait is gone", func() bool { return len(n.lock("gate").Waiters) == 0 })
 }
