@@ -2,6 +2,8 @@ package server
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
@@ -23,6 +25,7 @@ func (n *Node) step(inputs func()) {
 	n.queued.Add(1)
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	defer crashOnPanic()
 	n.queued.Add(-1)
 	if n.closed {
 		return
@@ -31,6 +34,17 @@ func (n *Node) step(inputs func()) {
 	inputs()
 	if n.unflushed++; n.queued.Load() == 0 || n.unflushed >= maxUnflushed {
 		n.flush()
+	}
+}
+
+// crashOnPanic ends the process when a step panics. Steps run on their callers'
+// goroutines, and net/http would recover and let the node go on granting with a
+// broken invariant. The lock stays held until the process is gone.
+func crashOnPanic() {
+	if cause := recover(); cause != nil {
+		report := fmt.Sprintf("%v\n\n%s", cause, debug.Stack())
+		go func() { panic(report) }()
+		select {}
 	}
 }
 
