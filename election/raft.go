@@ -2,6 +2,7 @@ package election
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -41,6 +42,10 @@ func (c *Cluster) openRaft() (err error) {
 	}
 	entries, err := raft.NewLogCache(256, c.store)
 	if err != nil {
+		return err
+	}
+	// Left to Raft, this directory would be readable by all.
+	if err := os.MkdirAll(c.config.Dir.Path("snapshots"), 0o700); err != nil {
 		return err
 	}
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(c.config.Dir.Path(""), keptSnapshots, logger)

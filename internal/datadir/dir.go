@@ -63,10 +63,10 @@ func Open(path string) (*Dir, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("create the data directory: %w", err)
 	}
-	// A mounted volume may belong to root and be shared through its group. Its
-	// mode is then not ours to change, and the files in it are still private.
-	if err := os.Chmod(path, 0o700); err != nil && !errors.Is(err, fs.ErrPermission) {
-		return nil, fmt.Errorf("make the data directory private: %w", err)
+	// A directory that others use, such as /tmp, or a volume that belongs to
+	// root, is not ours to change. What the node puts in it is private anyway.
+	if entries, err := os.ReadDir(path); err == nil && len(entries) == 0 {
+		_ = os.Chmod(path, 0o700)
 	}
 	d := &Dir{path: path, lock: flock.New(filepath.Join(path, lockFile))}
 	locked, err := d.lock.TryLock()

@@ -66,6 +66,18 @@ func TestDirectoryIsMadePrivate(t *testing.T) {
 	}
 }
 
+func TestSharedDirectoryKeepsItsMode(t *testing.T) {
+	path := t.TempDir()
+	write(t, filepath.Join(path, "someone else's"), "")
+	if err := os.Chmod(path, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	open(t, path)
+	if info, err := os.Stat(path); err != nil || info.Mode().Perm()&0o055 != 0o055 {
+		t.Errorf("others were shut out: %v, %v", info.Mode(), err)
+	}
+}
+
 func TestDamageIsRefusedAndLeftAlone(t *testing.T) {
 	for _, test := range []struct{ file, text, want string }{
 		{identityFile, `{"format":2,"node":"new kind"}`, "format 2"},

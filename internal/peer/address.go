@@ -77,7 +77,7 @@ func advertised(advertise string, bound *net.TCPAddr) (netip.AddrPort, error) {
 		if err != nil {
 			return addr, fmt.Errorf("--advertise: %w", err)
 		}
-		addr = addrs[0]
+		addr = reachable(advertise, addrs, addr.Addr())
 	}
 	if !addr.Addr().IsUnspecified() {
 		return addr, nil
@@ -94,4 +94,18 @@ func advertised(advertise string, bound *net.TCPAddr) (netip.AddrPort, error) {
 		}
 	}
 	return netip.AddrPortFrom(ip, addr.Port()), nil
+}
+
+// reachable picks among the addresses of a name. Many systems map their own host
+// name to loopback, which would send every other node to itself; the address
+// that the port is bound to is then the better guess.
+func reachable(name string, addrs []netip.AddrPort, bound netip.Addr) netip.AddrPort {
+	if at := slices.IndexFunc(addrs, func(a netip.AddrPort) bool { return !a.Addr().IsLoopback() }); at >= 0 {
+		return addrs[at]
+	}
+	host, port, _ := SplitAddr(name, addrs[0].Port())
+	if _, err := netip.ParseAddr(host); err == nil || strings.EqualFold(host, "localhost") {
+		return addrs[0]
+	}
+	return netip.AddrPortFrom(bound, port)
 }

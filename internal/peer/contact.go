@@ -16,6 +16,8 @@ import (
 const (
 	maxDescription = 2048 // bytes of a node's name and URL
 	minRedial      = 2 * time.Millisecond
+	// refusedRedial spaces handshakes that someone answers and that cannot succeed.
+	refusedRedial = time.Second
 
 	// MaxRedial is the longest pause between two calls to a missing node.
 	MaxRedial = 100 * time.Millisecond
@@ -194,6 +196,8 @@ func (p *Port) keepLinked(ctx context.Context, id wire.NodeID, r *remote) {
 			if lost {
 				p.config.OnExit(id)
 			}
+		case errors.Is(err, errOtherNode), errors.Is(err, errRemoved), errors.Is(err, errWrongSecret), errors.As(err, &refusal{}):
+			pause = refusedRedial
 		}
 		sleep(ctx, pause, r.redial)
 	}

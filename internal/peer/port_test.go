@@ -3,6 +3,7 @@ package peer
 import (
 	"fmt"
 	"net"
+	"net/netip"
 	"strings"
 	"sync"
 	"testing"
@@ -198,5 +199,14 @@ func TestAdvertisedAddressIsNeverUnspecified(t *testing.T) {
 	}
 	if addr, err := advertised("localhost", bound); err != nil || addr.String() != "127.0.0.1:9" {
 		t.Errorf("got %v, %v", addr, err)
+	}
+}
+
+func TestOwnHostNameOnLoopbackIsNotAdvertised(t *testing.T) {
+	bound, loopback := netip.MustParseAddr("10.0.0.1"), []netip.AddrPort{netip.MustParseAddrPort("127.0.1.1:9")}
+	for name, want := range map[string]string{"n1.example:9": "10.0.0.1:9", "127.0.1.1:9": "127.0.1.1:9"} {
+		if got := reachable(name, loopback, bound); got.String() != want {
+			t.Errorf("%s is advertised as %v, want %s", name, got, want)
+		}
 	}
 }

@@ -111,6 +111,9 @@ func Kill(nodes ...*Node) error {
 
 // Stop sends the nodes SIGTERM, all at once, and fails unless each exits with 0.
 func Stop(nodes ...*Node) error {
+	for _, n := range nodes {
+		n.awaitListening()
+	}
 	errs := []error{signal(syscall.SIGTERM, nodes)}
 	for _, n := range nodes {
 		select {
@@ -123,6 +126,16 @@ func Stop(nodes ...*Node) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// awaitListening waits out the first moments of a process, in which it has no
+// handler for a signal yet.
+func (n *Node) awaitListening() {
+	ctx, cancel := context.WithTimeout(context.Background(), exitWithin)
+	defer cancel()
+	for ctx.Err() == nil && n.Running() && n.Call(ctx, http.MethodGet, "/healthz", nil, nil) != nil {
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 // Restart starts each of the nodes, which are down.
