@@ -29,8 +29,8 @@ type manifest struct {
 
 type podSpec struct {
 	Containers []struct {
-		Args   []string
-		Env    []struct {
+		Args []string
+		Env  []struct {
 			Name string
 			From struct {
 				Field struct {
