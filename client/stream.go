@@ -43,6 +43,7 @@ type stream struct {
 	// The client's lock guards the rest.
 	origin       wire.Origin // the last that was not 0
 	served       bool        // some call has had a real answer
+	answeredAt   instant
 	heardAt      instant
 	probedAt     instant // 0 unless a probe is unanswered
 	probeDue     bool
@@ -160,7 +161,7 @@ func (st *stream) deliver() (unable *wire.Problem) {
 		if p := c.receive(&st.answers.Answers[i], st.origin, now); p != nil {
 			unable = p
 		} else {
-			st.served = true
+			st.served, st.answeredAt = true, now
 		}
 	}
 	return unable
@@ -176,11 +177,30 @@ func (st *stream) watch(now instant) {
 	case st.probedAt != 0:
 		st.fail(errSilent)
 	case len(c.pending) == 0:
-		st.heardAt = now
+		st.heardAt, st.answeredAt = now, now
 	case st.unreadySince != 0 && st.heardAt-st.unreadySince > c.patience && len(c.addrs) > 1:
 		st.fail(errNotReady)
 	case now-st.heardAt > c.patience/4:
+		if st.stalled() {
+			st.fail(unavailable([]error{c.nodeError(st.node, errNotReady)}))
+		}
 		st.probedAt, st.probeDue = now, true
 		c.wakeWriter()
 	}
+}
+
+// stalled reports whether the node answers probes but not even the calls that
+// never wait, as one does that is cut off from the others. It would say so in
+// the end, but too late for a short lease.
+func (st *stream) stalled() bool {
+	overdue := st.heardAt - st.client.patience
+	if st.answeredAt > overdue {
+		return false
+	}
+	for _, k := range st.client.pending {
+		if k.wait == 0 && k.sentAt < overdue {
+			return true
+		}
+	}
+	return false
 }

@@ -94,14 +94,13 @@ func (w *workers) clash(ctx context.Context, round int) error {
 	var group errgroup.Group
 	var lastRequest atomic.Pointer[time.Time]
 	for i, l := range legs {
-		name := w.newName(l.kind)
 		// A rerun does not dawdle, so it gets through.
 		think := sync.OnceFunc(func() {
 			pause(ctx, thinkTime*time.Duration(i+1))
 			lastRequest.Store(new(time.Now()))
 		})
 		group.Go(func() error {
-			return w.do(ctx, round+i, name, func(ctx context.Context, s *client.Session) error {
+			return w.do(ctx, round+i, w.newName(l.kind), func(ctx context.Context, s *client.Session) error {
 				err := move(ctx, s, l.from, l.to, 1+rand.Int64N(50), think, func(err error) {
 					if lost, ok := errors.AsType[*client.DeadlockError](err); ok {
 						w.narrator.deadlock(lost.Incident, time.Since(*lastRequest.Load()))

@@ -17,6 +17,7 @@ import (
 
 const (
 	maxSamples    = 1 << 17 // latencies kept of one run
+	minRounds     = 2       // steps of each client, on average
 	maxWarmUp     = time.Second
 	progressEvery = 250 * time.Millisecond
 	closeTimeout  = 30 * time.Second
@@ -59,7 +60,8 @@ type worker struct {
 	number  int
 	locker  Locker
 	random  *rand.Rand
-	steps   atomic.Int64
+	steps   atomic.Int64 // that were measured
+	rounds  atomic.Int64 // all its steps
 	samples []time.Duration
 }
 
@@ -112,12 +114,17 @@ func (r *run) drive(ctx context.Context, steps []step, length time.Duration, pro
 			return w.repeat(own, steps[i])
 		})
 	}
+	// A slow system is given longer, since a run in which its clients had no time
+	// for a few steps each would show it as slower still.
+	clients := int64(len(r.workers))
 	pause(working, min(length/5, maxWarmUp))
+	for working.Err() == nil && r.rounds() < clients {
+		pause(working, time.Millisecond)
+	}
 	r.measuring.Store(true)
-	began := time.Now()
-	// A slow step is waited for, so that even a short run has a result.
-	for working.Err() == nil && (time.Since(began) < length || r.steps() == 0) {
-		pause(working, min(progressEvery, max(length-time.Since(began), time.Millisecond)))
+	began, enough := time.Now(), r.rounds()+minRounds*clients
+	for working.Err() == nil && (time.Since(began) < length || r.steps() == 0 || r.rounds() < enough) {
+		pause(working, min(progressEvery, max(length-time.Since(began), length/20, time.Millisecond)))
 		if progress != nil {
 			progress(time.Since(began), r.steps())
 		}
@@ -139,7 +146,7 @@ func (w *worker) repeat(ctx context.Context, step step) error {
 		if err != nil {
 			return fmt.Errorf("client %d: %w", w.number, err)
 		}
-		if latency == unmeasured || !w.measuring.Load() {
+		if w.rounds.Add(1); latency == unmeasured || !w.measuring.Load() {
 			continue
 		}
 		// Reservoir sampling keeps memory flat however long the run.
@@ -158,6 +165,13 @@ const unmeasured = time.Duration(-1)
 func (r *run) steps() (total int64) {
 	for _, w := range r.workers {
 		total += w.steps.Load()
+	}
+	return total
+}
+
+func (r *run) rounds() (total int64) {
+	for _, w := range r.workers {
+		total += w.rounds.Load()
 	}
 	return total
 }

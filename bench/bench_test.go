@@ -1,0 +1,72 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/lockd/lockd/internal/testenv"
+)
+
+func TestNumbers(t *testing.T) {
+	for x, want := range map[float64]string{0.1234: "0.123", 12.34: "12.3", 999.9: "1,000", 1234567: "1,230,000", -123456: "-123,000"} {
+		if got := number(x); got != want {
+			t.Errorf("%v is written %s, want %s", x, got, want)
+		}
+	}
+}
+
+func TestTargetsAreJudgedByMedians(t *testing.T) {
+	work := trial{name: "work"}
+	res := &results{runs: map[[2]string][]figures{
+		{"lockd", "work"}: {{"x": 90}, {"x": 110}, {"x": 100}},
+		{"peer", "work"}:  {{"x": 40}},
+	}}
+	for _, c := range []struct {
+		goal       target
+		peer, want string
+	}{
+		{target{atLeast: 2}, "peer", "100 ±10%|peer 40 (2.5×)|≥ 2× peer|met"},
+		{target{atLeast: 3}, "peer", "≥ 3× peer|**missed**"},
+		{target{atMost: 0.5}, "peer", "≤ 0.5× peer|**missed**"},
+		{target{atMost: 3}, "peer", "≤ 3× peer|met"},
+		{target{under: 99}, "peer", "≤ 99|**missed**"},
+		{target{atLeast: 2}, "absent", "||≥ 2× absent|not measured"},
+	} {
+		got := strings.Join(compare("", "", "", work, "x", c.goal, "lockd", c.peer).cells(res), "|")
+		if !strings.HasSuffix(got, c.want) {
+			t.Errorf("%+v: got %s, want it to end with %s", c.goal, got, c.want)
+		}
+	}
+}
+
+func TestPatchStillApplies(t *testing.T) {
+	if _, err := writeOverlay(t.TempDir()); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestUnknownNameIsRefused(t *testing.T) {
+	if err := run(t.Context(), []string{"-rows", "frsh"}, new(strings.Builder)); err == nil || !strings.Contains(err.Error(), "frsh") {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestEachSystemRunsARow(t *testing.T) {
+	for system, row := range map[string]string{
+		"lockd": "handoff", "etcd": "handoff", "zookeeper": "handoff", "postgres-tuned": "deadlock",
+		"redlock": "own", "go-redis": "own", "rueidis": "zipf",
+	} {
+		t.Run(system, func(t *testing.T) {
+			var table strings.Builder
+			if err := run(t.Context(), []string{"-rows", row, "-systems", system, "-length", "50ms", "-repeats", "1"}, &table); err != nil {
+				t.Fatal(err)
+			}
+			if strings.Contains(table.String(), errMissing.Error()) {
+				testenv.Need(t, errMissing)
+			}
+			if cells := strings.Split(strings.Split(table.String(), "\n")[2], "|"); !strings.ContainsAny(cells[3]+cells[4], "123456789") {
+				t.Fatalf("no figure in:\n%s", &table)
+			}
+		})
+	}
+}

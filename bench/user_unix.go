@@ -1,0 +1,37 @@
+//go:build unix
+
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"os/exec"
+	"os/user"
+	"strconv"
+	"syscall"
+
+	"github.com/lockd/lockd/internal/proctest"
+)
+
+// dropRoot makes the commands run as nobody, and gives that user dir, if this
+// process is root's. PostgreSQL refuses to run as root.
+func dropRoot(dir string, commands ...*exec.Cmd) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	nobody, err := user.Lookup("nobody")
+	if err != nil {
+		return err
+	}
+	uid, errUser := strconv.Atoi(nobody.Uid)
+	gid, errGroup := strconv.Atoi(nobody.Gid)
+	if err := errors.Join(errUser, errGroup); err != nil {
+		return err
+	}
+	for _, cmd := range commands {
+		cmd.SysProcAttr = cmp.Or(proctest.DieWithParent(), new(syscall.SysProcAttr))
+		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	}
+	return os.Chown(dir, uid, gid)
+}

@@ -1,0 +1,172 @@
+package client
+
+import (
+	"errors"
+	"math"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/testenv"
+)
+
+func TestImportsNothingOfTheServer(t *testing.T) {
+	out, err := exec.Command(testenv.Program(t, "go"), "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	allowed := []string{"/lockd/client", "/lockd/api/wire", "/coder/websocket", "/tinylib/msgp", "/philhofer/fwd", "/cenkalti/backoff"}
+	for path := range strings.FieldsSeq(string(out)) {
+		if !slices.ContainsFunc(allowed, func(part string) bool { return strings.Contains(path, part) }) {
+			t.Errorf("the client imports %s", path)
+		}
+	}
+}
+
+func TestAddressesAsPeopleTypeThem(t *testing.T) {
+	for typed, want := range map[string]string{
+		"":                              DefaultAddr,
+		" Node1:7500/ \r\n":             "http://node1:7500",
+		"node1":                         "http://node1:7400",
+		":7500":                         "http://127.0.0.1:7500",
+		"[::1]":                         "http://[::1]:7400",
+		"http://[::1]/":                 "http://[::1]",
+		"HTTPS://Locks.Example/lockd//": "https://locks.example/lockd",
+		"a:1, b:2,,a:1":                 "http://a:1 http://b:2",
+	} {
+		if got, err := parseAddrs([]string{typed}, false); err != nil || strings.Join(got, " ") != want {
+			t.Errorf("%q: got %q, %v; want %s", typed, got, err, want)
+		}
+	}
+	if got, _ := parseAddrs([]string{"a:1"}, true); got[0] != "https://a:1" {
+		t.Errorf("with TLS, got %q", got)
+	}
+	for _, typed := range []string{"ftp://a", "a:port", "a:70000", "http://", "a:1?x=1", "http://me:hunter2@a", "::1"} {
+		if got, err := parseAddrs([]string{typed}, false); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %q, %v", typed, got, err)
+		}
+	}
+}
+
+func FuzzAddress(f *testing.F) {
+	f.Add("HTTP://a:1/b/")
+	f.Add("[::1]")
+	f.Fuzz(func(t *testing.T, typed string) {
+		addrs, err := parseAddrs([]string{typed}, false)
+		if err != nil {
+			return
+		}
+		if again, err := parseAddrs(addrs, false); err != nil || !slices.Equal(again, addrs) {
+			t.Fatalf("%q gives %q, which gives %q, %v", typed, addrs, again, err)
+		}
+	})
+}
+
+func TestClockCountsSuspensionAndNeverGoesBack(t *testing.T) {
+	const s = time.Second
+	var c clock
+	for _, step := range []struct {
+		what                  string
+		monotonic, wall, want time.Duration
+	}{
+		{"running", 10 * s, 10 * s, 10 * s},
+		{"a late reading", 11 * s, 11*s - s/10, 11 * s},
+		{"back to normal", 12 * s, 12 * s, 12 * s},
+		{"suspended for 60 s", 13 * s, 73 * s, 73 * s},
+		{"wall clock set back", 14 * s, 0, 74 * s},
+		{"suspended for 5 s", 15 * s, 6 * s, 80 * s},
+	} {
+		if got := c.at(step.monotonic, step.wall) - 1; got != step.want {
+			t.Errorf("%s: got %v, want %v", step.what, got, step.want)
+		}
+	}
+}
+
+// leased returns a session that was promised a 10 s lease by a call sent at
+// sentAt, with no node and no goroutines behind it.
+func leased(t *testing.T) (s *Session, sentAt instant) {
+	c, _ := New(Config{})
+	c.started = true
+	s = &Session{client: c, opened: true}
+	if err := errors.Join(s.configure([]Option{WithTTL(10 * time.Second)}), s.begin(t.Context())); err != nil {
+		t.Fatal(err)
+	}
+	sentAt = c.clock.now()
+	s.extend(sentAt, &wire.Answer{TTL: s.spec.TTL}, sentAt+5*time.Second)
+	return s, sentAt
+}
+
+func TestLeaseCountsFromTheSendingLessAMargin(t *testing.T) {
+	s, sentAt := leased(t)
+	if left := s.deadline - sentAt; left >= 10*time.Second || left < 9*time.Second {
+		t.Fatalf("a 10 s lease lasts %v", left)
+	}
+}
+
+func TestSuspensionEndsTheSession(t *testing.T) {
+	s, _ := leased(t)
+	s.client.clock.slept += time.Minute
+	if err := s.Err(); !errors.Is(err, ErrSessionGone) || s.Context().Err() == nil {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestVictimsLastLeaseIsNotExtended(t *testing.T) {
+	s, sentAt := leased(t)
+	before := s.deadline
+	s.abort(ErrDeadlock, true)
+	s.extend(sentAt+time.Second, &wire.Answer{TTL: s.spec.TTL}, sentAt+time.Second)
+	if s.deadline != before || s.Err() != nil {
+		t.Fatalf("deadline moved by %v; %v", s.deadline-before, s.Err())
+	}
+	if s.expire(before); !errors.Is(s.Err(), ErrDeadlock) {
+		t.Fatalf("ended with %v", s.Err())
+	}
+}
+
+func TestSizeBoundsTheEncoding(t *testing.T) {
+	s := &Session{seq: math.MaxUint64 - 1}
+	k := &call{session: s, op: wire.OpAcquire, wait: Forever, only: math.MaxUint64}
+	for range 100 {
+		k.claims = append(k.claims, Permits(strings.Repeat("k", wire.MaxKeyBytes), math.MaxInt32, math.MaxInt32))
+	}
+	for _, s.opened = range []bool{false, true} {
+		batch := wire.Calls{Calls: []wire.Call{k.sending(math.MaxUint64, math.MaxUint64, 1)}}
+		if message, _ := batch.MarshalMsg(nil); len(message) > frameOverhead+k.size() {
+			t.Errorf("%d bytes are estimated as %d", len(message), k.size())
+		}
+	}
+}
+
+func TestHoldSetIsAMap(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var set holdSet
+		model := map[string]hold{}
+		keys := []string{"a", "b", "c", "d", "e"}
+		for range 40 {
+			key, h := rapid.SampledFrom(keys).Draw(t, "key"), hold{mode: wire.Mode(rapid.IntRange(0, 2).Draw(t, "mode"))}
+			set.set(key, h)
+			model[key] = h
+			for _, key := range keys {
+				if set.get(key) != model[key] || slices.Contains(set.allKeys(), key) != (model[key] != hold{}) {
+					t.Fatalf("%s: got %v, want %v", key, set.get(key), model[key])
+				}
+			}
+		}
+	})
+}
+
+func TestEventsAreReadWhateverTheLineEnds(t *testing.T) {
+	var got []Event
+	f := follower{yield: func(e Event, err error) bool { got = append(got, e); return err == nil }}
+	f.read(strings.NewReader("id: 4\n\n: hello\n\nevent: gap\ndata: {}\n\n"+
+		"id: 9\r\nevent:deadlock\r\ndata: {\"id\":\r\ndata: \"9\"}\r\n\r\nid: 10\nevent: deadlock\ndata: {"), func() {})
+	if len(got) != 2 || !got[0].Gap || got[1].Deadlock.ID != "9" || f.last != "9" {
+		t.Fatalf("got %+v, resuming after %s", got, f.last)
+	}
+}
