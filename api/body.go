@@ -101,9 +101,12 @@ func valueProblem(err *json.SemanticError) *wire.Problem {
 	}
 	got := kindNames[err.JSONKind]
 	if err.JSONKind == '0' && len(err.JSONValue) > 0 {
-		got = string(err.JSONValue)
+		got = shorten(string(err.JSONValue))
+		if strings.ContainsAny(got, ".eE") {
+			got += ": write it without a point or an exponent"
+		}
 	}
-	return wire.Invalid(field, "it must be %s, not %.40s", describe(err.GoType), got)
+	return wire.Invalid(field, "it must be %s, not %s", describe(err.GoType), got)
 }
 
 var kindNames = map[jsontext.Kind]string{

@@ -40,7 +40,11 @@ func leaseOf(answer *wire.Answer) lease {
 
 func (s *Server) do(r request, call *wire.Call) wire.Answer {
 	r.caller.sign(call)
-	return s.backend.Do(r.context(), call)
+	answer := s.backend.Do(r.context(), call)
+	if answer.Problem != nil && answer.Problem.Code == wire.CodeUnavailable && s.leaving.Load() {
+		answer.Problem = errLeaving
+	}
+	return answer
 }
 
 func (s *Server) openSession(r request) *wire.Problem {

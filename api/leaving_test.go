@@ -22,7 +22,9 @@ func TestShutdownSendsClientsElsewhereWithTheirLocks(t *testing.T) {
 	if err := leaver.daemon.Shutdown(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	equal(t, "Retry-After", wait.end().fails(503, wire.CodeUnavailable).header.Get("Retry-After"), "1")
+	refused := wait.end().fails(503, wire.CodeUnavailable)
+	equal(t, "Retry-After", refused.header.Get("Retry-After"), "1")
+	contains(t, refused.Detail, "leaving")
 	equal(t, "the stream's close code", <-closed, websocket.StatusGoingAway)
 	events.ends()
 

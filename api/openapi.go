@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -165,5 +166,20 @@ func schemaOf(t reflect.Type, define bool) *jsonschema.Schema {
 	if err != nil {
 		panic("api: a route's type has no schema: " + err.Error())
 	}
+	forbidNullLists(schema)
 	return schema
+}
+
+// forbidNullLists corrects the guess that any Go slice may be null. A list that
+// is always present is [] when it is empty.
+func forbidNullLists(schema *jsonschema.Schema) {
+	if schema.Items != nil {
+		forbidNullLists(schema.Items)
+	}
+	for name, property := range schema.Properties {
+		if property.Items != nil && slices.Contains(schema.Required, name) {
+			property.Type, property.Types = "array", nil
+		}
+		forbidNullLists(property)
+	}
 }

@@ -61,10 +61,7 @@ func validate(schema *jsonschema.Schema, text []byte) error {
 	return validator.(*jsonschema.Resolved).Validate(value)
 }
 
-var (
-	pathParameter = regexp.MustCompile(`^(/v1/(?:sessions|deadlocks)/)[^/]+|^(/v1/(?:sources|cluster/nodes)/)[^/]+`)
-	nullValue     = regexp.MustCompile(`[^\\]":null`)
-)
+var pathParameter = regexp.MustCompile(`^(/v1/(?:sessions|deadlocks)/)[^/]+|^(/v1/(?:sources|cluster/nodes)/)[^/]+`)
 
 // conforms checks an answer against the document's promise for its request.
 func conforms(request *http.Request, a *answer) error {
@@ -93,8 +90,6 @@ func conforms(request *http.Request, a *answer) error {
 		return fmt.Errorf("the document has no %s answer of type %q for %s", status, media, operation.OperationID)
 	case !strings.HasSuffix(media, "json"):
 		return nil
-	case nullValue.Match(a.body):
-		return fmt.Errorf("the answer of %s has a null", operation.OperationID)
 	}
 	return validate(content.Schema, a.body)
 }

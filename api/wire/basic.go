@@ -144,9 +144,14 @@ func (t Instant) Sub(earlier Instant) Duration { return Duration(t - earlier) }
 // MarshalText writes t in RFC 3339.
 func (t Instant) MarshalText() ([]byte, error) { return t.Time().MarshalText() }
 
-// UnmarshalText reads a time in RFC 3339.
+// UnmarshalText reads a time in RFC 3339. It also takes a space for the T, as
+// Python and SQL print it, and an offset without its colon, as strftime does.
 func (t *Instant) UnmarshalText(text []byte) error {
-	parsed, err := time.Parse(time.RFC3339Nano, strings.ToUpper(strings.TrimSpace(string(text))))
+	clean := strings.Replace(strings.ToUpper(strings.TrimSpace(string(text))), " ", "T", 1)
+	parsed, err := time.Parse(time.RFC3339Nano, clean)
+	if err != nil {
+		parsed, err = time.Parse("2006-01-02T15:04:05Z0700", clean)
+	}
 	if err != nil || parsed.Year() < 1700 || parsed.Year() > 2250 {
 		return fmt.Errorf(`%.40q is not a time in RFC 3339 between the years 1700 and 2250, such as "2030-01-02T15:04:05Z"`, text)
 	}
