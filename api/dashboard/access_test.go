@@ -1,6 +1,7 @@
 package dashboard_test
 
 import (
+	"crypto/rand"
 	"errors"
 	"testing"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
 	"github.com/lockd/lockd/internal/daemon"
+	"github.com/lockd/lockd/internal/testenv"
 )
 
 func TestASessionIsAbortedOnlyOnceThatIsConfirmed(t *testing.T) {
@@ -70,8 +72,10 @@ func TestSignInAndRoles(t *testing.T) {
 	if kept := eval[string](b, `document.cookie + Object.values(localStorage).join()`); kept != "" {
 		t.Errorf("%q outlasts the tab", kept)
 	}
-	c.deadlock("transfer", "refund", "account", "ledger")
-	b.see(".unseen", "1") // so the stream of events took the token too
+	testenv.Eventually(t, "the stream of events has taken the token too", func() bool {
+		c.deadlock("transfer", "refund", rand.Text(), rand.Text())
+		return b.count(".unseen") > 0
+	})
 
 	c.must(c.nodes[0].Reload([]api.Token{operator}))
 	b.see(".notice", "no longer accepts your token")

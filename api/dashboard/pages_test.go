@@ -20,6 +20,7 @@ func TestADeadlockAppearsWithoutAReloadAndExplainsItself(t *testing.T) {
 	b, c := openTab(t), startCluster(t, 3)
 	b.load(c.url, "")
 	b.see("main", "Granting locks on 3 nodes", "is the detector", "No deadlocks so far", "No contention")
+	b.see(".tile", "Deadlock victims 0 in the last")
 
 	incident := c.deadlock("transfer", "refund", "account/7", "ledger/7")
 	b.see(".figure.victim", "refund")
@@ -106,6 +107,24 @@ func TestPoolsAndOutsideResourcesAreShownLikeKeys(t *testing.T) {
 	if n := b.count(".figure.outside[href]"); n > 0 {
 		t.Errorf("%d figures outside lockd link to a page that cannot exist", n)
 	}
+}
+
+func TestADeadlockThatCannotBeBrokenStaysInView(t *testing.T) {
+	t.Parallel()
+	b, c := openTab(t), startCluster(t, 1)
+	b.load(c.url, "")
+	testenv.Eventually(t, "the overview warns of it", func() bool {
+		for source, wait := range map[string]wire.SourceWait{
+			"east": {ID: "1", Waiter: "a", Blocker: "b", Resource: "orders"},
+			"west": {ID: "1", Waiter: "b", Blocker: "a", Resource: "stock"},
+		} {
+			_, err := c.client.Report(t.Context(), source, wire.SourceReport{Waits: []wire.SourceWait{wait}})
+			c.must(err)
+		}
+		return strings.Contains(b.text(".notice"), "Still deadlocked: 2 waiters")
+	})
+	b.activate(".aside a[href^='#/deadlocks/']")
+	b.see("main", "could not break this deadlock", "no victim")
 }
 
 func TestLocksAndSessionsAreSearchedAndPaged(t *testing.T) {

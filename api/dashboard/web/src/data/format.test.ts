@@ -8,7 +8,7 @@ test("every form of Go duration is read", () => {
 });
 
 test("a duration that rounds up moves to the next unit", () => {
-  const cases = { "999.9us": "1 ms", "999.7ms": "1 s", "59.8s": "1 min 0 s", "1.26s": "1.3 s", "25h1m": "25 h 1 min" };
+  const cases = { "999.9us": "1 ms", "999.7ms": "1 s", "59.8s": "1 min", "1.26s": "1.3 s", "25h1m": "25 h 1 min" };
   for (const [text, shown] of Object.entries(cases)) assert.equal(duration(text), shown);
 });
 

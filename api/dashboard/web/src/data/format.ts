@@ -20,7 +20,7 @@ export function span(ms: number): string {
   if (ms < 999.5) return `${short(ms)} ms`;
   if (ms < 59_500) return `${short(ms / 1000)} s`;
   const seconds = Math.round(ms / 1000);
-  if (seconds < 600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
+  if (seconds < 600 && seconds % 60) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
   if (seconds < 3600) return `${Math.floor(seconds / 60)} min`;
   if (seconds < 172_800) return `${Math.floor(seconds / 3600)} h ${Math.floor((seconds % 3600) / 60)} min`;
   return `${Math.floor(seconds / 86_400)} days`;
@@ -43,7 +43,7 @@ const clock = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const calendar = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "long" });
 
 export const number = (value: number): string => whole.format(value);
-export const compact = (value: number): string => rounded.format(value);
+export const compact = (value: number): string => rounded.format(Math.round(10 * value) / 10);
 export const timeOfDay = (ms: number): string => clock.format(ms);
 export const dateAndTime = (ms: number): string => calendar.format(ms);
 

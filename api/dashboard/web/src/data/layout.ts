@@ -5,7 +5,11 @@
 import { Graph, type Point, graphlib, layout } from "@dagrejs/dagre";
 import type { Arrow, Drawing, Figure } from "./wire";
 
-const figureSize = { width: 168, height: 50 };
+/** A phone gets the graph top to bottom, and has to fit figures side by side. */
+const spacing = {
+  LR: { figure: { width: 176, height: 50 }, nodesep: 18, ranksep: 56 },
+  TB: { figure: { width: 144, height: 50 }, nodesep: 10, ranksep: 48 },
+};
 const labelSize = { width: 62, height: 16 };
 
 export type Direction = "LR" | "TB";
@@ -16,12 +20,17 @@ export interface Box extends Point {
   height: number;
 }
 
+export interface Course {
+  path: string;
+  label: Point;
+}
+
 export interface Placement {
   width: number;
   height: number;
   boxes: Map<string, Box>;
-  /** The course of each arrow, and the centre of its label. */
-  courses: Map<string, { points: Point[]; label: Point }>;
+  /** The SVG path of each arrow, and the centre of its label. */
+  courses: Map<string, Course>;
 }
 
 /** One connected part of the graph. */
@@ -33,23 +42,50 @@ export interface Tangle {
   placement: Placement;
 }
 
+/** How far from the middle of a side an arrow that runs backwards is attached, to keep clear of the others. */
+const backwardsOffset = 14;
+
+/** A smooth line through bends, that leaves and meets each box square on. */
+function path(from: Box, bends: Point[], to: Box, direction: Direction): string {
+  const [along, across, size] = direction === "LR" ? (["x", "y", "width"] as const) : (["y", "x", "height"] as const);
+  const offset = to[along] < from[along] ? backwardsOffset : 0;
+  const port = (box: Box, towards: Point): Point => ({
+    ...box,
+    [along]: box[along] + (Math.sign(towards[along] - box[along]) * box[size]) / 2,
+    [across]: box[across] + Math.sign(towards[across] - box[across]) * offset,
+  });
+  const points = [port(from, bends[0] ?? to), ...bends, port(to, bends.at(-1) ?? from)];
+  const commands = points.map((end, at) => {
+    const start = points[at - 1];
+    if (!start) return `M${end.x} ${end.y}`;
+    const halfway = { [along]: (start[along] + end[along]) / 2 };
+    return `C${[{ ...start, ...halfway }, { ...end, ...halfway }, end].map(({ x, y }) => `${x} ${y}`).join(" ")}`;
+  });
+  return commands.join("");
+}
+
 function place(figures: Figure[], arrows: Arrow[], direction: Direction): Placement {
   const graph = new Graph({ multigraph: true });
-  graph.setGraph({ rankdir: direction, nodesep: 18, edgesep: 22, ranksep: 40, marginx: 6, marginy: 6 });
+  const { figure, ...gaps } = spacing[direction];
+  graph.setGraph({ ...gaps, rankdir: direction, edgesep: 22, marginx: 6, marginy: 6 });
   // Ids hold users' text and dagre keeps its own in plain objects, so it gets numbers.
   const index = new Map(figures.map(({ id }, at) => [id, String(at)]));
   const edges = arrows.map(({ from, to }, at) => ({ v: index.get(from)!, w: index.get(to)!, name: String(at) }));
-  for (const name of index.values()) graph.setNode(name, { ...figureSize });
+  for (const name of index.values()) graph.setNode(name, { ...figure });
   for (const edge of edges) graph.setEdge(edge, { ...labelSize, labelpos: "c" });
   layout(graph);
 
-  const course = ({ points, x, y }: Point & { points: Point[] }) => ({ points, label: { x, y } });
+  const course = (edge: (typeof edges)[number]): Course => {
+    const { points, x, y } = graph.edge(edge);
+    const bends = points.slice(1, -1);
+    return { path: path(graph.node(edge.v), bends, graph.node(edge.w), direction), label: { x, y } };
+  };
   const { width, height } = graph.graph();
   return {
     width,
     height,
     boxes: new Map(figures.map(({ id }, at) => [id, graph.node(String(at))])),
-    courses: new Map(arrows.map(({ id }, at) => [id, course(graph.edge(edges[at]!))])),
+    courses: new Map(arrows.map(({ id }, at) => [id, course(edges[at]!)])),
   };
 }
 

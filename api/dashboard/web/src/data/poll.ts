@@ -42,6 +42,7 @@ function poll<T>(path: string, { every = shortestRest, wake }: PollOptions, deli
   let timer: number | undefined;
   let ended = -Infinity;
   let rest = 0;
+  let tookBefore = 0;
   let news = false;
 
   async function ask(): Promise<void> {
@@ -56,7 +57,10 @@ function poll<T>(path: string, { every = shortestRest, wake }: PollOptions, deli
     if (asking.signal.aborted) return;
     inFlight = undefined;
     ended = performance.now();
-    rest = polled.problem ? shortestRest : Math.min(Math.max((ended - began) * restFactor, shortestRest), longestRest);
+    // One slow call is a hiccup. Only two in a row say that the question is costly.
+    const cost = Math.min(ended - began, tookBefore);
+    tookBefore = polled.problem ? 0 : ended - began;
+    rest = Math.min(Math.max(cost * restFactor, shortestRest), longestRest);
     deliver((latest = polled));
     schedule();
   }

@@ -4,7 +4,7 @@ import { dateAndTime, number, plural } from "../data/format";
 import { usePoll } from "../data/poll";
 import { href } from "../data/route";
 import type { Incident, IncidentPage } from "../data/wire";
-import { Cycle } from "../parts/cycle";
+import { Cycle, CycleLine } from "../parts/cycle";
 import { Card, Empty, Heading, Loaded, Notice } from "../parts/frame";
 import { Story, Victim } from "../parts/story";
 import { type Column, pageSize, Table, useCursor } from "../parts/table";
@@ -13,14 +13,7 @@ import { Prose, Since } from "../parts/text";
 
 const columns: Column<Incident>[] = [
   { name: "Deadlock", kind: "narrow", minor: true, cell: ({ id }) => <span class="quiet">{id}</span> },
-  {
-    name: "What happened",
-    cell: ({ id, summary }) => (
-      <a class="sentence" href={href("deadlocks", id)}>
-        <Prose>{summary}</Prose>
-      </a>
-    ),
-  },
+  { name: "Cycle", cell: (incident) => <CycleLine incident={incident} /> },
   { name: "Victim", kind: "medium", minor: true, cell: (incident) => <Victim incident={incident} /> },
   { name: "When", kind: "number", cell: ({ time }) => <Since time={time} ago /> },
 ];

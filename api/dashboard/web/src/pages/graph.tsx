@@ -1,6 +1,5 @@
-import type { Point } from "@dagrejs/dagre";
 import { number, plural } from "../data/format";
-import type { Box, Tangle } from "../data/layout";
+import type { Box, Course, Tangle } from "../data/layout";
 import { usePoll } from "../data/poll";
 import { href } from "../data/route";
 import { useTangles } from "../data/tangles";
@@ -94,7 +93,7 @@ function Tangles({ drawing }: { drawing: Drawing }) {
         </Empty>
       )}
       {tangles.map((tangle) => (
-        <TangleView key={tangle.id} tangle={tangle} room={width - 40} />
+        <TangleView key={tangle.id} tangle={tangle} room={width - 16} />
       ))}
     </div>
   );
@@ -124,22 +123,12 @@ function TangleView({ tangle: { figures, arrows, placement }, room }: { tangle: 
   );
 }
 
-/** A line through points, with its corners rounded off. */
-function curve(points: Point[]): string {
-  const commands = points.map(({ x, y }, at) => {
-    const next = points[at + 1];
-    if (at === 0) return `M${x} ${y}`;
-    return next ? `Q${x} ${y} ${(x + next.x) / 2} ${(y + next.y) / 2}` : `L${x} ${y}`;
-  });
-  return commands.join("");
-}
-
-function ArrowView({ arrow, points, label }: { arrow: Arrow; points: Point[]; label: Point }) {
+function ArrowView({ arrow, path, label }: Course & { arrow: Arrow }) {
   const kind = arrow.kind === "waits" ? "waits" : "held";
   const colour = arrow.deadlocked ? "deadlocked" : kind;
   return (
     <g class={`edge ${kind} ${colour}`}>
-      <path d={curve(points)} marker-end={`url(#head-${colour})`} />
+      <path d={path} marker-end={`url(#head-${colour})`} />
       {arrow.mode !== "outside" && (
         <text x={label.x} y={label.y}>
           {arrow.mode}

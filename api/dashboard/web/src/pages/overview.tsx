@@ -1,6 +1,6 @@
 import { now } from "../data/api";
 import { stuckHolders, useHistory } from "../data/events";
-import { duration, number, plural } from "../data/format";
+import { duration, millis, number, plural } from "../data/format";
 import { type Polled, usePoll } from "../data/poll";
 import { href } from "../data/route";
 import { useStore } from "../data/store";
@@ -15,6 +15,8 @@ import { Prose, ResourceLink, SessionLink, Since, Text } from "../parts/text";
 import { Vitals } from "../parts/vitals";
 
 const topRows = 5;
+const timeToBreak = 2000;
+const longWait = 30_000;
 /** After this long, a deadlock is history and no longer leads the page. */
 const freshFor = 3_600_000;
 
@@ -38,6 +40,7 @@ export function OverviewPage({ cluster }: { cluster: Polled<Cluster> }) {
           </span>
         )}
       </Heading>
+      {overview.data && <Unbroken overview={overview.data} />}
       <LongWaits blockers={overview.data?.blockers ?? []} />
       <LatestDeadlock />
       <Vitals stats={stats} />
@@ -51,6 +54,18 @@ export function OverviewPage({ cluster }: { cluster: Polled<Cluster> }) {
       </div>
       {cluster.data && <Nodes cluster={cluster.data} stats={stats.data?.nodes ?? []} />}
     </>
+  );
+}
+
+/** Warns of a deadlock that lasts. A snapshot also catches those that are about to be broken. */
+function Unbroken({ overview: { deadlocked, graph } }: { overview: Overview }) {
+  const lasting = graph.nodes.every((figure) => !figure.deadlocked || millis(figure.waited) > timeToBreak);
+  if (deadlocked === 0 || !lasting) return null;
+  return (
+    <Notice tone="bad">
+      <strong>Still deadlocked:</strong> {plural(deadlocked, "waiter")}.{" "}
+      <a href={href("graph")}>See them in the graph</a>
+    </Notice>
   );
 }
 
@@ -69,8 +84,9 @@ function LongWaits({ blockers }: { blockers: Blocker[] }) {
 }
 
 function LatestDeadlock() {
-  const { data } = useHistory<IncidentPage>("deadlocks?limit=1");
-  if (!data) return <p class="card calm">Asking for the latest deadlock.</p>;
+  const { data, problem } = useHistory<IncidentPage>("deadlocks?limit=1");
+  if (!data)
+    return <p class="card calm">{problem ? "The history is not available." : "Asking for the latest deadlock."}</p>;
   const [incident] = data.deadlocks;
   if (!incident || now() - Date.parse(incident.time) > freshFor) {
     return (
@@ -117,7 +133,12 @@ function waitColumns<T extends ContendedKey | Blocker>(rows: T[]): Column<T>[] {
         </span>
       ),
     },
-    { name: "Longest", kind: "number", cell: ({ waited }) => duration(waited) },
+    {
+      name: "Longest",
+      kind: "number",
+      cell: ({ waited }) =>
+        millis(waited) < longWait ? duration(waited) : <strong class="warn">{duration(waited)}</strong>,
+    },
   ];
 }
 

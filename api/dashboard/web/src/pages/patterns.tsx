@@ -39,7 +39,7 @@ function PatternList({ patterns }: { patterns: Pattern[] }) {
     {
       name: "Cause and cure",
       cell: ({ pattern, cause, cure }) => (
-        <a class="sentence pattern" href={href("patterns", pattern)}>
+        <a class="pattern" href={href("patterns", pattern)}>
           <Prose>{cause}</Prose>
           <span>
             <Prose>{cure}</Prose>

@@ -38,8 +38,9 @@ export function AbortDialog({ session, onClose }: { session: Session; onClose: (
           Abort <Text>{sessionName(session.id, session.name)}</Text>?
         </h2>
         <p>
-          Session <code>{session.id}</code> holds {plural(session.lock_count, "lock")}. Its wait will fail, and it will
-          be unable to acquire or renew. It keeps its locks until it releases them or its lease runs out.
+          Session <code>{session.id}</code> holds {plural(session.lock_count, "lock")}. Any wait of its own will fail,
+          and it will be unable to acquire or renew. Unless you free its locks, it keeps them until it releases them or
+          its lease runs out.
         </p>
         <label class="field">
           Reason, which the session's client is told

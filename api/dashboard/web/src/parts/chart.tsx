@@ -81,15 +81,16 @@ export function Chart(props: ChartProps) {
   const [host, width] = useWidth();
   const readout = useRef<HTMLSpanElement>(null);
   const plot = useRef<uPlot | undefined>(undefined);
-  useStore(theme);
+  const colours = useStore(theme);
 
   useEffect(() => {
     plot.current = new uPlot(options(host.current!, readout.current!, props), undefined, host.current!);
     return () => plot.current?.destroy();
   }, []);
   useEffect(() => plot.current?.setSize({ width: host.current!.clientWidth, height }), [width]);
-  useEffect(() =>
-    plot.current?.setData([props.times.map((ms) => ms / 1000), ...props.series.map(({ values }) => values)]),
+  useEffect(
+    () => plot.current?.setData([props.times.map((ms) => ms / 1000), ...props.series.map(({ values }) => values)]),
+    [props.times.at(-1), colours],
   );
 
   return (

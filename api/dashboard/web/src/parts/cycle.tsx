@@ -2,10 +2,12 @@
 // whatever its length: across the top, down the right, and back up the left.
 
 import type { VNode } from "preact";
-import { modeText, number } from "../data/format";
+import { modeText, number, printable } from "../data/format";
+import { href } from "../data/route";
 import type { Incident, Step } from "../data/wire";
 import { FigureBox } from "./figure";
-import { resourceKind } from "./text";
+import { Icon } from "./icon";
+import { resourceKind, sessionName, Text } from "./text";
 
 type Position = Record<string, string>;
 
@@ -66,6 +68,31 @@ function cell(station: number, rows: number): { row: number; column: number } {
   const at = station % (2 * rows);
   if (at === 0) return { row: 1, column: 1 };
   return at <= rows ? { row: 2 * at - 1, column: 3 } : { row: 2 * (2 * rows - at) + 1, column: 1 };
+}
+
+const stepsInALine = 3;
+
+/** The cycle as one line of a list, which leads to its incident. */
+export function CycleLine({ incident: { id, cycle, length, victim, summary } }: { incident: Incident }) {
+  const sentence = printable(summary.replaceAll("`", ""));
+  return (
+    <a class="cycle-line" href={href("deadlocks", id)} title={sentence} aria-label={sentence}>
+      {cycle.slice(0, stepsInALine).map(({ session, name, key, mode }, at) => (
+        <span class="line">
+          <strong class={session === victim ? "bad" : ""}>
+            <Text>{sessionName(session, name)}</Text>
+          </strong>
+          <Icon name="waits" />
+          <span class={`resource ${resourceKind(mode)}`}>
+            <Icon name={resourceKind(mode)} />
+            <Text>{key}</Text>
+          </span>
+          <Icon name={at === length - 1 ? "again" : "held"} />
+        </span>
+      ))}
+      {length > stepsInALine && <span class="quiet">{number(length - stepsInALine)} more</span>}
+    </a>
+  );
 }
 
 export function Cycle({ incident, maxRows }: { incident: Incident; maxRows: number }) {

@@ -6,13 +6,16 @@ const paths = {
   pause: "M5.5 3.5v9M10.5 3.5v9",
   play: "M5 3v10l8-5Z",
   theme: "M14 8A6 6 0 1 1 2 8a6 6 0 0 1 12 0ZM8 2v12M8 5h5M8 8h6M8 11h5",
+  waits: "M1 8h1.5M5.5 8H7M10 8h5M11.5 4.5 15 8l-3.5 3.5",
+  held: "M1 8h14M11.5 4.5 15 8l-3.5 3.5",
+  again: "M3.2 5.8A5.3 5.3 0 1 1 2.8 9M2.8 2.3v3.7h3.7",
   check: "M3 8.5 6.5 12 13 4.5",
 };
 
 /** A small picture. Without a label it is decoration, and screen readers skip it. */
 export function Icon({ name, label }: { name: keyof typeof paths; label?: string }) {
   return (
-    <svg class="icon" viewBox="0 0 16 16" role="img" aria-label={label} aria-hidden={!label}>
+    <svg class={`icon icon-${name}`} viewBox="0 0 16 16" role="img" aria-label={label} aria-hidden={!label}>
       <path d={paths[name]} />
     </svg>
   );

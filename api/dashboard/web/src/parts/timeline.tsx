@@ -43,8 +43,8 @@ export function Timeline({ incident }: { incident: Incident }) {
   const rows = moments(incident);
   const longest = rows[0]?.before || 1;
   const columns: Column<Moment>[] = [
-    { name: "Before", kind: "number", cell: ({ before }) => span(before) },
-    { name: "Session", cell: ({ session, name }) => <SessionLink id={session} name={name} /> },
+    { name: "Time", kind: "number", cell: ({ before }) => (before ? `−${span(before)}` : "0") },
+    { name: "Session", kind: "medium", cell: ({ session, name }) => <SessionLink id={session} name={name} /> },
     { name: "Did", kind: "wide", cell: (moment) => <Act {...moment} /> },
     {
       name: "Until the deadlock was found",

@@ -10,6 +10,9 @@ const chartSpan = 300_000;
 /** Readings further apart than this have a gap between them: the page was not being shown. */
 const longestInterval = 20_000;
 
+/** Rates and percentiles are of this many intervals together, which steadies them on a quiet cluster. */
+const smoothing = 5;
+
 /** The readings of the last minutes. They outlast a visit to another page. */
 let readings: Reading[] = [];
 
@@ -50,22 +53,27 @@ export function Vitals({ stats: { data, at } }: { stats: Polled<{ nodes: Stats[]
     return earlier && reading.at - earlier.at <= longestInterval ? between(earlier, reading) : null;
   });
   const times = history.map((reading) => reading.at);
-  const line = (of: (interval: Interval) => number | null) => intervals.map((interval) => interval && of(interval));
+  const smooth = (of: (recent: Interval[]) => number | null) =>
+    intervals.map(
+      (interval, i) =>
+        interval && of(intervals.slice(Math.max(i + 1 - smoothing, 0), i + 1).filter((other) => other !== null)),
+    );
   const last = (ms: number) => intervals.filter((i): i is Interval => i !== null && i.end > times.at(-1)! - ms);
   const seconds = (some: Interval[]) => sum(some, (interval) => interval.seconds);
 
-  const recent = last(5000);
+  const grantRate = (some: Interval[]) => sum(some, (interval) => interval.grants) / seconds(some);
+  const recent = last(longestInterval).slice(-smoothing);
   const minute = last(60_000);
   const gauge = (of: (stats: Stats) => number) => sum(data?.nodes ?? [], of);
   const onceKnown = (text: string) => (recent.length ? text : "–");
 
   return (
     <div class="tiles">
-      <Tile title="Grants" value={onceKnown(compact(sum(recent, (i) => i.grants) / seconds(recent)))} note="a second">
+      <Tile title="Grants" value={onceKnown(compact(grantRate(recent)))} note="a second">
         <Chart
           label="Grants a second"
           times={times}
-          series={[{ colour: "accent", values: line((i) => i.grants / i.seconds) }]}
+          series={[{ colour: "accent", values: smooth(grantRate) }]}
           format={compact}
         />
       </Tile>
@@ -82,8 +90,8 @@ export function Vitals({ stats: { data, at } }: { stats: Polled<{ nodes: Stats[]
           label="Median and 99th percentile of the wait for a lock"
           times={times}
           series={[
-            { colour: "warn", values: line((i) => percentile([i], 0.99)) },
-            { colour: "accent", values: line((i) => percentile([i], 0.5)) },
+            { colour: "warn", values: smooth((some) => percentile(some, 0.99)) },
+            { colour: "accent", values: smooth((some) => percentile(some, 0.5)) },
           ]}
           format={span}
         />
@@ -115,7 +123,7 @@ export function Vitals({ stats: { data, at } }: { stats: Polled<{ nodes: Stats[]
         <Chart
           label="Deadlock victims"
           times={times}
-          series={[{ colour: "bad", values: line((i) => i.victims), bars: true }]}
+          series={[{ colour: "bad", values: intervals.map((i) => i && i.victims), bars: true }]}
           format={compact}
           counts
         />
