@@ -45,7 +45,7 @@ func (n *Node) forward(e *errand, to wire.NodeID) {
 	kept := new(*e)
 	kept.to, kept.id, kept.parkedAt = to, n.nextID(), 0
 	n.router.forwarded[kept.id], n.router.byCaller[kept.caller] = kept, kept
-	n.sendForward(to, Forward{ID: kept.id, Age: n.now.Sub(e.arrived), Call: e.call, Query: e.query})
+	n.sendForward(to, Forward{ID: kept.id, Age: n.now.Sub(e.arrived), Call: e.call, Query: e.query, Relay: e.relayed && e.caller.Node == 0})
 }
 
 func (n *Node) sendForward(to wire.NodeID, forward Forward) {
@@ -78,7 +78,7 @@ func (n *Node) onForwards(from wire.NodeID, forwards []Forward) {
 			n.hangup(caller, f.Call.Session)
 			continue
 		}
-		n.route(&errand{caller: caller, call: f.Call, query: f.Query, arrived: n.now.Add(-f.Age)})
+		n.route(&errand{caller: caller, call: f.Call, query: f.Query, relayed: f.Relay, arrived: n.now.Add(-f.Age)})
 	}
 }
 
@@ -116,6 +116,11 @@ func (n *Node) recall(silent func(to wire.NodeID) bool) {
 	n.router.parked = nil
 	for _, e := range recalled {
 		n.router.unforward(e)
+		if e.relayed && e.caller.Node == 0 {
+			// The relay's copy could still land after a second one had been answered.
+			n.refuse(e.caller)
+			continue
+		}
 		e.call.Flags |= wire.Repeated
 		n.park(e)
 	}

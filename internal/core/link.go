@@ -89,8 +89,8 @@ func (n *Node) LinkDown(peer wire.NodeID) {
 	}
 	n.links = slices.DeleteFunc(n.links, func(l *link) bool { return l.peer == peer })
 	n.linksChanged()
-	n.dropCallers(func(c lockmgr.Caller) bool { return c.Node == peer })
 	n.recall(func(to wire.NodeID) bool { return to == peer })
+	n.dropCallers(func(c lockmgr.Caller) bool { return c.Node == peer })
 }
 
 func (n *Node) linksChanged() {

@@ -63,6 +63,7 @@ type Forward struct {
 	Age   wire.Duration // since it reached the cluster
 	Call  wire.Call
 	Query *Query
+	Relay bool // the receiver is to pass it on
 }
 
 // Return carries the answer to the Forward with Answer.ID back.

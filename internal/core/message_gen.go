@@ -15,8 +15,8 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Forward) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 4
-	o = append(o, 0x94)
+	// array header, size 5
+	o = append(o, 0x95)
 	o = msgp.AppendUint64(o, z.ID)
 	o, err = z.Age.MarshalMsg(o)
 	if err != nil {
@@ -37,6 +37,7 @@ func (z *Forward) MarshalMsg(b []byte) (o []byte, err error) {
 			return
 		}
 	}
+	o = msgp.AppendBool(o, z.Relay)
 	return
 }
 
@@ -48,8 +49,8 @@ func (z *Forward) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 4 {
-		err = msgp.ArrayError{Wanted: 4, Got: zb0001}
+	if zb0001 != 5 {
+		err = msgp.ArrayError{Wanted: 5, Got: zb0001}
 		return
 	}
 	z.ID, bts, err = msgp.ReadUint64Bytes(bts)
@@ -83,6 +84,11 @@ func (z *Forward) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			return
 		}
 	}
+	z.Relay, bts, err = msgp.ReadBoolBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err, "Relay")
+		return
+	}
 	o = bts
 	return
 }
@@ -95,6 +101,7 @@ func (z *Forward) Msgsize() (s int) {
 	} else {
 		s += z.Query.Msgsize()
 	}
+	s += msgp.BoolSize
 	return
 }
 

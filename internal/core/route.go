@@ -18,6 +18,9 @@ type errand struct {
 	// anyHome is set if the call opens a session whose origin this node chose,
 	// and may choose again if that origin retires.
 	anyHome bool
+	// relayed is set if its first node is no member and has no link to the home,
+	// and so has left it to a member to pass on.
+	relayed bool
 
 	to       wire.NodeID // where it was forwarded, or 0
 	id       uint64      // of that Forward
@@ -58,8 +61,8 @@ func (n *Node) route(e *errand) {
 		n.park(e)
 	case to == n.ID:
 		n.perform(e)
-	case e.caller.Node != 0:
-		// Passing it on could make a second copy that its first node never hears of.
+	case e.caller.Node != 0 && !e.relayed:
+		// Its first node may send it again, and must know of every copy.
 		n.bounce(e.caller)
 	default:
 		n.forward(e, to)
@@ -78,6 +81,11 @@ func (n *Node) destination(e *errand) wire.NodeID {
 		return 0
 	}
 	home := n.homeOf(e)
+	if e.caller.Node == 0 {
+		if e.relayed = home != nil && !n.reaches(home); e.relayed {
+			home = n.nearestMember()
+		}
+	}
 	if home == nil || !n.reaches(home) {
 		return 0
 	}
