@@ -75,6 +75,7 @@ type Cluster struct {
 	changed signal           // something happened that a loop may be waiting for
 	exits   chan wire.NodeID // nodes whose process is gone
 	pledge  pledge
+	race    race
 	// reconfiguring keeps a removal from racing the admission of the same node.
 	reconfiguring sync.Mutex
 

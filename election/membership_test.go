@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
+
+	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/peer"
 	"github.com/lockd/lockd/internal/testenv"
 )
@@ -117,6 +120,45 @@ func TestLeadershipPassesOn(t *testing.T) {
 	say(t, "survived", without(nodes, leader)...)
 	if err := found(t, 1)[0].StepDown(t.Context(), 0); !errors.Is(err, ErrNoSuccessor) {
 		t.Errorf("a lone node stepped down with %v", err)
+	}
+}
+
+func TestSurvivorCampaignsUnlessAnotherCanWin(t *testing.T) {
+	const gone, elected = 1, 7 // the leader, and its term
+	for name, test := range map[string]struct {
+		leader      wire.NodeID
+		term, rival uint64
+		open        bool
+	}{
+		"nobody has stood":          {gone, elected, elected, true},
+		"a rival's log is short":    {0, elected + 1, elected, true},
+		"a rival has just asked":    {gone, elected, elected + 1, false},
+		"our vote is being written": {0, elected + 1, elected + 1, false},
+		"a rival has won":           {2, elected + 1, elected + 1, false},
+	} {
+		var r race
+		if r.rivalTerm.Store(test.rival); r.isOpen(gone, test.leader, test.term) != test.open {
+			t.Errorf("%s: want open to be %v", name, test.open)
+		}
+	}
+}
+
+// Raft backs off from a follower for each failure that it sees.
+func TestRaftSeesNoFailureWhileAFollowerIsDown(t *testing.T) {
+	nodes := found(t, 3)
+	leader := settle(t, 3, nodes...)
+	term, failures := leader.raft.CurrentTerm(), make(chan raft.Observation, 1)
+	leader.raft.RegisterObserver(raft.NewObserver(failures, false, func(o *raft.Observation) bool {
+		_, failed := o.Data.(raft.FailedHeartbeatObservation)
+		return failed && leader.leads(term)
+	}))
+	follower := without(nodes, leader)[0]
+	follower.stop()
+	time.Sleep(3 * retryPause)
+	follower.start()
+	say(t, "back", nodes...)
+	if len(failures) > 0 {
+		t.Errorf("Raft saw %+v", (<-failures).Data)
 	}
 }
 

@@ -65,10 +65,7 @@ func (c *Cluster) openRaft() (err error) {
 	if c.raft, err = raft.NewRaft(config, c.state, entries, c.store, snapshots, c.transport); err != nil {
 		return fmt.Errorf("start Raft: %w", err)
 	}
-	c.raft.RegisterObserver(raft.NewObserver(nil, false, func(*raft.Observation) bool {
-		c.changed.raise()
-		return false
-	}))
+	c.raft.RegisterObserver(raft.NewObserver(nil, false, c.observe))
 	return nil
 }
 

@@ -5,19 +5,46 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/peer"
 )
 
 // campaignStagger is how long each survivor leaves to the one before it, whose
 // log may be too short to win.
-const campaignStagger = 40 * time.Millisecond
+const campaignStagger = 60 * time.Millisecond
 
 // ErrNoSuccessor means that no other voter can be reached to take over.
 var ErrNoSuccessor = errors.New("no other voter is reachable")
+
+// race is what this node has seen of elections.
+type race struct {
+	// lastLeader outlasts Raft's own note, which any call for votes erases.
+	lastLeader atomic.Uint32
+	// rivalTerm is that of the last candidate whose log was long enough for our
+	// vote. To campaign while that vote is being written would unseat it.
+	rivalTerm atomic.Uint64
+}
+
+// observe runs inside Raft, and keeps every observation from being queued.
+func (c *Cluster) observe(o *raft.Observation) bool {
+	switch seen := o.Data.(type) {
+	case raft.LeaderObservation:
+		if id := peer.ParseID(string(seen.LeaderID)); id != 0 {
+			c.race.lastLeader.Store(uint32(id))
+		}
+	case raft.RequestVoteRequest:
+		if seen.LastLogIndex >= o.Raft.LastIndex() {
+			c.race.rivalTerm.Store(seen.Term)
+		}
+	}
+	c.changed.raise()
+	return false
+}
 
 // StepDown hands the leadership to a voter, or to the best one if to is 0.
 func (c *Cluster) StepDown(ctx context.Context, to wire.NodeID) error {
@@ -52,7 +79,7 @@ func (c *Cluster) succeed() {
 		case <-c.ctx.Done():
 			return
 		case gone := <-c.exits:
-			if gone == c.leader() {
+			if gone == wire.NodeID(c.race.lastLeader.Load()) {
 				c.takeTurn(gone)
 			}
 		}
@@ -60,7 +87,6 @@ func (c *Cluster) succeed() {
 }
 
 func (c *Cluster) takeTurn(gone wire.NodeID) {
-	contact := c.raft.LastContact() // which a vote for another survivor moves on
 	voters := c.voters()
 	survivors := c.linked(voters)
 	turn := slices.Index(survivors, c.self)
@@ -68,10 +94,15 @@ func (c *Cluster) takeTurn(gone wire.NodeID) {
 		return
 	}
 	c.pause(time.Duration(turn)*campaignStagger, nil)
-	leader := c.leader()
-	if c.raft.State() == raft.Follower && (leader == gone || leader == 0 && c.raft.LastContact().Equal(contact)) {
+	if c.race.isOpen(gone, c.leader(), c.raft.CurrentTerm()) && c.raft.State() == raft.Follower && !c.port.Linked(gone) {
 		c.campaign()
 	}
+}
+
+// isOpen reports whether nobody has succeeded gone, or is about to.
+func (r *race) isOpen(gone, leader wire.NodeID, term uint64) bool {
+	rival := r.rivalTerm.Load()
+	return leader == gone && rival <= term || leader == 0 && rival < term
 }
 
 // campaign starts an election now, as if a leader had handed over to this node.

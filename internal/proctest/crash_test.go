@@ -5,6 +5,7 @@ package proctest_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -120,6 +121,19 @@ func TestWokenLeaderExpiresNothing(t *testing.T) {
 	}
 	renewFor(ttl/2, sleeper)
 	s.survived(sleeper, h)
+}
+
+func TestPauseOfTheWholeMachineEvictsNobody(t *testing.T) {
+	s := begin(t, 3)
+	holds := s.holdEverywhere()
+	s.must(proctest.Freeze(s.Nodes...))
+	time.Sleep(2 * time.Second)
+	s.must(proctest.Thaw(s.Nodes...))
+	s.survived(s.Nodes[0], holds...)
+	s.settle(s.Nodes...)
+	if strings.Contains(s.Nodes[0].Log(), "cannot") {
+		t.Error("the view changed for a node's absence")
+	}
 }
 
 func TestDeadHolderExpiresWhileLeadersComeAndGo(t *testing.T) {
