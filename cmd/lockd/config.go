@@ -51,6 +51,8 @@ func applyConfig(flags *pflag.FlagSet, text string) error {
 
 // parseConfig returns the file's keys and values, in turn.
 func parseConfig(text string) ([]*yaml.Node, error) {
+	// Text copied from a web page has no-break spaces, which YAML takes for letters.
+	text = strings.ReplaceAll(text, "\u00a0", " ")
 	var entries []*yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node

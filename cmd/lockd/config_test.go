@@ -57,6 +57,7 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 		"case":        change("data-dir", "Data-Dir", "90s", "90S", "warn", "WARNING", "client", "Client"),
 		"underscores": change("data-dir", "DATA_DIR", "stuck-after", "stuck_after"),
 		"spaces":      change(": ", " :   ", "\n", "  \n\n", "90s", "90 s"),
+		"no-break":    change(" ", "\u00a0"),
 		"unquoted":    change(`"007"`, "007"),
 		"commas":      change("[a:1, b:2]", "a:1 , b:2,", "ci client ", "ci:client:"),
 		"documents":   "---\n# settings\n" + change("log-level", "---\nlog-level") + "url:\n---\n",
