@@ -2,8 +2,12 @@ package client_test
 
 import (
 	"encoding/json"
+	"errors"
 	"iter"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/lockd/lockd/api/wire"
@@ -69,4 +73,20 @@ func TestCandidatesLeadInTurnAndAreObserved(t *testing.T) {
 	if see(second.Leader); second.Name != "second" || second.Fence <= first.Fence || first.Context().Err() == nil {
 		t.Fatalf("%+v followed %+v", second.Leader, first.Leader)
 	}
+}
+
+func TestAReportIsNeverSentTwice(t *testing.T) {
+	var reports atomic.Int32
+	drops := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		reports.Add(1)
+		panic(http.ErrAbortHandler)
+	}))
+	defer drops.Close()
+	c, source := connect(t, drops.URL, drops.URL+"/"), newKey()
+	if _, err := c.Report(t.Context(), source, wire.SourceReport{}); !errors.Is(err, client.ErrUnavailable) || reports.Load() != 1 {
+		t.Fatalf("got %v after %d reports", err, reports.Load())
+	}
+	// One that never left goes to the next node.
+	drops.Close()
+	must(connect(t, drops.URL, cluster.URLs[0]).Report(t.Context(), source, wire.SourceReport{}))(t)
 }

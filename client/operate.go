@@ -38,7 +38,8 @@ func (c *Client) EndGrace(ctx context.Context) error {
 }
 
 // Report replaces all that a source outside lockd reported before, and returns
-// the waits that it must end.
+// the waits that it must end. A report is sent at most once, since a second copy
+// would pass for a second look: after an error, look again before reporting.
 func (c *Client) Report(ctx context.Context, source string, report wire.SourceReport) (wire.SourceOrders, error) {
 	path, err := itemPath("/v1/sources/", "source", source)
 	if err != nil {
@@ -47,7 +48,7 @@ func (c *Client) Report(ctx context.Context, source string, report wire.SourceRe
 	if report.Waits == nil {
 		report.Waits = []wire.SourceWait{}
 	}
-	return decode[wire.SourceOrders](ctx, c, request{method: http.MethodPut, path: path, body: report})
+	return decode[wire.SourceOrders](ctx, c, request{once: true, method: http.MethodPut, path: path, body: report})
 }
 
 // itemPath is the path of one item of a collection.

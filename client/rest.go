@@ -2,11 +2,13 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -18,8 +20,9 @@ import (
 // maxProblemBytes bounds what is read of a failure.
 const maxProblemBytes = 4 << 20
 
-// request is one REST call. Each is safe to repeat.
+// request is one REST call.
 type request struct {
+	once   bool // it is not safe to repeat
 	method string
 	path   string
 	query  url.Values
@@ -30,16 +33,21 @@ type request struct {
 // fetch makes a request and returns the body of its answer.
 func (c *Client) fetch(ctx context.Context, r request) ([]byte, error) {
 	var body []byte
+	var unknown error // why a request that cannot be repeated may not have arrived
 	err := c.failOver(ctx, func(node int) error {
 		response, err := c.ask(ctx, node, r)
-		if err != nil {
-			return err
+		if err == nil {
+			defer response.Body.Close()
+			body, err = io.ReadAll(response.Body)
 		}
-		defer response.Body.Close()
-		body, err = io.ReadAll(response.Body)
+		if dial, ok := errors.AsType[*net.OpError](err); r.once && err != nil && !isRefusal(err) && (!ok || dial.Op != "dial") {
+			c.prefer(node + 1)
+			unknown = unavailable([]error{c.nodeError(node, err)})
+			return nil
+		}
 		return err
 	})
-	return body, err
+	return body, cmp.Or(err, unknown)
 }
 
 // decode makes a request whose answer is a T in JSON.

@@ -38,8 +38,9 @@ type Cluster struct {
 	Active   bool     `json:"active"` // false while the view is changing or broken
 	Detector string   `json:"detector"`
 	Self     string   `json:"self"`
-	Reason   string   `json:"reason,omitempty"` // why the view last changed
-	Grace    Duration `json:"grace,omitempty"`  // how much longer nothing is granted
+	Reason   string   `json:"reason,omitempty"`    // why the view last changed
+	Grace    Duration `json:"grace,omitempty"`     // how much longer nothing is granted
+	NotReady string   `json:"not_ready,omitempty"` // why this node cannot grant
 	Nodes    []Node   `json:"nodes"`
 }
 

@@ -9,9 +9,9 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Cluster) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 7
+	// map header, size 8
 	// string "View"
-	o = append(o, 0x87, 0xa4, 0x56, 0x69, 0x65, 0x77)
+	o = append(o, 0x88, 0xa4, 0x56, 0x69, 0x65, 0x77)
 	o = msgp.AppendUint64(o, z.View)
 	// string "Active"
 	o = append(o, 0xa6, 0x41, 0x63, 0x74, 0x69, 0x76, 0x65)
@@ -32,6 +32,9 @@ func (z *Cluster) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "Grace")
 		return
 	}
+	// string "NotReady"
+	o = append(o, 0xa8, 0x4e, 0x6f, 0x74, 0x52, 0x65, 0x61, 0x64, 0x79)
+	o = msgp.AppendString(o, z.NotReady)
 	// string "Nodes"
 	o = append(o, 0xa5, 0x4e, 0x6f, 0x64, 0x65, 0x73)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Nodes)))
@@ -99,6 +102,12 @@ func (z *Cluster) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Grace")
 				return
 			}
+		case "NotReady":
+			z.NotReady, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "NotReady")
+				return
+			}
 		case "Nodes":
 			var zb0002 uint32
 			zb0002, bts, err = msgp.ReadArrayHeaderBytes(bts)
@@ -132,7 +141,7 @@ func (z *Cluster) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Cluster) Msgsize() (s int) {
-	s = 1 + 5 + msgp.Uint64Size + 7 + msgp.BoolSize + 9 + msgp.StringPrefixSize + len(z.Detector) + 5 + msgp.StringPrefixSize + len(z.Self) + 7 + msgp.StringPrefixSize + len(z.Reason) + 6 + z.Grace.Msgsize() + 6 + msgp.ArrayHeaderSize
+	s = 1 + 5 + msgp.Uint64Size + 7 + msgp.BoolSize + 9 + msgp.StringPrefixSize + len(z.Detector) + 5 + msgp.StringPrefixSize + len(z.Self) + 7 + msgp.StringPrefixSize + len(z.Reason) + 6 + z.Grace.Msgsize() + 9 + msgp.StringPrefixSize + len(z.NotReady) + 6 + msgp.ArrayHeaderSize
 	for za0001 := range z.Nodes {
 		s += z.Nodes[za0001].Msgsize()
 	}

@@ -62,7 +62,7 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.webhookSecretFile, "webhook-secret-file", "", "a `FILE` of webhook secrets, one a line")
 	urlsVar(flags, &alerts.Slack, "slack-webhook", "the `URL` of a Slack-compatible incoming webhook (repeatable)")
 	flags.StringVar(&s.slackFile, "slack-webhook-file", "", "a `FILE` of such URLs, one a line")
-	durationVar(flags, &alerts.GroupInterval, "slack-interval", "the least time between two Slack messages on one pattern")
+	durationVar(flags, &alerts.GroupInterval, "alert-interval", "the least time between two Slack messages on one pattern")
 	urlsVar(flags, &alerts.Alertmanager, "alertmanager", "the base `URL` of an Alertmanager (repeatable)")
 	flags.StringVar(&alerts.DashboardURL, "dashboard-url", "", "the `URL` that alerts link to (default the detector's --url)")
 	durationVar(flags, &node.StuckAfter, "stuck-after", "report a wait with no cycle once it has lasted this long")
@@ -113,7 +113,7 @@ func (s *settings) check() error {
 	// The node would take a zero for its default, which is not what was asked.
 	for flag, value := range map[string]int64{
 		"max-sessions": int64(node.MaxSessions), "max-holds": int64(node.MaxHolds), "max-waiters": int64(node.MaxWaiters),
-		"stuck-after": int64(node.StuckAfter), "slack-interval": int64(s.daemon.Alerts.GroupInterval),
+		"stuck-after": int64(node.StuckAfter), "alert-interval": int64(s.daemon.Alerts.GroupInterval),
 	} {
 		if value <= 0 {
 			return fmt.Errorf("--%s must be above 0; leave it out for the default", flag)

@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -40,7 +40,8 @@ func newStatusCommand() *cobra.Command {
 			err = status.print(cmd.OutOrStdout())
 		}
 		if err == nil && !status.Active {
-			return &exitError{exitUnreachable, errors.New("no view is active, so nothing is granted; a majority of the voters must be up and able to reach each other")}
+			why := cmp.Or(status.NotReady, "the view is changing; ask again in a moment")
+			return &exitError{exitUnreachable, fmt.Errorf("no view is active, so nothing is granted (%s)", why)}
 		}
 		return err
 	})

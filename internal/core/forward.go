@@ -109,15 +109,14 @@ func (r *router) unforward(e *errand) {
 }
 
 // recall takes back the errands forwarded to nodes that will not answer them,
-// to be routed again. Every call can be repeated.
+// to be routed again.
 func (n *Node) recall(silent func(to wire.NodeID) bool) {
 	recalled := n.router.selected(func(e *errand) bool { return e.to != 0 && silent(e.to) })
 	later := n.router.parked
 	n.router.parked = nil
 	for _, e := range recalled {
 		n.router.unforward(e)
-		if e.relayed && e.caller.Node == 0 {
-			// The relay's copy could still land after a second one had been answered.
+		if !e.repeatable() {
 			n.refuse(e.caller)
 			continue
 		}
@@ -126,6 +125,14 @@ func (n *Node) recall(silent func(to wire.NodeID) bool) {
 	}
 	n.router.parked = append(n.router.parked, later...)
 	n.router.retryDue = true
+}
+
+// repeatable reports whether e can be sent again while the fate of its last copy
+// is unknown. A relay's copy could land after the second had been answered, and
+// a source's report would pass for a second look that confirms the first.
+func (e *errand) repeatable() bool {
+	relaying := e.relayed && e.caller.Node == 0
+	return !relaying && (e.query == nil || e.query.Kind != QuerySource)
 }
 
 // drop forgets an errand whose caller has gone.

@@ -21,6 +21,9 @@ func (n *Node) Cluster() wire.Cluster {
 		View: active.Number, Active: n.core.Working(), Self: n.core.Name, Reason: active.Reason,
 		Grace: n.core.GraceLeft(), Nodes: make([]wire.Node, len(known)),
 	}
+	if problem := n.core.Ready(); problem != nil {
+		cluster.NotReady = problem.Detail
+	}
 	for i, node := range known {
 		cluster.Nodes[i] = wire.Node{ID: node.ID.String(), Name: node.Name, URL: node.URL, State: n.core.NodeState(node.ID), Voter: node.Voter}
 		if node.ID == n.core.Leader() {
