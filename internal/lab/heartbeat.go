@@ -52,6 +52,15 @@ const (
 	beatsInLife = 100
 )
 
+func measureDetections(s setting) (rows []Detection) {
+	for _, delay := range []time.Duration{1, 10, 50} {
+		for _, timeout := range []time.Duration{150, 400, 1000} {
+			rows = append(rows, measureDetection(s, delay*time.Millisecond, timeout*time.Millisecond))
+		}
+	}
+	return rows
+}
+
 func measureDetection(s setting, delay, timeout time.Duration) Detection {
 	d := Detection{DelayMs: delay.Milliseconds(), TimeoutMs: timeout.Milliseconds(), Beats: lives * beatsInLife}
 	var total time.Duration

@@ -3,7 +3,6 @@ package lab
 import (
 	"fmt"
 	"math"
-	"time"
 )
 
 // The sizes of cluster that the lab takes.
@@ -19,6 +18,7 @@ type Results struct {
 	Nodes       int           `json:"nodes"`
 	MutexCosts  []MutexCost   `json:"mutex_costs"`
 	MutexTrials []MutexTrial  `json:"mutex_trials"`
+	Scaling     []Scaling     `json:"scaling"`
 	Elections   []Election    `json:"elections"`
 	Detection   []Detection   `json:"failure_detection"`
 	Agreement   []Agreement   `json:"agreement"`
@@ -43,14 +43,13 @@ func Run(seed uint64, nodes int) (*Results, error) {
 		r.MutexCosts = append(r.MutexCosts, measureCost(s, m.name, m.start))
 		r.MutexTrials = append(r.MutexTrials, tryMutex(s, m.name, m.start, false), tryMutex(s, m.name, m.start, true))
 	}
+	for _, size := range []int{1, 3, 5, 7, 16, 32, 64} {
+		r.Scaling = append(r.Scaling, measureScaling(setting{seed: seed, nodes: size}))
+	}
 	for _, c := range electionCases {
 		r.Elections = append(r.Elections, c.hold(s))
 	}
-	for _, delay := range []time.Duration{1, 10, 50} {
-		for _, timeout := range []time.Duration{150, 400, 1000} {
-			r.Detection = append(r.Detection, measureDetection(s, delay*time.Millisecond, timeout*time.Millisecond))
-		}
-	}
+	r.Detection = measureDetections(s)
 	for _, army := range [][2]int{{4, 1}, {3, 1}, {7, 2}, {6, 2}} {
 		r.Agreement = append(r.Agreement, measureAgreement(s, army[0], army[1]))
 	}

@@ -39,6 +39,25 @@ func TestMutexCostsAreThoseOfTheTheory(t *testing.T) {
 	}
 }
 
+func TestLockdCostsARoundAndAJournalEntry(t *testing.T) {
+	for _, n := range []int{2, 3, 8, 64} {
+		backups := n / 2
+		want := Scaling{Nodes: n, Round: 2*(n-1) + 2*backups, Token: 2 * backups, Release: 2 * backups, Snapshot: n*(n-1) + n - 1}
+		if got := measureScaling(setting{seed: 1, nodes: n}); got != want {
+			t.Errorf("counted %+v, but the theory says %+v", got, want)
+		}
+	}
+}
+
+func TestLockdGoesOnAfterACrash(t *testing.T) {
+	for _, crash := range []bool{false, true} {
+		trial := tryMutex(setting{seed: 2, nodes: 3}, "lockd", startLockd, crash)
+		if trial.Unsafe > 0 || trial.Stalled > 0 || !crash && trial.OutOfOrder > 0 {
+			t.Errorf("%+v", trial)
+		}
+	}
+}
+
 func TestTextbookMutexesAreSafeButStallOnACrash(t *testing.T) {
 	for _, m := range mutexes[:3] {
 		for _, crash := range []bool{false, true} {
@@ -90,7 +109,7 @@ func TestElectionsAreThoseOfTheTheory(t *testing.T) {
 }
 
 func TestALongerTimeoutTradesSpeedForFewerMistakes(t *testing.T) {
-	rows := mustRun(t, 3, MinNodes).Detection
+	rows := measureDetections(setting{seed: 3})
 	for i, d := range rows {
 		if i%3 > 0 && (d.DetectMs <= rows[i-1].DetectMs || d.FalseSuspicions > rows[i-1].FalseSuspicions) {
 			t.Errorf("%+v follows %+v", d, rows[i-1])

@@ -14,6 +14,7 @@ var mutexes = []struct {
 	{"central server", startCentral},
 	{"token ring", startTokenRing},
 	{"Ricart-Agrawala", startRicartAgrawala},
+	{"lockd", startLockd},
 }
 
 // MutexCost is what an algorithm spends on a steady network.

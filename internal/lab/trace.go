@@ -13,6 +13,7 @@ var traces = map[string]func(setting){
 	"central":         traceMutex(startCentral),
 	"token-ring":      traceMutex(startTokenRing),
 	"ricart-agrawala": traceMutex(startRicartAgrawala),
+	"lockd":           traceMutex(startLockd),
 	"ring-election":   func(s setting) { ringFromLowest.hold(s) },
 	"bully":           func(s setting) { bullyInTwo.hold(s) },
 	"heartbeat":       func(s setting) { watchOneLife(s, 50*time.Millisecond, 150*time.Millisecond, 12) },

@@ -105,8 +105,8 @@ func (c *Cluster) vary(typical time.Duration) time.Duration {
 	return typical
 }
 
-// Settled reports whether every running node serves in one view of them all.
-func (c *Cluster) Settled() bool {
+// settled reports whether every running node serves in one view of them all.
+func (c *Cluster) settled() bool {
 	config := &c.raft.state.Config
 	for _, m := range c.machines {
 		if p := m.process; p != nil && !(p.node.Serving() && config.Active.Has(m.id, p.boot) && p.node.Config().Version == config.Version) {
@@ -115,6 +115,9 @@ func (c *Cluster) Settled() bool {
 	}
 	return config.Next == nil && config.Active.Number > 0
 }
+
+// Settle runs until the cluster has settled.
+func (c *Cluster) Settle() { c.await("a view of every node", c.settled) }
 
 // fail keeps the first violation of a run.
 func (c *Cluster) fail(err error) {

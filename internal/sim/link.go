@@ -143,7 +143,7 @@ func (e *end) receive(packet *core.Packet) {
 
 // close is an input of the end's owner.
 func (e *end) close() {
-	if e.closed {
+	if e.closed || e.owner.oblivious {
 		return
 	}
 	p, peer := e.owner, e.far.owner
@@ -177,10 +177,16 @@ func (p *process) links() []*end {
 	return slices.DeleteFunc(slices.Clone(p.ends[:len(p.machines)]), func(e *end) bool { return e == nil })
 }
 
-// Carry runs arrive once all that one node has sent another so far has got there.
-// Without a link between them, it never does.
+// Carry runs arrive once all that one node's inputs so far make it send another
+// has got there. Without a link between them, it never does.
 func (c *Cluster) Carry(from, to int, arrive func()) {
-	if p := c.machines[from].process; p != nil && p.ends[to] != nil {
-		p.ends[to].carry(func() { c.After(0, arrive) })
+	p := c.machines[from].process
+	send := func() {
+		if p.alive() && p.ends[to] != nil {
+			p.ends[to].carry(func() { c.After(0, arrive) })
+		}
+	}
+	if p != nil {
+		c.After(c.setup.ClientHop, func() { p.post(func() { c.After(0, send) }) })
 	}
 }

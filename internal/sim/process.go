@@ -30,15 +30,18 @@ type process struct {
 
 	paused, leaving, sick bool
 	doomed                bool             // to crash in the middle of its next write
+	oblivious             bool             // by a script: it notices no broken link, and no election
 	unwritten             []journal.Record // since it fell sick
 
 	snapshots uint64
 	lastStep  time.Duration
+	spins     int           // steps at that same time
 	served    time.Duration // how long it has served in views, as its leases count time
 }
 
 const (
 	maxMachines = 64
+	maxSpins    = 10_000
 	// maxDrift is how many parts per million a clock may be off. Clients allow for it.
 	maxDrift   = 20_000
 	firstEpoch = wire.Instant(2_000_000_000 * time.Second)
@@ -106,6 +109,11 @@ func (p *process) step() {
 		return
 	}
 	p.counts.Steps++
+	if p.spins++; p.Now() > p.lastStep {
+		p.spins = 0
+	} else if p.spins > maxSpins {
+		p.broke(check.RuleDrains, "%v asks to be woken again and again", p.machine)
+	}
 	if p.node.Serving() {
 		p.served += p.Now() - p.lastStep
 	}

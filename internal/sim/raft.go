@@ -102,7 +102,7 @@ func (r *raft) elect(p *process) {
 func (r *raft) announce() {
 	for _, m := range r.machines {
 		p := m.process
-		if p == nil {
+		if p == nil || p.oblivious {
 			continue
 		}
 		was := p.member.standing

@@ -56,7 +56,7 @@ func Run(seed uint64, faults bool, trace io.Writer) (counts Counts, err error) {
 			r.outside.addDatabase(name, dice.Percent(75))
 		}
 	}
-	r.await("the first view", r.Settled)
+	r.Settle()
 	for range r.working {
 		r.After(r.Skewed(r.setup.Hop), (&worker{run: r}).begin)
 	}
@@ -91,7 +91,7 @@ func drawHabits(dice *sched.Scheduler) habits {
 		keys: []string{"a", "b", "c", "d"}[:some(1, 2, 2, 3, 3, 4)], limit: 2 + dice.Uint32N(3),
 		shared: some(0, 40, 80), permit: some(0, 0, 0, 70, 200), resize: some(0, 30), multiKey: some(0, 15, 40),
 		try: some(0, 0, 10, 40), briefWait: some(0, 20, 60),
-		release: some(0, 20, 45), look: some(0, 20), row: some(0, 0, 0, 0, 0, 50),
+		release: some(0, 20, 45), look: some(0, 20), row: some(0, 0, 0, 0, 0, 50, 60),
 		roam: some(0, 10, 60), oneShot: some(0, 30), releaseOnDeadlock: some(0, 50),
 		meddle: some(0, 10, 40), echo: some(0, 0, 40), linger: some(0, 0, 0, 4), die: some(0, 0, 0, 10), abort: some(0, 0, 8),
 	}
@@ -137,7 +137,7 @@ func (c *Cluster) drain(keys []string) {
 		claims = append(claims, wire.Claim{Key: key, Mode: wire.Exclusive})
 	}
 	for swept := false; !swept && c.failure == nil; {
-		c.await("a view of every node", c.Settled)
+		c.Settle()
 		s := c.NewSession(c.another(c.machines[0]).index, wire.SessionSpec{Name: fmt.Sprint("sweeper", len(c.sessions)), TTL: wire.MinTTL})
 		s.Do(wire.Call{Op: wire.OpAcquire, Locks: claims, Wait: wire.MaxWait}, func(a *wire.Answer) {
 			swept = a.Problem == nil
@@ -146,7 +146,7 @@ func (c *Cluster) drain(keys []string) {
 		c.await("every key to be free", func() bool { return s.op == nil })
 	}
 	c.await("every session to end", func() bool {
-		return c.Settled() && !slices.ContainsFunc(c.machines, func(m *machine) bool {
+		return c.settled() && !slices.ContainsFunc(c.machines, func(m *machine) bool {
 			return m.process != nil && m.process.node.Stats().Sessions > 0
 		})
 	})

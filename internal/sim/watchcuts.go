@@ -107,12 +107,11 @@ func (s *scene) ranked() check.State {
 // checked when they are proposed.
 func (w *watch) planned(cut *waitgraph.Cut, plan *waitgraph.Plan) {
 	truth := w.cuts[cutName{cut.View, cut.ID}]
-	if len(truth.known) > 1 {
-		known := w.scene(truth, func(_ *cutPart, waiter *wire.Waiter) bool {
-			return slices.ContainsFunc(truth.known, func(q queuedRequest) bool { return q.Asker == waiter.Name && q.ticket == waiter.Ticket })
-		})
-		w.c.fail(known.state.Freed(victimsOf(plan.Verdicts)))
-	}
+	known := w.scene(truth, func(_ *cutPart, waiter *wire.Waiter) bool {
+		return slices.ContainsFunc(truth.known, func(q queuedRequest) bool { return q.Asker == waiter.Name && q.ticket == waiter.Ticket })
+	})
+	w.c.fail(known.state.Exclusion())
+	w.c.fail(known.state.Freed(victimsOf(plan.Verdicts)))
 	for _, move := range plan.Moves {
 		w.c.counts.Moves++
 		w.c.tracef("the detector moves %v to the front", w.c.session(move.Session))
@@ -157,6 +156,7 @@ func (w *watch) proposed(command *ledger.Command) {
 		// the pool waits outside.
 		if usesSource(incident) || state.Cycle(cycle) != nil {
 			w.c.fail(w.outsideCycle(truth, cycle))
+			w.checkOutsideVictim(cycle)
 		} else {
 			victims = append(victims, incident.Victim)
 		}
@@ -181,6 +181,26 @@ func (w *watch) outsideCycle(truth *cutTruth, cycle []string) (err error) {
 		}
 	}
 	return err
+}
+
+// checkOutsideVictim checks that a cycle's first session, its victim, is not the
+// most valuable. That holds if every wait can be ended, and lockd still knows
+// every session.
+func (w *watch) checkOutsideVictim(cycle []string) {
+	if slices.ContainsFunc(w.c.outside.databases, func(db *database) bool { return !db.canCancel }) {
+		return
+	}
+	s := &scene{c: w.c}
+	for _, name := range cycle {
+		id, _ := wire.ParseSessionID(name)
+		if session := w.c.session(id); session.ended || session.orphaned || session.until < w.c.Now() {
+			return
+		}
+		s.party(name)
+	}
+	if s.ranked()[0].Name == cycle[0] {
+		w.c.broke(check.RuleNoMisses, "the victim is the most valuable of the cycle %v", cycle)
+	}
 }
 
 // stuckNow returns an error if the nodes' tables show a deadlock just now.

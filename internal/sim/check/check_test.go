@@ -56,6 +56,8 @@ func TestEachCheckTellsGoodFromBad(t *testing.T) {
 		"requests that raced":      {Order([]*Request{request("a", x, 0, 2, 9), request("b", x, 1, 3, 5)}), ""},
 		"overtaken writer":         {Order([]*Request{request("a", x, 0, 2, 9), request("b", s, 3, 4, 5)}), RuleOrder},
 		"endless wait":             {Drained([]*Request{request("a", x, 0, 2, Never)}), RuleDrains},
+		"readers at one cut":       {State{party("a", 0, s, x), party("b", 1, s, x)}.Exclusion(), ""},
+		"two writers at one cut":   {State{party("a", 0, x, x), party("b", 1, x, x)}.Exclusion(), RuleExclusion},
 		"real cycle":               {ring.Cycle([]string{"b", "a"}), ""},
 		"cycle through a source":   {outside.Cycle([]string{"b", "a"}), ""},
 		"bystander in the cycle":   {ring.Cycle([]string{"bystander", "a"}), RuleNoPhantoms},

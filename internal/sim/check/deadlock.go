@@ -69,6 +69,20 @@ func (p *Party) blocks(waiter *Party) bool {
 	return p != waiter && anyContend(p.Holds, waiter.Wants) || slices.Contains(waiter.Behind, p.Name)
 }
 
+// Exclusion checks that no two parties have conflicting holds.
+func (s State) Exclusion() error {
+	for i, p := range s {
+		for _, other := range s[:i] {
+			for _, hold := range p.Holds {
+				if slices.ContainsFunc(other.Holds, func(h wire.Claim) bool { return conflict(h, hold) }) {
+					return Broken(RuleExclusion, "at one cut, %s and %s both held %s", p.Name, other.Name, hold.Key)
+				}
+			}
+		}
+	}
+	return nil
+}
+
 // Cycle checks that each party named is stuck and waits for the next, and the
 // last for the first.
 func (s State) Cycle(names []string) error {
