@@ -65,6 +65,20 @@ func (c *Cluster) setPaused(m *machine, paused bool) {
 	}
 }
 
+// setOblivious keeps a process from noticing broken links and elections, or lets
+// it catch up.
+func (c *Cluster) setOblivious(p *process, oblivious bool) {
+	if p == nil {
+		return
+	}
+	p.oblivious = oblivious
+	for _, e := range p.links() {
+		if e.far.closed {
+			p.post(e.close)
+		}
+	}
+}
+
 func (c *Cluster) setFull(m *machine, full bool) {
 	c.tracef("%v has a full disk: %v", m, full)
 	if m.full = full; m.process != nil {

@@ -13,7 +13,7 @@ type end struct {
 	far        *end
 	out        sched.Channel
 	up, closed bool
-	stalled    bool // by a script, with neither end any the wiser
+	stalled    bool // with neither end any the wiser
 	packet     core.Packet
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/sim/sched"
 )
 
@@ -13,7 +14,7 @@ type trouble func(r *run, m *machine) (mend func())
 var troubles = []trouble{
 	(*run).kill, (*run).kill, (*run).tearWrite, (*run).killAll, (*run).cutPower, (*run).cutMorePower,
 	(*run).fillDisk, (*run).stopCleanly, (*run).freeze, (*run).isolate, (*run).partition,
-	(*run).blockOneWay, (*run).resetLink, (*run).depose, (*run).changeVoters,
+	(*run).strand, (*run).blockThenKill, (*run).blockOneWay, (*run).resetLink, (*run).depose, (*run).changeVoters,
 }
 
 // strike starts one of the run's troubles.
@@ -127,6 +128,38 @@ func (r *run) blockOneWay(m *machine) func() {
 	}
 	r.setDeaf(from, to, true)
 	return func() { r.setDeaf(from, to, false) }
+}
+
+// strand isolates a node that takes longer than a lease to notice.
+func (r *run) strand(m *machine) func() {
+	p, rejoin := m.process, r.isolate(m)
+	r.setOblivious(p, true)
+	r.unmended++
+	r.After(r.Between(0, 3*wire.MinTTL.Std()), func() {
+		r.setOblivious(p, false)
+		rejoin()
+		r.unmended--
+	})
+	return func() {}
+}
+
+// blockThenKill has a node die with more said to some peers than to others.
+func (r *run) blockThenKill(m *machine) func() {
+	if p := m.process; p != nil {
+		for _, e := range p.links() {
+			e.stalled = r.Percent(50)
+			e.review()
+		}
+	}
+	r.unmended++
+	r.After(r.Between(0, 8*r.setup.Hop), func() {
+		r.crash(m)
+		r.After(r.vary(r.setup.Silence), func() {
+			r.start(m)
+			r.unmended--
+		})
+	})
+	return func() {}
 }
 
 func (r *run) resetLink(m *machine) func() {

@@ -22,9 +22,11 @@ type outside struct {
 type database struct {
 	name      string
 	canCancel bool
+	period    time.Duration // between an answer and the next observation
 	rows      []*row
 	via       *machine
 	reporting bool
+	stalled   bool // by a script
 }
 
 type row struct {
@@ -44,7 +46,7 @@ type rowWait struct {
 }
 
 func (o *outside) addDatabase(name string, canCancel bool) *database {
-	db := &database{name: name, canCancel: canCancel, via: o.machines[0]}
+	db := &database{name: name, canCancel: canCancel, period: 2 * o.setup.Hop, via: o.machines[0]}
 	o.databases = append(o.databases, db)
 	return db
 }
@@ -117,6 +119,10 @@ func (o *outside) commit(s *Session) {
 // report observes, sends what it saw, and when that is answered does so again,
 // until it has reported that nobody waits.
 func (o *outside) report(db *database) {
+	if db.stalled {
+		o.After(o.setup.Hop, func() { o.report(db) })
+		return
+	}
 	report := wire.SourceReport{CanCancel: db.canCancel}
 	for _, r := range db.rows {
 		for _, wait := range r.waiters {
@@ -126,7 +132,7 @@ func (o *outside) report(db *database) {
 		}
 	}
 	a := o.ask(db.via, &core.Query{Kind: core.QuerySource, Source: &core.SourceQuery{Name: db.name, Report: report}}, func(r *reply) {
-		pause := 2 * o.setup.Hop
+		pause := db.period
 		if r.Problem != nil {
 			db.via, pause = o.another(db.via), o.setup.Silence
 		}

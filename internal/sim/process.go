@@ -30,7 +30,7 @@ type process struct {
 
 	paused, leaving, sick bool
 	doomed                bool             // to crash in the middle of its next write
-	oblivious             bool             // by a script: it notices no broken link, and no election
+	oblivious             bool             // it notices no broken link, and no election
 	unwritten             []journal.Record // since it fell sick
 
 	snapshots uint64
@@ -192,7 +192,7 @@ func (p *process) write(records []journal.Record) (ok bool) {
 
 func (p *process) fallSick() {
 	p.tracef("%v cannot write its journal", p.machine)
-	p.sick = true
+	p.sick, p.oblivious = true, false
 	p.node.SetSick(true)
 	for _, e := range p.links() {
 		e.close()

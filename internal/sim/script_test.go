@@ -147,13 +147,19 @@ func (s *script) machineVerbs() map[string]func(*machine) {
 		"elect":     func(m *machine) { s.raft.elect(m.process) },
 		"isolate":   func(m *machine) { s.setApart(m.bit(), true) },
 		"strand": func(m *machine) {
-			m.process.oblivious = true
+			s.setOblivious(m.process, true)
 			s.setApart(m.bit(), true)
 		},
 	}
 }
 
 func (s *script) stall(args []string, stalled bool) {
+	if args[0] == "sources" {
+		for _, db := range s.outside.databases {
+			db.stalled = stalled
+		}
+		return
+	}
 	if args[0] != "raft" {
 		s.link(args).stalled = stalled
 		s.link(args).review()
@@ -170,11 +176,9 @@ func (s *script) heal() {
 	for _, m := range s.machines {
 		s.setFull(m, false)
 		if p := m.process; p != nil {
-			p.oblivious = false
+			s.setOblivious(p, false)
 			for _, e := range p.links() {
-				if e.stalled = false; e.far.closed {
-					p.post(e.close)
-				}
+				e.stalled = false
 			}
 		}
 	}

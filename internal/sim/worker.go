@@ -106,6 +106,9 @@ func (w *worker) step() {
 		w.end()
 	case len(held) > 0 && w.Percent(w.release):
 		w.lower(sched.Pick(w.Scheduler, held...))
+	case w.Percent(w.row / 3):
+		w.outside.commit(w.s)
+		w.acquire()
 	case w.Percent(w.look):
 		w.do(wire.Call{Op: sched.Pick(w.Scheduler, wire.OpRenew, wire.OpGet)})
 	case w.Percent(w.row):
@@ -204,7 +207,7 @@ func (w *worker) lockRow() {
 	if !db.canCancel || w.Percent(w.briefWait) {
 		w.After(w.Skewed(20*w.setup.Hop), s.onLoss)
 	}
-	w.outside.lock(s, db.row(sched.Pick(w.Scheduler, "x", "y")), func(granted bool) {
+	w.outside.lock(s, db.row(sched.Pick(w.Scheduler, "x", "x", "y")), func(granted bool) {
 		if granted {
 			w.After(w.think(), w.step)
 		} else {
