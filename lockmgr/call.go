@@ -57,7 +57,7 @@ func (m *Manager) sessionFor(call *wire.Call) (*session, *wire.Problem) {
 	switch {
 	case s != nil:
 		return s, nil
-	case call.Open == nil || m.closed.has(call.Session):
+	case call.Open == nil || m.closed.has(call.Session) || m.expired.has(call.Session):
 		return nil, ErrSessionGone
 	case len(m.sessions) >= m.Limits.Sessions:
 		return nil, wire.Problemf(wire.CodeLimit,

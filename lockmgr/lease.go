@@ -23,6 +23,7 @@ func (m *Manager) Advance(now wire.Instant) {
 			m.giveUp(s.request)
 		default:
 			m.Stats.Expiries++
+			m.expired.add(s.id)
 			m.close(s)
 		}
 	}

@@ -21,6 +21,7 @@ type Manager struct {
 	ttls         map[wire.Duration]int // how many sessions have each
 	timers       timers
 	closed       tombstones
+	expired      tombstones // apart, so that a flood of closes does not push them out
 
 	table
 	ghosts ghosts

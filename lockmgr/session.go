@@ -49,7 +49,7 @@ func (m *Manager) close(s *session) {
 	delete(m.sessions, s.id)
 }
 
-// tombstones remembers the sessions closed most recently, so that a late copy
+// tombstones remembers the sessions ended most recently, so that a late copy
 // of the call that opened one does not open it again. A copy that is later
 // still takes its locks for one lease, as a dead client would.
 type tombstones struct {

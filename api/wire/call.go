@@ -51,7 +51,8 @@ type Call struct {
 	// choose the home; a call that gives the Origin too can be repeated.
 	Session SessionID
 	// Open opens the session first, unless it exists. OpOpen needs it, and
-	// OpAcquire may have it. It fails as session_gone if the Origin has retired.
+	// OpAcquire may have it. It fails as session_gone if the session has ended, or
+	// the process that gave out the Origin has left the view.
 	Open *SessionSpec
 	Seq  uint64 // 0 is unnumbered
 	// Locks is what to acquire. In a release, each claim's Mode and Count are

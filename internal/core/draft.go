@@ -147,7 +147,7 @@ func (n *Node) place(home *ledger.Member, view *ledger.View) (obstacle string) {
 		has := s != nil && (base.Has(id, s.Boot) || slices.Contains(s.Copies, journal.CopyID{View: base.Number, Home: home.ID}))
 		if adopter := view.Member(id); has && adopter != nil {
 			adopter.Adopts = append(adopter.Adopts, home.ID)
-			if id == home.ID {
+			if id == home.ID && adopter.Boot == home.Boot {
 				adopter.Origin = home.Origin
 			}
 			return ""

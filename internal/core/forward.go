@@ -45,7 +45,10 @@ func (n *Node) forward(e *errand, to wire.NodeID) {
 	kept := new(*e)
 	kept.to, kept.id, kept.parkedAt = to, n.nextID(), 0
 	n.router.forwarded[kept.id], n.router.byCaller[kept.caller] = kept, kept
-	n.sendForward(to, Forward{ID: kept.id, Age: n.now.Sub(e.arrived), Call: e.call, Query: e.query, Relay: e.relayed && e.caller.Node == 0})
+	n.sendForward(to, Forward{
+		ID: kept.id, Age: n.now.Sub(e.arrived), Call: e.call, Query: e.query,
+		Relay: e.relayed && e.caller.Node == 0, Sole: e.anyHome || e.sole,
+	})
 }
 
 func (n *Node) sendForward(to wire.NodeID, forward Forward) {
@@ -78,7 +81,7 @@ func (n *Node) onForwards(from wire.NodeID, forwards []Forward) {
 			n.hangup(caller, f.Call.Session)
 			continue
 		}
-		n.route(&errand{caller: caller, call: f.Call, query: f.Query, relayed: f.Relay, arrived: n.now.Add(-f.Age)})
+		n.route(&errand{caller: caller, call: f.Call, query: f.Query, relayed: f.Relay, sole: f.Sole, arrived: n.now.Add(-f.Age)})
 	}
 }
 

@@ -64,6 +64,7 @@ type Forward struct {
 	Call  wire.Call
 	Query *Query
 	Relay bool // the receiver is to pass it on
+	Sole  bool // it opens a session whose origin a node chose
 }
 
 // Return carries the answer to the Forward with Answer.ID back.

@@ -15,8 +15,8 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Forward) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 5
-	o = append(o, 0x95)
+	// array header, size 6
+	o = append(o, 0x96)
 	o = msgp.AppendUint64(o, z.ID)
 	o, err = z.Age.MarshalMsg(o)
 	if err != nil {
@@ -38,6 +38,7 @@ func (z *Forward) MarshalMsg(b []byte) (o []byte, err error) {
 		}
 	}
 	o = msgp.AppendBool(o, z.Relay)
+	o = msgp.AppendBool(o, z.Sole)
 	return
 }
 
@@ -49,8 +50,8 @@ func (z *Forward) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 5 {
-		err = msgp.ArrayError{Wanted: 5, Got: zb0001}
+	if zb0001 != 6 {
+		err = msgp.ArrayError{Wanted: 6, Got: zb0001}
 		return
 	}
 	z.ID, bts, err = msgp.ReadUint64Bytes(bts)
@@ -89,6 +90,11 @@ func (z *Forward) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "Relay")
 		return
 	}
+	z.Sole, bts, err = msgp.ReadBoolBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err, "Sole")
+		return
+	}
 	o = bts
 	return
 }
@@ -101,7 +107,7 @@ func (z *Forward) Msgsize() (s int) {
 	} else {
 		s += z.Query.Msgsize()
 	}
-	s += msgp.BoolSize
+	s += msgp.BoolSize + msgp.BoolSize
 	return
 }
 

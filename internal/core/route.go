@@ -18,6 +18,7 @@ type errand struct {
 	// anyHome is set if the call opens a session whose origin this node chose,
 	// and may choose again if that origin retires.
 	anyHome bool
+	sole    bool // it is anyHome on the node that forwarded it
 	// relayed is set if its first node is no member and has no link to the home,
 	// and so has left it to a member to pass on.
 	relayed bool
@@ -141,14 +142,25 @@ func (n *Node) perform(e *errand) {
 		return
 	}
 	call := &e.call
-	if call.Open != nil && n.view.homes[call.Session.Origin] == nil {
-		call.Open = nil // no later call would find the session
+	if call.Open != nil && !n.mayOpen(e) {
+		call.Open = nil
 	}
 	if call.Open != nil && !n.allowsTTL(call.Open.TTL) {
 		n.park(e)
 		return
 	}
 	n.locks.Call(e.caller, call, e.arrived)
+}
+
+// mayOpen reports whether e may open its session, if that does not exist.
+//
+// A late copy of an opening call must not bring back a session that has expired:
+// its client would renew it, and go on counting on holds that it has lost. Only
+// the process that gave out an origin remembers which of its sessions those are.
+// A call that left the origin to a node has no other copy.
+func (n *Node) mayOpen(e *errand) bool {
+	origin := e.call.Session.Origin
+	return origin == n.view.self.Origin || (e.anyHome || e.sole) && n.view.homes[origin] != nil
 }
 
 // deliver sends an answer to whoever is waiting for it.

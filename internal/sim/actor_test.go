@@ -31,7 +31,9 @@ func (s *script) actor(word string, rest []string) *actor {
 			spec.StartedAt = elder.spec.StartedAt
 		}
 		a = &actor{Session: s.NewSession(s.machine(node).index, spec), script: s}
-		s.actors[name] = a
+		if s.actors[name] = a; option(rest, "origin") == "any" {
+			a.id.Origin = 0
+		}
 	} else if node != "" {
 		a.via = s.machine(node)
 	}

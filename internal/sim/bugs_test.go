@@ -32,8 +32,12 @@ var bugs = []bug{
 		check.RulePoolLimit, "pool-keeps-to-its-limit"},
 	{"seq-ignored", "lockmgr/call.go", "call.Seq < s.seq", "SAME && !BUG",
 		check.RuleAnswers, "replayed-release-is-stale"},
+	{"expired-session-opens-again", "lockmgr/call.go", "m.expired.has(call.Session)", "SAME && !BUG",
+		"", "expired-session-stays-gone"},
 
 	// Surviving.
+	{"adopted-origin-opens-sessions", "internal/core/route.go", "(e.anyHome || e.sole)", "(SAME || BUG)",
+		"", "expired-session-stays-gone-after-a-restart"},
 	{"renewal-not-acknowledged", "internal/core/outbox.go", "if len(o.acked) > 0 {", "if len(o.acked) > 0 && !(BUG && record.Empty() && len(o.batches) == 1) {",
 		check.RuleExclusion, "voted-out-node-cannot-renew"},
 	{"answer-before-the-backups", "internal/core/outbox.go", "o.sealed, o.lastMark = len(o.answers), mark", "SAME\nif BUG { n.release(o.lastBatch) }",

@@ -25,7 +25,7 @@ type cutTruth struct {
 	parts []cutPart
 	// known are the waits that had reached every node before it began. The
 	// detector has no excuse for missing a deadlock among them.
-	known []queuedRequest
+	known []*queuedRequest
 }
 
 type cutPart struct {
@@ -39,7 +39,7 @@ func (w *watch) cutBegun(p *process) {
 	truth := &cutTruth{parts: []cutPart{{p, w.c.Now(), w.locks(p)}}}
 	for _, q := range w.queued {
 		if q.Placed != check.Never && q.view == view {
-			truth.known = append(truth.known, *q)
+			truth.known = append(truth.known, q)
 		}
 	}
 	w.cuts[cutName{view, snapshot.ID{Initiator: p.id, Number: p.snapshots}.String()}] = truth
@@ -107,8 +107,10 @@ func (s *scene) ranked() check.State {
 // checked when they are proposed.
 func (w *watch) planned(cut *waitgraph.Cut, plan *waitgraph.Plan) {
 	truth := w.cuts[cutName{cut.View, cut.ID}]
-	known := w.scene(truth, func(_ *cutPart, waiter *wire.Waiter) bool {
-		return slices.ContainsFunc(truth.known, func(q queuedRequest) bool { return q.Asker == waiter.Name && q.ticket == waiter.Ticket })
+	known := w.scene(truth, func(part *cutPart, waiter *wire.Waiter) bool {
+		return slices.ContainsFunc(truth.known, func(q *queuedRequest) bool {
+			return q.Asker == waiter.Name && q.ticket == waiter.Ticket && q.until > part.at
+		})
 	})
 	w.c.fail(known.state.Exclusion())
 	w.c.fail(known.state.Freed(victimsOf(plan.Verdicts)))

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"time"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/sim/check"
@@ -21,6 +22,7 @@ type queuedRequest struct {
 	origin  wire.Origin // of the home's stay in the cluster
 	view    uint64      // in which it was placed
 	ticket  wire.Ticket
+	until   time.Duration // when it was disturbed
 }
 
 func (w *watch) asked(s *Session, op *operation) {
@@ -34,14 +36,14 @@ func (w *watch) asked(s *Session, op *operation) {
 	}
 	op.request = check.NewRequest(s.spec.Name, nil, w.c.Now())
 	op.request.Left = 0 // until it is seen waiting
-	q := &queuedRequest{Request: op.request, session: s, op: op}
+	q := &queuedRequest{Request: op.request, session: s, op: op, until: check.Never}
 	w.queued = append(w.queued, q)
 	w.c.After(w.c.setup.ClientHop+2*w.c.setup.Hop, func() { w.probe(q) })
 }
 
 func (w *watch) probe(q *queuedRequest) {
 	p, member := w.home(q.session)
-	if p == nil || !p.node.Serving() || !slices.Contains(w.queued, q) {
+	if p == nil || !p.node.Serving() || q.until != check.Never {
 		return
 	}
 	if q.Claims, q.ticket = waitOf(w.locks(p), q.session); q.Claims == nil {
@@ -98,14 +100,23 @@ func (w *watch) confirmQueued() {
 }
 
 func (w *watch) disturbed(r *check.Request) {
-	w.queued = slices.DeleteFunc(w.queued, func(q *queuedRequest) bool { return q.Request == r })
+	w.disturb(func(q *queuedRequest) bool { return q.Request == r })
+}
+
+func (w *watch) disturb(match func(*queuedRequest) bool) {
+	w.queued = slices.DeleteFunc(w.queued, func(q *queuedRequest) bool {
+		if match(q) {
+			q.until = w.c.Now()
+		}
+		return q.until != check.Never
+	})
 }
 
 // linkDown withdraws the waits that were forwarded over the link, until they are
 // forwarded again.
 func (w *watch) linkDown(p, peer *process) {
-	w.queued = slices.DeleteFunc(w.queued, func(q *queuedRequest) bool {
+	w.disturb(func(q *queuedRequest) bool {
 		via := q.op.attempt.at
-		return via != q.home && (via == p || via == peer)
+		return via != q.home && (via == p || via == peer || q.home == p || q.home == peer)
 	})
 }
