@@ -29,7 +29,7 @@ type feed struct {
 
 func openFeed(t *testing.T, request *http.Request) feed {
 	t.Helper()
-	response, err := (&http.Client{Timeout: testenv.Patience}).Do(request) //nolint:bodyclose // The cleanup closes it.
+	response, err := (&http.Client{Timeout: testenv.Patience}).Do(request)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -68,7 +69,7 @@ func TestPastALimitSessionsStillRenewAndRelease(t *testing.T) {
 	}
 	// Sooner than a silent connection would be closed for being slow.
 	_ = idle[20].SetReadDeadline(time.Now().Add(8 * time.Second))
-	if _, err := idle[20].Read(make([]byte, 1)); err != io.EOF {
+	if _, err := idle[20].Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("an idle connection past the limit got %v, want it closed", err)
 	}
 

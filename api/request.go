@@ -92,7 +92,7 @@ func (r request) fail(problem *wire.Problem) {
 	case wire.CodeUnauthorized:
 		r.Header("WWW-Authenticate", `Bearer realm="lockd"`)
 	}
-	r.encode(problem.Status, problemType, problem)
+	_ = r.encode(problem.Status, problemType, problem) // A problem always encodes.
 }
 
 // discardBody sends the answer, and then reads on for a while. Many clients look
