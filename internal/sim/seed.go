@@ -91,7 +91,7 @@ func drawHabits(dice *sched.Scheduler) habits {
 		keys: []string{"a", "b", "c", "d"}[:some(1, 2, 2, 3, 3, 4)], limit: 2 + dice.Uint32N(3),
 		shared: some(0, 40, 80), permit: some(0, 0, 0, 70, 200), resize: some(0, 30), multiKey: some(0, 15, 40),
 		try: some(0, 0, 10, 40), briefWait: some(0, 20, 60),
-		release: some(0, 20, 45), look: some(0, 20), row: some(0, 0, 0, 0, 0, 50, 60),
+		release: some(0, 20, 45), look: some(0, 20), read: some(0, 0, 0, 15), row: some(0, 0, 0, 0, 0, 50, 60),
 		roam: some(0, 10, 60), oneShot: some(0, 30), releaseOnDeadlock: some(0, 50),
 		meddle: some(0, 10, 40), echo: some(0, 0, 40), linger: some(0, 0, 0, 4), die: some(0, 0, 0, 10), abort: some(0, 0, 8),
 	}

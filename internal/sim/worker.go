@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/core"
 	"github.com/lockd/lockd/internal/sim/sched"
 )
 
@@ -17,7 +18,7 @@ type habits struct {
 
 	shared, permit, resize, multiKey int
 	try, briefWait                   int
-	release, look, row               int
+	release, look, read, row         int
 	roam, oneShot, releaseOnDeadlock int
 	meddle, echo, linger, die, abort int
 }
@@ -115,6 +116,10 @@ func (w *worker) step() {
 		w.lockRow()
 	default:
 		w.acquire()
+	}
+	if w.Percent(w.read) {
+		kind := sched.Pick(w.Scheduler, core.QueryCut, core.QueryKeys, core.QueryHistory)
+		w.ask(w.another(w.s.via), &core.Query{Kind: kind, Keys: w.keys}, func(*reply) {})
 	}
 	if s := w.s; w.Percent(w.abort) {
 		w.After(w.think(), func() { s.abort(w.another(s.via), w.Percent(50), func(*reply) {}) })
