@@ -91,7 +91,7 @@ func (r *round) plan(confirm confirmer) {
 		}
 		queues := r.queueNeeds()
 		if len(queues) > 0 {
-			r.chooseMoves(holds.plus(queues))
+			r.Tangled = !r.chooseMoves(holds.plus(queues))
 		}
 		if len(r.outside) > 0 {
 			suspects = r.suspects(holds.plus(queues, r.outsideNeeds()))
@@ -153,11 +153,16 @@ func (r *round) condemn(knot *net, cycle []link) bool {
 	return !r.broken.spent()
 }
 
-func (r *round) chooseMoves(n *net) {
+// chooseMoves reports whether it found a move for every knot.
+func (r *round) chooseMoves(n *net) (complete bool) {
+	complete = true
 	for _, members := range n.knots() {
 		if p := n.part(members).mover(); p != nil {
 			p.moved, r.Again = true, true
 			r.Moves = append(r.Moves, WaitRef{p.Session, p.wait.ID})
+		} else {
+			complete = false
 		}
 	}
+	return complete
 }

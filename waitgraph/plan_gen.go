@@ -71,9 +71,9 @@ func (z Cancel) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Plan) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 5
+	// map header, size 6
 	// string "Verdicts"
-	o = append(o, 0x85, 0xa8, 0x56, 0x65, 0x72, 0x64, 0x69, 0x63, 0x74, 0x73)
+	o = append(o, 0x86, 0xa8, 0x56, 0x65, 0x72, 0x64, 0x69, 0x63, 0x74, 0x73)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Verdicts)))
 	for za0001 := range z.Verdicts {
 		o, err = z.Verdicts[za0001].MarshalMsg(o)
@@ -111,6 +111,9 @@ func (z *Plan) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Again"
 	o = append(o, 0xa5, 0x41, 0x67, 0x61, 0x69, 0x6e)
 	o = msgp.AppendBool(o, z.Again)
+	// string "Tangled"
+	o = append(o, 0xa7, 0x54, 0x61, 0x6e, 0x67, 0x6c, 0x65, 0x64)
+	o = msgp.AppendBool(o, z.Tangled)
 	// string "Strangers"
 	o = append(o, 0xa9, 0x53, 0x74, 0x72, 0x61, 0x6e, 0x67, 0x65, 0x72, 0x73)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Strangers)))
@@ -234,6 +237,12 @@ func (z *Plan) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Again")
 				return
 			}
+		case "Tangled":
+			z.Tangled, bts, err = msgp.ReadBoolBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Tangled")
+				return
+			}
 		case "Strangers":
 			var zb0006 uint32
 			zb0006, bts, err = msgp.ReadArrayHeaderBytes(bts)
@@ -279,7 +288,7 @@ func (z *Plan) Msgsize() (s int) {
 	for za0003 := range z.Stuck {
 		s += z.Stuck[za0003].Msgsize()
 	}
-	s += 6 + msgp.BoolSize + 10 + msgp.ArrayHeaderSize
+	s += 6 + msgp.BoolSize + 8 + msgp.BoolSize + 10 + msgp.ArrayHeaderSize
 	for za0004 := range z.Strangers {
 		s += z.Strangers[za0004].Msgsize()
 	}

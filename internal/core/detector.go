@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -26,6 +27,7 @@ type detector struct {
 
 	triggered bool
 	lastRound wire.Instant
+	recheck   wire.Duration // unless 0, stands in for Timing.Round while plans are tangled
 	// paidUntil paces the rounds: each pushes it on by a multiple of its cost,
 	// and the next may begin once it is less than paceBurst ahead.
 	paidUntil wire.Instant
@@ -54,6 +56,8 @@ const (
 	paceIdle      = 25 // a round that finds nothing is followed by this many times its cost
 	paceUseful    = 2
 	paceBurst     = wire.Duration(10 * time.Millisecond)
+	minRecheck    = wire.Duration(time.Millisecond)
+	maxRecheck    = wire.Duration(32 * time.Millisecond)
 	proposalRetry = wire.Duration(10 * time.Millisecond)
 )
 
@@ -88,7 +92,7 @@ func (d *detector) deadline(n *Node) wire.Instant {
 	case d.triggered:
 		return max(d.retryAt, d.paidUntil.Add(-paceBurst))
 	}
-	return max(d.retryAt, d.paidUntil.Add(-paceBurst), d.lastRound.Add(n.Timing.Round))
+	return max(d.retryAt, d.paidUntil.Add(-paceBurst), d.lastRound.Add(cmp.Or(d.recheck, n.Timing.Round)))
 }
 
 func (n *Node) detect() {
@@ -150,6 +154,9 @@ func (n *Node) Analysed(analysis *Analysis, plan waitgraph.Plan) {
 		d.paidUntil = max(d.paidUntil, n.now).Add(paceIdle * cost)
 	}
 	d.triggered, d.strangers = d.triggered || plan.Again, plan.Strangers
+	if d.recheck = min(max(2*d.recheck, minRecheck), maxRecheck); !plan.Tangled {
+		d.recheck = 0
+	}
 	d.round.analysis, d.round.moves = nil, plan.Moves
 	if len(verdicts) > 0 || len(plan.Stuck) > 0 {
 		d.round.judged = d.round.docketLast + uint64(len(verdicts))

@@ -78,6 +78,8 @@ var bugs = []bug{
 		check.RuleNoMisses, ""},
 	{"move-of-a-blocked-request", "waitgraph/move.go", "p.heldUp ||", "p.heldUp && !BUG ||",
 		"", "no-move-while-a-hold-blocks"},
+	{"tangle-not-looked-at-again", "internal/core/detector.go", "!plan.Tangled", "SAME || BUG",
+		"", "no-move-while-a-hold-blocks"},
 	{"round-before-the-last-is-done", "internal/core/detector.go", "r.proposal == 0 && r.orders == nil", "(SAME || BUG && n.now.Sub(d.lastRound) > n.Timing.Round)",
 		"", "one-round-at-a-time"},
 	{"receipts-forgotten", "internal/core/orders.go", "own.HasReceipt(number)", "SAME && !BUG",
