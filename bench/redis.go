@@ -105,7 +105,7 @@ func startRueidis(ctx context.Context, s *site, o *options) error {
 	if err != nil {
 		return err
 	}
-	// One connection makes the largest batches, which is its fastest setting here.
+	// One connection makes the largest batches; its default of several is slower on few cores.
 	c, err := rueidis.NewClient(rueidis.ClientOption{
 		InitAddress: []string{clients[0].Options().Addr}, DisableCache: true, ForceSingleClient: true, PipelineMultiplex: -1,
 	})

@@ -59,6 +59,6 @@ func parseAddr(text string, secure bool) (string, *wire.Problem) {
 	if n, err := strconv.ParseUint(port, 10, 16); port != "" && (err != nil || n == 0) {
 		return "", wire.Invalid("addr", "%.80q has a port out of range: give 1 to 65535", text)
 	}
-	base := url.URL{Scheme: u.Scheme, Host: strings.TrimSuffix(net.JoinHostPort(host, port), ":"), Path: strings.TrimRight(u.Path, "/")}
-	return base.String(), nil
+	base := url.URL{Scheme: u.Scheme, Host: strings.TrimSuffix(net.JoinHostPort(host, port), ":")}
+	return base.String() + strings.TrimRight(u.EscapedPath(), "/"), nil
 }

@@ -105,9 +105,12 @@ func ExampleClient_Campaign() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer term.Resign(ctx)
 	// Lead until term.Context() ends. Meanwhile, anyone can see who leads:
 	leader, err := c.Leader(ctx, "scheduler")
 	fmt.Println(leader.Name, err)
+
+	if err := term.Resign(ctx); err != nil {
+		log.Fatal(err)
+	}
 	// Output: worker-1:8080 <nil>
 }

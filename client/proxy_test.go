@@ -100,7 +100,7 @@ func newTap(t *testing.T, nodeURL string, change func(*wire.Answers)) *tap {
 		if err != nil {
 			return
 		}
-		defer far.CloseNow()
+		defer func() { _ = far.CloseNow() }()
 		near, err := websocket.Accept(w, r, &websocket.AcceptOptions{Subprotocols: protocols})
 		if err != nil {
 			return
@@ -128,7 +128,7 @@ func pass[M any, P interface {
 	msgp.Marshaler
 	msgp.Unmarshaler
 }](to, from *websocket.Conn, see func(P)) {
-	defer to.CloseNow()
+	defer func() { _ = to.CloseNow() }()
 	from.SetReadLimit(-1)
 	for {
 		kind, data, err := from.Read(context.Background())
