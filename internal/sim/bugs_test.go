@@ -44,7 +44,7 @@ var bugs = []bug{
 		check.RuleSurvival, "voted-out-node-cannot-use-its-token"},
 	{"release-seen-before-the-backups", "lockmgr/queue.go", "k.hauntedAgainst(mode)", "SAME && !BUG",
 		check.RuleExclusion, "release-defers-until-acknowledged"},
-	{"restart-resumes-the-view", "internal/core/node.go", "n := &Node{", "if BUG { options.Boot = uint64(options.ID) << 40 }\nSAME",
+	{"restart-resumes-the-view", "internal/sim/process.go", "store := new(journal.Store)", "if BUG { p.boot = uint64(m.id) << 40 }\nSAME",
 		check.RuleSurvival, "restart-never-resumes-a-view"},
 	{"unreachable-is-gone", "internal/core/draft.go", "if !gone {", "if !gone && !BUG {",
 		check.RuleSurvival, "unreachable-is-not-gone"},

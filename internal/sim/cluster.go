@@ -109,7 +109,7 @@ func (c *Cluster) vary(typical time.Duration) time.Duration {
 func (c *Cluster) settled() bool {
 	config := &c.raft.state.Config
 	for _, m := range c.machines {
-		if p := m.process; p != nil && !(p.node.Serving() && config.Active.Has(m.id, p.boot) && p.node.Config().Version == config.Version) {
+		if p := m.process; p != nil && (!p.node.Serving() || !config.Active.Has(m.id, p.boot) || p.node.Config().Version != config.Version) {
 			return false
 		}
 	}

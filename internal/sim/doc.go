@@ -6,7 +6,7 @@
 // go wrong with it in faults.go. A client is call.go and session.go, with what it
 // knows in belief.go. The files named watch*.go gather the truth for the
 // checkers. seed.go draws one run, whose clients are in worker.go and whose
-// troubles are in nemesis.go.
+// troubles are in nemesis.go, and drain.go ends it.
 //
 // docs/testing.md says how to run it.
 package sim

@@ -122,7 +122,8 @@ func (r *run) split(side uint64) func() {
 }
 
 func (r *run) blockOneWay(m *machine) func() {
-	from, to := m.bit(), r.anyMachine().bit()|r.anyMachine().bit()
+	from, to := m.bit(), r.anyMachine().bit()
+	to |= r.anyMachine().bit()
 	if r.Percent(50) {
 		from, to = to, from
 	}
@@ -130,13 +131,16 @@ func (r *run) blockOneWay(m *machine) func() {
 	return func() { r.setDeaf(from, to, false) }
 }
 
-// strand isolates a node that takes longer than a lease to notice.
+// strand isolates a node that takes longer than a lease to notice. Workers are
+// slow meanwhile, so that some of them only hold and renew.
 func (r *run) strand(m *machine) func() {
 	p, rejoin := m.process, r.isolate(m)
 	r.setOblivious(p, true)
+	r.linger += 40
 	r.unmended++
 	r.After(r.Between(0, 3*wire.MinTTL.Std()), func() {
 		r.setOblivious(p, false)
+		r.linger -= 40
 		rejoin()
 		r.unmended--
 	})

@@ -79,10 +79,12 @@ func hunt(t *testing.T, rule check.Rule) {
 			t.Logf("seed %d, %.200v", seed, err)
 			return
 		} else if ok {
-			others[v.Rule]++
+			if others[v.Rule]++; others[v.Rule] == huntSeeds/10 {
+				break
+			}
 		}
 	}
-	t.Errorf("%d seeds broke only %v", huntSeeds, others)
+	t.Errorf("the seeds broke only %v", others)
 }
 
 // writeOverlay patches every bug in, each behind a test of bugVariable, and

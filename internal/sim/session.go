@@ -19,8 +19,9 @@ type Session struct {
 	op   *operation // nil between two
 	belief
 
-	opened bool
-	ended  bool // it has closed, or died, and renews no more
+	opened      bool
+	ended       bool          // it has closed, or died, and renews no more
+	asleepUntil time.Duration // it misses its renewals before then
 	// onLoss, unless nil, is called when a renewal tells that it cannot go on.
 	onLoss func()
 	lease  leaseWatch
@@ -147,7 +148,9 @@ func (s *Session) keepAlive() {
 		if s.ended {
 			return
 		}
-		s.keepAlive()
+		if s.keepAlive(); s.c.Now() < s.asleepUntil {
+			return
+		}
 		s.c.call(s.via, wire.Call{Op: wire.OpRenew, Session: s.id, Flags: wire.Brief}, func(r *reply) {
 			s.learnLease(r)
 			switch code := r.code(); {

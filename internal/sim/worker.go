@@ -92,7 +92,11 @@ func (w *worker) do(call wire.Call) {
 
 func (w *worker) think() time.Duration {
 	if w.Percent(w.linger) {
-		return w.Between(0, 2*wire.MinTTL.Std())
+		d := w.Between(0, 2*wire.MinTTL.Std())
+		if w.Percent(25) {
+			w.s.asleepUntil = w.Now() + d
+		}
+		return d
 	}
 	return w.Skewed(w.setup.Hop)
 }
