@@ -69,7 +69,9 @@ function poll<T>(path: string, { every = shortestRest, wake }: PollOptions, deli
     clearTimeout(timer);
     if (inFlight || !visible.value || (paused.value && latest.data)) return;
     const delay = news || latest.problem ? rest : Math.max(rest, every);
-    timer = window.setTimeout(ask, Math.max(ended + delay - performance.now(), 0));
+    // All polls keep one beat, so that their answers are painted together.
+    const due = Math.round((ended + delay) / shortestRest) * shortestRest;
+    timer = window.setTimeout(ask, Math.max(due - performance.now(), 0));
   }
 
   function stop(): void {
