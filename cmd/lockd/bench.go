@@ -127,10 +127,12 @@ func (b *benchmark) connect() (workload.System, error) {
 }
 
 // progress keeps one line of a terminal up to date, until done wipes it.
-// Anywhere else it only says what has begun.
+// Anywhere else it only says what has begun, and to a script nothing.
 func (b *benchmark) progress(out io.Writer, w workload.Workload) (update workload.Progress, done func()) {
 	if file, ok := out.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
-		fmt.Fprintf(out, "running %s for %v\n", w.Name, b.length)
+		if !*b.asJSON {
+			fmt.Fprintf(out, "running %s for %v\n", w.Name, b.length)
+		}
 		return nil, func() {}
 	}
 	const wipe = "\r\x1b[K"
