@@ -22,7 +22,7 @@ func (n *Node) draftView() (*ledger.View, string) {
 	var obstacle string
 	for _, unwanted := range []func(wire.NodeID) bool{
 		func(id wire.NodeID) bool {
-			return n.statusOf(id).Leaving || slices.Contains(slow, id) || !n.incumbent(id) && n.planner.onProbation(n, id)
+			return n.statusOf(id).Leaving || slices.Contains(slow, id) || !n.hasSeat(id) && n.planner.onProbation(n, id)
 		},
 		func(id wire.NodeID) bool { return n.statusOf(id).Leaving || slices.Contains(slow, id) },
 		func(wire.NodeID) bool { return false },
@@ -36,6 +36,13 @@ func (n *Node) draftView() (*ledger.View, string) {
 }
 
 func (n *Node) incumbent(id wire.NodeID) bool { return n.config.Latest().Has(id, n.statusOf(id).Boot) }
+
+// hasSeat reports whether a node counts as a member rather than a newcomer. One
+// that only a failed view left out does. When a node dies, the first peer to lose
+// its link looks no better than the dead one, and may be dropped in its place.
+func (n *Node) hasSeat(id wire.NodeID) bool {
+	return n.incumbent(id) || n.config.Active.Has(id, n.statusOf(id).Boot) && !n.whole(n.config.Latest())
+}
 
 // linked reports whether both of two nodes say that they have a link to the other.
 func (n *Node) linked(a, b wire.NodeID) bool {
@@ -72,7 +79,7 @@ func (n *Node) chooseMembers(unwanted func(wire.NodeID) bool) []wire.NodeID {
 				rank[id]++
 			}
 		}
-		if n.incumbent(id) {
+		if n.hasSeat(id) {
 			rank[id] += len(seniority)
 		}
 	}

@@ -40,6 +40,14 @@ func (p *planner) newTerm() { p.proposal, p.restUntil, p.obstacle = 0, 0, "" }
 
 func (p *planner) noteView(n *Node, v *ledger.View) {
 	p.viewAt = n.ticks
+	for _, m := range v.Members {
+		// An eviction that never took effect is not held against a node.
+		if r := p.records[m.ID]; r != nil && n.config.Active.Has(m.ID, m.Boot) && slices.Contains(n.config.Latest().Evicted, m.ID) {
+			if r.strikes--; r.strikes == 0 {
+				delete(p.records, m.ID)
+			}
+		}
+	}
 	for _, id := range v.Evicted {
 		if p.records == nil {
 			p.records = map[wire.NodeID]*record{}

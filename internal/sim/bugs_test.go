@@ -56,6 +56,8 @@ var bugs = []bug{
 		check.RuleFencing, "every-file-lost"},
 	{"new-view-restarts-leases", "lockmgr/lease.go", "s.expires = s.expires.Add(by)", "SAME\nif BUG { s.expires = m.now.Add(s.TTL) }",
 		check.RuleLeasesEnd, "elections-keep-no-lease-alive"},
+	{"failed-view-evicts", "internal/core/draft.go", "&& !n.whole(n.config.Latest())", "SAME && !BUG",
+		"", "crash-evicts-nobody-else"},
 	{"slow-heir", "internal/core/planner.go", "!slices.Contains(slow, id)", "(SAME || BUG)",
 		"", "two-slow-members"},
 	{"proposal-before-its-records", "internal/sim/process.go", "out.Proposals = nil", "if BUG { unapplied = nil } else { SAME }",
