@@ -61,8 +61,8 @@ func TestEachSystemRunsARow(t *testing.T) {
 			if err := run(t.Context(), []string{"-rows", row, "-systems", system, "-length", "50ms", "-repeats", "1"}, &table); err != nil {
 				t.Fatal(err)
 			}
-			if strings.Contains(table.String(), testenv.ErrMissing.Error()) {
-				testenv.Need(t, testenv.ErrMissing)
+			if strings.Contains(table.String(), errMissing.Error()) {
+				testenv.Need(t, errMissing)
 			}
 			if cells := strings.Split(strings.Split(table.String(), "\n")[2], "|"); !strings.ContainsAny(cells[3]+cells[4], "123456789") {
 				t.Fatalf("no figure in:\n%s", &table)

@@ -24,7 +24,10 @@ func startEtcd(ctx context.Context, s *site, o *options) error {
 		return err
 	}
 	s.version = versionOf(program, "--version")
-	ports := freePorts(6)
+	ports, err := freePorts(6)
+	if err != nil {
+		return err
+	}
 	url := func(i int) string { return "http://127.0.0.1:" + ports[i] }
 	members := make([]string, 3)
 	for i := range members {

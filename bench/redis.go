@@ -34,7 +34,10 @@ func startRedis(ctx context.Context, s *site, o *options, n int) ([]*redis.Clien
 		return nil, err
 	}
 	s.version = versionOf(program, "--version")
-	ports := freePorts(n)
+	ports, err := freePorts(n)
+	if err != nil {
+		return nil, err
+	}
 	logging.Disable()
 	var clients []*redis.Client
 	for _, port := range ports {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/lockd/lockd/internal/testenv"
 	"github.com/lockd/lockd/internal/workload"
 )
 
@@ -26,11 +25,14 @@ func startZooKeeper(ctx context.Context, s *site, o *options) error {
 		return err
 	}
 	if _, err := os.Stat(debianZooKeeper); err != nil && o.zookeeper == "" {
-		return fmt.Errorf("%s is %w", debianZooKeeper, testenv.ErrMissing)
+		return fmt.Errorf("%s is %w", debianZooKeeper, errMissing)
 	}
 	classPath := cmp.Or(o.zookeeper, debianZooKeeper)
 	s.version = versionOf(java, "-cp", classPath, "org.apache.zookeeper.version.VersionInfoMain")
-	ports := freePorts(9)
+	ports, err := freePorts(9)
+	if err != nil {
+		return err
+	}
 	shared := "tickTime=2000\ninitLimit=10\nsyncLimit=5\nmaxClientCnxns=0\nadmin.enableServer=false\nclientPortAddress=127.0.0.1\n"
 	for i := range 3 {
 		shared += fmt.Sprintf("server.%d=127.0.0.1:%s:%s\n", i+1, ports[3+i], ports[6+i])

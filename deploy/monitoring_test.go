@@ -6,8 +6,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/lockd/lockd/internal/testenv"
 )
 
 const (
@@ -33,7 +31,7 @@ func TestTheDashboardsQueriesParse(t *testing.T) {
 			Targets []struct{ Expr string }
 		}
 	}
-	testenv.Check(t, json.Unmarshal([]byte(read(t, dashboardFile)), &dashboard))
+	must(t, json.Unmarshal([]byte(read(t, dashboardFile)), &dashboard))
 	rules := "groups:\n- name: panels\n  rules:\n"
 	for i, panel := range dashboard.Panels {
 		for j, target := range panel.Targets {

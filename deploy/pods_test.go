@@ -10,8 +10,6 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/lockd/lockd/internal/testenv"
 )
 
 // manifest has the fields, of any of the chart's kinds, that decide what runs.
@@ -71,11 +69,11 @@ func render(t *testing.T, args ...string) map[string]manifest {
 		if errors.Is(err, io.EOF) {
 			return objects
 		}
-		testenv.Check(t, err)
+		must(t, err)
 		for key, value := range object.Data {
 			if object.Kind == "Secret" {
 				plain, err := base64.StdEncoding.DecodeString(value)
-				testenv.Check(t, err)
+				must(t, err)
 				object.Data[key] = string(plain)
 			}
 		}

@@ -48,10 +48,17 @@ func refused(t *testing.T, cmd *exec.Cmd, why string) {
 	}
 }
 
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func read(t *testing.T, path string) string {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	testenv.Check(t, err)
+	must(t, err)
 	return string(content)
 }
 
@@ -59,8 +66,8 @@ func read(t *testing.T, path string) string {
 func write(t *testing.T, dir, name, content string) string {
 	t.Helper()
 	path := filepath.Join(dir, name)
-	testenv.Check(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	testenv.Check(t, os.WriteFile(path, []byte(content), 0o600))
+	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/lockd/lockd/api"
 	"github.com/lockd/lockd/internal/daemon"
-	"github.com/lockd/lockd/internal/testenv"
 )
 
 // configured returns what a node would start with, given a file and flags.
@@ -20,8 +19,8 @@ func configured(t *testing.T, file string, args ...string) (daemon.Config, error
 	var s settings
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	s.addFlags(flags)
-	testenv.Check(t, flags.Parse(args))
-	testenv.Check(t, applyEnvironment(flags))
+	noError(t, flags.Parse(args))
+	noError(t, applyEnvironment(flags))
 	if err := applyConfigFile(flags, tempFile(t, file)); err != nil {
 		return daemon.Config{}, err
 	}
@@ -42,7 +41,7 @@ webhook: http://127.0.0.1/hook?to=a,b
 
 func TestConfigAsPeopleSaveIt(t *testing.T) {
 	want, err := configured(t, cleanConfig)
-	testenv.Check(t, err)
+	noError(t, err)
 	node := want.Node
 	if node.Name != "007" || node.DataDir != "/var/lib/lockd" || len(node.Join) != 2 || node.StuckAfter != 90*time.Second ||
 		want.Tokens[0] != (api.Token{Name: "ci", Role: api.Client, Secret: "a-secret-that-is-long-enough"}) ||
@@ -100,7 +99,7 @@ func TestAFlagOutranksAVariableWhichOutranksTheFile(t *testing.T) {
 		t.Setenv(envPrefix+name, value)
 	}
 	cfg, err := configured(t, "name: file\ndata-dir: file\nurl: http://file\njoin: [file:1]", "--name", "flag")
-	testenv.Check(t, err)
+	noError(t, err)
 	got := []any{cfg.Node.Name, cfg.Node.DataDir, cfg.Node.URL, cfg.Node.Join, len(cfg.Alerts.Webhooks), cfg.HTTP}
 	if want := []any{"flag", "variable", "http://file", []string{"variable:1"}, 3, defaultHTTP}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
@@ -116,11 +115,11 @@ func TestNoPortOpensUnguarded(t *testing.T) {
 		}
 		wantMatch(t, err.Error(), `(?s)lockd keygen cluster >.*lockd keygen token admin --role operator >>`)
 		_, err = configured(t, keys, "--http", addr, "--cluster", addr)
-		testenv.Check(t, err)
+		noError(t, err)
 	}
 	for _, addr := range []string{"localhost:0", "127.0.0.2:0", "[::1]:0"} {
 		_, err := configured(t, "", "--http", addr, "--cluster", addr)
-		testenv.Check(t, err)
+		noError(t, err)
 	}
 	for _, flag := range []string{"--tokens-file", "--cluster-secret-file"} {
 		if _, err := configured(t, "", flag, tempFile(t, "# nothing yet\n")); err == nil {
@@ -136,7 +135,7 @@ func TestKeygenOutputIsReadBack(t *testing.T) {
 		"--cluster-secret-file", tempFile(t, "\ufeff# new, then old\r\n"+first+"\r\n  "+second),
 		"--tokens-file", tempFile(t, strings.TrimSpace(token)+"\t# the build\r\n"),
 		"--webhook-secret-file", tempFile(t, invoke(t, 0, "keygen", "webhook")))
-	testenv.Check(t, err)
+	noError(t, err)
 	if first == second || !reflect.DeepEqual(cfg.Node.Secrets, strings.Fields(first+second)) {
 		t.Errorf("the cluster secrets are %q", cfg.Node.Secrets)
 	}

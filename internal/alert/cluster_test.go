@@ -78,18 +78,25 @@ func about(incident string) func(letter) bool {
 	return func(l letter) bool { return l.Data.ID == incident }
 }
 
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func connect(t testing.TB, node *daemon.Daemon) *client.Client {
 	c, err := client.New(client.Config{Addrs: []string{node.URL()}, GiveUpAfter: testenv.Patience})
-	testenv.Check(t, err)
+	must(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c
 }
 
 func hold(t testing.TB, c *client.Client, name, key string) *client.Session {
 	s, err := c.NewSession(t.Context(), client.WithName(name))
-	testenv.Check(t, err)
+	must(t, err)
 	_, err = s.Lock(t.Context(), key)
-	testenv.Check(t, err)
+	must(t, err)
 	return s
 }
 
@@ -119,10 +126,10 @@ func deadlock(t testing.TB, c1, c2 *client.Client) (incident string, aborted tim
 
 func metrics(t testing.TB, node *daemon.Daemon) string {
 	response, err := http.Get(node.URL() + "/metrics")
-	testenv.Check(t, err)
+	must(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	testenv.Check(t, err)
+	must(t, err)
 	return string(text)
 }
 
@@ -149,7 +156,7 @@ func TestAlertsOutliveTheDetectorAndADeadReceiverDelaysNoOther(t *testing.T) {
 	chat.await(t, "who lost", func(l letter) bool { return strings.Contains(l.Text, "refund") })
 	testenv.Eventually(t, "the dead receiver was tried", func() bool { return dead.refused.Load() > 0 })
 
-	testenv.Check(t, nodes[0].Close())
+	must(t, nodes[0].Close())
 	dead.down.Store(false)
 	second, _ := deadlock(t, c1, c2)
 	sound.await(t, "the second deadlock", about(second))
@@ -172,13 +179,13 @@ func TestARestartSendsWhatIsOwedButNoOldNews(t *testing.T) {
 	old.down.Store(true)
 	owed, _ := deadlock(t, c, c)
 	testenv.Eventually(t, "an attempt has failed", func() bool { return old.refused.Load() > 0 })
-	testenv.Check(t, node.Close())
+	must(t, node.Close())
 
 	old.down.Store(false)
 	config := node.Config()
 	config.Alerts.Webhooks = []string{old.url, added.url}
 	node, err := daemon.Start(config)
-	testenv.Check(t, err)
+	must(t, err)
 	defer node.Close()
 	latest, _ := deadlock(t, c, c)
 	if old.await(t, "what was owed", about(owed)).webhookID == id {

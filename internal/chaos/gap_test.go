@@ -32,12 +32,19 @@ func newLoad(t testing.TB, c *proctest.Cluster) *Load {
 	return load
 }
 
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func settle(t testing.TB, nodes []*proctest.Node) *proctest.Node {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 	defer cancel()
 	detector, err := proctest.Settle(ctx, nodes...)
-	testenv.Check(t, err)
+	must(t, err)
 	return detector
 }
 
@@ -59,9 +66,9 @@ func BenchmarkGap(b *testing.B) {
 					if role == "follower" {
 						victim = c.Except(victim)[0]
 					}
-					gap, wait := measureGap(b, c, func() { testenv.Check(b, failure.harm(victim)) })
+					gap, wait := measureGap(b, c, func() { must(b, failure.harm(victim)) })
 					gaps, waits = append(gaps, gap), append(waits, wait)
-					testenv.Check(b, c.Close())
+					must(b, c.Close())
 				}
 				slices.Sort(gaps)
 				b.ReportMetric(0, "ns/op")
@@ -83,7 +90,7 @@ func measureGap(b *testing.B, c *proctest.Cluster, harm func()) (gap, wait time.
 	var running sync.WaitGroup
 	for i := range workers {
 		s, err := load.clients[i%len(load.clients)].NewSession(b.Context(), client.WithName("gap"))
-		testenv.Check(b, err)
+		must(b, err)
 		running.Go(func() {
 			// Two workers on different nodes share each key, so grants need rounds.
 			// The last grant comes after the window, and ends any gap in progress.
@@ -129,7 +136,7 @@ func BenchmarkSaturation(b *testing.B) {
 	}
 	view := func() uint64 {
 		var cluster wire.Cluster
-		testenv.Check(b, c.Nodes[0].Call(b.Context(), http.MethodGet, "/v1/cluster", nil, &cluster))
+		must(b, c.Nodes[0].Call(b.Context(), http.MethodGet, "/v1/cluster", nil, &cluster))
 		return cluster.View
 	}
 	load, before := newLoad(b, c), view()
@@ -137,7 +144,7 @@ func BenchmarkSaturation(b *testing.B) {
 		for end := time.Now().Add(*saturateFor); time.Now().Before(end); {
 			load.Start(b.Context())
 			time.Sleep(min(time.Until(end), 20*time.Second))
-			testenv.Check(b, load.Finish(b.Context()))
+			must(b, load.Finish(b.Context()))
 		}
 	}
 	changes := view() - before

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lockd/lockd/client"
-	"github.com/lockd/lockd/internal/sleep"
 )
 
 // The pace is a reader's, not the cluster's.
@@ -46,7 +45,7 @@ func (w *workers) run(ctx context.Context) error {
 				if err := job(ctx, round); err != nil && !expected(ctx, err) {
 					return err
 				}
-				sleep.For(ctx, rest)
+				pause(ctx, rest)
 			}
 			return nil
 		})
@@ -97,7 +96,7 @@ func (w *workers) clash(ctx context.Context, round int) error {
 	for i, l := range legs {
 		// A rerun does not dawdle, so it gets through.
 		think := sync.OnceFunc(func() {
-			sleep.For(ctx, thinkTime*time.Duration(i+1))
+			pause(ctx, thinkTime*time.Duration(i+1))
 			lastRequest.Store(new(time.Now()))
 		})
 		group.Go(func() error {
@@ -118,7 +117,7 @@ func (w *workers) clash(ctx context.Context, round int) error {
 }
 
 func (w *workers) auditor(ctx context.Context, node int) error {
-	sleep.For(ctx, thinkTime/2) // so that the first audit finds the bank at work
+	pause(ctx, thinkTime/2) // so that the first audit finds the bank at work
 	err := w.do(ctx, node, w.newName("audit"), w.audit)
 	if err == nil {
 		w.audits.Add(1)
@@ -130,7 +129,7 @@ func (w *workers) auditor(ctx context.Context, node int) error {
 func (w *workers) statement(ctx context.Context, worker int) error {
 	return w.do(ctx, worker, fmt.Sprintf("statements-%d", worker+1), func(ctx context.Context, s *client.Session) error {
 		_, err := s.Permit(ctx, poolKey, poolLimit, 1)
-		sleep.For(ctx, time.Second+rand.N(2*time.Second))
+		pause(ctx, time.Second+rand.N(2*time.Second))
 		return err
 	})
 }
@@ -143,7 +142,14 @@ func (w *workers) priceList(ctx context.Context, worker int) error {
 	}
 	return w.do(ctx, worker, name, func(ctx context.Context, s *client.Session) error {
 		_, err := s.Acquire(ctx, client.Forever, claim)
-		sleep.For(ctx, time.Second+rand.N(time.Second))
+		pause(ctx, time.Second+rand.N(time.Second))
 		return err
 	})
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
 }

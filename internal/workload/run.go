@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/sleep"
 )
 
 const (
@@ -118,14 +117,14 @@ func (r *run) drive(ctx context.Context, steps []step, length time.Duration, pro
 	// A slow system is given longer, since a run in which its clients had no time
 	// for a few steps each would show it as slower still.
 	clients := int64(len(r.workers))
-	sleep.For(working, min(length/5, maxWarmUp))
+	pause(working, min(length/5, maxWarmUp))
 	for working.Err() == nil && r.rounds() < clients {
-		sleep.For(working, time.Millisecond)
+		pause(working, time.Millisecond)
 	}
 	r.measuring.Store(true)
 	began, enough := time.Now(), r.rounds()+minRounds*clients
 	for working.Err() == nil && (time.Since(began) < length || r.steps() == 0 || r.rounds() < enough) {
-		sleep.For(working, min(progressEvery, max(length-time.Since(began), length/20, time.Millisecond)))
+		pause(working, min(progressEvery, max(length-time.Since(began), length/20, time.Millisecond)))
 		if progress != nil {
 			progress(time.Since(began), r.steps())
 		}
@@ -188,6 +187,13 @@ func (r *run) result(w Workload, elapsed time.Duration) Result {
 		PerSecond: float64(r.steps()) / elapsed.Seconds(),
 		Median:    wire.Duration(samples[len(samples)/2]),
 		P99:       wire.Duration(samples[len(samples)*99/100]),
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
 	}
 }
 

@@ -1,6 +1,6 @@
 //go:build unix
 
-package proctest
+package main
 
 import (
 	"cmp"
@@ -10,11 +10,13 @@ import (
 	"os/user"
 	"strconv"
 	"syscall"
+
+	"github.com/lockd/lockd/internal/proctest"
 )
 
-// DropRoot makes the commands run as nobody, and gives that user dir, if this
+// dropRoot makes the commands run as nobody, and gives that user dir, if this
 // process is root's. PostgreSQL refuses to run as root.
-func DropRoot(dir string, commands ...*exec.Cmd) error {
+func dropRoot(dir string, commands ...*exec.Cmd) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
@@ -28,7 +30,7 @@ func DropRoot(dir string, commands ...*exec.Cmd) error {
 		return err
 	}
 	for _, cmd := range commands {
-		cmd.SysProcAttr = cmp.Or(DieWithParent(), new(syscall.SysProcAttr))
+		cmd.SysProcAttr = cmp.Or(proctest.DieWithParent(), new(syscall.SysProcAttr))
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 	}
 	return os.Chown(dir, uid, gid)
