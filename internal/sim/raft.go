@@ -83,6 +83,7 @@ func (r *raft) elect(p *process) {
 	if !r.quorate(p) {
 		return
 	}
+	r.setOblivious(p, false) // nobody wins an election without knowing of it
 	r.leader = nil
 	r.announce()
 	for _, command := range r.limbo {
