@@ -49,6 +49,11 @@ func (s *Session) succeeded(k *call, a *wire.Answer, now instant) {
 		k.fence = a.Fence
 		s.holds.raise(k.claims, a)
 	}
+	if k.op == wire.OpRelease && k.only == 0 {
+		for _, claim := range k.claims {
+			s.holds.lower(claim) // again, for a grant that was on its way when it was sent
+		}
+	}
 	s.complete(k, nil)
 }
 

@@ -130,6 +130,35 @@ func TestVictimsLastLeaseIsNotExtended(t *testing.T) {
 	}
 }
 
+func TestAGrantThatAReleaseCrossedIsNotTakenAsHeld(t *testing.T) {
+	s, now := leased(t)
+	c := s.client
+	start := func(op wire.Op, claim Claim) {
+		k, err := s.callWith(op, []Claim{claim})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if op == wire.OpRelease {
+			s.startRelease(k)
+		} else if err := s.startAcquire(k, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	start(wire.OpAcquire, Exclusive("key"))
+	start(wire.OpRelease, Claim{Key: "key"})
+	for _, sent := range c.takeBatch(nil, 1) {
+		c.receive(&wire.Answer{ID: sent.ID, Fence: 1, TTL: s.spec.TTL}, 1, now)
+	}
+
+	// So an acquire that is cancelled now has something to undo.
+	start(wire.OpAcquire, Exclusive("key"))
+	c.takeBatch(nil, 1)
+	s.acquiring.cancel(errors.New("cancelled"))
+	if sent := c.takeBatch(nil, 1); len(sent) != 1 || sent[0].Op != wire.OpRelease {
+		t.Fatalf("the cancelled acquire was followed by %+v", sent)
+	}
+}
+
 func TestSizeBoundsTheEncoding(t *testing.T) {
 	s := &Session{seq: math.MaxUint64 - 1}
 	k := &call{session: s, op: wire.OpAcquire, wait: Forever, only: math.MaxUint64}

@@ -11,6 +11,9 @@ import (
 // A listing first sorts in what is new since the last one, this many at a time.
 const indexBudget = 4096
 
+// scanBudget is how many sessions and holds a listing looks at in one go.
+const scanBudget = 4096
+
 // Locks returns this node's holders and waiters of the first query.Limit keys
 // that query selects and that have either. Under Contended, the keys are those
 // with a local waiter. If ready is false the index is catching up: ask again
@@ -87,20 +90,27 @@ func appendLock(locks []wire.Lock, k *key) []wire.Lock {
 }
 
 // Sessions returns the first query.Limit sessions after the cursor that query
-// selects. ready is as in Locks.
-func (m *Manager) Sessions(query wire.SessionQuery) (sessions []wire.Session, ready bool) {
+// selects. Unless rest is nil these are only the first of them, or none: ask for
+// rest after other inputs have had a turn.
+func (m *Manager) Sessions(query wire.SessionQuery) (sessions []wire.Session, rest *wire.SessionQuery) {
 	if !m.sessionIndex.catchUp(indexBudget) {
-		return nil, false
+		return nil, &query
 	}
 	after, _ := wire.ParseSessionID(query.Cursor)
 	query.Search = strings.ToLower(query.Search)
+	budget := scanBudget
 	m.sessionIndex.sorted.AscendGreaterOrEqual(&session{id: after}, func(s *session) bool {
 		if s.id != after && s.matches(query) {
 			sessions = append(sessions, m.describe(s))
+			budget -= min(s.holdCount, wire.MaxListedLocks)
+			query.Limit--
 		}
-		return len(sessions) < query.Limit
+		if budget--; budget <= 0 && query.Limit > 0 {
+			query.Cursor, rest = s.id.String(), &query
+		}
+		return query.Limit > 0 && rest == nil
 	})
-	return sessions, true
+	return sessions, rest
 }
 
 func (s *session) matches(query wire.SessionQuery) bool {

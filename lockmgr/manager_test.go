@@ -206,6 +206,35 @@ func TestListingsPageInOrderWhileHoldsComeAndGo(t *testing.T) {
 	}
 }
 
+func TestAListingOfSessionsLooksAtABoundedNumberAtATime(t *testing.T) {
+	const sessions = 3 * scanBudget
+	r := newRig(1, roomy)
+	for i := range uint64(sessions) {
+		r.call(i, wire.Call{Op: wire.OpOpen, Open: &spec, Flags: wire.Brief})
+	}
+	r.lock(0, "key")
+	waiters := []uint64{1, scanBudget - 1, scanBudget, 2 * scanBudget, sessions - 2, sessions - 1}
+	var want []string
+	for _, waiter := range waiters {
+		r.lock(waiter, "key")
+		want = append(want, wire.SessionID{Origin: 1, Nonce: waiter}.String())
+	}
+	r.nodes[0].sessionIndex.catchUp(sessions)
+
+	var got []string
+	parts := 0
+	for query := (&wire.SessionQuery{State: wire.Waiting, Limit: 5}); query != nil; parts++ {
+		var part []wire.Session
+		part, query = r.nodes[0].Sessions(*query)
+		for _, s := range part {
+			got = append(got, s.ID)
+		}
+	}
+	if !slices.Equal(got, want[:5]) || parts < sessions/scanBudget {
+		t.Errorf("got %v in %d parts, want %v", got, parts, want[:5])
+	}
+}
+
 func BenchmarkFreshKey(b *testing.B) {
 	r := newRig(3, roomy)
 	b.ReportAllocs()

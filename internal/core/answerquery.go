@@ -16,7 +16,7 @@ func (n *Node) answerQuery(e *errand) {
 	case QueryKeys:
 		result.Locks = n.locks.LocksOf(q.Keys)
 	case QuerySessions:
-		result.Sessions, ready = n.locks.Sessions(q.Sessions)
+		result, ready = n.listSessions(e)
 	case QueryStats:
 		result.Stats = new(n.Stats())
 	case QuerySource:
@@ -40,6 +40,21 @@ func (n *Node) answerQuery(e *errand) {
 		return
 	}
 	n.holdResult(e.caller, result, problem)
+}
+
+// listSessions takes a listing one part further, and reports whether it is done.
+// One that spans a view change has the later view's number, and so is asked again.
+func (n *Node) listSessions(e *errand) (result *Result, done bool) {
+	if e.partial == nil {
+		e.partial = &Result{}
+	}
+	sessions, rest := n.locks.Sessions(e.query.Sessions)
+	e.partial.Sessions = append(e.partial.Sessions, sessions...)
+	if rest != nil {
+		e.query = new(*e.query) // the original is its asker's
+		e.query.Sessions = *rest
+	}
+	return e.partial, rest == nil
 }
 
 // holdResult answers a query through the outbox, so that what it shows is safe.

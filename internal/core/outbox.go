@@ -90,9 +90,9 @@ func (n *Node) onAck(from wire.NodeID, number uint64) {
 // release lets go of the answers and ghosts of the batches up to a number.
 func (n *Node) release(upTo uint64) {
 	o := &n.outbox
-	for len(o.batches) > 0 && o.batches[0].number <= upTo {
-		b := o.batches[0]
-		o.batches = slices.Delete(o.batches, 0, 1)
+	released := 0
+	for ; released < len(o.batches) && o.batches[released].number <= upTo; released++ {
+		b := o.batches[released]
 		n.locks.Acknowledged(b.mark)
 		for range b.answers {
 			o.start++
@@ -100,6 +100,7 @@ func (n *Node) release(upTo uint64) {
 			n.deliver(held.to, &held.answer, held.result)
 		}
 	}
+	o.batches = slices.Delete(o.batches, 0, released)
 	if o.start > len(o.answers)/2 {
 		o.answers = slices.Delete(o.answers, 0, o.start)
 		o.start, o.sealed = 0, o.sealed-o.start

@@ -39,6 +39,18 @@ type Output struct {
 	Notes []Note
 }
 
+// Reset lets go of what an Output points to, once the driver is done with it and
+// before the next input. Otherwise the slices that are used again would keep the
+// largest output alive, and that of a view change holds the whole table.
+func (o *Output) Reset() {
+	for i := range o.Packets {
+		o.Packets[i].Reset()
+	}
+	clear(o.Records)
+	clear(o.Packets)
+	clear(o.Answers)
+}
+
 // Addressed is a packet for one peer.
 type Addressed struct {
 	To wire.NodeID

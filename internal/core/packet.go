@@ -43,7 +43,7 @@ func (m *Message) wellFormed() bool {
 	return m.Kind >= KindConfig && m.Kind <= KindTrigger
 }
 
-// Reset lets go of all that a node may have kept of a received packet, and
+// Reset lets go of all that a packet points to, which a node may have kept, and
 // keeps the room of the rest.
 func (p *Packet) Reset() {
 	for i := range p.Messages {

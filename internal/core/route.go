@@ -12,7 +12,8 @@ import (
 type errand struct {
 	caller  lockmgr.Caller
 	call    wire.Call
-	query   *Query // nil for a call
+	query   *Query  // nil for a call
+	partial *Result // what a listing has found so far
 	arrived wire.Instant
 
 	// anyHome is set if the call opens a session whose origin this node chose,

@@ -26,6 +26,7 @@ type stream struct {
 	port    uint64
 	deliver func(wire.Origin, []wire.Answer)
 	answers []wire.Answer
+	owed    int // never below the number of its calls that are unanswered
 }
 
 func (p *ports) init() {
@@ -61,6 +62,7 @@ func (p *ports) deliver(origin wire.Origin, answers []core.Answer) {
 			p.due = append(p.due, s)
 		}
 		s.answers = append(s.answers, a.Answer)
+		s.owed--
 	}
 	for _, s := range p.due {
 		s.deliver(origin, s.answers)
@@ -122,6 +124,7 @@ func (s *stream) Origin() wire.Origin { return read(s.node, s.node.core.Origin) 
 
 func (s *stream) Submit(calls []wire.Call) {
 	s.node.step(func() {
+		s.owed += len(calls)
 		for i := range calls {
 			s.node.core.Call(s.port, &calls[i])
 		}
@@ -131,6 +134,8 @@ func (s *stream) Submit(calls []wire.Call) {
 func (s *stream) Close() {
 	s.node.step(func() {
 		delete(s.node.ports.streams, s.port)
-		s.node.core.ClosePort(s.port)
+		if s.owed > 0 { // finding them means looking at every wait on the node
+			s.node.core.ClosePort(s.port)
+		}
 	})
 }
