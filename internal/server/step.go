@@ -79,6 +79,7 @@ func (n *Node) flush() {
 	for _, note := range out.Notes {
 		n.log.Log(context.Background(), note.Level, printable.Text(note.Text))
 	}
+	out.Reset()
 	if failure != nil {
 		n.fallSick(failure)
 		for _, proposal := range unapplied {
