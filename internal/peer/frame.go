@@ -2,27 +2,21 @@ package peer
 
 import (
 	"encoding/binary"
-	"fmt"
 	"io"
 	"math"
 )
 
-// MaxFrame is the size of the largest frame.
-const MaxFrame = 256 << 20
-
+// A frame has no limit of its own. The one that fills a backup is as large as the
+// sender's table, and to refuse it would keep every view from getting ready.
 const (
-	headerSize = 4 // a frame's length, big-endian
-	heartbeat  = math.MaxUint32
+	headerSize = 8 // a frame's length, big-endian
+	heartbeat  = math.MaxUint64
 	readSize   = 64 << 10
 	// keptBuffer is the largest buffer that an idle link holds on to.
 	keptBuffer = 1 << 20
 )
 
-var heartbeatFrame = binary.BigEndian.AppendUint32(nil, heartbeat)
-
-func frameTooLarge(size uint64) error {
-	return fmt.Errorf("a frame of %d bytes is over the limit of %d", size, MaxFrame)
-}
+var heartbeatFrame = binary.BigEndian.AppendUint64(nil, heartbeat)
 
 // frameReader cuts a stream into frames.
 type frameReader struct {
@@ -38,18 +32,15 @@ func (f *frameReader) next(r io.Reader) ([][]byte, error) {
 	n, err := r.Read(f.buffer[f.end:])
 	f.end += n
 	for f.end-f.start >= headerSize {
-		size := binary.BigEndian.Uint32(f.buffer[f.start:])
+		size := binary.BigEndian.Uint64(f.buffer[f.start:])
 		if size == heartbeat {
 			f.start += headerSize
 			continue
 		}
-		if size > MaxFrame {
-			return f.frames, frameTooLarge(uint64(size))
-		}
-		stop := f.start + headerSize + int(size)
-		if stop > f.end {
+		if size > uint64(f.end-f.start-headerSize) {
 			break
 		}
+		stop := f.start + headerSize + int(size)
 		f.frames = append(f.frames, f.buffer[f.start+headerSize:stop:stop])
 		f.start = stop
 	}
@@ -62,10 +53,11 @@ func (f *frameReader) makeRoom() {
 	f.frames = f.frames[:0]
 	partial := f.buffer[f.start:f.end]
 	switch {
-	case len(partial) == len(f.buffer):
-		f.buffer = make([]byte, min(max(4*len(partial), readSize), headerSize+MaxFrame))
-	case len(f.buffer) > keptBuffer && len(partial) < readSize/2:
+	case f.buffer == nil, len(f.buffer) > keptBuffer && len(partial) < readSize/2:
 		f.buffer = make([]byte, readSize)
+	case len(partial) == len(f.buffer):
+		needed := max(binary.BigEndian.Uint64(partial), keptBuffer-headerSize)
+		f.buffer = make([]byte, headerSize+min(needed, 4*uint64(len(partial))-headerSize))
 	case f.start == 0:
 		return
 	}

@@ -72,18 +72,17 @@ func newLink(s *stream, id wire.NodeID, onBreak func(*Link, error)) *Link {
 	return l
 }
 
-// Send copies a frame of at most MaxFrame bytes onto the link. It never waits
-// for the network, and does nothing once the link is broken.
+// Send copies a frame onto the link. It never waits for the network, and does
+// nothing once the link is broken.
 func (l *Link) Send(frame []byte) {
-	if len(frame) > MaxFrame {
-		l.fail(frameTooLarge(uint64(len(frame))))
-		return
+	if len(frame) > sendChunk {
+		l.out.allowFor(len(frame))
 	}
 	l.sending.Lock()
 	defer l.sending.Unlock()
 	l.sent = true
 	head := min(len(frame), sendChunk)
-	l.scratch = append(binary.BigEndian.AppendUint32(l.scratch[:0], uint32(len(frame))), frame[:head]...)
+	l.scratch = append(binary.BigEndian.AppendUint64(l.scratch[:0], uint64(len(frame))), frame[:head]...)
 	l.write(l.scratch)
 	for rest := frame[head:]; len(rest) > 0; rest = rest[head:] {
 		head = min(len(rest), sendChunk)

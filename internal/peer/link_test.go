@@ -108,6 +108,29 @@ func TestBacklogIsBounded(t *testing.T) {
 	}
 }
 
+func TestAFrameLargerThanTheBacklogArrives(t *testing.T) {
+	a, b := newNode(t), newNode(t)
+	var got atomic.Int64
+	blocked := make(chan struct{})
+	b.onFrame = func(_ *Link, frame []byte) {
+		<-blocked
+		got.Add(int64(len(frame)))
+	}
+	b.Learn(a.Self())
+	l := a.link(b)
+	l.out.mu.Lock()
+	l.out.limit = 1 << 20
+	l.out.mu.Unlock()
+	const size = 300 << 20
+	l.Send(nil) // for the handler to block on
+	l.Send(make([]byte, size))
+	close(blocked)
+	testenv.Eventually(t, "the frame is in", func() bool { return got.Load() == size || a.breaks() != nil })
+	if breaks := a.breaks(); breaks != nil {
+		t.Errorf("the link broke: %v", breaks)
+	}
+}
+
 func TestBothEndsSeeAnExit(t *testing.T) {
 	nodes := []*node{newNode(t), newNode(t), newNode(t)}
 	slices.SortFunc(nodes, func(a, b *node) int { return int(int64(a.self.ID) - int64(b.self.ID)) })
@@ -132,9 +155,10 @@ func TestSendDoesNotAllocate(t *testing.T) {
 // FuzzFrameReader checks that the frames do not depend on how reads cut the
 // stream, and that a header alone claims no memory.
 func FuzzFrameReader(f *testing.F) {
-	f.Add([]byte("\x00\x00\x00\x02hi\xff\xff\xff\xff\x00\x00\x00\x00\x00\x00\x00\x09cut"))
-	f.Add(binary.BigEndian.AppendUint32(nil, MaxFrame))
-	f.Add(binary.BigEndian.AppendUint32(nil, MaxFrame+1))
+	header := func(size uint64) []byte { return binary.BigEndian.AppendUint64(nil, size) }
+	f.Add(slices.Concat(header(2), []byte("hi"), heartbeatFrame, header(0), header(9), []byte("cut")))
+	f.Add(header(1 << 40))
+	f.Add(append(header(heartbeat-1), make([]byte, readSize)...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		read := func(r io.Reader) (all []string) {
 			var in frameReader

@@ -6,7 +6,8 @@ import (
 )
 
 const (
-	// maxBacklog is how far a peer may fall behind before its link is broken.
+	// maxBacklog is how far a peer may fall behind, beyond the largest frame
+	// that it has been sent, before its link is broken.
 	maxBacklog = 512 << 20
 	// chunkSize bounds one buffer, so that a growing backlog is never copied.
 	chunkSize = keptBuffer / 2
@@ -27,6 +28,7 @@ type outbox struct {
 	full     net.Buffers // come before tail
 	tail     []byte
 	backlog  int
+	largest  int  // frame so far
 	draining bool // drain owns the socket, and nothing may overtake it
 }
 
@@ -34,11 +36,18 @@ func newOutbox(conn net.Conn, broken <-chan struct{}, fail func(error)) *outbox 
 	return &outbox{conn: conn, direct: newDirect(conn), broken: broken, fail: fail, wake: make(chan struct{}, 1), limit: maxBacklog}
 }
 
+// allowFor keeps a frame's own size from being taken for a peer that lags.
+func (o *outbox) allowFor(frameSize int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.largest = max(o.largest, frameSize)
+}
+
 // Write queues data until flush.
 func (o *outbox) Write(data []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.backlog += len(data); o.backlog > o.limit {
+	if o.backlog += len(data); o.backlog-o.largest > o.limit {
 		return 0, ErrBacklog
 	}
 	if len(o.tail)+len(data) > chunkSize && len(o.tail) > 0 {
