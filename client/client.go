@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -63,8 +62,10 @@ type Client struct {
 	sessions schedule
 	stream   *stream       // nil between streams
 	outage   error         // why there is no stream, once dialling has failed
-	patience time.Duration // how long a node may be silent
-	running  int           // calls of Do that have yet to close their session
+	patience time.Duration // how long a node may withhold answers
+	silence  time.Duration // how long it may be silent, after one was at silentAt
+	silentAt instant
+	running  int // calls of Do that have yet to close their session
 	started  bool
 	closed   bool
 }
@@ -81,7 +82,7 @@ func New(cfg Config) (*Client, error) {
 		giveUpAfter: cmp.Or(cfg.GiveUpAfter, defaultGiveUpAfter),
 		transport: &http.Transport{
 			Proxy:                 http.ProxyFromEnvironment,
-			DialContext:           (&net.Dialer{Timeout: dialTimeout}).DialContext,
+			DialContext:           dialTCP,
 			TLSClientConfig:       cfg.TLS.Clone(),
 			TLSHandshakeTimeout:   dialTimeout,
 			ResponseHeaderTimeout: headerTimeout,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/rawio"
 )
 
 const (
@@ -191,4 +193,9 @@ func (c *Client) nodeError(node int, err error) error {
 		err = fmt.Errorf("%w: %w", errNotReady, errors.Unwrap(err))
 	}
 	return fmt.Errorf("%s: %w", c.addrs[node], err)
+}
+
+func dialTCP(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, addr)
+	return rawio.Conn(conn), err
 }

@@ -13,11 +13,19 @@ import (
 	"github.com/lockd/lockd/api/wire"
 )
 
-// A node that owes answers may be silent, or without a view, for a fifth of the
-// shortest lease, within these bounds, before the client turns to another.
+// A node that owes answers may withhold them for a fifth of the shortest
+// lease, within these bounds, before the client turns to another.
 const (
 	minPatience = 250 * time.Millisecond
 	maxPatience = 2 * time.Second
+)
+
+// A node answers a probe at once, view or no view, so where there is another to
+// turn to, silence is borne for only as long as the nodes bear it of each other.
+// That doubles while streams keep falling silent, in case the network is just slow.
+const (
+	firstSilence = 500 * time.Millisecond
+	calmAfter    = time.Minute
 )
 
 // maxMessageBytes bounds a node's message: a full batch of large answers.
@@ -55,6 +63,16 @@ func (c *Client) expectWithin(ttl time.Duration) {
 	c.patience = min(c.patience, max(ttl/5, minPatience))
 }
 
+func (c *Client) bearableSilence(now instant) time.Duration {
+	switch {
+	case len(c.addrs) == 1:
+		return c.patience
+	case c.silentAt == 0 || now-c.silentAt > calmAfter:
+		return min(c.patience, firstSilence)
+	}
+	return min(c.patience, c.silence)
+}
+
 // serve carries calls until the stream fails, and returns why it did.
 func (st *stream) serve() error {
 	c := st.client
@@ -76,7 +94,12 @@ func (st *stream) serve() error {
 	defer c.mu.Unlock()
 	c.stream = nil
 	c.requeue()
-	return context.Cause(st.ctx)
+	err := context.Cause(st.ctx)
+	if errors.Is(err, errSilent) {
+		now := c.clock.now()
+		c.silence, c.silentAt = min(2*c.bearableSilence(now), maxPatience), now
+	}
+	return err
 }
 
 func (st *stream) writeCalls() error {
@@ -170,8 +193,8 @@ func (st *stream) deliver() (unable *wire.Problem) {
 // watch tells a long wait from a dead node by probing, and drops a dead one.
 func (st *stream) watch(now instant) {
 	c := st.client
-	switch {
-	case st.probedAt != 0 && now-st.probedAt <= c.patience:
+	switch silence := c.bearableSilence(now); {
+	case st.probedAt != 0 && now-st.probedAt <= silence:
 	case st.probedAt != 0 && !st.overdue:
 		st.overdue = true // this process may have been paused: give the reader a turn
 	case st.probedAt != 0:
@@ -180,7 +203,7 @@ func (st *stream) watch(now instant) {
 		st.heardAt, st.answeredAt = now, now
 	case st.unreadySince != 0 && st.heardAt-st.unreadySince > c.patience && len(c.addrs) > 1:
 		st.fail(errNotReady)
-	case now-st.heardAt > c.patience/4:
+	case now-st.heardAt > silence/4:
 		if st.stalled() {
 			st.fail(unavailable([]error{c.nodeError(st.node, errNotReady)}))
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/lockd/lockd/api"
 	"github.com/lockd/lockd/internal/alert"
 	"github.com/lockd/lockd/internal/metrics"
+	"github.com/lockd/lockd/internal/rawio"
 	"github.com/lockd/lockd/internal/server"
 )
 
@@ -82,6 +83,7 @@ func (c *Config) defaultURL(bound *net.TCPAddr) string {
 }
 
 func (d *Daemon) serve(listener net.Listener) error {
+	listener = rawio.Listener(listener)
 	alerter, err := alert.New(d.config.Alerts, d.node)
 	if err != nil {
 		return err

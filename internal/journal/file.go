@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"iter"
 	"os"
+
+	"github.com/lockd/lockd/internal/rawio"
 )
 
 // File stores the records of a Store. One goroutine at a time uses the two.
@@ -90,7 +92,7 @@ func (f *File) Write(records []Record) error {
 	if cap(b) <= maxKeptBuffer {
 		f.buffer = b
 	}
-	if _, err := f.file.Write(b); err != nil {
+	if err := rawio.WriteFile(f.file, b); err != nil {
 		f.abandonSuccessor()
 		f.file.Close()
 		f.file = nil

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"net"
 	"syscall"
+
+	"github.com/lockd/lockd/internal/rawio"
 )
 
 // direct makes system calls on a socket without waiting for it to be ready.
@@ -21,9 +23,9 @@ type direct struct {
 
 func newDirect(conn net.Conn) *direct {
 	d := &direct{}
-	d.raw, _ = conn.(*net.TCPConn).SyscallConn() // fails only for a nil connection
+	d.raw, _ = conn.(syscall.Conn).SyscallConn() // fails only for a nil connection
 	d.attempt = func(fd uintptr) bool {
-		d.written, _ = syscall.Write(int(fd), d.data)
+		d.written = rawio.TryWrite(fd, d.data)
 		return true
 	}
 	return d
@@ -34,7 +36,7 @@ func (d *direct) write(data []byte) int {
 	d.data, d.written = data, 0
 	_ = d.raw.Write(d.attempt)
 	d.data = nil
-	return max(d.written, 0)
+	return d.written
 }
 
 // hasUnread reports whether the kernel holds bytes for us.

@@ -4,6 +4,7 @@ import (
 	"net"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/rawio"
 )
 
 // socket is a TCP connection that its port can close.
@@ -44,7 +45,7 @@ type stream struct {
 func (s *stream) Close() error { return s.socket.Close() }
 
 func (p *Port) track(conn net.Conn) *stream {
-	s := &socket{Conn: conn, port: p}
+	s := &socket{Conn: rawio.Conn(conn), port: p}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.ctx.Err() != nil {

@@ -1,0 +1,116 @@
+//go:build !race
+
+package rawio
+
+import (
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"unsafe"
+)
+
+// maxRawFileWrite keeps a write that is sure to take a while in the scheduler's sight.
+const maxRawFileWrite = 256 << 10
+
+func call(trap, fd uintptr, data []byte) (int, syscall.Errno) {
+	for {
+		n, _, errno := syscall.RawSyscall(trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)))
+		if errno == 0 {
+			return int(n), 0
+		}
+		if errno != syscall.EINTR {
+			return 0, errno
+		}
+	}
+}
+
+// WriteFile writes all of data to a file that nobody closes meanwhile. The write
+// goes to the page cache. If the disk stalls it, the whole process may stall too.
+func WriteFile(file *os.File, data []byte) error {
+	if len(data) <= maxRawFileWrite {
+		n, errno := call(syscall.SYS_WRITE, file.Fd(), data)
+		if data = data[n:]; errno == 0 && len(data) == 0 {
+			return nil
+		}
+	}
+	_, err := file.Write(data) // the rest, or the error in its usual form
+	return err
+}
+
+// Conn returns a connection like conn, deadlines included.
+func Conn(conn net.Conn) net.Conn {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return conn
+	}
+	c := &rawConn{Conn: conn, tcp: tcp}
+	c.raw, _ = tcp.SyscallConn() // fails only for a nil connection
+	c.in.attempt = func(fd uintptr) bool {
+		c.in.done, c.in.errno = call(syscall.SYS_READ, fd, c.in.data)
+		return c.in.errno != syscall.EAGAIN
+	}
+	c.out.attempt = func(fd uintptr) bool {
+		for c.out.errno = 0; c.out.errno == 0 && c.out.done < len(c.out.data); {
+			var n int
+			n, c.out.errno = call(syscall.SYS_WRITE, fd, c.out.data[c.out.done:])
+			c.out.done += n
+		}
+		return c.out.errno != syscall.EAGAIN
+	}
+	return c
+}
+
+type rawConn struct {
+	net.Conn
+	tcp     *net.TCPConn
+	raw     syscall.RawConn
+	in, out transfer
+}
+
+// transfer holds the arguments and results of attempt, which is made once: a
+// closure for each call would be allocated.
+type transfer struct {
+	mu      sync.Mutex
+	attempt func(fd uintptr) (finished bool)
+	data    []byte
+	done    int
+	errno   syscall.Errno
+}
+
+func (c *rawConn) Read(data []byte) (int, error) {
+	n, err := c.run("read", &c.in, syscall.RawConn.Read, data)
+	if n == 0 && err == nil && len(data) > 0 {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (c *rawConn) Write(data []byte) (int, error) {
+	return c.run("write", &c.out, syscall.RawConn.Write, data)
+}
+
+func (c *rawConn) CloseWrite() error { return c.tcp.CloseWrite() }
+
+func (c *rawConn) SyscallConn() (syscall.RawConn, error) { return c.raw, nil }
+
+func (c *rawConn) run(op string, t *transfer, poll func(syscall.RawConn, func(uintptr) bool) error, data []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.data, t.done, t.errno = data, 0, 0
+	err := poll(c.raw, t.attempt)
+	t.data = nil
+	if failed, ok := err.(*net.OpError); ok { //nolint:errorlint // RawConn returns it bare.
+		failed.Op = op
+	} else if err == nil && t.errno != 0 {
+		err = &net.OpError{Op: op, Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError(op, t.errno)}
+	}
+	return t.done, err
+}
+
+// TryWrite writes what a socket takes at once, and returns how much that was.
+func TryWrite(fd uintptr, data []byte) int {
+	n, _ := call(syscall.SYS_WRITE, fd, data)
+	return n
+}
