@@ -143,7 +143,8 @@ func (m *Manager) begin(s *session, call *wire.Call, needed []wire.Claim, p poll
 		return
 	}
 
-	r := &request{id: m.nextID(), from: m.Self, try: call.Wait == 0, holding: s.holdCount > 0}
+	r := m.newRequest()
+	r.id, r.from, r.try, r.holding = m.nextID(), m.Self, call.Wait == 0, s.holdCount > 0
 	r.wait = wait{session: s, asked: call.Locks, needed: needed, waitID: r.id, since: p.arrived, poll: p}
 	m.setClaims(r, needed)
 	switch {
@@ -255,6 +256,7 @@ func (m *Manager) withdraw(r *request) {
 	m.dequeue(r)
 	delete(m.local, r.id)
 	m.waiting.remove(&r.link)
+	m.ended = append(m.ended, r)
 	m.claims -= len(r.claims)
 	r.session.request = nil
 	m.restartLease(r.session)

@@ -96,7 +96,8 @@ func (m *Manager) onRequest(position int, message *Message) {
 		m.Effects.Send(from, Message{Kind: Reply, ID: message.ID})
 		return
 	}
-	r := &request{id: message.ID, from: from, ticket: ticket, try: message.Try, holding: message.Holding}
+	r := m.newRequest()
+	r.id, r.from, r.ticket, r.try, r.holding = message.ID, from, ticket, message.Try, message.Holding
 	m.setClaims(r, message.Claims)
 	m.enqueue(r)
 	m.remote[remoteID{from, r.id}] = r
@@ -178,6 +179,7 @@ func (m *Manager) forget(guest *request) {
 	m.dequeue(guest)
 	delete(m.remote, remoteID{guest.from, guest.id})
 	m.guests.remove(&guest.link)
+	m.ended = append(m.ended, guest)
 }
 
 func (m *Manager) onReply(position int, message *Message) {

@@ -12,8 +12,10 @@ type table struct {
 	holds  int
 	shares map[share]*hold // the holds that joined others on their key
 
-	dirty       []*key // to be looked at by settle
-	spareQueues []*queue
+	dirty         []*key     // to be looked at by settle
+	ended         []*request // still readable until settle
+	spareQueues   []*queue
+	spareRequests []*request
 }
 
 // key is what this node knows of one key. Other nodes' holds are not in it.
@@ -47,7 +49,8 @@ func queueConflict(a, b wire.Mode) bool { return a != wire.Shared || b != wire.S
 // Permits are counted instead.
 func holdConflict(a, b wire.Mode) bool { return a != b || a == wire.Exclusive }
 
-const maxSpareQueues = 4096
+// maxSpares bounds the queues, and the requests, kept to be used again.
+const maxSpares = 4096
 
 func newTable() table {
 	return table{
@@ -107,13 +110,19 @@ func (m *Manager) settle() {
 		}
 	}
 	m.dirty = m.dirty[:0]
+	for len(m.ended) > 0 {
+		if r := popLast(&m.ended); len(m.spareRequests) < maxSpares {
+			*r = request{}
+			m.spareRequests = append(m.spareRequests, r)
+		}
+	}
 }
 
 // tidy lets go of what a key no longer needs.
 func (m *Manager) tidy(k *key) {
 	if q := k.queue; q != nil && q.claims == 0 {
 		k.queue = nil
-		if len(m.spareQueues) < maxSpareQueues {
+		if len(m.spareQueues) < maxSpares {
 			m.spareQueues = append(m.spareQueues, q)
 		}
 	}
@@ -133,13 +142,17 @@ func (m *Manager) tidy(k *key) {
 }
 
 func (t *table) queueOf(k *key) *queue {
-	if k.queue != nil {
-		return k.queue
-	}
-	if last := len(t.spareQueues) - 1; last >= 0 {
-		k.queue, t.spareQueues = t.spareQueues[last], t.spareQueues[:last]
-	} else {
-		k.queue = new(queue)
+	if k.queue == nil {
+		k.queue = spareOrNew(&t.spareQueues)
 	}
 	return k.queue
+}
+
+func (t *table) newRequest() *request { return spareOrNew(&t.spareRequests) }
+
+func spareOrNew[T any](spares *[]*T) *T {
+	if len(*spares) == 0 {
+		return new(T)
+	}
+	return popLast(spares)
 }

@@ -52,7 +52,8 @@ type Node struct {
 	file      *journal.File
 	closed    bool
 	sick      bool
-	unflushed int // steps since the last flush
+	unflushed int  // steps since the last flush
+	yielding  bool // a goroutine has stepped aside, and will flush
 	timer     *time.Timer
 	timerAt   wire.Instant
 	links     map[wire.NodeID]*peer.Link

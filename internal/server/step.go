@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -32,7 +33,26 @@ func (n *Node) step(inputs func()) {
 	}
 	n.core.Advance(n.now())
 	inputs()
-	if n.unflushed++; n.queued.Load() == 0 || n.unflushed >= maxUnflushed {
+	n.unflushed++
+	switch {
+	case n.unflushed >= maxUnflushed:
+		n.flush()
+	case n.yielding || n.queued.Load() > 0:
+	case len(n.ports.waiters) > 1:
+		n.yieldThenFlush()
+	default:
+		n.flush()
+	}
+}
+
+// yieldThenFlush lets other goroutines add to the batch first. REST calls come
+// one to a goroutine, and those that are about to step are not queueing yet.
+func (n *Node) yieldThenFlush() {
+	n.yielding = true
+	n.mu.Unlock()
+	runtime.Gosched()
+	n.mu.Lock()
+	if n.yielding = false; !n.closed && n.unflushed > 0 {
 		n.flush()
 	}
 }
