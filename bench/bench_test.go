@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lockd/lockd/internal/proctest"
 	"github.com/lockd/lockd/internal/testenv"
 )
 
@@ -40,7 +41,7 @@ func TestTargetsAreJudgedByMedians(t *testing.T) {
 }
 
 func TestPatchStillApplies(t *testing.T) {
-	if _, err := writeOverlay(t.TempDir()); err != nil {
+	if _, err := proctest.Overlay(t.TempDir(), blinding...); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -61,8 +62,8 @@ func TestEachSystemRunsARow(t *testing.T) {
 			if err := run(t.Context(), []string{"-rows", row, "-systems", system, "-length", "50ms", "-repeats", "1"}, &table); err != nil {
 				t.Fatal(err)
 			}
-			if strings.Contains(table.String(), errMissing.Error()) {
-				testenv.Need(t, errMissing)
+			if strings.Contains(table.String(), testenv.ErrMissing.Error()) {
+				testenv.Need(t, testenv.ErrMissing)
 			}
 			if cells := strings.Split(strings.Split(table.String(), "\n")[2], "|"); !strings.ContainsAny(cells[3]+cells[4], "123456789") {
 				t.Fatalf("no figure in:\n%s", &table)

@@ -24,10 +24,7 @@ func startEtcd(ctx context.Context, s *site, o *options) error {
 		return err
 	}
 	s.version = versionOf(program, "--version")
-	ports, err := freePorts(6)
-	if err != nil {
-		return err
-	}
+	ports := freePorts(6)
 	url := func(i int) string { return "http://127.0.0.1:" + ports[i] }
 	members := make([]string, 3)
 	for i := range members {

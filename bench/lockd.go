@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"sync"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/lockd/lockd/client"
 	"github.com/lockd/lockd/internal/proctest"
+	"github.com/lockd/lockd/internal/testenv"
 	"github.com/lockd/lockd/internal/workload"
 )
 
@@ -131,4 +134,10 @@ func (l *lockdSite) check(ctx context.Context) error {
 		}
 	}
 	return errors.Join(append(errs, err)...)
+}
+
+// selfSign writes a certificate and its key, and returns a configuration that trusts it.
+func selfSign(certPath, keyPath string) (*tls.Config, error) {
+	c, err := testenv.NewCertificate()
+	return c.Trust(), errors.Join(err, os.WriteFile(certPath, c.Cert, 0o600), os.WriteFile(keyPath, c.Key, 0o600))
 }

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+
+	"github.com/lockd/lockd/internal/testenv"
 )
 
 // results are the runs of each trial of each contender.
@@ -58,7 +60,7 @@ func measure(ctx context.Context, chosen []contender, rows []row, o *options) *r
 			if len(trials) == 0 || ctx.Err() != nil {
 				continue
 			}
-			if err := res.visit(ctx, c, trials, o); errors.Is(err, errMissing) {
+			if err := res.visit(ctx, c, trials, o); errors.Is(err, testenv.ErrMissing) {
 				res.versions[c.name] = err.Error()
 			} else if err != nil {
 				res.failures = append(res.failures, fmt.Errorf("%s: %w", c.name, err))

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/lockd/lockd/internal/proctest"
 	"github.com/lockd/lockd/internal/workload"
 )
 
@@ -27,14 +28,11 @@ func (p postgresSetup) start(ctx context.Context, s *site, o *options) error {
 		return err
 	}
 	s.version = versionOf(program, "--version")
-	ports, err := freePorts(1)
-	if err != nil {
-		return err
-	}
+	ports := freePorts(1)
 	initdb := exec.CommandContext(ctx, filepath.Join(filepath.Dir(program), "initdb"), "-D", "data", "-U", "bench", "-A", "trust", "--no-sync")
 	server := exec.Command(program, "-D", "data", "-h", "127.0.0.1", "-p", ports[0], "-k", "",
 		"-c", "max_connections=200", "-c", "deadlock_timeout="+p.deadlockTimeout)
-	if err := dropRoot(s.dir, initdb, server); err != nil {
+	if err := proctest.DropRoot(s.dir, initdb, server); err != nil {
 		return err
 	}
 	initdb.Dir = s.dir

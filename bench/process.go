@@ -3,40 +3,27 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/lockd/lockd/internal/proctest"
+	"github.com/lockd/lockd/internal/testenv"
 )
 
 const startTimeout = 2 * time.Minute
 
-// errMissing means that a contender's program is not installed.
-var errMissing = errors.New("not installed")
-
-// find returns the first candidate that exists: a name on PATH, a path, or a
-// pattern, of whose matches the last is taken.
+// find returns the program that the user gave, or else the first candidate that
+// is installed.
 func find(given string, candidates ...string) (string, error) {
 	if given != "" {
 		return exec.LookPath(given)
 	}
-	for _, candidate := range candidates {
-		matches, _ := filepath.Glob(candidate) // the patterns are constants
-		for _, path := range slices.Backward(append([]string{candidate}, matches...)) {
-			if path, err := exec.LookPath(path); err == nil {
-				return path, nil
-			}
-		}
-	}
-	return "", fmt.Errorf("%s is %w", candidates[0], errMissing)
+	return testenv.Find(candidates...)
 }
 
 var versionPattern = regexp.MustCompile(`\d+\.\d+(\.\d+)?`)
@@ -48,17 +35,12 @@ func versionOf(program string, args ...string) string {
 }
 
 // freePorts returns distinct loopback ports that were free a moment ago.
-func freePorts(n int) ([]string, error) {
+func freePorts(n int) []string {
 	ports := make([]string, n)
 	for i := range ports {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer listener.Close()
-		ports[i] = strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+		_, ports[i], _ = strings.Cut(testenv.FreeAddr(), ":")
 	}
-	return ports, nil
+	return ports
 }
 
 // spawn starts a server, which is sent stop when the site is closed.

@@ -34,10 +34,7 @@ func startRedis(ctx context.Context, s *site, o *options, n int) ([]*redis.Clien
 		return nil, err
 	}
 	s.version = versionOf(program, "--version")
-	ports, err := freePorts(n)
-	if err != nil {
-		return nil, err
-	}
+	ports := freePorts(n)
 	logging.Disable()
 	var clients []*redis.Client
 	for _, port := range ports {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
+	"github.com/lockd/lockd/internal/testenv"
 	"github.com/lockd/lockd/internal/workload"
 )
 
@@ -25,14 +26,11 @@ func startZooKeeper(ctx context.Context, s *site, o *options) error {
 		return err
 	}
 	if _, err := os.Stat(debianZooKeeper); err != nil && o.zookeeper == "" {
-		return fmt.Errorf("%s is %w", debianZooKeeper, errMissing)
+		return fmt.Errorf("%s is %w", debianZooKeeper, testenv.ErrMissing)
 	}
 	classPath := cmp.Or(o.zookeeper, debianZooKeeper)
 	s.version = versionOf(java, "-cp", classPath, "org.apache.zookeeper.version.VersionInfoMain")
-	ports, err := freePorts(9)
-	if err != nil {
-		return err
-	}
+	ports := freePorts(9)
 	shared := "tickTime=2000\ninitLimit=10\nsyncLimit=5\nmaxClientCnxns=0\nadmin.enableServer=false\nclientPortAddress=127.0.0.1\n"
 	for i := range 3 {
 		shared += fmt.Sprintf("server.%d=127.0.0.1:%s:%s\n", i+1, ports[3+i], ports[6+i])

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lockd/lockd/internal/proctest"
 	"github.com/lockd/lockd/internal/testenv"
 )
 
@@ -37,7 +36,7 @@ func composeServices(t *testing.T) (services map[string]composeService, secret f
 	output(t, tool(t, "sh", write(t, dir, "init.sh", read(t, "compose/init.sh"))))
 	envFile := filepath.Join(dir, ".env")
 	var project struct{ Services map[string]composeService }
-	must(t, json.Unmarshal([]byte(output(t, composeConfig(t, envFile))), &project))
+	testenv.Check(t, json.Unmarshal([]byte(output(t, composeConfig(t, envFile))), &project))
 	return project.Services, func(name string) string {
 		return regexp.MustCompile(name + `=(.+)`).FindStringSubmatch(read(t, envFile))[1]
 	}
@@ -80,7 +79,7 @@ func TestComposesNodesFormAClusterThatItsPrometheusScrapes(t *testing.T) {
 	first := nodes[0]
 	output(t, first.exec(t, append(services[first.host].Healthcheck.Test[2:], "--addr=http://"+first.http)...))
 
-	dir, addr := t.TempDir(), proctest.FreeAddr()
+	dir, addr := t.TempDir(), testenv.FreeAddr()
 	config := first.localize.Replace(strings.NewReplacer(
 		"/etc/prometheus/rules.yml", write(t, dir, "rules.yml", read(t, rulesFile)),
 		"/run/secrets/monitor-token", write(t, dir, "token", secret("MONITOR_TOKEN")),

@@ -29,8 +29,8 @@ type container struct {
 func startContainers(t *testing.T, all []*container) {
 	var names, clusterPorts []string
 	for i, c := range all {
-		c.http = proctest.FreeAddr()
-		clusterPorts = append(clusterPorts, proctest.FreeAddr())
+		c.http = testenv.FreeAddr()
+		clusterPorts = append(clusterPorts, testenv.FreeAddr())
 		names = append(names, c.host+":7400", c.http, c.host+":7401", clusterPorts[i])
 	}
 	for i, c := range all {
@@ -72,7 +72,7 @@ func checkCluster(t *testing.T, all []*container, scheme, clientToken string) {
 		testenv.Eventually(t, c.host+" sees every node active and voting", func() bool {
 			var cluster wire.Cluster
 			_, body := call("GET", base+"/v1/cluster", clientToken, "")
-			must(t, json.Unmarshal([]byte(body), &cluster))
+			testenv.Check(t, json.Unmarshal([]byte(body), &cluster))
 			for _, node := range cluster.Nodes {
 				if node.State != "active" || !node.Voter {
 					return false

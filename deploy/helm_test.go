@@ -15,7 +15,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lockd/lockd/internal/proctest"
 	"github.com/lockd/lockd/internal/testenv"
 )
 
@@ -49,15 +48,15 @@ type kube struct{ url, token, config string }
 func startKube(t *testing.T) kube {
 	testenv.Program(t, "helm")
 	apiserver, dir := testenv.Program(t, "kube-apiserver"), t.TempDir()
-	store, peers, addr := "http://"+proctest.FreeAddr(), "http://"+proctest.FreeAddr(), proctest.FreeAddr()
+	store, peers, addr := "http://"+testenv.FreeAddr(), "http://"+testenv.FreeAddr(), testenv.FreeAddr()
 	background(t, tool(t, "etcd", "--data-dir="+filepath.Join(dir, "etcd"), "--unsafe-no-fsync",
 		"--listen-client-urls="+store, "--advertise-client-urls="+store,
 		"--listen-peer-urls="+peers, "--initial-advertise-peer-urls="+peers, "--initial-cluster=default="+peers))
 
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	testenv.Check(t, err)
 	der, err := x509.MarshalECPrivateKey(key)
-	must(t, err)
+	testenv.Check(t, err)
 	keyFile := write(t, dir, "accounts.key", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der})))
 	k := kube{url: "https://" + addr, token: rand.Text()}
 	host, port, _ := net.SplitHostPort(addr)
@@ -80,7 +79,7 @@ func (k kube) get(t *testing.T, path string, object any) {
 	if status != http.StatusOK {
 		t.Fatalf("%s: %d %s", path, status, body)
 	}
-	must(t, json.Unmarshal([]byte(body), object))
+	testenv.Check(t, json.Unmarshal([]byte(body), object))
 }
 
 // firstPod asks for the pod that a StatefulSet's controller would. Only then are
@@ -99,7 +98,7 @@ func (k kube) firstPod(t *testing.T, name string, edit func(spec map[string]any)
 	}
 	edit(spec)
 	pod, err := json.Marshal(map[string]any{"metadata": map[string]any{"name": name + "-0"}, "spec": spec})
-	must(t, err)
+	testenv.Check(t, err)
 	return call("POST", k.url+"/api/v1/namespaces/locks/pods?dryRun=All", k.token, string(pod))
 }
 

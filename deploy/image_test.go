@@ -27,7 +27,7 @@ func TestPodmanBuildsTheFinalStageOfTheImage(t *testing.T) {
 	t.Parallel()
 	needLinuxRoot(t)
 	dir, err := os.MkdirTemp("", "lockd") // t.TempDir is too long a path for podman
-	must(t, err)
+	testenv.Check(t, err)
 	defer os.RemoveAll(dir)
 	podman := func(args ...string) *exec.Cmd {
 		own := []string{"--root=" + dir + "/root", "--runroot=" + dir + "/run", "--tmpdir=" + dir + "/tmp", "--storage-driver=vfs", "--events-backend=none"}
@@ -36,7 +36,7 @@ func TestPodmanBuildsTheFinalStageOfTheImage(t *testing.T) {
 	stage := filepath.Join(dir, "stage")
 	write(t, stage, "out/lockd", "the program")
 	write(t, stage, "out/ca-certificates.crt", "the authorities")
-	must(t, os.Mkdir(filepath.Join(stage, "out/data"), 0o755))
+	testenv.Check(t, os.Mkdir(filepath.Join(stage, "out/data"), 0o755))
 	dockerfile := read(t, "Dockerfile")
 	final := write(t, dir, "Dockerfile", dockerfile[strings.LastIndex(dockerfile, "\nFROM "):])
 	output(t, podman("build", "--pull=never", "--build-context=build="+stage, "--file="+final, "--tag=lockd", stage))
@@ -45,7 +45,7 @@ func TestPodmanBuildsTheFinalStageOfTheImage(t *testing.T) {
 		User            string
 		Entrypoint, Cmd []string
 	}
-	must(t, json.Unmarshal([]byte(output(t, podman("image", "inspect", "--format={{json .Config}}", "lockd"))), &config))
+	testenv.Check(t, json.Unmarshal([]byte(output(t, podman("image", "inspect", "--format={{json .Config}}", "lockd"))), &config))
 	if config.User != "65532:65532" || !slices.Equal(append(config.Entrypoint, config.Cmd...), []string{"lockd", "serve"}) {
 		t.Errorf("the image has %+v", config)
 	}

@@ -55,7 +55,7 @@ func (o *operator) awaitVoters(n int) {
 func (o *operator) fence() uint64 {
 	o.t.Helper()
 	fence, err := strconv.ParseUint(o.run(`lockd run counter -- sh -c 'echo $LOCKD_FENCE' 2>/dev/null`), 10, 64)
-	must(o.t, err)
+	testenv.Check(o.t, err)
 	return fence
 }
 

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/lockd/lockd/internal/testenv"
 )
 
 const (
@@ -31,7 +33,7 @@ func TestTheDashboardsQueriesParse(t *testing.T) {
 			Targets []struct{ Expr string }
 		}
 	}
-	must(t, json.Unmarshal([]byte(read(t, dashboardFile)), &dashboard))
+	testenv.Check(t, json.Unmarshal([]byte(read(t, dashboardFile)), &dashboard))
 	rules := "groups:\n- name: panels\n  rules:\n"
 	for i, panel := range dashboard.Panels {
 		for j, target := range panel.Targets {

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/lockd/lockd/internal/testenv"
 )
 
 // manifest has the fields, of any of the chart's kinds, that decide what runs.
@@ -69,11 +71,11 @@ func render(t *testing.T, args ...string) map[string]manifest {
 		if errors.Is(err, io.EOF) {
 			return objects
 		}
-		must(t, err)
+		testenv.Check(t, err)
 		for key, value := range object.Data {
 			if object.Kind == "Secret" {
 				plain, err := base64.StdEncoding.DecodeString(value)
-				must(t, err)
+				testenv.Check(t, err)
 				object.Data[key] = string(plain)
 			}
 		}

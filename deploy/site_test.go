@@ -31,15 +31,15 @@ func newSite(t *testing.T) *site {
 	}
 	testenv.Need(t, tool(t, "unshare", "--net", "--mount", "--uts", "--pid", "--fork", "true").Run())
 	standIns, err := filepath.Abs("testdata/bin")
-	must(t, err)
+	testenv.Check(t, err)
 	s := &site{t: t, dir: t.TempDir()}
-	must(t, os.Symlink(proctest.Binary(t), filepath.Join(s.dir, "lockd")))
+	testenv.Check(t, os.Symlink(proctest.Binary(t), filepath.Join(s.dir, "lockd")))
 	s.env = []string{"SITE=" + s.dir, "HOME=" + s.dir, "PATH=" + standIns + ":" + s.dir + ":" + os.Getenv("PATH")}
 	hosts := "127.0.0.1 localhost\n"
 	for i := 1; i <= servers; i++ {
 		hosts += fmt.Sprintf("10.0.0.%d n%[1]d.lockd.example\n", i)
 	}
-	must(t, os.Chmod(write(t, s.dir, "hosts", hosts), 0o644))
+	testenv.Check(t, os.Chmod(write(t, s.dir, "hosts", hosts), 0o644))
 
 	// The desk has no process namespace, so that it can name the servers' pids.
 	s.boot("desk")
@@ -75,7 +75,7 @@ func (s *site) boot(name string, flags ...string) {
 // has made env.sh, beside that and with it sourced.
 func (s *site) try(script string) (string, error) {
 	repository, err := filepath.Abs("..")
-	must(s.t, err)
+	testenv.Check(s.t, err)
 	ctx, cancel := context.WithTimeout(context.Background(), 3*testenv.Patience)
 	defer cancel()
 	const prelude = `cd "$1"; if [ -f ~/lockd-cluster/env.sh ]; then cd ~/lockd-cluster; . ./env.sh; fi` + "\n"

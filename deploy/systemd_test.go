@@ -4,13 +4,15 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/lockd/lockd/internal/testenv"
 )
 
 const unitFile = "systemd/lockd.service"
 
 func TestSystemdAcceptsTheUnitAndRatesItHardened(t *testing.T) {
 	installed, err := os.Executable() // verify wants the program to exist
-	must(t, err)
+	testenv.Check(t, err)
 	verify := func(unit string) string {
 		unit = strings.ReplaceAll(unit, "/usr/local/bin/lockd", installed)
 		printed, err := tool(t, "systemd-analyze", "verify", write(t, t.TempDir(), "lockd.service", unit)).CombinedOutput()

@@ -48,17 +48,10 @@ func refused(t *testing.T, cmd *exec.Cmd, why string) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func read(t *testing.T, path string) string {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	must(t, err)
+	testenv.Check(t, err)
 	return string(content)
 }
 
@@ -66,8 +59,8 @@ func read(t *testing.T, path string) string {
 func write(t *testing.T, dir, name, content string) string {
 	t.Helper()
 	path := filepath.Join(dir, name)
-	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	must(t, os.WriteFile(path, []byte(content), 0o600))
+	testenv.Check(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	testenv.Check(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 

@@ -32,7 +32,7 @@ func TestMoreNodesThanExpectedFormOneCluster(t *testing.T) {
 	for _, expect := range []int{1, 2, 3} {
 		var addrs []string
 		for range 6 {
-			addrs = append(addrs, testenv.FreeAddr(t))
+			addrs = append(addrs, testenv.FreeAddr())
 		}
 		var nodes []*node
 		for i, addr := range addrs {
@@ -102,7 +102,7 @@ func TestWipedNodeWithoutSeedsIsClaimedByItsCluster(t *testing.T) {
 }
 
 func TestJoinIsRetriedAndTakesNames(t *testing.T) {
-	addr := testenv.FreeAddr(t)
+	addr := testenv.FreeAddr()
 	early := start(t, Config{Name: "early", Join: []string{strings.Replace(addr, "127.0.0.1", "localhost", 1)}})
 	settle(t, 2, early, start(t, Config{Name: "late", Bind: addr}))
 }

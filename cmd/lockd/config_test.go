@@ -12,6 +12,7 @@ import (
 
 	"github.com/lockd/lockd/api"
 	"github.com/lockd/lockd/internal/daemon"
+	"github.com/lockd/lockd/internal/testenv"
 )
 
 // configured returns what a node would start with, given a file and flags.
@@ -19,8 +20,8 @@ func configured(t *testing.T, file string, args ...string) (daemon.Config, error
 	var s settings
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	s.addFlags(flags)
-	noError(t, flags.Parse(args))
-	noError(t, applyEnvironment(flags))
+	testenv.Check(t, flags.Parse(args))
+	testenv.Check(t, applyEnvironment(flags))
 	if err := applyConfigFile(flags, tempFile(t, file)); err != nil {
 		return daemon.Config{}, err
 	}
@@ -41,7 +42,7 @@ webhook: http://127.0.0.1/hook?to=a,b
 
 func TestConfigAsPeopleSaveIt(t *testing.T) {
 	want, err := configured(t, cleanConfig)
-	noError(t, err)
+	testenv.Check(t, err)
 	node := want.Node
 	if node.Name != "007" || node.DataDir != "/var/lib/lockd" || len(node.Join) != 2 || node.StuckAfter != 90*time.Second ||
 		want.Tokens[0] != (api.Token{Name: "ci", Role: api.Client, Secret: "a-secret-that-is-long-enough"}) ||
@@ -99,7 +100,7 @@ func TestAFlagOutranksAVariableWhichOutranksTheFile(t *testing.T) {
 		t.Setenv(envPrefix+name, value)
 	}
 	cfg, err := configured(t, "name: file\ndata-dir: file\nurl: http://file\njoin: [file:1]", "--name", "flag")
-	noError(t, err)
+	testenv.Check(t, err)
 	got := []any{cfg.Node.Name, cfg.Node.DataDir, cfg.Node.URL, cfg.Node.Join, len(cfg.Alerts.Webhooks), cfg.HTTP}
 	if want := []any{"flag", "variable", "http://file", []string{"variable:1"}, 3, defaultHTTP}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
@@ -115,11 +116,11 @@ func TestNoPortOpensUnguarded(t *testing.T) {
 		}
 		wantMatch(t, err.Error(), `(?s)lockd keygen cluster >.*lockd keygen token admin --role operator >>`)
 		_, err = configured(t, keys, "--http", addr, "--cluster", addr)
-		noError(t, err)
+		testenv.Check(t, err)
 	}
 	for _, addr := range []string{"localhost:0", "127.0.0.2:0", "[::1]:0"} {
 		_, err := configured(t, "", "--http", addr, "--cluster", addr)
-		noError(t, err)
+		testenv.Check(t, err)
 	}
 	for _, flag := range []string{"--tokens-file", "--cluster-secret-file"} {
 		if _, err := configured(t, "", flag, tempFile(t, "# nothing yet\n")); err == nil {
@@ -135,7 +136,7 @@ func TestKeygenOutputIsReadBack(t *testing.T) {
 		"--cluster-secret-file", tempFile(t, "\ufeff# new, then old\r\n"+first+"\r\n  "+second),
 		"--tokens-file", tempFile(t, strings.TrimSpace(token)+"\t# the build\r\n"),
 		"--webhook-secret-file", tempFile(t, invoke(t, 0, "keygen", "webhook")))
-	noError(t, err)
+	testenv.Check(t, err)
 	if first == second || !reflect.DeepEqual(cfg.Node.Secrets, strings.Fields(first+second)) {
 		t.Errorf("the cluster secrets are %q", cfg.Node.Secrets)
 	}

@@ -6,8 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
-	"sync"
 	"testing"
 
 	"github.com/lockd/lockd/client"
@@ -15,22 +13,7 @@ import (
 )
 
 // transcript is output that a test reads while a command writes it.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (tr *transcript) Write(b []byte) (int, error) {
-	tr.mu.Lock()
-	defer tr.mu.Unlock()
-	return tr.text.Write(b)
-}
-
-func (tr *transcript) String() string {
-	tr.mu.Lock()
-	defer tr.mu.Unlock()
-	return tr.text.String()
-}
+type transcript struct{ testenv.Log }
 
 // await waits for text that matches pattern, and returns its last group.
 func (tr *transcript) await(t *testing.T, pattern string) string {
@@ -63,22 +46,15 @@ func wantMatch(t *testing.T, text, pattern string) {
 	}
 }
 
-func noError(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func tempFile(t *testing.T, text string) string {
 	path := filepath.Join(t.TempDir(), "file")
-	noError(t, os.WriteFile(path, []byte(text), 0o600))
+	testenv.Check(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
 func clientOf(t *testing.T, url string) *client.Client {
 	c, err := client.New(client.Config{Addrs: []string{url}})
-	noError(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c
 }
@@ -87,8 +63,8 @@ func clientOf(t *testing.T, url string) *client.Client {
 func holding(t *testing.T, c *client.Client, name string, keys ...string) *client.Session {
 	t.Helper()
 	s, err := c.NewSession(t.Context(), client.WithName(name), client.WithLabels(map[string]string{"who": name}))
-	noError(t, err)
+	testenv.Check(t, err)
 	_, err = s.LockAll(t.Context(), keys...)
-	noError(t, err)
+	testenv.Check(t, err)
 	return s
 }

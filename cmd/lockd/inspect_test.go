@@ -25,7 +25,7 @@ func oneNode(t *testing.T) *client.Client {
 
 func decodeOutput[T any](t *testing.T, args ...string) (value T) {
 	t.Helper()
-	noError(t, json.Unmarshal([]byte(invoke(t, 0, args...)), &value))
+	testenv.Check(t, json.Unmarshal([]byte(invoke(t, 0, args...)), &value))
 	return value
 }
 
@@ -41,7 +41,7 @@ func causeDeadlock(t *testing.T, c *client.Client) {
 	if _, err := bob.Lock(t.Context(), "a"); !errors.Is(err, client.ErrDeadlock) {
 		t.Fatalf("bob got %v", err)
 	}
-	noError(t, errors.Join(bob.Close(t.Context()), <-granted))
+	testenv.Check(t, errors.Join(bob.Close(t.Context()), <-granted))
 }
 
 func TestListingsShowAQueue(t *testing.T) {
@@ -80,7 +80,7 @@ func TestListingsShowAQueue(t *testing.T) {
 	wantMatch(t, invoke(t, 0, "abort", alice.ID(), "--reason", "stuck"), `keeps`)
 	wantMatch(t, invoke(t, 0, "sessions", alice.ID()), `(?s)State: +aborted\nReason: .*stuck.*Holds: +1`)
 	invoke(t, 0, "abort", alice.ID(), "--force")
-	noError(t, <-waited)
+	testenv.Check(t, <-waited)
 }
 
 func TestListingsFollowTheirPages(t *testing.T) {
@@ -126,7 +126,7 @@ func TestFollowOutlivesItsNodeWhichIsThenRemoved(t *testing.T) {
 	notes.await(t, "following")
 	causeDeadlock(t, c)
 	out.await(t, `^{"id":"2".*\n$`)
-	noError(t, nodes[0].Close())
+	testenv.Check(t, nodes[0].Close())
 	causeDeadlock(t, c)
 	out.await(t, `^{"id":"2".*\n{"id":"3".*\n$`)
 	if interrupt(); <-status != 0 {
@@ -142,7 +142,7 @@ func TestFollowOutlivesItsNodeWhichIsThenRemoved(t *testing.T) {
 	})
 	invoke(t, 0, "cluster", "end-grace")
 
-	noError(t, nodes[2].Close())
+	testenv.Check(t, nodes[2].Close())
 	testenv.Eventually(t, "status fails", func() bool {
 		return run(t.Context(), []string{"status"}, streams{http.NoBody, &out, &notes}) == exitUnreachable
 	})
@@ -161,7 +161,7 @@ func TestASavedDeadlockIsExplainedWithNoCluster(t *testing.T) {
 		})
 	}
 	encoded, err := json.Marshal(cut)
-	noError(t, err)
+	testenv.Check(t, err)
 	saved := tempFile(t, "\ufeff"+string(encoded)+"\r\n")
 	wantMatch(t, invoke(t, 0, "graph", "--from", saved), `(?s)\nDeadlock at .*Victim: +1-0+2\n`)
 	wantMatch(t, invoke(t, 0, "graph", "--from", saved, "--format", "mermaid"), `(?s)^flowchart.*\nlockd: deadlock: .*bob`)

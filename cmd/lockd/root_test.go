@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/lockd/lockd/internal/testenv"
 )
 
 func TestMistakesSayWhatToType(t *testing.T) {
@@ -73,7 +75,7 @@ func TestTheManualNamesEveryFlag(t *testing.T) {
 		},
 	} {
 		text, err := os.ReadFile("../../docs/" + page)
-		noError(t, err)
+		testenv.Check(t, err)
 		for _, cmd := range cmds {
 			cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 				if !strings.Contains(string(text), "`"+flag.Name+"`") && !strings.Contains(string(text), "--"+flag.Name) {
@@ -91,7 +93,7 @@ func TestTablesAlignWideCharacters(t *testing.T) {
 	rows.add("e\u0301", "")
 	rows.add("\x1b", 3)
 	var out strings.Builder
-	noError(t, rows.print(&out))
+	testenv.Check(t, rows.print(&out))
 	if want := "KEY   N\n鍵鍵  1\ne\u0301     -\n\\x1b  3\n"; out.String() != want {
 		t.Errorf("got\n%swant\n%s", &out, want)
 	}

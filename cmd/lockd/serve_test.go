@@ -3,21 +3,16 @@
 package main
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/lockd/lockd/internal/proctest"
+	"github.com/lockd/lockd/internal/testenv"
 )
 
 // served is a real `lockd serve`.
@@ -32,7 +27,7 @@ func startServe(t *testing.T, args ...string) *served {
 	s := &served{Cmd: exec.CommandContext(t.Context(), proctest.Binary(t),
 		append([]string{"serve", "--http", "127.0.0.1:0", "--cluster", "127.0.0.1:0"}, args...)...)}
 	s.Dir, s.Stderr, s.Env = t.TempDir(), &s.log, append(os.Environ(), "LOCKD_DATADIR=x", "LOCKD_PORT=tcp://10.0.0.1:7400")
-	noError(t, s.Start())
+	testenv.Check(t, s.Start())
 	t.Cleanup(func() {
 		if _ = s.Wait(); t.Failed() {
 			t.Log(&s.log)
@@ -46,9 +41,9 @@ func startServe(t *testing.T, args ...string) *served {
 func (s *served) reload(t *testing.T, files map[string]string) string {
 	t.Helper()
 	for path, text := range files {
-		noError(t, os.WriteFile(path, []byte(text), 0o600))
+		testenv.Check(t, os.WriteFile(path, []byte(text), 0o600))
 	}
-	noError(t, s.Process.Signal(syscall.SIGHUP))
+	testenv.Check(t, s.Process.Signal(syscall.SIGHUP))
 	s.reloads++
 	return s.log.await(t, fmt.Sprintf(`(?s)(?:.*?msg="?(reloaded|reload failed)){%d}`, s.reloads))
 }
@@ -59,15 +54,15 @@ func TestServeRunsUntilASignalAndExitsZero(t *testing.T) {
 		holding(t, clientOf(t, s.url), "alice", "k").Close(t.Context())
 		for page, want := range map[string]int{"heap": 200, "cmdline": 404} {
 			response, err := http.Get(s.log.await(t, `profiles" url=(\S+)`) + page)
-			noError(t, err)
+			testenv.Check(t, err)
 			if response.Body.Close(); response.StatusCode != want {
 				t.Errorf("the %s profile answers %s", page, response.Status)
 			}
 		}
-		noError(t, s.Process.Signal(signal))
-		noError(t, s.Wait())
+		testenv.Check(t, s.Process.Signal(signal))
+		testenv.Check(t, s.Wait())
 		_, err := os.Stat(s.Dir + "/lockd-data")
-		noError(t, err)
+		testenv.Check(t, err)
 		wantMatch(t, s.log.String(), `name=LOCKD_DATADIR did_you_mean=LOCKD_DATA_DIR`)
 		if strings.Contains(s.log.String(), "LOCKD_PORT") {
 			t.Error("a variable of Kubernetes drew a warning")
@@ -118,13 +113,7 @@ func TestHangupReloadsTheCertificateAndKeepsItIfTheNewIsBad(t *testing.T) {
 }
 
 func selfSigned(t *testing.T) (cert, key string) {
-	public, private, err := ed25519.GenerateKey(nil)
-	noError(t, err)
-	template := &x509.Certificate{IPAddresses: []net.IP{{127, 0, 0, 1}}, NotAfter: time.Now().Add(time.Hour)}
-	certDER, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	noError(t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
-	noError(t, err)
-	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})),
-		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
+	c, err := testenv.NewCertificate()
+	testenv.Check(t, err)
+	return string(c.Cert), string(c.Key)
 }

@@ -17,7 +17,7 @@ import (
 
 func startAlertmanager(t *testing.T) (base string) {
 	program := testenv.Program(t, "prometheus-alertmanager", "alertmanager")
-	dir, addr := t.TempDir(), testenv.FreeAddr(t)
+	dir, addr := t.TempDir(), testenv.FreeAddr()
 	config := filepath.Join(dir, "alertmanager.yml")
 	if err := os.WriteFile(config, []byte("route: {receiver: nobody}\nreceivers: [{name: nobody}]\n"), 0o600); err != nil {
 		t.Fatal(err)

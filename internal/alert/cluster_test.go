@@ -78,25 +78,18 @@ func about(incident string) func(letter) bool {
 	return func(l letter) bool { return l.Data.ID == incident }
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func connect(t testing.TB, node *daemon.Daemon) *client.Client {
 	c, err := client.New(client.Config{Addrs: []string{node.URL()}, GiveUpAfter: testenv.Patience})
-	must(t, err)
+	testenv.Check(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c
 }
 
 func hold(t testing.TB, c *client.Client, name, key string) *client.Session {
 	s, err := c.NewSession(t.Context(), client.WithName(name))
-	must(t, err)
+	testenv.Check(t, err)
 	_, err = s.Lock(t.Context(), key)
-	must(t, err)
+	testenv.Check(t, err)
 	return s
 }
 
@@ -126,10 +119,10 @@ func deadlock(t testing.TB, c1, c2 *client.Client) (incident string, aborted tim
 
 func metrics(t testing.TB, node *daemon.Daemon) string {
 	response, err := http.Get(node.URL() + "/metrics")
-	must(t, err)
+	testenv.Check(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(t, err)
+	testenv.Check(t, err)
 	return string(text)
 }
 
@@ -156,7 +149,7 @@ func TestAlertsOutliveTheDetectorAndADeadReceiverDelaysNoOther(t *testing.T) {
 	chat.await(t, "who lost", func(l letter) bool { return strings.Contains(l.Text, "refund") })
 	testenv.Eventually(t, "the dead receiver was tried", func() bool { return dead.refused.Load() > 0 })
 
-	must(t, nodes[0].Close())
+	testenv.Check(t, nodes[0].Close())
 	dead.down.Store(false)
 	second, _ := deadlock(t, c1, c2)
 	sound.await(t, "the second deadlock", about(second))
@@ -179,13 +172,13 @@ func TestARestartSendsWhatIsOwedButNoOldNews(t *testing.T) {
 	old.down.Store(true)
 	owed, _ := deadlock(t, c, c)
 	testenv.Eventually(t, "an attempt has failed", func() bool { return old.refused.Load() > 0 })
-	must(t, node.Close())
+	testenv.Check(t, node.Close())
 
 	old.down.Store(false)
 	config := node.Config()
 	config.Alerts.Webhooks = []string{old.url, added.url}
 	node, err := daemon.Start(config)
-	must(t, err)
+	testenv.Check(t, err)
 	defer node.Close()
 	latest, _ := deadlock(t, c, c)
 	if old.await(t, "what was owed", about(owed)).webhookID == id {

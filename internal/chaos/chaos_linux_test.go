@@ -1,12 +1,9 @@
 package chaos
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -100,20 +97,7 @@ func TestPlantedBugIsCaught(t *testing.T) {
 
 // buildWith builds lockd with one line of one file replaced.
 func buildWith(t *testing.T, file, line, replacement string) string {
-	root, err := proctest.Root()
-	must(t, err)
-	dir, original := t.TempDir(), filepath.Join(root, file)
-	source, err := os.ReadFile(original)
-	must(t, err)
-	if strings.Count(string(source), line) != 1 {
-		t.Fatalf("%s no longer has exactly one %q: plant the bug anew", file, line)
-	}
-	patched, overlay := filepath.Join(dir, "patched.go"), filepath.Join(dir, "overlay.json")
-	must(t, os.WriteFile(patched, []byte(strings.Replace(string(source), line, replacement, 1)), 0o600))
-	mapping, err := json.Marshal(map[string]any{"Replace": map[string]string{original: patched}})
-	must(t, err)
-	must(t, os.WriteFile(overlay, mapping, 0o600))
-	binary, err := proctest.Build(dir, "-overlay", overlay)
-	must(t, err)
+	binary, err := proctest.BuildPatched(t.TempDir(), proctest.Patch{File: file, Old: line, New: replacement})
+	testenv.Check(t, err)
 	return binary
 }

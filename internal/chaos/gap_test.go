@@ -32,19 +32,12 @@ func newLoad(t testing.TB, c *proctest.Cluster) *Load {
 	return load
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func settle(t testing.TB, nodes []*proctest.Node) *proctest.Node {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
 	defer cancel()
 	detector, err := proctest.Settle(ctx, nodes...)
-	must(t, err)
+	testenv.Check(t, err)
 	return detector
 }
 
@@ -66,9 +59,9 @@ func BenchmarkGap(b *testing.B) {
 					if role == "follower" {
 						victim = c.Except(victim)[0]
 					}
-					gap, wait := measureGap(b, c, func() { must(b, failure.harm(victim)) })
+					gap, wait := measureGap(b, c, func() { testenv.Check(b, failure.harm(victim)) })
 					gaps, waits = append(gaps, gap), append(waits, wait)
-					must(b, c.Close())
+					testenv.Check(b, c.Close())
 				}
 				slices.Sort(gaps)
 				b.ReportMetric(0, "ns/op")
@@ -90,7 +83,7 @@ func measureGap(b *testing.B, c *proctest.Cluster, harm func()) (gap, wait time.
 	var running sync.WaitGroup
 	for i := range workers {
 		s, err := load.clients[i%len(load.clients)].NewSession(b.Context(), client.WithName("gap"))
-		must(b, err)
+		testenv.Check(b, err)
 		running.Go(func() {
 			// Two workers on different nodes share each key, so grants need rounds.
 			// The last grant comes after the window, and ends any gap in progress.
@@ -136,7 +129,7 @@ func BenchmarkSaturation(b *testing.B) {
 	}
 	view := func() uint64 {
 		var cluster wire.Cluster
-		must(b, c.Nodes[0].Call(b.Context(), http.MethodGet, "/v1/cluster", nil, &cluster))
+		testenv.Check(b, c.Nodes[0].Call(b.Context(), http.MethodGet, "/v1/cluster", nil, &cluster))
 		return cluster.View
 	}
 	load, before := newLoad(b, c), view()
@@ -144,7 +137,7 @@ func BenchmarkSaturation(b *testing.B) {
 		for end := time.Now().Add(*saturateFor); time.Now().Before(end); {
 			load.Start(b.Context())
 			time.Sleep(min(time.Until(end), 20*time.Second))
-			must(b, load.Finish(b.Context()))
+			testenv.Check(b, load.Finish(b.Context()))
 		}
 	}
 	changes := view() - before

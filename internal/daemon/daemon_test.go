@@ -1,20 +1,12 @@
 package daemon_test
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
-	"errors"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/coder/websocket"
 
@@ -22,28 +14,15 @@ import (
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/daemon"
 	"github.com/lockd/lockd/internal/daemon/daemontest"
+	"github.com/lockd/lockd/internal/testenv"
 )
-
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
 
 // certify writes a new certificate and its key to one file, and returns a
 // client that trusts no other.
 func certify(t *testing.T, file string) *http.Client {
-	public, private, errKey := ed25519.GenerateKey(nil)
-	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	der, errCertificate := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	key, errEncoding := x509.MarshalPKCS8PrivateKey(private)
-	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(certificate)
-	must(t, errKey, errCertificate, errEncoding,
-		os.WriteFile(file, append(certificate, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
-	return &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true, ForceAttemptHTTP2: true}}
+	c, err := testenv.NewCertificate()
+	testenv.Check(t, err, os.WriteFile(file, append(c.Cert, c.Key...), 0o600))
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: c.Trust(), DisableKeepAlives: true, ForceAttemptHTTP2: true}}
 }
 
 func post(client *http.Client, url, body string) (int, string) {
@@ -69,18 +48,18 @@ func TestCertificateReloadsWholeOrNotAtAll(t *testing.T) {
 	expect(first, 201)
 	stream, _, err := websocket.Dial(t.Context(), d.URL()+wire.StreamPath, //nolint:bodyclose // Dial closes it.
 		&websocket.DialOptions{HTTPClient: first, Subprotocols: []string{wire.StreamProtocol}})
-	must(t, err)
+	testenv.Check(t, err)
 	_, _, err = stream.Read(t.Context())
-	must(t, err, stream.CloseNow())
+	testenv.Check(t, err, stream.CloseNow())
 
-	must(t, os.WriteFile(file, []byte("half written"), 0o600))
+	testenv.Check(t, os.WriteFile(file, []byte("half written"), 0o600))
 	if d.Reload([]api.Token{{Name: "a", Role: api.Client, Secret: "s"}}) == nil {
 		t.Fatal("a broken certificate was loaded")
 	}
 	expect(first, 201)
 
 	second := certify(t, file)
-	must(t, d.Reload(nil))
+	testenv.Check(t, d.Reload(nil))
 	expect(second, 201)
 	expect(first, 0)
 }
@@ -92,9 +71,9 @@ func TestRestartKeepsLocks(t *testing.T) {
 		t.Fatal(text)
 	}
 	for _, stop := range []func() error{func() error { return d.Shutdown(t.Context()) }, func() error { return d.Close() }} {
-		must(t, stop())
+		testenv.Check(t, stop())
 		d = daemontest.Restart(t, d)
-		must(t, daemon.AwaitReady(t.Context(), d))
+		testenv.Check(t, daemon.AwaitReady(t.Context(), d))
 		if status, text := post(client, d.URL()+"/v1/acquire", `{"key":"a","wait":0}`); status != 423 {
 			t.Fatalf("got %d %s, want the key still held", status, text)
 		}

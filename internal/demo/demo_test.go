@@ -6,28 +6,10 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/lockd/lockd/internal/testenv"
 )
-
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (t *transcript) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(p)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
-}
 
 func TestDemoBreaksDeadlocksAcrossNodesAndCleansUp(t *testing.T) {
 	temp := t.TempDir()
@@ -40,7 +22,7 @@ func TestDemoBreaksDeadlocksAcrossNodesAndCleansUp(t *testing.T) {
 
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	var out transcript
+	var out testenv.Log
 	ended := make(chan error, 1)
 	go func() { ended <- Run(ctx, Config{HTTP: taken.Addr().String(), Out: &out}) }()
 	testenv.Eventually(t, "a deadlock is broken", func() bool { return len(ended) > 0 || strings.Contains(out.String(), "Broken in") })

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lockd/lockd/client"
+	"github.com/lockd/lockd/internal/sleep"
 )
 
 // The pace is a reader's, not the cluster's.
@@ -45,7 +46,7 @@ func (w *workers) run(ctx context.Context) error {
 				if err := job(ctx, round); err != nil && !expected(ctx, err) {
 					return err
 				}
-				pause(ctx, rest)
+				sleep.For(ctx, rest)
 			}
 			return nil
 		})
@@ -96,7 +97,7 @@ func (w *workers) clash(ctx context.Context, round int) error {
 	for i, l := range legs {
 		// A rerun does not dawdle, so it gets through.
 		think := sync.OnceFunc(func() {
-			pause(ctx, thinkTime*time.Duration(i+1))
+			sleep.For(ctx, thinkTime*time.Duration(i+1))
 			lastRequest.Store(new(time.Now()))
 		})
 		group.Go(func() error {
@@ -117,7 +118,7 @@ func (w *workers) clash(ctx context.Context, round int) error {
 }
 
 func (w *workers) auditor(ctx context.Context, node int) error {
-	pause(ctx, thinkTime/2) // so that the first audit finds the bank at work
+	sleep.For(ctx, thinkTime/2) // so that the first audit finds the bank at work
 	err := w.do(ctx, node, w.newName("audit"), w.audit)
 	if err == nil {
 		w.audits.Add(1)
@@ -129,7 +130,7 @@ func (w *workers) auditor(ctx context.Context, node int) error {
 func (w *workers) statement(ctx context.Context, worker int) error {
 	return w.do(ctx, worker, fmt.Sprintf("statements-%d", worker+1), func(ctx context.Context, s *client.Session) error {
 		_, err := s.Permit(ctx, poolKey, poolLimit, 1)
-		pause(ctx, time.Second+rand.N(2*time.Second))
+		sleep.For(ctx, time.Second+rand.N(2*time.Second))
 		return err
 	})
 }
@@ -142,14 +143,7 @@ func (w *workers) priceList(ctx context.Context, worker int) error {
 	}
 	return w.do(ctx, worker, name, func(ctx context.Context, s *client.Session) error {
 		_, err := s.Acquire(ctx, client.Forever, claim)
-		pause(ctx, time.Second+rand.N(time.Second))
+		sleep.For(ctx, time.Second+rand.N(time.Second))
 		return err
 	})
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

@@ -3,17 +3,12 @@
 package pgwatch
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"log/slog"
 	"net"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -22,6 +17,7 @@ import (
 
 	"github.com/lockd/lockd/client"
 	"github.com/lockd/lockd/internal/daemon/daemontest"
+	"github.com/lockd/lockd/internal/proctest"
 	"github.com/lockd/lockd/internal/testenv"
 )
 
@@ -54,8 +50,7 @@ func must[T any](value T, err error) func(testing.TB) T {
 // since initdb takes longer than most tests.
 var scratch struct {
 	sync.Once
-	dir   string
-	owner *syscall.Credential // nobody if we are root, as which PostgreSQL refuses to run
+	dir string
 }
 
 func TestMain(m *testing.M) {
@@ -63,40 +58,35 @@ func TestMain(m *testing.M) {
 	_ = os.RemoveAll(scratch.dir)
 }
 
-func command(program string, args ...string) *exec.Cmd {
+func command(t testing.TB, program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.SysProcAttr = scratch.dir, &syscall.SysProcAttr{Credential: scratch.owner}
+	cmd.Dir = scratch.dir
+	testenv.Check(t, proctest.DropRoot(scratch.dir, cmd))
 	return cmd
 }
 
 func execute(t testing.TB, program string, args ...string) {
-	if out, err := command(program, args...).CombinedOutput(); err != nil {
+	if out, err := command(t, program, args...).CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", program, err, out)
 	}
 }
 
 func makeTemplate(t testing.TB, initdb string) {
 	scratch.dir = must(os.MkdirTemp("", "lockd-postgres"))(t)
-	if os.Geteuid() == 0 {
-		nobody := must(user.Lookup("nobody"))(t)
-		uid, gid := must(strconv.Atoi(nobody.Uid))(t), must(strconv.Atoi(nobody.Gid))(t)
-		scratch.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
-		succeed(t, os.Chown(scratch.dir, uid, gid))
-	}
 	execute(t, initdb, "--no-sync", "--username=admin", "--auth=trust", "--locale=C", "--encoding=UTF8", "template")
 	rules := "host all admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 password\n"
-	succeed(t, os.WriteFile(filepath.Join(scratch.dir, "template", "pg_hba.conf"), []byte(rules), 0o600))
+	testenv.Check(t, os.WriteFile(filepath.Join(scratch.dir, "template", "pg_hba.conf"), []byte(rules), 0o600))
 }
 
 func startPostgres(t testing.TB) *postgres {
 	initdb := testenv.Program(t, "/usr/lib/postgresql/*/bin/initdb", "initdb")
 	scratch.Do(func() { makeTemplate(t, initdb) })
-	p := &postgres{TB: t, addr: testenv.FreeAddr(t)}
+	p := &postgres{TB: t, addr: testenv.FreeAddr()}
 	host, port, _ := net.SplitHostPort(p.addr)
 	data := filepath.Join(scratch.dir, port)
 	execute(t, "cp", "-Rp", "template", data)
 	t.Cleanup(func() { _ = os.RemoveAll(data) })
-	cmd := command(filepath.Join(filepath.Dir(initdb), "postgres"), "-D", data, "-h", host, "-p", port, "-k", "", "-F", "-c", "shared_buffers=16MB")
+	cmd := command(t, filepath.Join(filepath.Dir(initdb), "postgres"), "-D", data, "-h", host, "-p", port, "-k", "", "-F", "-c", "shared_buffers=16MB")
 	testenv.Background(t, cmd)
 	t.Cleanup(func() { // a kill would leave its children and shared memory behind
 		_ = cmd.Process.Signal(syscall.SIGQUIT)
@@ -164,36 +154,18 @@ func async(work func() error) <-chan error {
 	return done
 }
 
-// logBuffer is a log that can be read while it is written.
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (l *logBuffer) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(line)
-}
-
-func (l *logBuffer) count(text string) int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Count(l.text.String(), text)
-}
-
 // watch runs a watcher until the test ends.
-func (p *postgres) watch(lockd Lockd, config Config) *logBuffer {
-	log := new(logBuffer)
+func (p *postgres) watch(lockd Lockd, config Config) *testenv.Log {
+	log := new(testenv.Log)
 	config.Server, config.Interval = must(ParseDSN(p.dsn("watcher")))(p), DefaultInterval
-	config.Logger = slog.New(slog.NewTextHandler(log, nil))
+	config.Logger = log.Logger()
 	done := async(func() error { return Watch(p.Context(), lockd, config) })
 	p.Cleanup(func() {
-		if err := <-done; err != nil || p.Failed() || log.count(password) > 0 {
-			p.Errorf("the watcher ended with %v, and logged:\n%s", err, &log.text)
+		if err := <-done; err != nil || p.Failed() || log.Count(password) > 0 {
+			p.Errorf("the watcher ended with %v, and logged:\n%s", err, log)
 		}
 	})
-	testenv.Eventually(p, "the watcher is watching", func() bool { return log.count("msg=watching") > 0 })
+	testenv.Eventually(p, "the watcher is watching", func() bool { return log.Count("msg=watching") > 0 })
 	return log
 }
 

@@ -37,13 +37,6 @@ func result(t testing.TB, done <-chan error) error {
 	}
 }
 
-func succeed(t testing.TB, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantCancelled(t testing.TB, err error) {
 	t.Helper()
 	if failure, ok := errors.AsType[*pgconn.PgError](err); !ok || failure.Code != "57014" {
@@ -96,11 +89,11 @@ func (k keyAndRow) rowHolderLoses(queued ...func()) time.Duration {
 		k.Fatalf("got %v, want a deadlock", err)
 	}
 	took, ctx := time.Since(began), k.Context()
-	succeed(k, k.rowConn.Close(ctx), k.rowHolder.Close(ctx))
+	testenv.Check(k, k.rowConn.Close(ctx), k.rowHolder.Close(ctx))
 	for _, finish := range queued {
 		finish()
 	}
-	succeed(k, result(k, query), k.keyConn.Close(ctx), k.keyHolder.Close(ctx))
+	testenv.Check(k, result(k, query), k.keyConn.Close(ctx), k.keyHolder.Close(ctx))
 	return took
 }
 
@@ -132,9 +125,9 @@ func TestAVictimsQueryIsCancelledAndItsSessionAborted(t *testing.T) {
 	if state := must(lockd[0].Session(t.Context(), victim))(t).State; state != wire.Aborted {
 		t.Errorf("the victim is %s", state)
 	}
-	succeed(t, k.keyHolder.Close(t.Context()), result(t, lock))
-	testenv.Eventually(t, "the log tells of it", func() bool { return log.count("cancelled a query") > 0 })
-	if log.count("private") > 0 {
+	testenv.Check(t, k.keyHolder.Close(t.Context()), result(t, lock))
+	testenv.Eventually(t, "the log tells of it", func() bool { return log.Count("cancelled a query") > 0 })
+	if log.Count("private") > 0 {
 		t.Error("the log has the query's text")
 	}
 }
@@ -145,7 +138,7 @@ func TestABystanderInARowsQueueIsSpared(t *testing.T) {
 	k := newKeyAndRow(p, lockd, 0, "app")
 	victim, bystander := k.rowHolder.ID(), p.holding("app", "")
 	query := p.blockOn(bystander, 1)
-	k.rowHolderLoses(func() { succeed(t, result(t, query), bystander.Close(t.Context())) })
+	k.rowHolderLoses(func() { testenv.Check(t, result(t, query), bystander.Close(t.Context())) })
 	onlyIncident(t, lockd[0], victim)
 }
 
@@ -173,11 +166,11 @@ func acrossServers(t testing.TB, east, west *postgres, winner, loser string) tim
 	query, began := west.blockOn(winnerWest, 1), time.Now()
 	wantCancelled(t, result(t, async(func() error { return update(ctx, loserEast, 1) })))
 	took := time.Since(began)
-	succeed(t, loserWest.Close(ctx), loserEast.Close(ctx), result(t, query), winnerEast.Close(ctx), winnerWest.Close(ctx))
+	testenv.Check(t, loserWest.Close(ctx), loserEast.Close(ctx), result(t, query), winnerEast.Close(ctx), winnerWest.Close(ctx))
 	return took
 }
 
-func twoServers(t testing.TB) (lockd []*client.Client, east, west *postgres, log *logBuffer) {
+func twoServers(t testing.TB) (lockd []*client.Client, east, west *postgres, log *testenv.Log) {
 	lockd, east, west = startLockd(t), startPostgres(t), startPostgres(t)
 	west.watch(lockd[1], Config{Name: "west", Cancel: true})
 	return lockd, east, west, east.watch(lockd[0], Config{Name: "east", Cancel: true, ShowQueries: true})
@@ -187,7 +180,7 @@ func TestACycleAcrossTwoServersCostsOneVictim(t *testing.T) {
 	lockd, east, west, log := twoServers(t)
 	acrossServers(t, east, west, "billing lockd:tx-9", "lockd:tx-1")
 	onlyIncident(t, lockd[2], "tx-1")
-	testenv.Eventually(t, "the log has the query", func() bool { return log.count("private") > 0 })
+	testenv.Eventually(t, "the log has the query", func() bool { return log.Count("private") > 0 })
 }
 
 func TestASessionsPriorityCountsWithNoKeyInTheCycle(t *testing.T) {
@@ -231,7 +224,7 @@ func TestOrderedTrafficCausesNoIncident(t *testing.T) {
 			return err
 		})
 	}
-	succeed(t, workers.Wait())
+	testenv.Check(t, workers.Wait())
 	if all := incidents(t, lockd[0]); len(all) > 0 {
 		t.Fatalf("%d incidents, such as: %s", len(all), all[0].Summary)
 	}
@@ -266,7 +259,7 @@ func TestTheWatcherReconnects(t *testing.T) {
 	log := p.watch(lockd[2], Config{Name: "db"})
 	must(p.admin.Exec(t.Context(), "ALTER ROLE watcher NOLOGIN"))(t)
 	must(p.admin.Exec(t.Context(), "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'watcher'"))(t)
-	testenv.Eventually(t, "it is refused", func() bool { return log.count("refused the connection") > 0 })
+	testenv.Eventually(t, "it is refused", func() bool { return log.Count("refused the connection") > 0 })
 	must(p.admin.Exec(t.Context(), "ALTER ROLE watcher LOGIN"))(t)
 	newKeyAndRow(p, lockd, 0, "app").rowHolderLoses()
 }
@@ -298,7 +291,7 @@ func TestOnlyTheWaitThatWasSeenIsCancelled(t *testing.T) {
 	p.holding("app", "", 2)
 	query := p.blockOn(waiter, 1)
 	stale := must(s.observe(ctx))(t).waits[0]
-	succeed(t, first.Close(ctx), result(t, query))
+	testenv.Check(t, first.Close(ctx), result(t, query))
 	query = p.blockOn(waiter, 2)
 	if cancelled, _, err := s.cancel(ctx, stale, false); cancelled || err != nil {
 		t.Fatalf("the next wait was cancelled: %v", err)

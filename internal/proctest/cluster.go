@@ -5,14 +5,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -91,7 +88,7 @@ func Start(t testing.TB, options Options) *Cluster {
 func (c *Cluster) Add() *Node {
 	name := fmt.Sprint("n", len(c.Nodes)+1)
 	n := &Node{
-		Name: name, Dir: filepath.Join(c.Dir, name), HTTP: FreeAddr(), Cluster: FreeAddr(),
+		Name: name, Dir: filepath.Join(c.Dir, name), HTTP: testenv.FreeAddr(), Cluster: testenv.FreeAddr(),
 		Args: []string{"--join", c.seeds()}, options: &c.Options,
 	}
 	if c.Place != nil {
@@ -172,24 +169,4 @@ func settled(ctx context.Context, nodes []*Node) (*Node, error) {
 		return nil, fmt.Errorf("the detector is %q", first.Detector)
 	}
 	return nodes[at], nil
-}
-
-// Ports come from below the range that the system hands out, or an outgoing
-// connection could take the port of a node while it is down.
-const firstPort, ports = 10_000, 22_000
-
-var (
-	portOffset = rand.Uint32N(ports)
-	portsTried atomic.Uint32
-)
-
-// FreeAddr returns a loopback address that a node can keep across restarts.
-func FreeAddr() (addr string) {
-	for range ports {
-		addr = fmt.Sprint("127.0.0.1:", firstPort+(portOffset+portsTried.Add(1))%ports)
-		if listener, err := net.Listen("tcp", addr); err == nil && listener.Close() == nil {
-			break
-		}
-	}
-	return addr // if none is free, the node will say why
 }

@@ -34,7 +34,7 @@ func TestAddressesChange(t *testing.T) {
 		holds := s.holdEverywhere()
 		s.must(proctest.Kill(movers...))
 		for _, n := range movers {
-			n.Cluster = proctest.FreeAddr()
+			n.Cluster = testenv.FreeAddr()
 		}
 		for _, n := range movers {
 			n.Args = []string{"--join", s.Nodes[1].Cluster}

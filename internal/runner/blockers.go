@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/sleep"
 )
 
 const (
@@ -28,7 +29,7 @@ func (r *run) narrate(ctx context.Context) (stop func()) {
 	var narrator sync.WaitGroup
 	narrator.Go(func() {
 		told := ""
-		for pause := quietWait; sleep(ctx, pause); pause = narratePeriod {
+		for pause := quietWait; sleep.For(ctx, pause); pause = narratePeriod {
 			if key, who := r.blockers(ctx); who != "" && key+who != told {
 				told = key + who
 				r.Tell(fmt.Sprintf("waiting for %q, %s", key, who))
@@ -81,14 +82,4 @@ func heldBy(holders []wire.Holder) string {
 		names = append(names, fmt.Sprintf("and %d more", more))
 	}
 	return "held by " + strings.Join(names, ", ")
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/client"
+	"github.com/lockd/lockd/internal/sleep"
 )
 
 // What a run tells its command.
@@ -119,7 +120,7 @@ func (r *run) acquireSeated(ctx context.Context, f frame, seat *seat) (g *grant,
 // that session is aborted, a failure counts as busy, and other attempts go on.
 func (r *run) acquireOnceSeated(ctx context.Context, f frame) (*grant, error) {
 	seat, err := findSeat(f)
-	for err == nil && sleep(ctx, seatPeriod) {
+	for err == nil && sleep.For(ctx, seatPeriod) {
 		var seated bool
 		if seated, err = seat.take(); seated {
 			g, err := r.acquireSeated(ctx, f, seat)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
+	"github.com/lockd/lockd/internal/sleep"
 )
 
 const (
@@ -183,7 +184,7 @@ type report struct {
 
 // checkSession asks after the session, since a renewal may be hours away.
 func (s *supervisor) checkSession(ctx context.Context, reports chan<- report) {
-	for sleep(ctx, min(checkPeriod, s.session.TTL()/4)) {
+	for sleep.For(ctx, min(checkPeriod, s.session.TTL()/4)) {
 		session, err := s.client.Session(ctx, s.session.ID())
 		select {
 		case reports <- report{session, err}:

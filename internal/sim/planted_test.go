@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lockd/lockd/internal/proctest"
 	"github.com/lockd/lockd/internal/sim/check"
 )
 
@@ -90,43 +90,18 @@ func hunt(t *testing.T, rule check.Rule) {
 // writeOverlay patches every bug in, each behind a test of bugVariable, and
 // returns the file for go's -overlay flag.
 func writeOverlay(t *testing.T) string {
-	root, err := filepath.Abs("../..")
-	if err != nil {
-		t.Fatal(err)
-	}
-	sources := map[string]string{}
+	var patches []proctest.Patch
 	for _, b := range bugs {
-		path := filepath.Join(root, b.file)
-		if sources[path] == "" {
-			text, err := os.ReadFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			sources[path] = string(text)
-		}
-		if n := strings.Count(sources[path], b.at); n != 1 {
-			t.Fatalf("%s: %s has %q %d times; update the bug to match the source", b.name, b.file, b.at, n)
-		}
-		patch := strings.NewReplacer("BUG", fmt.Sprintf("(planted == %q)", b.name), "SAME", b.at).Replace(b.becomes)
-		sources[path] = strings.Replace(sources[path], b.at, patch, 1)
-		dir := filepath.Dir(path)
-		sources[filepath.Join(dir, "planted.go")] = fmt.Sprintf("package %s\nimport \"os\"\nvar planted = os.Getenv(%q)\n", filepath.Base(dir), bugVariable)
+		becomes := strings.NewReplacer("BUG", fmt.Sprintf("(planted == %q)", b.name), "SAME", b.at).Replace(b.becomes)
+		dir := filepath.Dir(b.file)
+		variable := fmt.Sprintf("package %s\nimport \"os\"\nvar planted = os.Getenv(%q)\n", filepath.Base(dir), bugVariable)
+		patches = append(patches,
+			proctest.Patch{File: b.file, Old: b.at, New: becomes},
+			proctest.Patch{File: filepath.Join(dir, "planted.go"), New: variable})
 	}
-
-	dir, replace := t.TempDir(), map[string]string{}
-	write := func(text []byte) string {
-		path := filepath.Join(dir, fmt.Sprint(len(replace)))
-		if err := os.WriteFile(path, text, 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return path
-	}
-	for path, text := range sources {
-		replace[path] = write([]byte(text))
-	}
-	overlay, err := json.Marshal(map[string]any{"Replace": replace})
+	overlay, err := proctest.Overlay(t.TempDir(), patches...)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return write(overlay)
+	return overlay
 }

@@ -1,24 +1,11 @@
 package testenv
 
 import (
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 )
-
-// FreeAddr returns a loopback address that was free a moment ago, for a program
-// that cannot be given port 0.
-func FreeAddr(t testing.TB) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
-}
 
 // Background starts a server, and kills it when the test ends. If the test has
 // failed, the end of what the server printed goes in the test's log.

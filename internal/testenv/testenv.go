@@ -1,9 +1,7 @@
-// Package testenv lets a test depend on the machine. On a developer's machine a
-// test that lacks something is skipped with the reason. Where CI=true it fails,
-// so that a check cannot drop out of CI unnoticed.
 package testenv
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -31,11 +29,21 @@ func Need(t testing.TB, err error) {
 	t.Skipf("cannot run here: %v", err)
 }
 
-// Program returns the path of the first of names that is installed, or ends the
-// test as Need does. A name is looked up in PATH, unless it is an absolute path
-// or pattern; of a pattern's matches, the last in lexical order is preferred.
+// Program returns what Find does, or ends the test as Need does.
 func Program(t testing.TB, names ...string) string {
 	t.Helper()
+	path, err := Find(names...)
+	Need(t, err)
+	return path
+}
+
+// ErrMissing means that a program is not installed.
+var ErrMissing = errors.New("not installed")
+
+// Find returns the path of the first of names that is installed. A name is
+// looked up in PATH, unless it is an absolute path or pattern; of a pattern's
+// matches, the last in lexical order is preferred.
+func Find(names ...string) (string, error) {
 	for _, name := range names {
 		candidates := []string{name}
 		if filepath.IsAbs(name) {
@@ -43,12 +51,19 @@ func Program(t testing.TB, names ...string) string {
 		}
 		for _, candidate := range slices.Backward(candidates) {
 			if path, err := exec.LookPath(candidate); err == nil {
-				return path
+				return path, nil
 			}
 		}
 	}
-	Need(t, fmt.Errorf("%s is not installed", strings.Join(names, " or ")))
-	return ""
+	return "", fmt.Errorf("%s is %w", strings.Join(names, " or "), ErrMissing)
+}
+
+// Check ends the test if any of errs is not nil.
+func Check(t testing.TB, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
 }
 
 // Eventually waits until done returns true, and fails the test if Patience runs

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/lockd/lockd/internal/sleep"
 )
 
 // mutexes is a lock service in memory, with faults to plant.
@@ -36,7 +38,7 @@ func (l *mutexLocker) take(ctx context.Context, key string, try func(*sync.RWMut
 	entry, _ := l.keys.LoadOrStore(key, new(sync.RWMutex))
 	mu := entry.(*sync.RWMutex)
 	for !try(mu) {
-		if pause(ctx, 50*time.Microsecond); ctx.Err() != nil {
+		if sleep.For(ctx, 50*time.Microsecond); ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}

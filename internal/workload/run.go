@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/sleep"
 )
 
 const (
@@ -117,14 +118,14 @@ func (r *run) drive(ctx context.Context, steps []step, length time.Duration, pro
 	// A slow system is given longer, since a run in which its clients had no time
 	// for a few steps each would show it as slower still.
 	clients := int64(len(r.workers))
-	pause(working, min(length/5, maxWarmUp))
+	sleep.For(working, min(length/5, maxWarmUp))
 	for working.Err() == nil && r.rounds() < clients {
-		pause(working, time.Millisecond)
+		sleep.For(working, time.Millisecond)
 	}
 	r.measuring.Store(true)
 	began, enough := time.Now(), r.rounds()+minRounds*clients
 	for working.Err() == nil && (time.Since(began) < length || r.steps() == 0 || r.rounds() < enough) {
-		pause(working, min(progressEvery, max(length-time.Since(began), length/20, time.Millisecond)))
+		sleep.For(working, min(progressEvery, max(length-time.Since(began), length/20, time.Millisecond)))
 		if progress != nil {
 			progress(time.Since(began), r.steps())
 		}
@@ -187,13 +188,6 @@ func (r *run) result(w Workload, elapsed time.Duration) Result {
 		PerSecond: float64(r.steps()) / elapsed.Seconds(),
 		Median:    wire.Duration(samples[len(samples)/2]),
 		P99:       wire.Duration(samples[len(samples)*99/100]),
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }
 

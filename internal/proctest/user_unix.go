@@ -1,6 +1,6 @@
 //go:build unix
 
-package main
+package proctest
 
 import (
 	"cmp"
@@ -10,13 +10,11 @@ import (
 	"os/user"
 	"strconv"
 	"syscall"
-
-	"github.com/lockd/lockd/internal/proctest"
 )
 
-// dropRoot makes the commands run as nobody, and gives that user dir, if this
+// DropRoot makes the commands run as nobody, and gives that user dir, if this
 // process is root's. PostgreSQL refuses to run as root.
-func dropRoot(dir string, commands ...*exec.Cmd) error {
+func DropRoot(dir string, commands ...*exec.Cmd) error {
 	if os.Geteuid() != 0 {
 		return nil
 	}
@@ -30,7 +28,7 @@ func dropRoot(dir string, commands ...*exec.Cmd) error {
 		return err
 	}
 	for _, cmd := range commands {
-		cmd.SysProcAttr = cmp.Or(proctest.DieWithParent(), new(syscall.SysProcAttr))
+		cmd.SysProcAttr = cmp.Or(DieWithParent(), new(syscall.SysProcAttr))
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 	}
 	return os.Chown(dir, uid, gid)
