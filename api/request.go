@@ -143,3 +143,9 @@ func problemOf(err error) *wire.Problem {
 		return wire.Problemf(wire.CodeInternal, "%v", err)
 	}
 }
+
+// allow gives the answer d from now to be written.
+func (r request) allow(d time.Duration) {
+	// It fails only on a connection that is closed, or has no deadlines.
+	_ = http.NewResponseController(r.Writer).SetWriteDeadline(time.Now().Add(d))
+}

@@ -30,7 +30,7 @@ func Binary(t testing.TB) string {
 // cachedBinary builds to a fixed path, where the tests of other packages find
 // the binary up to date and need not link it again.
 var cachedBinary = sync.OnceValues(func() (string, error) {
-	root, err := Root()
+	root, err := moduleRoot()
 	if err != nil {
 		return "", err
 	}
@@ -50,8 +50,8 @@ var cachedBinary = sync.OnceValues(func() (string, error) {
 	return Build(dir)
 })
 
-// Root returns the directory of lockd's module.
-func Root() (string, error) {
+// moduleRoot returns the directory of lockd's module.
+func moduleRoot() (string, error) {
 	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module).Output()
 	if err != nil {
 		return "", fmt.Errorf("find the source of %s: %w", module, err)
@@ -61,7 +61,7 @@ func Root() (string, error) {
 
 // Build compiles lockd into dir, with extra flags for go build, and returns its path.
 func Build(dir string, flags ...string) (string, error) {
-	root, err := Root()
+	root, err := moduleRoot()
 	if err != nil {
 		return "", err
 	}

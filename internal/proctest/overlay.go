@@ -30,7 +30,7 @@ func BuildPatched(dir string, patches ...Patch) (string, error) {
 // Overlay writes patched copies of the source into dir, and returns the file
 // for go's -overlay flag.
 func Overlay(dir string, patches ...Patch) (string, error) {
-	root, err := Root()
+	root, err := moduleRoot()
 	if err != nil {
 		return "", err
 	}

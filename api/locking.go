@@ -1,0 +1,85 @@
+package api
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/lockd/lockd/api/wire"
+)
+
+type grant struct {
+	Session wire.SessionID `json:"session"`
+	Fence   wire.Fence     `json:"fence" jsonschema:"The highest fence in locks."`
+	Locks   []wire.Hold    `json:"locks"`
+	lease
+}
+
+type released struct {
+	Released   []string `json:"released" jsonschema:"A key that was not held is left out."`
+	ValidForMS int64    `json:"valid_for_ms,omitempty"`
+}
+
+// busy is the problem of an acquire that was not granted, but restarted the lease.
+type busy struct {
+	wire.Problem
+	lease
+}
+
+func (s *Server) acquire(r request) *wire.Problem {
+	var fields acquireFields
+	if problem := s.readBody(r, &fields); problem != nil {
+		return problem
+	}
+	call, problem := fields.call()
+	if problem != nil {
+		return problem
+	}
+	if call.Wait > 0 {
+		if problem := s.waits.take(); problem != nil {
+			return problem
+		}
+		defer s.waits.release()
+	}
+	if call.Wait > wire.DefaultWait {
+		r.allow(call.Wait.Std() + answerTimeout)
+	}
+	opens := call.Open != nil
+	answer := s.do(r, call)
+	switch {
+	case answer.Problem == nil && opens && r.context().Err() != nil:
+		s.closeOrphan(r.caller, answer.Session)
+		return errLeaving
+	case answer.Problem == nil:
+		return r.reply(http.StatusOK, &grant{answer.Session, answer.Fence, answer.Holds, leaseOf(&answer)})
+	case answer.Problem.Code == wire.CodeBusy && answer.TTL > 0 && !opens:
+		return r.encode(answer.Problem.Status, problemType, &busy{*answer.Problem, leaseOf(&answer)})
+	default:
+		return answer.Problem
+	}
+}
+
+// closeOrphan closes a session whose id nobody will learn, because its client
+// left as the grant arrived. If that fails, the lease frees the lock.
+func (s *Server) closeOrphan(who *caller, session wire.SessionID) {
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	call := &wire.Call{Op: wire.OpClose, Session: session}
+	who.sign(call)
+	s.backend.Do(ctx, call)
+}
+
+func (s *Server) release(r request) *wire.Problem {
+	var fields releaseFields
+	if problem := s.readBody(r, &fields); problem != nil {
+		return problem
+	}
+	call, problem := fields.call()
+	if problem != nil {
+		return problem
+	}
+	answer := s.do(r, call)
+	if answer.Problem != nil {
+		return answer.Problem
+	}
+	return r.reply(http.StatusOK, &released{answer.Released, leaseOf(&answer).ValidForMS})
+}
