@@ -71,7 +71,7 @@ func routes() []route {
 			handle: (*Server).getDeadlock, answer: wire.Incident{}},
 		{method: get, path: "/v1/patterns", id: "listPatterns", summary: "Sum up deadlocks by their shape", role: Viewer,
 			handle: (*Server).listPatterns, costly: true, answer: patternList{}},
-		{method: get, path: "/v1/events", id: "followEvents", summary: "Follow deadlocks and stuck waits", role: Viewer,
+		{method: get, path: "/v1/events", id: "followEvents", summary: "Follow deadlocks and stuck holders", role: Viewer,
 			handle: (*Server).followEvents, media: []string{"text/event-stream"}},
 		{method: get, path: "/v1/graph", id: "getGraph", summary: "Get the wait-for graph", role: Viewer,
 			handle: (*Server).getGraph, costly: true, answer: waitgraph.Graph{}, media: []string{dotType, "text/plain"},

@@ -96,7 +96,7 @@ func serve(cmd *cobra.Command, s *settings) error {
 				err = node.Reload(tokens)
 			}
 			if err != nil {
-				log.Error("reload failed; keeping the old tokens and certificate", "error", err)
+				log.Error("reload failed; keeping the old tokens and certificate", "err", err)
 				continue
 			}
 			cfg.Tokens = tokens
@@ -134,7 +134,7 @@ func handOver(node *daemon.Daemon, log *slog.Logger) error {
 	ctx, cancel := context.WithTimeout(context.Background(), handoverTimeout)
 	defer cancel()
 	if err := node.Shutdown(ctx); err != nil {
-		log.Warn("stopped without a clean handover", "error", err)
+		log.Warn("stopped without a clean handover", "err", err)
 	}
 	return nil
 }

@@ -174,7 +174,7 @@ func (c *courier) record(ctx context.Context, id uint64) {
 		return
 	}
 	if err := node.RecordDelivery(ctx, c.name, id); err != nil {
-		c.logger.Debug("delivery not recorded", "error", err)
+		c.logger.Debug("delivery not recorded", "err", err)
 	}
 }
 

@@ -106,7 +106,7 @@ func (d *Daemon) serve(listener net.Listener) error {
 	d.running.Go(func() { alerter.Run(ctx) })
 	d.running.Go(func() {
 		if err := d.api.Serve(listener); err != nil {
-			log.Error("the API has stopped taking connections", "error", err)
+			log.Error("the API has stopped taking connections", "err", err)
 		}
 	})
 	return nil
