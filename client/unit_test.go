@@ -147,7 +147,9 @@ func TestAGrantThatAReleaseCrossedIsNotTakenAsHeld(t *testing.T) {
 	start(wire.OpAcquire, Exclusive("key"))
 	start(wire.OpRelease, Claim{Key: "key"})
 	for _, sent := range c.takeBatch(nil, 1) {
-		c.receive(&wire.Answer{ID: sent.ID, Fence: 1, TTL: s.spec.TTL}, 1, now)
+		if p := c.receive(&wire.Answer{ID: sent.ID, Fence: 1, TTL: s.spec.TTL}, 1, now); p != nil {
+			t.Fatal(p)
+		}
 	}
 
 	// So an acquire that is cancelled now has something to undo.

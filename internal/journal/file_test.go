@@ -150,8 +150,10 @@ func TestRewriteMendsAFailedWrite(t *testing.T) {
 	must(t, f.file.Close())
 	record := batch(held(1, "b", 6))
 	f.Store().Apply(&record)
-	if f.Write([]Record{record}) == nil || f.Write([]Record{record}) == nil {
-		t.Fatal("a write to a broken file succeeded")
+	for range 2 {
+		if f.Write([]Record{record}) == nil {
+			t.Fatal("a write to a broken file succeeded")
+		}
 	}
 	must(t, f.Rewrite())
 	write(t, f, batch(held(1, "c", 7)))
