@@ -51,6 +51,7 @@ func (s *Server) readBody(r request, into any) *wire.Problem {
 	case body.N == 0:
 		return errBodyTooLarge
 	}
+	r.pin.set(r.context())
 	return decode(buffer.Bytes(), into)
 }
 
@@ -60,6 +61,9 @@ func decode(data []byte, into any) *wire.Problem {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil
+	}
+	if problem := checkEntries(data); problem != nil {
+		return problem
 	}
 	err := json.Unmarshal(data, into, decoding)
 	if err == nil {
@@ -72,6 +76,28 @@ func decode(data []byte, into any) *wire.Problem {
 		return valueProblem(semantic)
 	}
 	return wire.Invalid("body", "%.200s", err)
+}
+
+// checkEntries refuses an overlong list or object before it is built. An entry
+// of three bytes can take eighty in memory, so the body's size is no bound.
+func checkEntries(data []byte) *wire.Problem {
+	if len(data) <= 2*maxEntries {
+		return nil
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))
+	for {
+		_, err := decoder.ReadToken()
+		if err != nil || decoder.StackDepth() == 0 {
+			return nil //nolint:nilerr // Decoding meets the same error, and explains it.
+		}
+		// In an object, names and values both count.
+		switch kind, length := decoder.StackIndex(decoder.StackDepth()); {
+		case kind == '[' && length > maxEntries:
+			return wire.Invalid(fieldAt(decoder.StackPointer().Parent()), "the list is longer than the limit of %d in one call", maxEntries)
+		case kind == '{' && length > 2*maxEntries:
+			return wire.Invalid(fieldAt(decoder.StackPointer().Parent()), "it has over %d entries, and no object may have more than %d", maxEntries, wire.MaxLabels)
+		}
+	}
 }
 
 func syntaxProblem(err *jsontext.SyntacticError) *wire.Problem {

@@ -3,6 +3,7 @@ package api
 import (
 	"net/url"
 	"reflect"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -123,6 +124,27 @@ func TestBadBodyNamesItsFieldAndCause(t *testing.T) {
 		if p == nil || p.Code != wire.CodeInvalid || p.Field != c.field || !strings.HasPrefix(p.Detail, c.field+": ") || !strings.Contains(p.Detail, c.cause) {
 			t.Errorf("%s %.70q: got %v, want %s: ...%s...", c.kind, c.body, p, c.field, c.cause)
 		}
+	}
+}
+
+func TestOverlongListIsRefusedBeforeItIsBuilt(t *testing.T) {
+	var labels strings.Builder
+	for i := range 50_000 {
+		labels.WriteString(`"` + strconv.Itoa(i) + `":"",`)
+	}
+	for field, body := range map[string]string{
+		"locks":  `{"locks":[` + strings.Repeat(`{},`, 300_000) + `{}]}`,
+		"labels": `{"labels":{` + labels.String() + `"a":""}}`,
+	} {
+		var fields acquireFields
+		p := decode([]byte(body), &fields)
+		if built := len(fields.Locks) + len(fields.Labels); p == nil || p.Field != field || built > 0 {
+			t.Errorf("%s: got %v after building %d entries", field, p, built)
+		}
+	}
+	var longest acquireFields
+	if p := decode([]byte(`{"locks":[`+strings.Repeat(`{},`, wire.MaxKeys-1)+`{}]}`), &longest); p != nil {
+		t.Errorf("the longest list that is allowed: %v", p)
 	}
 }
 

@@ -17,6 +17,8 @@ const (
 	smallBodyBytes = 8 << 10
 	maxLargeBodies = 32
 	maxReads       = 16
+	// maxEntries is the length of the longest list that any field takes.
+	maxEntries = max(wire.MaxKeys, wire.MaxSourceWaits)
 	// turnTimeout is how long a request queues for a turn before it is refused.
 	turnTimeout = 2 * time.Second
 

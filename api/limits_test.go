@@ -82,3 +82,22 @@ func TestPastALimitSessionsStillRenewAndRelease(t *testing.T) {
 	_ = stream.conn.CloseNow()
 	testenv.Eventually(t, "there is room for a stream", func() bool { return n.status("GET", wire.StreamPath) == 101 })
 }
+
+func TestStalledBodiesDoNotKeepOutARenewal(t *testing.T) {
+	t.Parallel()
+	n := cluster(t, 1, func(c *daemon.Config) { c.Limits = api.Limits{Connections: 12, Waits: 1} })[0]
+	holder := n.open().holding("a")
+	wait := n.open().queue(key("a"))
+	for range 40 {
+		conn := n.socket()
+		fmt.Fprint(conn, "POST /v1/acquire HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100\r\nExpect: 100-continue\r\n\r\n")
+		// The node asks for the body once a handler is waiting for it.
+		if _, err := conn.Read(make([]byte, 64)); err != nil {
+			t.Fatalf("a new connection was turned away: %v", err)
+		}
+	}
+	newcomer := holder.via(connect(t, n.daemon))
+	newcomer.renew().ok()
+	newcomer.release(key("a")).ok()
+	wait.end().ok()
+}

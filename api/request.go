@@ -23,6 +23,7 @@ import (
 type request struct {
 	*gin.Context
 	caller *caller
+	pin    *pin
 	query  url.Values // only parameters that the route has
 }
 

@@ -139,7 +139,11 @@ func (s *Server) handler(route route) gin.HandlerFunc {
 }
 
 func (s *Server) dispatch(c *gin.Context, route *route) (problem *wire.Problem) {
-	r := request{Context: c}
+	r := request{Context: c, pin: &pin{all: s.connections}}
+	defer r.pin.release()
+	if c.Request.ContentLength == 0 {
+		r.pin.set(r.context())
+	}
 	if r.caller, problem = s.admit(c.Request, route); problem != nil {
 		return problem
 	}

@@ -47,6 +47,7 @@ type Server struct {
 	waits, streams, eventReaders quota
 	reads, largeBodies           turnstile
 	overview                     sharedOverview
+	connections                  *connections
 
 	leaving atomic.Bool
 	// serving is the parent of every request's context. Ending it is what makes
@@ -82,12 +83,14 @@ func New(cfg Config) (*Server, error) {
 		return nil, err
 	}
 	s.serving, s.stopServing = context.WithCancel(context.Background())
+	s.connections = newConnections(limits.Connections, &s.streams)
 	s.router = s.newRouter()
 	s.http = &http.Server{
 		Handler:           s.router,
 		TLSConfig:         cfg.TLS,
 		BaseContext:       func(net.Listener) context.Context { return s.serving },
-		ConnState:         newConnections(limits.Connections, &s.streams).track,
+		ConnState:         s.connections.track,
+		ConnContext:       withConn,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
