@@ -43,8 +43,9 @@ func (m *Manager) abortSession(s *session, abort *Abort, code wire.Code) {
 
 func (m *Manager) freeAll(s *session) {
 	for h := range s.holds.all() {
-		m.freeAndJournal(h)
+		m.free(h)
 	}
+	m.journal(s, Change{Kind: Emptied})
 }
 
 func (a *Abort) problem(code wire.Code) *wire.Problem {

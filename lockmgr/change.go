@@ -16,6 +16,7 @@ const (
 	Aborted  ChangeKind = 4 // with Abort
 	Numbered ChangeKind = 5 // only Seq changed
 	Closed   ChangeKind = 6 // its holds go with it
+	Emptied  ChangeKind = 7 // all its holds were freed
 )
 
 // Change is one change of a session or its holds, which are all the state that

@@ -68,14 +68,10 @@ func keepsNothing(keep wire.Claim) bool {
 func (m *Manager) lowerTo(h *hold, keep wire.Claim) {
 	switch {
 	case keepsNothing(keep):
-		m.freeAndJournal(h)
+		m.journal(h.session, Change{Kind: Released, Hold: wire.Hold{Key: h.key.name}})
+		m.free(h)
 	case h.mode != keep.Mode || h.count > keep.Count:
 		m.lower(h, keep.Mode, keep.Count)
 		m.journal(h.session, Change{Kind: Held, Hold: h.describe()})
 	}
-}
-
-func (m *Manager) freeAndJournal(h *hold) {
-	m.journal(h.session, Change{Kind: Released, Hold: wire.Hold{Key: h.key.name}})
-	m.free(h)
 }

@@ -75,6 +75,8 @@ func (c *Copy) change(change *lockmgr.Change) {
 		s.holds[h.Key] = hold{h.Fence, h.Since, h.Count, h.Mode}
 	case lockmgr.Released:
 		delete(s.holds, h.Key)
+	case lockmgr.Emptied:
+		clear(s.holds) // in place, since a Fill may be ranging over it
 	case lockmgr.Aborted:
 		s.abort = change.Abort
 	case lockmgr.Closed:

@@ -172,6 +172,8 @@ func churn(rng *rand.Rand, c *Copy, fence wire.Fence) lockmgr.Change {
 		return opened(n)
 	case rng.IntN(8000) == 0 || n > 0 && rng.IntN(30) == 0:
 		return lockmgr.Change{Kind: lockmgr.Closed, Session: sessionID(n)}
+	case rng.IntN(8000) == 0:
+		return lockmgr.Change{Kind: lockmgr.Emptied, Session: sessionID(n)}
 	case rng.IntN(3) == 0:
 		return lockmgr.Change{Kind: lockmgr.Released, Session: sessionID(n), Seq: uint64(fence), Hold: wire.Hold{Key: key}}
 	}

@@ -15,10 +15,9 @@ import (
 // in which the file was written. Each later one is a Record in MessagePack, but
 // for an empty one, which ends a file that was synced at a clean stop.
 const (
-	magic        = "lockd journal "
-	formatLine   = magic + "1\n"
-	frameHeader  = 12
-	maxFrameBody = 1 << 30
+	magic       = "lockd journal "
+	formatLine  = magic + "1\n"
+	frameHeader = 12
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -60,7 +59,7 @@ func readFrame(r io.Reader) ([]byte, error) {
 		return nil, endOrError(err)
 	}
 	length := binary.BigEndian.Uint32(header[:])
-	if binary.BigEndian.Uint32(header[4:]) != crc32.Checksum(header[:4], castagnoli) || length > maxFrameBody {
+	if binary.BigEndian.Uint32(header[4:]) != crc32.Checksum(header[:4], castagnoli) {
 		return nil, errDamaged
 	}
 	body, err := io.ReadAll(io.LimitReader(r, int64(length)))
