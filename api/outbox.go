@@ -48,7 +48,7 @@ func (b *batch) message(i int) []byte {
 // outbox gathers one stream's answers, between the node, which must never wait,
 // and the goroutine that writes them. It also knows which calls are owed one.
 type outbox struct {
-	wake       chan struct{} // holds a signal whenever unsent has a message
+	wake       chan struct{} // tells the writer that unsent has a message
 	onOverflow func()        // must not block
 
 	mu         sync.Mutex
@@ -68,8 +68,9 @@ func newOutbox(onOverflow func()) *outbox {
 	return o
 }
 
-// deliver is called by the node, under its lock.
-func (o *outbox) deliver(origin wire.Origin, answers []wire.Answer) {
+// deliver adds answers, and returns how many bytes are unsent. The caller sends
+// them, or signals.
+func (o *outbox) deliver(origin wire.Origin, answers []wire.Answer) int {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if origin != o.origin {
@@ -80,6 +81,15 @@ func (o *outbox) deliver(origin wire.Origin, answers []wire.Answer) {
 		delete(o.describing, answers[i].ID)
 		o.add(&answers[i])
 	}
+	return len(o.unsent.data)
+}
+
+// signal wakes the writer.
+func (o *outbox) signal() {
+	select {
+	case o.wake <- struct{}{}:
+	default:
+	}
 }
 
 // announce queues a message with no answers.
@@ -87,6 +97,7 @@ func (o *outbox) announce(origin wire.Origin) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.announceLocked(origin)
+	o.signal()
 }
 
 func (o *outbox) announceLocked(origin wire.Origin) {
@@ -113,6 +124,7 @@ func (o *outbox) admit(calls []wire.Call, problems []*wire.Problem) []wire.Call 
 		}
 		if problem != nil {
 			o.add(&wire.Answer{ID: calls[i].ID, Session: calls[i].Session, Problem: problem})
+			o.signal()
 			continue
 		}
 		if admitted != i {
@@ -174,12 +186,6 @@ func (o *outbox) beginMessage() {
 	o.unsent.data = append(o.unsent.data, messageHeader[:]...)
 	binary.BigEndian.PutUint64(o.unsent.data[start+originOffset:], uint64(o.origin))
 	o.count, o.full = 0, false
-	if start == 0 {
-		select {
-		case o.wake <- struct{}{}:
-		default:
-		}
-	}
 }
 
 // take returns what is unsent, in exchange for a batch that has been sent.

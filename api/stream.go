@@ -14,6 +14,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/rawio"
 )
 
 const (
@@ -39,6 +40,9 @@ type stream struct {
 	socket net.Conn
 	port   Port
 	outbox *outbox
+
+	writing sync.Mutex
+	sent    batch // kept for its memory
 
 	// open ends with the stream. Its cause is a CloseError if the client is at fault.
 	open context.Context
@@ -93,7 +97,7 @@ func (s *Server) serveStream(r request) *wire.Problem {
 func (s *stream) run(ctx context.Context) {
 	s.open, s.end = context.WithCancelCause(ctx)
 	s.outbox = newOutbox(func() { s.end(errSlowClient) })
-	s.port = s.server.backend.Attach(s.outbox.deliver)
+	s.port = s.server.backend.Attach(s.deliver)
 	s.outbox.announce(s.port.Origin())
 
 	var others sync.WaitGroup
@@ -167,22 +171,43 @@ func (s *stream) check(call *wire.Call) *wire.Problem {
 	return nil
 }
 
+// deliver is called by the node, under its lock. It writes a few answers itself,
+// which costs less than waking the writer, if that is sure not to block.
+func (s *stream) deliver(origin wire.Origin, answers []wire.Answer) {
+	if s.writing.TryLock() {
+		defer s.writing.Unlock()
+		if s.outbox.deliver(origin, answers) <= rawio.SmallWrite && s.open.Err() == nil && rawio.HasRoom(s.socket) {
+			s.send()
+			return
+		}
+	} else {
+		s.outbox.deliver(origin, answers)
+	}
+	s.outbox.signal()
+}
+
+// send writes all that is unsent. The caller holds writing.
+func (s *stream) send() {
+	s.sent = s.outbox.take(s.sent)
+	for i := range s.sent.starts {
+		if err := s.conn.Write(context.Background(), websocket.MessageBinary, s.sent.message(i)); err != nil {
+			s.end(err)
+			return
+		}
+	}
+}
+
 // write sends whatever has gathered each time it wakes, and at the end says goodbye.
 func (s *stream) write() {
-	var messages batch
 	for open := true; open; {
 		select {
 		case <-s.outbox.wake:
 		case <-s.open.Done():
 			open = false
 		}
-		messages = s.outbox.take(messages)
-		for i := range messages.starts {
-			if err := s.conn.Write(context.Background(), websocket.MessageBinary, messages.message(i)); err != nil {
-				s.end(err)
-				break
-			}
-		}
+		s.writing.Lock()
+		s.send()
+		s.writing.Unlock()
 	}
 	reason := s.reason()
 	_ = s.conn.Close(reason.Code, reason.Reason) // The socket is closed even if the client does not answer.

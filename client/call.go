@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
@@ -34,9 +35,12 @@ type call struct {
 	settled bool
 	// reusable means that the client has no reference left.
 	reusable bool
-	done     chan struct{}
-	fence    wire.Fence
-	err      error
+	// counted means that its caller was awaiting it when it was settled.
+	awaited atomic.Bool
+	counted bool
+	done    chan struct{}
+	fence   wire.Fence
+	err     error
 }
 
 var callPool = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1)} }}
@@ -52,6 +56,9 @@ func (s *Session) newCall(op wire.Op) *call {
 func (k *call) settle(err error) {
 	if !k.settled {
 		k.settled, k.err = true, err
+		if k.counted = k.awaited.Load(); k.counted {
+			k.session.client.gather.woken()
+		}
 		k.done <- struct{}{}
 	}
 }
@@ -66,6 +73,7 @@ func (k *call) wanted() bool {
 
 // await returns the call's result, or gives up on it when ctx ends.
 func (k *call) await(ctx context.Context) (wire.Fence, error) {
+	k.awaited.Store(true)
 	if cancelled := ctx.Done(); cancelled == nil {
 		<-k.done
 	} else {
@@ -75,6 +83,9 @@ func (k *call) await(ctx context.Context) (wire.Fence, error) {
 			k.cancel(ctx.Err())
 			<-k.done
 		}
+	}
+	if c := k.session.client; k.counted && c.gather.resumed() {
+		c.wakeWriter()
 	}
 	fence, err := k.fence, k.err
 	if k.reusable {
@@ -105,7 +116,7 @@ func (c *Client) send(k *call) {
 		return
 	}
 	c.queue = append(c.queue, k)
-	if len(c.queue) == 1 {
+	if !c.gather.holdsBack() {
 		c.wakeWriter()
 	}
 }

@@ -65,6 +65,7 @@ type Client struct {
 	patience time.Duration // how long a node may withhold answers
 	silence  time.Duration // how long it may be silent, after one was at silentAt
 	silentAt instant
+	gather   gathering
 	running  int // calls of Do that have yet to close their session
 	started  bool
 	closed   bool

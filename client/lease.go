@@ -122,7 +122,9 @@ func (c *Client) tend() time.Duration {
 	for _, k := range c.delayed {
 		c.send(k)
 	}
-	c.delayed = nil
+	if c.delayed = nil; len(c.queue) > 0 {
+		c.wakeWriter()
+	}
 	if c.stream != nil {
 		c.stream.watch(now)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"time"
 
 	"github.com/coder/websocket"
@@ -109,7 +108,7 @@ func (st *stream) writeCalls() error {
 	for {
 		c.mu.Lock()
 		batch.Calls = c.takeBatch(batch.Calls[:0], st.origin)
-		due, crowded := len(batch.Calls) > 0 || st.probeDue, len(c.sessions) > 1
+		due := len(batch.Calls) > 0 || st.probeDue
 		st.probeDue = false
 		// Encoded under the lock, because the batch points into calls.
 		message, _ = batch.MarshalMsg(message[:0]) // appending cannot fail
@@ -125,11 +124,6 @@ func (st *stream) writeCalls() error {
 		case <-c.work:
 		case <-st.ctx.Done():
 			return nil
-		}
-		// A batch of answers wakes many callers. Letting them all run first
-		// makes their next calls one message, and system calls are the cost.
-		if crowded {
-			runtime.Gosched()
 		}
 	}
 }

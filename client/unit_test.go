@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -201,4 +202,22 @@ func TestEventsAreReadWhateverTheLineEnds(t *testing.T) {
 	if len(got) != 2 || !got[0].Gap || got[1].Deadlock.ID != "9" || f.last != "9" {
 		t.Fatalf("got %+v, resuming after %s", got, f.last)
 	}
+}
+
+func TestCallsAreHeldBackOnlyWhileWokenCallersHaveYetToRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var g gathering
+		if g.woken(); g.resumed() || g.holdsBack() {
+			t.Error("a caller on its own was held back, or woke the writer for nothing")
+		}
+		g.woken()
+		g.woken()
+		if g.resumed() || !g.holdsBack() || !g.resumed() {
+			t.Error("the first caller's call did not wait for the last caller")
+		}
+		g.woken()
+		if time.Sleep(gatherWithin + 1); g.holdsBack() {
+			t.Error("a slow caller held back the others' calls")
+		}
+	})
 }

@@ -15,3 +15,6 @@ func WriteFile(file *os.File, data []byte) error {
 	_, err := file.Write(data)
 	return err
 }
+
+// HasRoom reports false: there is no cheap way to know.
+func HasRoom(net.Conn) bool { return false }

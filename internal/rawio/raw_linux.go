@@ -59,14 +59,41 @@ func Conn(conn net.Conn) net.Conn {
 		}
 		return c.out.errno != syscall.EAGAIN
 	}
+	c.poll.attempt = func(fd uintptr) {
+		c.poll.socket = pollFD{fd: int32(fd), events: pollOut}
+		var now syscall.Timespec
+		_, _, _ = syscall.RawSyscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&c.poll.socket)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+	}
 	return c
 }
+
+// HasRoom reports whether conn, which is from Conn or is TLS over one, would take
+// a SmallWrite just now without blocking. One goroutine at a time may ask.
+func HasRoom(conn net.Conn) bool {
+	if secure, ok := conn.(interface{ NetConn() net.Conn }); ok {
+		conn = secure.NetConn()
+	}
+	c, ok := conn.(*rawConn)
+	return ok && c.raw.Control(c.poll.attempt) == nil && c.poll.socket.happened == pollOut
+}
+
+// pollFD is the kernel's struct pollfd.
+type pollFD struct {
+	fd               int32
+	events, happened int16
+}
+
+const pollOut = 4
 
 type rawConn struct {
 	net.Conn
 	tcp     *net.TCPConn
 	raw     syscall.RawConn
 	in, out transfer
+	poll    struct {
+		attempt func(fd uintptr)
+		socket  pollFD
+	}
 }
 
 // transfer holds the arguments and results of attempt, which is made once: a

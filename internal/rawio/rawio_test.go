@@ -85,3 +85,11 @@ func TestWriteFileWritesEverythingOrFails(t *testing.T) {
 		t.Error("a write to a read-only file succeeded")
 	}
 }
+
+func TestASmallWriteNeverBlocksOnASocketThatHasRoom(t *testing.T) {
+	near, _ := pair(t) // whose other end reads nothing
+	_ = near.SetWriteDeadline(time.Now().Add(10 * time.Second))
+	for data := noise(SmallWrite); HasRoom(near); {
+		must(near.Write(data))(t)
+	}
+}
