@@ -183,9 +183,6 @@ func (c *Cluster) pause(d time.Duration, wake <-chan struct{}) {
 	}
 }
 
-// Leave tells the others by gossip that this node is going. It stays a voter.
-func (c *Cluster) Leave() { c.gossip.leave() }
-
 // Close stops the node without telling anyone. When it returns, nothing in the
 // Config is being called. It leaves the data directory open.
 func (c *Cluster) Close() error { return c.close() }

@@ -15,9 +15,7 @@ func TestLoneNodeLeadsAndRemembers(t *testing.T) {
 	if result, err := n.Cluster.Apply([]byte("first")); result != 1 || err != nil {
 		t.Fatalf("Apply = %v, %v", result, err)
 	}
-	n.Leave()
 	n.stop()
-	n.Leave()
 	if _, err := n.Cluster.Apply([]byte("late")); err == nil {
 		t.Error("a closed node took a command")
 	}

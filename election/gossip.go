@@ -14,15 +14,10 @@ import (
 	"github.com/lockd/lockd/internal/peer"
 )
 
-const leaveTimeout = 300 * time.Millisecond
-
 // gossip tells the port which nodes there are, and which seem dead.
 type gossip struct {
 	cluster *Cluster
 	list    *memberlist.Memberlist
-
-	ending sync.Mutex // memberlist panics on a Leave after its Shutdown
-	closed bool
 
 	mu    sync.Mutex
 	alive map[wire.NodeID]bool
@@ -59,20 +54,7 @@ func (g *gossip) isAlive(id wire.NodeID) bool {
 	return g.alive[id]
 }
 
-func (g *gossip) leave() {
-	g.ending.Lock()
-	defer g.ending.Unlock()
-	if !g.closed {
-		_ = g.list.Leave(leaveTimeout) // whoever misses it finds out by probing
-	}
-}
-
-func (g *gossip) close() error {
-	g.ending.Lock()
-	defer g.ending.Unlock()
-	g.closed = true
-	return g.list.Shutdown()
-}
+func (g *gossip) close() error { return g.list.Shutdown() }
 
 // memberlist holds its lock during the Notify calls, so they must not use it.
 
