@@ -3,32 +3,19 @@ package deploy
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/proctest"
 	"github.com/lockd/lockd/internal/testenv"
 )
 
 // operator follows docs/operations.md at a site.
 type operator struct {
-	*site
-	unread [][]string // the page's sh blocks, each with the prose before it
-}
-
-// follow types the next blocks, up to the next heading. They must be under heading.
-func (o *operator) follow(heading string) {
-	o.t.Helper()
-	if !strings.Contains(o.unread[0][1], "# "+heading+"\n") {
-		o.t.Fatalf("the next block is not under %q: %s", heading, o.unread[0][2])
-	}
-	var script string
-	for script == "" || len(o.unread) > 0 && !strings.Contains(o.unread[0][1], "\n#") {
-		script, o.unread = script+o.unread[0][2], o.unread[1:]
-	}
-	o.run(script)
+	*proctest.Site
+	t *testing.T
 }
 
 // curl returns a command that prints the status and body of a call on a node.
@@ -43,7 +30,7 @@ func (o *operator) awaitVoters(n int) {
 	o.t.Helper()
 	testenv.Eventually(o.t, fmt.Sprint("there are ", n, " nodes, all active voters"), func() bool {
 		var cluster wire.Cluster
-		printed, _ := o.try("lockd status --json")
+		printed, _ := o.Try("lockd status --json")
 		sound := json.Unmarshal([]byte(printed), &cluster) == nil && cluster.Active && len(cluster.Nodes) == n
 		for _, node := range cluster.Nodes {
 			sound = sound && node.Voter && node.State == "active"
@@ -54,7 +41,7 @@ func (o *operator) awaitVoters(n int) {
 
 func (o *operator) fence() uint64 {
 	o.t.Helper()
-	fence, err := strconv.ParseUint(o.run(`lockd run counter -- sh -c 'echo $LOCKD_FENCE' 2>/dev/null`), 10, 64)
+	fence, err := strconv.ParseUint(o.Run(`lockd run counter -- sh -c 'echo $LOCKD_FENCE' 2>/dev/null`), 10, 64)
 	testenv.Check(o.t, err)
 	return fence
 }
@@ -62,48 +49,48 @@ func (o *operator) fence() uint64 {
 // awaitStillHeld checks that the lock taken at the start has outlived it all.
 func (o *operator) awaitStillHeld(node string) {
 	o.t.Helper()
-	o.await(curl(node, "$LOCKD_TOKEN", "/v1/acquire", `{"key": "held", "wait": "0s"}`), "status 423")
+	o.Await(curl(node, "$LOCKD_TOKEN", "/v1/acquire", `{"key": "held", "wait": "0s"}`), "status 423")
 }
 
 func TestTheManualsProceduresWorkAsTyped(t *testing.T) {
 	t.Parallel()
-	o := &operator{newSite(t), regexp.MustCompile("(?s)(.*?)```sh\n(.*?)```").FindAllStringSubmatch(read(t, "../docs/operations.md"), -1)}
-	o.follow("Set up a cluster")
+	o := &operator{proctest.NewSite(t), t}
+	o.Follow("Set up a cluster")
 	o.awaitVoters(3)
-	o.await(curl("n1", "", "/v1/locks", ""), "status 401")
-	appToken := func() string { return o.run(`awk '$1 == "app" { print $3 }' etc/tokens.txt`) }
+	o.Await(curl("n1", "", "/v1/locks", ""), "status 401")
+	appToken := func() string { return o.Run(`awk '$1 == "app" { print $3 }' etc/tokens.txt`) }
 	oldToken := appToken()
-	o.await(curl("n3", oldToken, "/v1/acquire", `{"key": "held", "ttl": "1h"}`), "status 200")
+	o.Await(curl("n3", oldToken, "/v1/acquire", `{"key": "held", "ttl": "1h"}`), "status 200")
 
-	o.follow("Rotate a token or the certificate")
-	o.await(curl("n2", oldToken, "/v1/locks", ""), "status 401")
-	o.await(curl("n2", appToken(), "/v1/locks", ""), "status 200")
+	o.Follow("Rotate a token or the certificate")
+	o.Await(curl("n2", oldToken, "/v1/locks", ""), "status 401")
+	o.Await(curl("n2", appToken(), "/v1/locks", ""), "status 200")
 
-	o.run(`openssl req -x509 -newkey ed25519 -nodes -subj /CN=renewed -addext 'subjectAltName=DNS:*.lockd.example' -keyout etc/tls.key -out etc/tls.crt; reload`)
+	o.Run(`openssl req -x509 -newkey ed25519 -nodes -subj /CN=renewed -addext 'subjectAltName=DNS:*.lockd.example' -keyout etc/tls.key -out etc/tls.crt; reload`)
 	o.awaitStillHeld("n3")
 
-	checkJobs, oldSecret := o.startJobs(), o.run("cat etc/cluster.secret")
-	o.follow("Rotate the cluster secret")
-	if strings.Contains(o.run("ssh n3 cat /etc/lockd/cluster.secret"), oldSecret) {
+	checkJobs, oldSecret := o.startJobs(), o.Run("cat etc/cluster.secret")
+	o.Follow("Rotate the cluster secret")
+	if strings.Contains(o.Run("ssh n3 cat /etc/lockd/cluster.secret"), oldSecret) {
 		t.Error("the old cluster secret is still accepted")
 	}
-	o.follow("Upgrade")
+	o.Follow("Upgrade")
 	o.awaitStillHeld("n1")
 	checkJobs()
 
 	o.surviveFailures()
 	o.loseEveryCopy()
 
-	o.await(curl("n3", "$LOCKD_TOKEN", "/v1/acquire", `{"key": "held", "ttl": "1h"}`), "status 200")
-	o.follow("Replace a node")
+	o.Await(curl("n3", "$LOCKD_TOKEN", "/v1/acquire", `{"key": "held", "ttl": "1h"}`), "status 200")
+	o.Follow("Replace a node")
 	o.awaitVoters(3)
 	o.awaitStillHeld("n3")
 	o.growAndShrink()
-	o.follow("Back up")
+	o.Follow("Back up")
 
 	o.loseTheMajority()
-	if len(o.unread) > 0 {
-		t.Errorf("this block was not run: %s", o.unread[0][2])
+	if len(o.Unread) > 0 {
+		t.Errorf("this block was not run: %s", o.Unread[0][2])
 	}
 }
 
@@ -112,15 +99,15 @@ func TestTheManualsProceduresWorkAsTyped(t *testing.T) {
 func (o *operator) startJobs() (check func()) {
 	result := make(chan string, 1)
 	go func() {
-		printed, _ := o.try(`echo 0 > count
+		printed, _ := o.Try(`echo 0 > count
 			job() { until [ -e stop ]; do lockd run count -- sh -c 'n=$(cat count); sleep 0.05; echo $((n + 1)) > count; echo >> runs' 2> "$1" || cat "$1"; done; }
 			job a.err & job b.err & wait
 			[ "$(cat count)" -eq "$(wc -l < runs)" ] && echo sound`)
 		result <- printed
 	}()
-	o.await("[ -s runs ] && echo begun", "begun")
+	o.Await("[ -s runs ] && echo begun", "begun")
 	return func() {
-		o.run("touch stop")
+		o.Run("touch stop")
 		if printed := <-result; printed != "sound" {
 			o.t.Errorf("the jobs were disturbed: %q", printed)
 		}
@@ -128,30 +115,30 @@ func (o *operator) startJobs() (check func()) {
 }
 
 func (o *operator) growAndShrink() {
-	o.run(`NODES="$NODES n4.lockd.example"; enrol n4.lockd.example; ready n4.lockd.example`)
+	o.Run(`NODES="$NODES n4.lockd.example"; enrol n4.lockd.example; ready n4.lockd.example`)
 	o.awaitVoters(4)
 	o.awaitStillHeld("n4")
-	o.run("ssh n4 systemctl stop lockd; lockd cluster remove n4")
+	o.Run("ssh n4 systemctl stop lockd; lockd cluster remove n4")
 	o.awaitVoters(3)
 
 	// Wiped without being removed, a node stays on as a voter beside its successor.
-	o.run("ssh n3 'systemctl stop lockd && rm -r /var/lib/lockd && systemctl start lockd'; ready n3.lockd.example")
-	o.await(`lockd status | grep -c '^n3 .* yes '`, "2")
-	o.run("lockd cluster remove n3")
+	o.Run("ssh n3 'systemctl stop lockd && rm -r /var/lib/lockd && systemctl start lockd'; ready n3.lockd.example")
+	o.Await(`lockd status | grep -c '^n3 .* yes '`, "2")
+	o.Run("lockd cluster remove n3")
 	o.awaitVoters(3)
 	o.awaitStillHeld("n3")
 }
 
 func (o *operator) surviveFailures() {
-	o.run("ip link set n3 down")
+	o.Run("ip link set n3 down")
 	o.awaitStillHeld("n1")
-	o.run("ip link set n3 up")
+	o.Run("ip link set n3 up")
 	o.awaitVoters(3)
 
-	o.run("ssh n1 systemctl kill lockd; ssh n2 systemctl kill lockd")
-	o.await(curl("n3", "$LOCKD_TOKEN", "/v1/acquire", `{"key": "free"}`), "status 503")
+	o.Run("ssh n1 systemctl kill lockd; ssh n2 systemctl kill lockd")
+	o.Await(curl("n3", "$LOCKD_TOKEN", "/v1/acquire", `{"key": "free"}`), "status 503")
 	// All come back at new addresses.
-	o.run(`ssh n3 systemctl kill lockd
+	o.Run(`ssh n3 systemctl kill lockd
 		sed 's/^10.0.0./10.0.0.1/' "$SITE/hosts" > "$SITE/desk/hosts"
 		for i in 1 2 3 4; do
 			cat "$SITE/desk/hosts" > "$SITE/n$i/hosts"
@@ -167,13 +154,13 @@ func (o *operator) loseEveryCopy() {
 	before := o.fence()
 	const reboot = ` 'cat /proc/sys/kernel/random/uuid > /var/lib/boot_id &&
 		mount --bind /var/lib/boot_id /proc/sys/kernel/random/boot_id && systemctl start lockd'`
-	o.run("for n in n1 n2 n3; do ssh $n systemctl kill lockd; done; for n in n1 n2; do ssh $n" + reboot + "; done")
+	o.Run("for n in n1 n2 n3; do ssh $n systemctl kill lockd; done; for n in n1 n2; do ssh $n" + reboot + "; done")
 	// A majority is up, but n3 may yet have copies.
-	o.await(curl("n1", "", "/readyz", ""), "only on n3")
-	o.run("ssh n3" + reboot)
-	o.await("lockd status", "nothing is granted for another")
-	o.await(curl("n1", "", "/readyz", ""), "status 503")
-	o.follow("The grace period")
+	o.Await(curl("n1", "", "/readyz", ""), "only on n3")
+	o.Run("ssh n3" + reboot)
+	o.Await("lockd status", "nothing is granted for another")
+	o.Await(curl("n1", "", "/readyz", ""), "status 503")
+	o.Follow("The grace period")
 	if after := o.fence(); after <= before {
 		o.t.Errorf("the fence went from %d to %d", before, after)
 	}
@@ -181,11 +168,11 @@ func (o *operator) loseEveryCopy() {
 
 func (o *operator) loseTheMajority() {
 	before := o.fence()
-	o.run(`for n in n2 n3; do ssh $n systemctl kill lockd; done
+	o.Run(`for n in n2 n3; do ssh $n systemctl kill lockd; done
 		for n in n2 n3; do ssh $n 'rm -r /var/lib/lockd /var/lib/lockd.log && systemctl start lockd'; done`)
-	o.await("ssh n2 cat /var/lib/lockd.log", "not in a cluster yet")
-	o.await(curl("n2", "", "/readyz", ""), "status 503")
-	o.follow("Lose the majority")
+	o.Await("ssh n2 cat /var/lib/lockd.log", "not in a cluster yet")
+	o.Await(curl("n2", "", "/readyz", ""), "status 503")
+	o.Follow("Lose the majority")
 	o.awaitVoters(3)
 	if after := o.fence(); after > before {
 		o.t.Errorf("the page warns of lower fences, but they went from %d to %d", before, after)

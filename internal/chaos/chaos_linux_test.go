@@ -14,7 +14,7 @@ import (
 	"github.com/lockd/lockd/internal/testenv"
 )
 
-var chaosFor = flag.Duration("chaos.for", 0, "how long TestChaos goes on; by default, one round on each size of cluster")
+var chaosFor = flag.Duration("chaos.for", 0, "how long each chaos test goes on; by default, one round on each cluster")
 
 func TestChaos(t *testing.T) {
 	if !isolate(t) {
@@ -23,22 +23,32 @@ func TestChaos(t *testing.T) {
 	sizes := []int{3, 5}
 	for _, size := range sizes {
 		t.Run(fmt.Sprint(size, " nodes"), func(t *testing.T) {
-			c := startSecured(t, proctest.Binary(t), size)
-			load := newLoad(t, c)
-			for end := time.Now().Add(*chaosFor / time.Duration(len(sizes))); ; {
-				if err := round(t, c, load, faults); err != nil {
-					t.Fatal(err)
-				}
-				if time.Now().After(end) {
-					break
-				}
-			}
-			tally := load.Tally()
-			t.Logf("checked %v; the store turned away %d stale fences", tally, load.Store.Refused())
-			if slices.Contains(tally.Grants[wire.Shared:], 0) || tally.Victims == 0 {
-				t.Error("the load did not do all that it is meant to")
-			}
+			endure(t, startSecured(t, proctest.Binary(t), size), *chaosFor/time.Duration(len(sizes)))
 		})
+	}
+}
+
+func TestChaosOnTheManualsCluster(t *testing.T) {
+	if isolate(t) {
+		endure(t, startFromManual(t), *chaosFor)
+	}
+}
+
+// endure puts a cluster through rounds of every fault for a time, and at least one.
+func endure(t *testing.T, c *proctest.Cluster, length time.Duration) {
+	load := newLoad(t, c)
+	for end := time.Now().Add(length); ; {
+		if err := round(t, c, load, faults); err != nil {
+			t.Fatal(err)
+		}
+		if time.Now().After(end) {
+			break
+		}
+	}
+	tally := load.Tally()
+	t.Logf("checked %v; the store turned away %d stale fences", tally, load.Store.Refused())
+	if slices.Contains(tally.Grants[wire.Shared:], 0) || tally.Victims == 0 {
+		t.Error("the load did not do all that it is meant to")
 	}
 }
 

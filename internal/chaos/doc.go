@@ -12,8 +12,10 @@
 //   - The workers themselves notice a session or a fence that did not survive, a
 //     victim that cannot have been in a deadlock, and a wait that never ends.
 //
-// The test needs root on Linux, with ip, nft, nsenter and openssl. It runs in
-// network namespaces of its own, which vanish with it. For a longer run:
+// One test sets its cluster up by typing the commands in docs/operations.md.
+//
+// The tests need root on Linux, with ip, nft, nsenter and openssl. They run in
+// network namespaces of their own, which vanish with them. For a longer run:
 //
 //	go test ./internal/chaos -run 'TestChaos$' -timeout 0 -v -chaos.for 30m
 //

@@ -87,6 +87,10 @@ func newHost(t *testing.T, n *proctest.Node) {
 	n.HTTP, n.Cluster, n.Wrapper = ip+":7400", ip+":7401", []string{"nsenter", fmt.Sprintf("--net=/proc/%d/ns/net", pid)}
 	run(t, nil, fmt.Sprintf("link add name port%d type veth peer name eth0 netns %d\nlink set port%[1]d master hub up\n", hosts, pid), "ip", "-batch", "-")
 	run(t, n, "link set lo up\naddress add "+ip+"/24 dev eth0\nlink set eth0 up\n", "ip", "-batch", "-")
+	addFirewall(t, n)
+}
+
+func addFirewall(t *testing.T, n *proctest.Node) {
 	run(t, n, "add table inet chaos\nadd chain inet chaos input { type filter hook input priority 0; }\n", "nft", "-f", "-")
 }
 
@@ -107,6 +111,27 @@ func heal(t *testing.T, nodes []*proctest.Node) {
 	}
 }
 
+// startFromManual types the set-up in docs/operations.md, and returns the cluster
+// that results, to be called as an application would: with the token "app".
+func startFromManual(t *testing.T) *proctest.Cluster {
+	site := proctest.NewSite(t)
+	site.Follow("Set up a cluster")
+	site.Run(fmt.Sprintf("ip link add clients type veth peer name site netns %d && ip link set clients master lan up", os.Getpid()))
+	run(t, nil, "address add 10.0.0.8/24 dev site\nlink set site up\n", "ip", "-batch", "-")
+	return proctest.Start(t, proctest.Options{
+		Size: 3, Token: strings.Fields(site.Run("grep '^app ' etc/tokens.txt"))[2],
+		// Only the site can resolve the names, so the clients dial addresses.
+		TLS:   &tls.Config{RootCAs: trust(site.Run("cat etc/tls.crt")), ServerName: "n1.lockd.example"},
+		Place: func(_ int, n *proctest.Node) { site.TakeOver(n); addFirewall(t, n) },
+	})
+}
+
+func trust(certificate string) *x509.CertPool {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(certificate))
+	return roots
+}
+
 // startSecured starts a cluster on hosts of its own, with the secrets and the
 // settings that docs/operations.md gives it.
 func startSecured(t *testing.T, binary string, size int) *proctest.Cluster {
@@ -125,13 +150,11 @@ func startSecured(t *testing.T, binary string, size int) *proctest.Cluster {
 	key := filepath.Join(etc, "tls.key")
 	certificate := run(t, nil, "", "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
 		"-subj", "/CN=lockd", "-addext", "subjectAltName="+strings.Join(names, ","), "-keyout", key)
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM([]byte(certificate))
 	token := run(t, nil, "", binary, "keygen", "token", "app", "--role", "client")
 	config := write("lockd.yaml", fmt.Sprintf("cluster-secret-file: %s\ntokens-file: %s\ntls-cert: %s\ntls-key: %s\n",
 		write("cluster.secret", run(t, nil, "", binary, "keygen", "cluster")), write("tokens.txt", token), write("tls.crt", certificate), key))
 	return proctest.Start(t, proctest.Options{
-		Binary: binary, Size: size, Token: strings.Fields(token)[2], TLS: &tls.Config{RootCAs: roots},
+		Binary: binary, Size: size, Token: strings.Fields(token)[2], TLS: &tls.Config{RootCAs: trust(certificate)},
 		Args:  []string{"--config", config, "--http", "0.0.0.0:7400", "--cluster", "0.0.0.0:7401"},
 		Place: func(_ int, n *proctest.Node) { newHost(t, n) },
 	})

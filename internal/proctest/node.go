@@ -31,6 +31,7 @@ type Node struct {
 	Wrapper []string
 
 	options *Options
+	serve   []string // if set, replaces the command that the fields make
 	process *os.Process
 	exited  chan struct{}
 	exit    error // set before exited is closed
@@ -38,9 +39,13 @@ type Node struct {
 
 // Command returns the command that Start runs.
 func (n *Node) Command() *exec.Cmd {
-	args := slices.Concat(n.Wrapper, []string{
-		n.options.Binary, "serve", "--name", n.Name, "--data-dir", n.Dir, "--http", n.HTTP, "--cluster", n.Cluster,
-	}, n.options.Args, n.Args)
+	serve := n.serve
+	if serve == nil {
+		serve = slices.Concat([]string{
+			n.options.Binary, "serve", "--name", n.Name, "--data-dir", n.Dir, "--http", n.HTTP, "--cluster", n.Cluster,
+		}, n.options.Args, n.Args)
+	}
+	args := slices.Concat(n.Wrapper, serve)
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "LOCKD_") })
 	cmd.SysProcAttr = DieWithParent()
