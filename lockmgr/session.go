@@ -74,3 +74,9 @@ func (t *tombstones) has(id wire.SessionID) bool {
 	_, older := t.older[id]
 	return recent || older
 }
+
+// ForgetExpiry lets a session that has expired be opened again.
+func (m *Manager) ForgetExpiry(id wire.SessionID) {
+	delete(m.expired.recent, id)
+	delete(m.expired.older, id)
+}

@@ -61,6 +61,8 @@ func (n *Node) route(e *errand) {
 	switch to := n.destination(e); {
 	case to == 0:
 		n.park(e)
+	case e.sole && n.view.homes[e.call.Session.Origin] == nil:
+		n.bounce(e.caller) // the origin has retired, and its first node must choose another
 	case to == n.ID:
 		n.perform(e)
 	case e.caller.Node != 0 && !e.relayed:
@@ -149,6 +151,10 @@ func (n *Node) perform(e *errand) {
 	if call.Open != nil && !n.allowsTTL(call.Open.TTL) {
 		n.park(e)
 		return
+	}
+	if e.anyHome || e.sole {
+		// An earlier sending may have opened it, but no client has heard of that.
+		n.locks.ForgetExpiry(call.Session)
 	}
 	n.locks.Call(e.caller, call, e.arrived)
 }
