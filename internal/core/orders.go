@@ -10,12 +10,17 @@ import (
 )
 
 // pendingOrders are orders that not every member has answered.
+//
+// Ending a wait outside lockd takes three in turn, since its source and its
+// session may live on different nodes: the verdict, which checks that the wait is
+// still going on; Aborts; and Cancels. The source hears last, so that a client
+// whose query fails can always learn from its session that it was a victim.
 type pendingOrders struct {
+	orders     *Orders
 	id         uint64 // member i is asked under id+i
 	members    int
 	unanswered int
 	carriedOut []uint64
-	final      bool // no Aborts can follow
 }
 
 func (d *detector) sendOrders(n *Node) {
@@ -24,14 +29,14 @@ func (d *detector) sendOrders(n *Node) {
 		orders.View = n.config.Active.Number
 	}
 	d.round = round{}
-	d.broadcast(n, orders, &pendingOrders{})
+	d.broadcast(n, orders, nil)
 }
 
 // broadcast asks every member, not only the victims' homes: after a view change,
 // the receipt of an abort may be anywhere.
-func (d *detector) broadcast(n *Node, orders *Orders, pending *pendingOrders) {
+func (d *detector) broadcast(n *Node, orders *Orders, carriedOut []uint64) {
 	members := n.config.Active.Members
-	pending.id, pending.members, pending.unanswered = n.lastID+1, len(members), len(members)
+	pending := &pendingOrders{orders, n.lastID + 1, len(members), len(members), carriedOut}
 	n.lastID += uint64(len(members))
 	d.round.orders = pending
 	for i, m := range members {
@@ -55,9 +60,12 @@ func (d *detector) onResult(n *Node, id uint64, result *Result) {
 	d.round.orders = nil
 	slices.Sort(pending.carriedOut)
 	pending.carriedOut = slices.Compact(pending.carriedOut)
-	if aborts := d.outsideVictims(pending.carriedOut); len(aborts) > 0 && !pending.final {
-		d.broadcast(n, &Orders{Aborts: aborts}, &pendingOrders{carriedOut: pending.carriedOut, final: true})
-	} else if len(d.docket.Open) > 0 {
+	switch aborts, cancels := d.outsideVictims(pending.carriedOut); {
+	case len(aborts) > 0 && len(pending.orders.Verdicts) > 0:
+		d.broadcast(n, &Orders{Aborts: aborts}, pending.carriedOut)
+	case len(cancels) > 0 && len(pending.orders.Cancels) == 0:
+		d.broadcast(n, &Orders{Cancels: cancels}, pending.carriedOut)
+	case len(d.docket.Open) > 0:
 		d.settle(n, pending.carriedOut)
 	}
 }
@@ -70,15 +78,19 @@ func (d *detector) open(number uint64) *waitgraph.Verdict {
 	return nil
 }
 
-// outsideVictims returns the verdicts that ended a session's wait outside lockd.
-func (d *detector) outsideVictims(carriedOut []uint64) []waitgraph.Verdict {
-	var victims []waitgraph.Verdict
+// outsideVictims returns the waits outside lockd that some verdicts end, and the
+// verdicts among those whose victim is a session.
+func (d *detector) outsideVictims(carriedOut []uint64) (aborts []waitgraph.Verdict, cancels []waitgraph.Cancel) {
 	for _, number := range carriedOut {
-		if v := d.open(number); v != nil && len(v.Cancels) > 0 && v.Session != (wire.SessionID{}) {
-			victims = append(victims, *v)
+		v := d.open(number)
+		if v == nil || len(v.Cancels) == 0 {
+			continue
+		}
+		if cancels = append(cancels, v.Cancels...); v.Session != (wire.SessionID{}) {
+			aborts = append(aborts, *v)
 		}
 	}
-	return victims
+	return aborts, cancels
 }
 
 func (d *detector) settle(n *Node, carriedOut []uint64) {
@@ -124,6 +136,9 @@ func (n *Node) carryOut(orders *Orders) (carriedOut []uint64) {
 	for i := range orders.Aborts {
 		n.locks.AbortVictim(orders.Aborts[i].Session, 0, &orders.Aborts[i].Incident)
 	}
+	for _, cancel := range orders.Cancels {
+		n.sources.advance(cancel, doomed, cancelled)
+	}
 	if orders.View == view {
 		for _, move := range orders.Moves {
 			n.locks.Move(move.Session, move.Wait)
@@ -136,7 +151,7 @@ func (n *Node) carryOut(orders *Orders) (carriedOut []uint64) {
 func (n *Node) endWaits(v *waitgraph.Verdict) bool {
 	ended := v.Wait != 0 && n.locks.AbortVictim(v.Session, v.Wait, &v.Incident)
 	for _, cancel := range v.Cancels {
-		ended = n.sources.cancel(cancel) || ended
+		ended = n.sources.advance(cancel, goingOn, doomed) || ended
 	}
 	return ended
 }

@@ -54,9 +54,11 @@ type Orders struct {
 	Settled  uint64 // the verdicts are numbered from Settled+1
 	Verdicts []waitgraph.Verdict
 	Moves    []waitgraph.WaitRef
-	// Aborts are verdicts that cancelled a wait outside lockd, and whose
-	// sessions are now to be aborted as well.
+	// Aborts are verdicts whose wait outside lockd was still going on, and whose
+	// sessions are now to be aborted.
 	Aborts []waitgraph.Verdict
+	// Cancels are those waits, once the sessions are aborted.
+	Cancels []waitgraph.Cancel
 }
 
 // Result answers a Query.

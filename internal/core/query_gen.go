@@ -11,9 +11,9 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Orders) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 5
+	// map header, size 6
 	// string "View"
-	o = append(o, 0x85, 0xa4, 0x56, 0x69, 0x65, 0x77)
+	o = append(o, 0x86, 0xa4, 0x56, 0x69, 0x65, 0x77)
 	o = msgp.AppendUint64(o, z.View)
 	// string "Settled"
 	o = append(o, 0xa7, 0x53, 0x65, 0x74, 0x74, 0x6c, 0x65, 0x64)
@@ -45,6 +45,16 @@ func (z *Orders) MarshalMsg(b []byte) (o []byte, err error) {
 		o, err = z.Aborts[za0003].MarshalMsg(o)
 		if err != nil {
 			err = msgp.WrapError(err, "Aborts", za0003)
+			return
+		}
+	}
+	// string "Cancels"
+	o = append(o, 0xa7, 0x43, 0x61, 0x6e, 0x63, 0x65, 0x6c, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Cancels)))
+	for za0004 := range z.Cancels {
+		o, err = z.Cancels[za0004].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Cancels", za0004)
 			return
 		}
 	}
@@ -138,6 +148,25 @@ func (z *Orders) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					return
 				}
 			}
+		case "Cancels":
+			var zb0005 uint32
+			zb0005, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Cancels")
+				return
+			}
+			if cap(z.Cancels) >= int(zb0005) {
+				z.Cancels = (z.Cancels)[:zb0005]
+			} else {
+				z.Cancels = make([]waitgraph.Cancel, zb0005)
+			}
+			for za0004 := range z.Cancels {
+				bts, err = z.Cancels[za0004].UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Cancels", za0004)
+					return
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -163,6 +192,10 @@ func (z *Orders) Msgsize() (s int) {
 	s += 7 + msgp.ArrayHeaderSize
 	for za0003 := range z.Aborts {
 		s += z.Aborts[za0003].Msgsize()
+	}
+	s += 8 + msgp.ArrayHeaderSize
+	for za0004 := range z.Cancels {
+		s += z.Cancels[za0004].Msgsize()
 	}
 	return
 }

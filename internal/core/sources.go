@@ -29,8 +29,17 @@ type source struct {
 	serial    uint64
 	canCancel bool
 	waits     []waitgraph.OutsideWait
-	cancelled map[string]bool // has every wait's id; true once the source is to end it
+	fates     map[string]fate // of every wait, by its id
 }
+
+// fate is how far an outside wait has come towards being ended.
+type fate uint8
+
+const (
+	goingOn   fate = iota
+	doomed         // a verdict has chosen it, and cuts leave it out
+	cancelled      // the source is told to end it
+)
 
 // sourceHome picks the member that keeps a source, whichever node it reports
 // through, so that each report replaces the last. The choice changes only when
@@ -59,13 +68,13 @@ func (n *Node) onSourceReport(q *SourceQuery) ([]string, *wire.Problem) {
 	s.serial++
 	s.replace(q.Report.Waits, n.now)
 	cancel := []string{}
-	for id, cancelled := range s.cancelled {
-		if cancelled {
+	for id, fate := range s.fates {
+		if fate == cancelled {
 			cancel = append(cancel, id)
 		}
+		n.cuts.suspicion = n.cuts.suspicion || fate == goingOn
 	}
 	slices.Sort(cancel)
-	n.cuts.suspicion = n.cuts.suspicion || len(s.cancelled) > len(cancel)
 	return cancel, nil
 }
 
@@ -101,36 +110,38 @@ func (s *source) replace(waits []wire.SourceWait, now wire.Instant) {
 	for i, w := range s.waits {
 		before[edge{w.Wait.ID, w.Wait.Waiter, w.Wait.Blocker}] = &s.waits[i]
 	}
-	cancelled := make(map[string]bool, len(waits))
+	fates := make(map[string]fate, len(waits))
 	s.waits = make([]waitgraph.OutsideWait, len(waits))
 	for i, w := range waits {
 		s.waits[i] = waitgraph.OutsideWait{Wait: w, First: s.serial, Since: now}
 		if old := before[edge{w.ID, w.Waiter, w.Blocker}]; old != nil {
 			s.waits[i].First, s.waits[i].Since = old.First, old.Since
 		}
-		cancelled[w.ID] = s.canCancel && s.cancelled[w.ID]
+		if fates[w.ID] = goingOn; s.canCancel {
+			fates[w.ID] = s.fates[w.ID]
+		}
 	}
-	s.cancelled = cancelled
+	s.fates = fates
 }
 
-// cancel marks a wait to be ended, and reports whether it was still going on.
-func (all *sources) cancel(c waitgraph.Cancel) bool {
+// advance takes a wait from one fate to the next, and reports whether it was there.
+func (all *sources) advance(c waitgraph.Cancel, from, to fate) bool {
 	s := all.byName[c.Source]
 	if s == nil || !s.canCancel {
 		return false
 	}
-	already, waiting := s.cancelled[c.ID]
-	if waiting {
-		s.cancelled[c.ID] = true
+	if fate, waiting := s.fates[c.ID]; !waiting || fate != from {
+		return false
 	}
-	return waiting && !already
+	s.fates[c.ID] = to
+	return true
 }
 
 func (all *sources) report() []waitgraph.Source {
 	reports := []waitgraph.Source{}
 	for _, name := range slices.Sorted(maps.Keys(all.byName)) {
 		s := all.byName[name]
-		waits := slices.DeleteFunc(slices.Clone(s.waits), func(w waitgraph.OutsideWait) bool { return s.cancelled[w.Wait.ID] })
+		waits := slices.DeleteFunc(slices.Clone(s.waits), func(w waitgraph.OutsideWait) bool { return s.fates[w.Wait.ID] != goingOn })
 		reports = append(reports, waitgraph.Source{Name: name, CanCancel: s.canCancel, Serial: s.serial, Waits: waits})
 	}
 	return reports

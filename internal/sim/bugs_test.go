@@ -86,6 +86,8 @@ var bugs = []bug{
 		"", "one-round-at-a-time"},
 	{"receipts-forgotten", "internal/core/orders.go", "own.HasReceipt(number)", "SAME && !BUG",
 		check.RuleIncidents, "detector-dies-after-its-order"},
+	{"source-told-before-the-abort", "internal/core/sources.go", "fate == cancelled", "SAME || BUG && fate == doomed",
+		check.RuleAnswers, ""},
 	{"every-verdict-is-an-incident", "internal/ledger/state.go", "; !done {", "; !done && !BUG {",
 		check.RuleIncidents, "detector-dies-before-its-order"},
 }

@@ -19,11 +19,14 @@ type watch struct {
 	requests []*check.Request
 	queued   []*queuedRequest
 	cuts     map[cutName]*cutTruth
-	verdicts []*verdict         // by number, from 1
-	cancels  []waitgraph.Cancel // that sources were told of
+	verdicts []*verdict              // by number, from 1
+	cancels  []waitgraph.Cancel      // that sources were told of
+	over     map[wire.SessionID]bool // some node has journalled its abort or its close
 }
 
-func (w *watch) init(c *Cluster) { w.c, w.cuts = c, map[cutName]*cutTruth{} }
+func (w *watch) init(c *Cluster) {
+	w.c, w.cuts, w.over = c, map[cutName]*cutTruth{}, map[wire.SessionID]bool{}
+}
 
 func (w *watch) flushed(p *process, out *core.Output) {
 	if p.member.term > 0 {
@@ -34,8 +37,12 @@ func (w *watch) flushed(p *process, out *core.Output) {
 	}
 	for i := range out.Records {
 		for j := range out.Records[i].Changes {
-			if change := &out.Records[i].Changes[j]; change.Kind == lockmgr.Aborted && change.Abort.Incident != nil {
+			change := &out.Records[i].Changes[j]
+			if change.Kind == lockmgr.Aborted && change.Abort.Incident != nil {
 				w.verdict(change.Abort.Incident).aborted = true
+			}
+			if change.Kind == lockmgr.Aborted || change.Kind == lockmgr.Closed {
+				w.over[change.Session] = true
 			}
 		}
 	}

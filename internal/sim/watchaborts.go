@@ -77,9 +77,16 @@ func (w *watch) recorded(incident *wire.Incident) {
 	}
 }
 
-// cancelled notes that a source was told to end a wait.
+// cancelled checks that a source is told to end a wait only once the waiter's
+// session can say why.
 func (w *watch) cancelled(source, id string) {
-	w.cancels = append(w.cancels, waitgraph.Cancel{Source: source, ID: id})
+	cancel := waitgraph.Cancel{Source: source, ID: id}
+	w.cancels = append(w.cancels, cancel)
+	for _, v := range w.verdicts {
+		if slices.Contains(v.Cancels, cancel) && v.Session != (wire.SessionID{}) && !w.over[v.Session] && w.c.counts.LostHomes == 0 {
+			w.c.broke(check.RuleAnswers, "the outside wait %v was ended before %v was aborted", cancel, w.c.session(v.Session))
+		}
+	}
 }
 
 // checkIncidents checks, once the detector is idle, that every abort that anyone
