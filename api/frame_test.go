@@ -63,7 +63,7 @@ func FuzzFrame(f *testing.F) {
 	open := lockCall(7, "a", "b", "a")
 	open.Open = &wire.SessionSpec{Name: "n", TTL: wire.DefaultTTL, Labels: map[string]string{"a": "b"}}
 	f.Add(frameOf())
-	f.Add(frameOf(open, lockCall(8, "c"), wire.Call{ID: 8, Op: wire.OpHangup}))
+	f.Add(frameOf(open, lockCall(8, "c"), wire.Call{ID: 9, Op: wire.OpGet}))
 	f.Fuzz(func(t *testing.T, frame []byte) {
 		calls, err := new(frameDecoder).decode(frame)
 		if err != nil {

@@ -46,15 +46,16 @@ func (b *batch) message(i int) []byte {
 }
 
 // outbox gathers one stream's answers, between the node, which must never wait,
-// and the goroutine that writes them. It also knows which calls are owed one.
+// and the goroutine that writes them. It also counts those that are owed.
 type outbox struct {
 	wake       chan struct{} // tells the writer that unsent has a message
 	onOverflow func()        // must not block
 
 	mu         sync.Mutex
-	room       sync.Cond // signalled when unsent is taken, or the outbox closes
-	owed       map[uint64]struct{}
-	describing map[uint64]struct{} // part of owed
+	room       sync.Cond           // signalled when unsent is taken, or the outbox closes
+	owed       int                 // answers
+	lastID     uint64              // of the calls admitted
+	describing map[uint64]struct{} // the ids of some that are owed
 	origin     wire.Origin
 	unsent     batch
 	count      int // of the answers in the last message of unsent
@@ -63,7 +64,7 @@ type outbox struct {
 }
 
 func newOutbox(onOverflow func()) *outbox {
-	o := &outbox{wake: make(chan struct{}, 1), onOverflow: onOverflow, owed: map[uint64]struct{}{}, describing: map[uint64]struct{}{}}
+	o := &outbox{wake: make(chan struct{}, 1), onOverflow: onOverflow, describing: map[uint64]struct{}{}}
 	o.room.L = &o.mu
 	return o
 }
@@ -76,8 +77,8 @@ func (o *outbox) deliver(origin wire.Origin, answers []wire.Answer) int {
 	if origin != o.origin {
 		o.announceLocked(origin)
 	}
+	o.owed -= len(answers)
 	for i := range answers {
-		delete(o.owed, answers[i].ID)
 		delete(o.describing, answers[i].ID)
 		o.add(&answers[i])
 	}
@@ -116,9 +117,6 @@ func (o *outbox) admit(calls []wire.Call, problems []*wire.Problem) []wire.Call 
 	admitted := 0
 	for i := range calls {
 		problem := problems[i]
-		if _, describing := o.describing[calls[i].ID]; describing && calls[i].Op == wire.OpHangup {
-			continue // It waits for nothing, and counts until it is answered.
-		}
 		if problem == nil {
 			problem = o.owe(&calls[i])
 		}
@@ -137,21 +135,17 @@ func (o *outbox) admit(calls []wire.Call, problems []*wire.Problem) []wire.Call 
 
 var (
 	errTooManyCalls = wire.Problemf(wire.CodeLimit, "this stream has reached its limit of %d unanswered calls: wait for some, or open another stream", maxStreamCalls/2)
-	errRepeatedID   = wire.Invalid("id", "an unanswered call on this stream has the same id: give each call its own")
+	errRepeatedID   = wire.Invalid("id", "give each call on a stream a greater id than the one before, starting from 1")
 )
 
 func (o *outbox) owe(call *wire.Call) *wire.Problem {
-	before := len(o.owed)
 	switch {
-	case call.Op == wire.OpHangup:
-		delete(o.owed, call.ID)
-		return nil
-	case before >= maxStreamCalls, before >= maxStreamCalls/2 && (call.Op == wire.OpOpen || call.Op == wire.OpAcquire):
+	case call.ID <= o.lastID:
+		return errRepeatedID
+	case o.owed >= maxStreamCalls, o.owed >= maxStreamCalls/2 && (call.Op == wire.OpOpen || call.Op == wire.OpAcquire):
 		return errTooManyCalls
 	}
-	if o.owed[call.ID] = struct{}{}; len(o.owed) == before {
-		return errRepeatedID
-	}
+	o.owed, o.lastID = o.owed+1, call.ID
 	if describes(call) {
 		o.describing[call.ID] = struct{}{}
 	}

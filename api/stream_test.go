@@ -16,6 +16,7 @@ import (
 
 // stream is a bare client of the stream.
 type stream struct {
+	lastID uint64
 	t      testing.TB
 	conn   *websocket.Conn
 	ctx    context.Context
@@ -79,17 +80,23 @@ func (s *stream) receive() []wire.Answer {
 	return message.Answers
 }
 
-// do sends calls in one message, numbered from 0, and returns their answers.
+func (s *stream) numbered(calls ...wire.Call) []wire.Call {
+	for i := range calls {
+		s.lastID++
+		calls[i].ID = s.lastID
+	}
+	return calls
+}
+
+// do sends calls in one message, and returns their answers.
 func (s *stream) do(calls ...wire.Call) []wire.Answer {
 	s.t.Helper()
-	for i := range calls {
-		calls[i].ID = uint64(i)
-	}
-	s.send(calls...)
+	first := s.lastID + 1
+	s.send(s.numbered(calls...)...)
 	answers := make([]wire.Answer, len(calls))
 	for owed := len(calls); owed > 0; {
 		for _, a := range s.receive() {
-			answers[a.ID], owed = a, owed-1
+			answers[a.ID-first], owed = a, owed-1
 		}
 	}
 	return answers
@@ -149,7 +156,7 @@ func TestStream(t *testing.T) {
 		}
 	})
 
-	story(t, nodes, "a hangup, or the stream's end, takes a wait out of the queue", func(t *testing.T, n1, _, n3 node) {
+	story(t, nodes, "a release, or the stream's end, takes a wait out of the queue", func(t *testing.T, n1, _, n3 node) {
 		n1.open().holding("held")
 		queued := func(want int) {
 			testenv.Eventually(t, fmt.Sprint(want, " wait"), func() bool { return len(n1.lock("held").Waiters) == want })
@@ -160,7 +167,7 @@ func TestStream(t *testing.T) {
 		s.send(first, second, second)
 		equal(t, "the answer to a repeated id", codes(s.receive()), "invalid")
 		queued(2)
-		s.send(wire.Call{ID: 1, Op: wire.OpHangup, Session: first.Session})
+		s.send(wire.Call{ID: 3, Op: wire.OpRelease, Session: first.Session, Locks: []wire.Claim{{Key: "held"}}})
 		queued(1)
 		_ = s.conn.CloseNow()
 		queued(0)
@@ -200,10 +207,8 @@ func TestLargeAnswersComeAtTheClientsPace(t *testing.T) {
 	}
 
 	// A client that stops reading is dropped, and its wait with it.
-	wait := s.opening(8, "gate")
-	wait.ID = uint64(len(reads))
-	s.send(wait)
+	s.send(s.numbered(s.opening(8, "gate"))...)
 	testenv.Eventually(t, "it waits", func() bool { return len(n.lock("gate").Waiters) == 1 })
-	s.send(reads...)
+	s.send(s.numbered(reads...)...)
 	testenv.Eventually(t, "its wait is gone", func() bool { return len(n.lock("gate").Waiters) == 0 })
 }

@@ -76,7 +76,7 @@ func (s *Session) Acquire(ctx context.Context, wait time.Duration, claims ...Cla
 		return 0, err
 	}
 	k.wait = max(wait, 0)
-	if err := s.startAcquire(k, ctx.Err()); err != nil {
+	if err := s.startAcquire(ctx, k); err != nil {
 		return 0, err
 	}
 	return k.await(ctx)
@@ -104,7 +104,8 @@ func (s *Session) callWith(op wire.Op, claims []Claim) (*call, error) {
 // maxClaimBytes leaves room in a message for the largest session fields.
 const maxClaimBytes = wire.MaxFrameBytes - 32<<10
 
-func (s *Session) startAcquire(k *call, cancelled error) error {
+func (s *Session) startAcquire(ctx context.Context, k *call) error {
+	cancelled := ctx.Err()
 	s.client.mu.Lock()
 	defer s.client.mu.Unlock()
 	switch {
@@ -115,6 +116,7 @@ func (s *Session) startAcquire(k *call, cancelled error) error {
 	case s.acquiring != nil:
 		return errAlreadyWaiting
 	}
+	k.watched = s.watches(ctx)
 	s.acquiring, s.parked = k, len(s.releasing) > 0
 	if !s.parked {
 		s.client.send(k)
@@ -131,7 +133,7 @@ func (s *Session) abandonAcquire(err error) {
 	if k.id != 0 && k.sentAs == s.id && !s.closed {
 		var undo []Claim
 		for _, claim := range k.claims {
-			if held := s.holds.get(claim.Key); !held.covers(claim) && held.mode != wire.Exclusive {
+			if held := s.holds.Get(claim.Key); !held.covers(claim) && held.mode != wire.Exclusive {
 				undo = append(undo, held.keep(claim.Key))
 			}
 		}

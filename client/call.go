@@ -22,6 +22,7 @@ type call struct {
 	one     [1]wire.Claim // backs claims in the usual case
 	only    wire.Fence    // the hold that a release is limited to
 	wait    time.Duration // how much longer an acquire may wait, or Forever
+	watched bool          // its session's watch cancels it
 
 	// Of the last sending.
 	id     uint64
@@ -74,17 +75,20 @@ func (k *call) wanted() bool {
 // await returns the call's result, or gives up on it when ctx ends.
 func (k *call) await(ctx context.Context) (wire.Fence, error) {
 	k.awaited.Store(true)
-	if cancelled := ctx.Done(); cancelled == nil {
+	c := k.session.client
+	if k.watched || ctx.Done() == nil {
 		<-k.done
 	} else {
 		select {
 		case <-k.done:
-		case <-cancelled:
+		case <-ctx.Done():
+			c.mu.Lock()
 			k.cancel(ctx.Err())
+			c.mu.Unlock()
 			<-k.done
 		}
 	}
-	if c := k.session.client; k.counted && c.gather.resumed() {
+	if k.counted && c.gather.resumed() {
 		c.wakeWriter()
 	}
 	fence, err := k.fence, k.err
@@ -96,11 +100,8 @@ func (k *call) await(ctx context.Context) (wire.Fence, error) {
 }
 
 func (k *call) cancel(err error) {
-	c := k.session.client
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.outage != nil {
-		err = fmt.Errorf("%w: %w", err, c.outage)
+	if outage := k.session.client.outage; outage != nil {
+		err = fmt.Errorf("%w: %w", err, outage)
 	}
 	if k.session.acquiring == k {
 		k.session.abandonAcquire(err)
@@ -116,7 +117,7 @@ func (c *Client) send(k *call) {
 		return
 	}
 	c.queue = append(c.queue, k)
-	if !c.gather.holdsBack() {
+	if !c.gather.holdsBack(len(c.queue)) {
 		c.wakeWriter()
 	}
 }

@@ -29,12 +29,15 @@ func (g *gathering) woken() {
 // resumed counts one that has run, and reports whether it must wake the writer.
 func (g *gathering) resumed() bool { return g.runnable.Add(-1) == 0 && g.held.Swap(false) }
 
-// holdsBack reports whether a call just queued can leave the writer asleep.
-func (g *gathering) holdsBack() bool {
-	if g.runnable.Load() == 0 || time.Since(g.since) > gatherWithin {
+// holdsBack reports whether the latest of so many queued calls can leave the
+// writer asleep. A long queue fills fast, so it looks at the clock less often.
+func (g *gathering) holdsBack(queued int) bool {
+	if g.runnable.Load() == 0 || queued&(queued-1) == 0 && time.Since(g.since) > gatherWithin {
 		return false
 	}
 	// In this order, either the last caller sees the flag, or we see that it has run.
-	g.held.Store(true)
+	if !g.held.Load() {
+		g.held.Store(true)
+	}
 	return g.runnable.Load() > 0
 }

@@ -35,8 +35,8 @@ func (s *Session) inherit(info *wire.Session) {
 	s.client.expectWithin(s.TTL())
 	s.holds, s.inherited = holdSet{}, holdSet{}
 	for _, h := range info.Locks {
-		s.holds.set(h.Key, hold{h.Mode, h.Count, h.Fence})
-		s.inherited.set(h.Key, hold{h.Mode, h.Count, h.Fence})
+		s.holds.Set(h.Key, hold{h.Mode, h.Count, h.Fence})
+		s.inherited.Set(h.Key, hold{h.Mode, h.Count, h.Fence})
 	}
 }
 
@@ -44,7 +44,7 @@ func (s *Session) inherit(info *wire.Session) {
 func (s *Session) spareInherited(k *call) {
 	claims := k.claims[:0]
 	for _, claim := range k.claims {
-		held, floor := s.holds.get(claim.Key), s.inherited.get(claim.Key)
+		held, floor := s.holds.Get(claim.Key), s.inherited.Get(claim.Key)
 		if held.mode == floor.mode && held.count == floor.count {
 			continue
 		}
@@ -55,14 +55,14 @@ func (s *Session) spareInherited(k *call) {
 	}
 	k.claims = claims
 	if len(claims) == 1 { // so that a late copy cannot free a later hold
-		k.only = s.holds.get(claims[0].Key).fence
+		k.only = s.holds.Get(claims[0].Key).fence
 	}
 }
 
 // leave gives back what was taken since joining.
 func (s *Session) leave() []*call {
 	var calls []*call
-	for _, key := range s.holds.allKeys() {
+	for key := range s.holds.All() {
 		k := s.newCall(wire.OpRelease)
 		k.claims = append(k.one[:0], Claim{Key: key})
 		if s.spareInherited(k); len(k.claims) > 0 {

@@ -51,6 +51,7 @@ func (s *Session) release(ctx context.Context, claims ...Claim) error {
 	}
 	needed := !s.closed && s.id.Origin != 0 && len(k.claims) > 0
 	if needed {
+		k.watched = s.watches(ctx)
 		s.startRelease(k)
 	}
 	err = s.err

@@ -37,6 +37,7 @@ type Session struct {
 	parked    bool
 	releasing []*call
 	renewing  bool
+	watch     watch
 
 	deadline instant // 0 until the first lease
 	renewAt  instant
@@ -220,6 +221,7 @@ func (s *Session) end(err error) {
 	s.err = err
 	heap.Remove(&s.client.sessions, s.position)
 	s.cancel(err)
+	s.watch.reset(nil)
 	for _, k := range s.releasing {
 		k.settle(err)
 	}

@@ -10,8 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"pgregory.net/rapid"
-
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/testenv"
 )
@@ -141,7 +139,7 @@ func TestAGrantThatAReleaseCrossedIsNotTakenAsHeld(t *testing.T) {
 		}
 		if op == wire.OpRelease {
 			s.startRelease(k)
-		} else if err := s.startAcquire(k, nil); err != nil {
+		} else if err := s.startAcquire(t.Context(), k); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -176,24 +174,6 @@ func TestSizeBoundsTheEncoding(t *testing.T) {
 	}
 }
 
-func TestHoldSetIsAMap(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		var set holdSet
-		model := map[string]hold{}
-		keys := []string{"a", "b", "c", "d", "e"}
-		for range 40 {
-			key, h := rapid.SampledFrom(keys).Draw(t, "key"), hold{mode: wire.Mode(rapid.IntRange(0, 2).Draw(t, "mode"))}
-			set.set(key, h)
-			model[key] = h
-			for _, key := range keys {
-				if set.get(key) != model[key] || slices.Contains(set.allKeys(), key) != (model[key] != hold{}) {
-					t.Fatalf("%s: got %v, want %v", key, set.get(key), model[key])
-				}
-			}
-		}
-	})
-}
-
 func TestEventsAreReadWhateverTheLineEnds(t *testing.T) {
 	var got []Event
 	f := follower{yield: func(e Event, err error) bool { got = append(got, e); return err == nil }}
@@ -207,16 +187,16 @@ func TestEventsAreReadWhateverTheLineEnds(t *testing.T) {
 func TestCallsAreHeldBackOnlyWhileWokenCallersHaveYetToRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var g gathering
-		if g.woken(); g.resumed() || g.holdsBack() {
+		if g.woken(); g.resumed() || g.holdsBack(1) {
 			t.Error("a caller on its own was held back, or woke the writer for nothing")
 		}
 		g.woken()
 		g.woken()
-		if g.resumed() || !g.holdsBack() || !g.resumed() {
+		if g.resumed() || !g.holdsBack(1) || !g.resumed() {
 			t.Error("the first caller's call did not wait for the last caller")
 		}
 		g.woken()
-		if time.Sleep(gatherWithin + 1); g.holdsBack() {
+		if time.Sleep(gatherWithin + 1); g.holdsBack(1) {
 			t.Error("a slow caller held back the others' calls")
 		}
 	})

@@ -16,9 +16,6 @@ const (
 	OpRelease
 	OpAbort
 	OpGet
-	// OpHangup tells that the caller of the call with the same ID and Session has
-	// gone, so that its wait leaves the queue. Neither is owed an answer afterwards.
-	OpHangup
 )
 
 // Flags qualify a Call.
@@ -45,7 +42,7 @@ const (
 // Call is one operation on a session. REST and the stream both produce calls,
 // so each operation is written once.
 type Call struct {
-	ID uint64 // chosen by the caller, unique on its stream; the answer repeats it
+	ID uint64 // rises along a stream, from 1; the answer repeats it
 	Op Op
 	// Session is the session to act on. With Open, a zero Origin lets the node
 	// choose the home; a call that gives the Origin too can be repeated.

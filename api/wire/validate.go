@@ -26,7 +26,7 @@ const (
 // that an acquire names twice. A node takes only calls that have passed it.
 func (c *Call) Validate() *Problem {
 	switch {
-	case c.Op < OpOpen || c.Op > OpHangup:
+	case c.Op < OpOpen || c.Op > OpGet:
 		return Invalid("op", "%d is not an operation", c.Op)
 	case c.Open == nil && c.Op == OpOpen:
 		return Invalid("session", "opening needs the session's fields")

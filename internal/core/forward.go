@@ -77,7 +77,7 @@ func (n *Node) onForwards(from wire.NodeID, forwards []Forward) {
 	for i := range forwards {
 		f := &forwards[i]
 		caller := lockmgr.Caller{Node: from, ID: f.ID}
-		if f.Call.Op == wire.OpHangup {
+		if f.Hangup {
 			n.hangup(caller, f.Call.Session)
 			continue
 		}
@@ -145,6 +145,6 @@ func (n *Node) drop(e *errand) {
 		delete(n.router.byCaller, e.caller)
 		return
 	}
-	n.sendForward(e.to, Forward{ID: e.id, Call: wire.Call{Op: wire.OpHangup, Session: e.call.Session}})
+	n.sendForward(e.to, Forward{ID: e.id, Call: wire.Call{Session: e.call.Session}, Hangup: true})
 	n.router.unforward(e)
 }

@@ -65,6 +65,9 @@ type Forward struct {
 	Query *Query
 	Relay bool // the receiver is to pass it on
 	Sole  bool // it opens a session whose origin a node chose
+	// Hangup tells that the caller of the Forward with this ID has gone. Call has
+	// only its Session.
+	Hangup bool
 }
 
 // Return carries the answer to the Forward with Answer.ID back.

@@ -15,8 +15,8 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Forward) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 6
-	o = append(o, 0x96)
+	// array header, size 7
+	o = append(o, 0x97)
 	o = msgp.AppendUint64(o, z.ID)
 	o, err = z.Age.MarshalMsg(o)
 	if err != nil {
@@ -39,6 +39,7 @@ func (z *Forward) MarshalMsg(b []byte) (o []byte, err error) {
 	}
 	o = msgp.AppendBool(o, z.Relay)
 	o = msgp.AppendBool(o, z.Sole)
+	o = msgp.AppendBool(o, z.Hangup)
 	return
 }
 
@@ -50,8 +51,8 @@ func (z *Forward) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 6 {
-		err = msgp.ArrayError{Wanted: 6, Got: zb0001}
+	if zb0001 != 7 {
+		err = msgp.ArrayError{Wanted: 7, Got: zb0001}
 		return
 	}
 	z.ID, bts, err = msgp.ReadUint64Bytes(bts)
@@ -95,6 +96,11 @@ func (z *Forward) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "Sole")
 		return
 	}
+	z.Hangup, bts, err = msgp.ReadBoolBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err, "Hangup")
+		return
+	}
 	o = bts
 	return
 }
@@ -107,7 +113,7 @@ func (z *Forward) Msgsize() (s int) {
 	} else {
 		s += z.Query.Msgsize()
 	}
-	s += msgp.BoolSize + msgp.BoolSize
+	s += msgp.BoolSize + msgp.BoolSize + msgp.BoolSize
 	return
 }
 

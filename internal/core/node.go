@@ -103,10 +103,8 @@ func (n *Node) Flush() Output {
 		n.detect()
 	}
 	n.flushLinks()
+	n.outbox.makeRoom()
 
-	if o := &n.outbox; o.changes == nil {
-		o.changes, o.room = reuse(n, o.room), nil
-	}
 	out := n.out
 	n.out = Output{Records: reuse(n, out.Records), Packets: reuse(n, out.Packets), Answers: reuse(n, out.Answers)}
 	return out

@@ -16,8 +16,8 @@ import (
 // acknowledging a view once it ends, so a node that was voted out can neither
 // grant nor renew, nor show what it thinks is held, however wrong its clock is.
 type outbox struct {
-	changes  []lockmgr.Change // not yet sealed
-	room     []lockmgr.Change // for them, free again once the Output is done with
+	changes  []lockmgr.Change   // not yet sealed
+	rooms    [][]lockmgr.Change // for them, left by batches that were acknowledged
 	receipts []uint64
 	settled  uint64
 
@@ -39,10 +39,29 @@ type heldAnswer struct {
 
 type batch struct {
 	number  uint64
+	changes []lockmgr.Change
 	answers int
 	mark    lockmgr.Mark
 	at      wire.Instant
 	tick    uint64
+}
+
+const maxRooms = 8
+
+// makeRoom readies the next batch. It ends a flush, since a room may still be in
+// that flush's Output.
+func (o *outbox) makeRoom() {
+	if last := len(o.rooms) - 1; o.changes == nil && last >= 0 {
+		o.changes, o.rooms = o.rooms[last], o.rooms[:last]
+	}
+}
+
+// unacknowledged returns the sealed changes that some backup may lack.
+func (o *outbox) unacknowledged() (changes []lockmgr.Change) {
+	for _, b := range o.batches {
+		changes = append(changes, b.changes...)
+	}
+	return changes
 }
 
 // newView puts all that the last view left unacknowledged behind this one's
@@ -69,10 +88,7 @@ func (n *Node) seal() bool {
 	for _, backup := range n.view.self.Backups {
 		n.link(backup).send(Message{Kind: KindAppend, View: view, Record: record, Batch: o.lastBatch})
 	}
-	o.batches = append(o.batches, batch{o.lastBatch, len(o.answers) - o.sealed, mark, n.now, n.ticks})
-	if cap(o.changes) > cap(o.room) {
-		o.room = o.changes
-	}
+	o.batches = append(o.batches, batch{o.lastBatch, o.changes, len(o.answers) - o.sealed, mark, n.now, n.ticks})
 	o.changes, o.receipts, o.settled = nil, nil, 0
 	o.sealed, o.lastMark = len(o.answers), mark
 	if len(o.acked) > 0 {
@@ -93,6 +109,9 @@ func (n *Node) release(upTo uint64) {
 	released := 0
 	for ; released < len(o.batches) && o.batches[released].number <= upTo; released++ {
 		b := o.batches[released]
+		if len(o.rooms) < maxRooms {
+			o.rooms = append(o.rooms, reuse(n, b.changes))
+		}
 		n.locks.Acknowledged(b.mark)
 		for range b.answers {
 			o.start++

@@ -43,6 +43,20 @@ func (m *Message) wellFormed() bool {
 	return m.Kind >= KindConfig && m.Kind <= KindTrigger
 }
 
+// Parts yields packets that together mean the same as p, each with at most one
+// record of a fill. A backup can then store a large copy as it arrives.
+func (p *Packet) Parts(yield func(Packet) bool) {
+	start := 0
+	for i := range p.Messages {
+		if p.Messages[i].Kind == KindFill || i == len(p.Messages)-1 {
+			if !yield(Packet{p.Clock, p.Messages[start : i+1]}) {
+				return
+			}
+			start = i + 1
+		}
+	}
+}
+
 // Reset lets go of all that a packet points to, which a node may have kept, and
 // keeps the room of the rest.
 func (p *Packet) Reset() {

@@ -36,10 +36,6 @@ const detectorPort = 0
 // Call makes a validated call for a client on a port. It is answered in an
 // Output, exactly once, unless it is hung up on.
 func (n *Node) Call(port uint64, call *wire.Call) {
-	if call.Op == wire.OpHangup {
-		n.Hangup(port, call.ID, call.Session)
-		return
-	}
 	n.route(&errand{
 		caller: lockmgr.Caller{Port: port, ID: call.ID}, call: *call, arrived: n.now,
 		anyHome: call.Open != nil && call.Session.Origin == 0,

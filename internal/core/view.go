@@ -2,14 +2,12 @@ package core
 
 import (
 	"log/slog"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/journal"
 	"github.com/lockd/lockd/internal/ledger"
-	"github.com/lockd/lockd/lockmgr"
 )
 
 // viewState is how far this node has got with the views in its Config.
@@ -106,91 +104,12 @@ func (n *Node) stopServing() {
 	n.detector.abandonRound()
 }
 
-// enter makes this node's copy for the next view out of the base view's copies
-// that it adopts, and sends it to its new backups.
-//
-// Any complete copy of a home will do. It has every change that was
-// acknowledged; and whatever more it has is a state that the home really
-// reached, while its ghosts kept all other homes off the keys in doubt.
-func (n *Node) enter(next *ledger.View) {
-	self := next.Member(n.ID)
-	own := journal.CopyID{View: next.Number, Home: n.ID}
-	fill := func(record journal.Record) {
-		n.keep(record)
-		for _, backup := range self.Backups {
-			n.link(backup).send(Message{Kind: KindFill, View: next.Number, Record: &record})
-		}
-	}
-	n.view.adopted = nil
-	fill(journal.Record{Kind: journal.Begin, Copy: own})
-	for _, home := range self.Adopts {
-		base := n.store.Copy(journal.CopyID{View: n.config.Active.Number, Home: home})
-		if base == nil {
-			panic("core: told to adopt a home of which this node has no copy")
-		}
-		for record := range base.Fill(own) {
-			fill(record)
-		}
-		if home != n.ID || n.view.self == nil {
-			n.view.adopted = append(n.view.adopted, base)
-		}
-	}
-	fill(journal.Record{Kind: journal.Complete, Copy: own})
-	n.status.Entered = next.Number
-	n.copiesChanged()
-}
-
-func (n *Node) onFill(m *Message) {
-	if next := n.config.Next; next == nil || m.View != next.Number || m.View != n.status.Entered || m.View == n.status.Broken {
-		return
-	}
-	if n.keep(*m.Record); m.Record.Kind == journal.Complete {
-		n.copiesChanged()
-	}
-}
-
 // keep applies a record to the store, and has it written to the file.
 func (n *Node) keep(record journal.Record) {
 	if !record.Empty() {
 		n.store.Apply(&record)
 		n.out.Records = append(n.out.Records, record)
 	}
-}
-
-func (n *Node) copiesChanged() {
-	n.status.Copies = n.store.CompleteIDs()
-	n.statusChanged()
-	next := n.config.Next
-	if next == nil || n.status.Entered != next.Number {
-		return
-	}
-	for _, m := range next.Members {
-		if slices.Contains(m.Holders(), n.ID) && n.store.Copy(journal.CopyID{View: next.Number, Home: m.ID}) == nil {
-			return
-		}
-	}
-	n.status.Ready = n.census(next.Number)
-}
-
-// census sums up the sessions that this node will have in a view.
-func (n *Node) census(view uint64) *ledger.Ready {
-	own := n.store.Copy(journal.CopyID{View: view, Home: n.ID})
-	ready := &ledger.Ready{View: view, Clock: max(n.locks.Clock(), int64(own.Fence())), Bound: n.Timing.MinBound}
-	origins := map[wire.Origin]bool{}
-	count := func(id wire.SessionID, profile *lockmgr.Profile) {
-		origins[id.Origin] = true
-		ready.Bound = max(ready.Bound, profile.TTL)
-	}
-	for id, profile := range own.Sessions() {
-		count(id, profile)
-	}
-	for _, change := range n.outbox.changes {
-		if change.Kind == lockmgr.Opened {
-			count(change.Session, change.Profile)
-		}
-	}
-	ready.Origins = slices.Sorted(maps.Keys(origins))
-	return ready
 }
 
 // install makes the lock manager hold the sessions of the view that has just

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/smallmap"
 	"github.com/lockd/lockd/lockmgr"
 )
 
@@ -22,7 +23,7 @@ type session struct {
 	profile *lockmgr.Profile
 	abort   *lockmgr.Abort
 	seq     uint64
-	holds   map[string]hold
+	holds   smallmap.Map[hold]
 }
 
 type hold struct {
@@ -53,6 +54,23 @@ func (c *Copy) apply(record *Record) {
 	c.complete = c.complete || record.Kind == Complete
 }
 
+// inherit shares the sessions of base, but for those that changes are about to
+// touch. Sharing is safe because a view's copies change only while it is served,
+// and by then those of every earlier view have been dropped.
+func (c *Copy) inherit(base *Copy, changes []lockmgr.Change) {
+	if len(c.sessions) == 0 {
+		c.sessions = maps.Clone(base.sessions)
+	} else {
+		maps.Copy(c.sessions, base.sessions)
+	}
+	for i := range changes {
+		id := changes[i].Session
+		if s := c.sessions[id]; s != nil && s == base.sessions[id] {
+			c.sessions[id] = &session{s.profile, s.abort, s.seq, s.holds.Clone()}
+		}
+	}
+}
+
 // change ignores a session that it does not know: while a file is compacted,
 // changes reach the new file ahead of the sessions that they belong to.
 func (c *Copy) change(change *lockmgr.Change) {
@@ -69,14 +87,11 @@ func (c *Copy) change(change *lockmgr.Change) {
 	s.seq = max(s.seq, change.Seq)
 	switch change.Kind {
 	case lockmgr.Held:
-		if s.holds == nil {
-			s.holds = map[string]hold{}
-		}
-		s.holds[h.Key] = hold{h.Fence, h.Since, h.Count, h.Mode}
+		s.holds.Set(h.Key, hold{h.Fence, h.Since, h.Count, h.Mode})
 	case lockmgr.Released:
-		delete(s.holds, h.Key)
+		s.holds.Delete(h.Key)
 	case lockmgr.Emptied:
-		clear(s.holds) // in place, since a Fill may be ranging over it
+		s.holds.Clear()
 	case lockmgr.Aborted:
 		s.abort = change.Abort
 	case lockmgr.Closed:
@@ -131,7 +146,7 @@ func (c *Copy) Fill(as CopyID) iter.Seq[Record] {
 		}
 		for id, s := range c.sessions {
 			changes = append(changes, s.header(id)...)
-			for key, h := range s.holds {
+			for key, h := range s.holds.All() {
 				if c.sessions[id] != s {
 					break // closed between two records
 				}
@@ -143,8 +158,22 @@ func (c *Copy) Fill(as CopyID) iter.Seq[Record] {
 				return
 			}
 		}
-		yield(Record{Kind: Append, Copy: as, Changes: changes, Fence: c.fence, Receipts: slices.Sorted(maps.Keys(c.receipts))})
+		yield(c.closing(Append, as, changes))
 	}
+}
+
+// Bequest does the work of Fill in one record, for a node that has its own copy of
+// c, named from. Whatever that copy lacks must be in latest, the last changes of c.
+// It does no harm if the copy has some of them already.
+func (c *Copy) Bequest(from, as CopyID, latest []lockmgr.Change) Record {
+	record := c.closing(Inherit, as, latest)
+	record.From = from
+	return record
+}
+
+// closing returns a record with all that c has besides sessions.
+func (c *Copy) closing(kind RecordKind, as CopyID, changes []lockmgr.Change) Record {
+	return Record{Kind: kind, Copy: as, Changes: changes, Fence: c.fence, Receipts: slices.Sorted(maps.Keys(c.receipts))}
 }
 
 // Restore loads c into a suspended lock manager: sessions by id, and the holds
@@ -164,7 +193,7 @@ func (c *Copy) Restore(into *lockmgr.Manager) {
 			into.Restore(change)
 		}
 		holds = holds[:0]
-		for key, h := range s.holds {
+		for key, h := range s.holds.All() {
 			holds = append(holds, named{key, h})
 		}
 		slices.SortFunc(holds, func(a, b named) int {

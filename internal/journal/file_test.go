@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -108,7 +109,7 @@ func TestATornLastRecordIsDroppedWhole(t *testing.T) {
 	for length := before; length < len(data); length++ {
 		store, err := read(bytes.NewReader(data[:length]), "boot-1")
 		must(t, err)
-		if holds := store.Copy(home).sessions[sessionID(1)].holds; len(holds) != 1 || holds["a"].fence != 5 {
+		if holds := holdsOf(store.Copy(home), 1); len(holds) != 1 || holds["a"].fence != 5 {
 			t.Fatalf("cut at %d of %d: holds %v", length, len(data), holds)
 		}
 	}
@@ -158,7 +159,7 @@ func TestRewriteMendsAFailedWrite(t *testing.T) {
 	must(t, f.Rewrite())
 	write(t, f, batch(held(1, "c", 7)))
 	store, err := read(bytes.NewReader(contents(t, path)), "boot-1")
-	if err != nil || len(store.Copy(home).sessions[sessionID(1)].holds) != 3 {
+	if err != nil || len(holdsOf(store.Copy(home), 1)) != 3 {
 		t.Fatalf("read %+v, %v", store, err)
 	}
 }
@@ -210,11 +211,15 @@ func TestCompactionUnderWritesLosesNothingAndBoundsTheFile(t *testing.T) {
 	}
 }
 
+func holdsOf(c *Copy, n uint64) map[string]hold {
+	return maps.Collect(c.sessions[sessionID(n)].holds.All())
+}
+
 func summary(c *Copy) map[string]any {
 	all := map[string]any{"fence": c.fence, "receipts": c.receipts}
 	for id, s := range c.sessions {
 		all[id.String()] = s.seq
-		for key, h := range s.holds {
+		for key, h := range s.holds.All() {
 			all[id.String()+key] = h
 		}
 	}
@@ -228,7 +233,7 @@ func TestFormatOneStillOpens(t *testing.T) {
 	c := store.Copy(home)
 	s := c.sessions[sessionID(1)]
 	if s.profile.Name != "job" || s.profile.Labels["team"] != "billing" || s.profile.Owner != "ci" || s.seq != 4 ||
-		s.holds["a"] != (hold{fence: 5, mode: wire.Exclusive}) || s.holds["pool"] != (hold{6, 77, 2, wire.Permit}) ||
+		s.holds.Get("a") != (hold{fence: 5, mode: wire.Exclusive}) || s.holds.Get("pool") != (hold{6, 77, 2, wire.Permit}) ||
 		s.abort.Incident.ID != "9" || !c.HasReceipt(9) || c.Fence() != 6 {
 		t.Fatalf("read %+v with %+v", c, s)
 	}

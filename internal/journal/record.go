@@ -19,12 +19,14 @@ type CopyID struct {
 // RecordKind tells records apart. The numbers are stored.
 type RecordKind uint8
 
-// The records. A copy is filled by Begin, any number of Appends, and Complete.
+// The records. A copy is filled by Begin, any number of Appends and Inherits,
+// and Complete.
 const (
 	Begin    RecordKind = 1 // starts an empty copy
 	Append   RecordKind = 2
 	Complete RecordKind = 3 // from here on, the copy can stand in for its home
 	Drop     RecordKind = 4
+	Inherit  RecordKind = 5 // adds the sessions of the copy From, and then is an Append
 )
 
 // Record is one step of a copy.
@@ -39,6 +41,7 @@ type Record struct {
 	// Settled tells that the ledger has recorded them.
 	Receipts []uint64
 	Settled  uint64
+	From     CopyID
 }
 
 // Empty reports whether an Append changes nothing, and need not be stored.
@@ -62,5 +65,5 @@ func (r *Record) decode(body []byte) bool {
 			return false
 		}
 	}
-	return r.Kind >= Begin && r.Kind <= Drop
+	return r.Kind >= Begin && r.Kind <= Inherit
 }

@@ -56,8 +56,8 @@ func (z *CopyID) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Record) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 6
-	o = append(o, 0x96)
+	// array header, size 7
+	o = append(o, 0x97)
 	o = msgp.AppendUint8(o, uint8(z.Kind))
 	// array header, size 2
 	o = append(o, 0x92)
@@ -85,6 +85,14 @@ func (z *Record) MarshalMsg(b []byte) (o []byte, err error) {
 		o = msgp.AppendUint64(o, z.Receipts[za0002])
 	}
 	o = msgp.AppendUint64(o, z.Settled)
+	// array header, size 2
+	o = append(o, 0x92)
+	o = msgp.AppendUint64(o, z.From.View)
+	o, err = z.From.Home.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "From", "Home")
+		return
+	}
 	return
 }
 
@@ -96,8 +104,8 @@ func (z *Record) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 6 {
-		err = msgp.ArrayError{Wanted: 6, Got: zb0001}
+	if zb0001 != 7 {
+		err = msgp.ArrayError{Wanted: 7, Got: zb0001}
 		return
 	}
 	{
@@ -175,6 +183,26 @@ func (z *Record) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "Settled")
 		return
 	}
+	var zb0006 uint32
+	zb0006, bts, err = msgp.ReadArrayHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err, "From")
+		return
+	}
+	if zb0006 != 2 {
+		err = msgp.ArrayError{Wanted: 2, Got: zb0006}
+		return
+	}
+	z.From.View, bts, err = msgp.ReadUint64Bytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err, "From", "View")
+		return
+	}
+	bts, err = z.From.Home.UnmarshalMsg(bts)
+	if err != nil {
+		err = msgp.WrapError(err, "From", "Home")
+		return
+	}
 	o = bts
 	return
 }
@@ -185,7 +213,7 @@ func (z *Record) Msgsize() (s int) {
 	for za0001 := range z.Changes {
 		s += z.Changes[za0001].Msgsize()
 	}
-	s += z.Fence.Msgsize() + msgp.ArrayHeaderSize + (len(z.Receipts) * (msgp.Uint64Size)) + msgp.Uint64Size
+	s += z.Fence.Msgsize() + msgp.ArrayHeaderSize + (len(z.Receipts) * (msgp.Uint64Size)) + msgp.Uint64Size + 1 + msgp.Uint64Size + z.From.Home.Msgsize()
 	return
 }
 

@@ -12,7 +12,7 @@ type Store struct {
 }
 
 // Apply makes one record's changes. A record for a copy that has been dropped
-// does nothing.
+// does nothing, and a copy that cannot have what it is to inherit is dropped.
 func (s *Store) Apply(record *Record) {
 	if record.Kind == Begin {
 		if s.copies == nil {
@@ -23,8 +23,11 @@ func (s *Store) Apply(record *Record) {
 	c := s.copies[record.Copy]
 	switch {
 	case c == nil:
-	case record.Kind == Drop:
+	case record.Kind == Drop, record.Kind == Inherit && s.Copy(record.From) == nil:
 		delete(s.copies, record.Copy)
+	case record.Kind == Inherit:
+		c.inherit(s.Copy(record.From), record.Changes)
+		c.apply(record)
 	default:
 		c.apply(record)
 	}

@@ -6,8 +6,8 @@ import (
 	"math"
 )
 
-// A frame has no limit of its own. The one that fills a backup is as large as the
-// sender's table, and to refuse it would keep every view from getting ready.
+// A frame has no limit of its own. A report is as large as the sender's waits,
+// and to refuse it would keep their deadlocks from being found.
 const (
 	headerSize = 8 // a frame's length, big-endian
 	heartbeat  = math.MaxUint64

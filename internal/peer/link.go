@@ -75,9 +75,6 @@ func newLink(s *stream, id wire.NodeID, onBreak func(*Link, error)) *Link {
 // Send copies a frame onto the link. It never waits for the network, and does
 // nothing once the link is broken.
 func (l *Link) Send(frame []byte) {
-	if len(frame) > sendChunk {
-		l.out.allowFor(len(frame))
-	}
 	l.sending.Lock()
 	defer l.sending.Unlock()
 	l.sent = true
@@ -89,6 +86,10 @@ func (l *Link) Send(frame []byte) {
 		l.write(rest[:head])
 	}
 }
+
+// AllowBurst tells that so many bytes are being sent at once, which is then not
+// taken for a peer that lags.
+func (l *Link) AllowBurst(bytes int) { l.out.allowFor(bytes) }
 
 func (l *Link) write(data []byte) {
 	if l.failed.Load() {

@@ -123,6 +123,7 @@ func TestAFrameLargerThanTheBacklogArrives(t *testing.T) {
 	l.out.mu.Unlock()
 	const size = 300 << 20
 	l.Send(nil) // for the handler to block on
+	l.AllowBurst(size)
 	l.Send(make([]byte, size))
 	close(blocked)
 	testenv.Eventually(t, "the frame is in", func() bool { return got.Load() == size || a.breaks() != nil })

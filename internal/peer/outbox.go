@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// maxBacklog is how far a peer may fall behind, beyond the largest frame
+	// maxBacklog is how far a peer may fall behind, beyond the largest burst
 	// that it has been sent, before its link is broken.
 	maxBacklog = 512 << 20
 	// chunkSize bounds one buffer, so that a growing backlog is never copied.
@@ -28,7 +28,7 @@ type outbox struct {
 	full     net.Buffers // come before tail
 	tail     []byte
 	backlog  int
-	largest  int  // frame so far
+	largest  int  // burst so far
 	draining bool // drain owns the socket, and nothing may overtake it
 }
 
@@ -36,11 +36,10 @@ func newOutbox(conn net.Conn, broken <-chan struct{}, fail func(error)) *outbox 
 	return &outbox{conn: conn, direct: newDirect(conn), broken: broken, fail: fail, wake: make(chan struct{}, 1), limit: maxBacklog}
 }
 
-// allowFor keeps a frame's own size from being taken for a peer that lags.
-func (o *outbox) allowFor(frameSize int) {
+func (o *outbox) allowFor(burst int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.largest = max(o.largest, frameSize)
+	o.largest = max(o.largest, burst)
 }
 
 // Write queues data until flush.

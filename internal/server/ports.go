@@ -26,7 +26,7 @@ type stream struct {
 	port    uint64
 	deliver func(wire.Origin, []wire.Answer)
 	answers []wire.Answer
-	owed    int // never below the number of its calls that are unanswered
+	owed    int // how many of its calls are unanswered
 }
 
 func (p *ports) init() {

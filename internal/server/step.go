@@ -116,10 +116,15 @@ func (n *Node) flush() {
 
 func (n *Node) sendPackets(packets []core.Addressed) {
 	for i := range packets {
-		frame, _ := packets[i].MarshalMsg(n.frame[:0]) // encoding to memory cannot fail
-		n.links[packets[i].To].Send(frame)
-		if cap(frame) <= maxKeptFrame {
-			n.frame = frame
+		link, burst := n.links[packets[i].To], 0
+		for part := range packets[i].Parts {
+			frame, _ := part.MarshalMsg(n.frame[:0]) // encoding to memory cannot fail
+			if burst += len(frame); burst > maxKeptFrame {
+				link.AllowBurst(burst)
+			}
+			if link.Send(frame); cap(frame) <= maxKeptFrame {
+				n.frame = frame
+			}
 		}
 	}
 }

@@ -48,6 +48,8 @@ var bugs = []bug{
 		check.RuleSurvival, "restart-never-resumes-a-view"},
 	{"unreachable-is-gone", "internal/core/draft.go", "if !gone {", "if !gone && !BUG {",
 		check.RuleSurvival, "unreachable-is-not-gone"},
+	{"old-backup-misses-the-last-changes", "internal/core/outbox.go", "changes = append(changes, b.changes...)", "if !BUG { SAME }",
+		check.RuleSurvival, ""},
 	{"no-grace-period", "internal/core/bounds.go", "if n.config.Grace > 0 {", "if n.config.Grace > 0 && !BUG {",
 		check.RuleExclusion, "lost-sessions-start-a-grace-period"},
 	{"lone-fence-not-kept", "internal/journal/record.go", "r.Fence == 0", "(SAME || BUG)",
