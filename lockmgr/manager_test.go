@@ -141,6 +141,26 @@ func TestNothingIsKeptOfFinishedWorkButABoundedNumberOfTokens(t *testing.T) {
 	}
 }
 
+func TestKeysThatAreUsedOnceDoNotPushOutTheTokensOfThoseThatReturn(t *testing.T) {
+	r := newRig(3, roomy)
+	hits := func(prefix string, keys int) uint64 {
+		before := r.nodes[0].Stats.TokenHits
+		for i := range keys {
+			r.lock(0, fmt.Sprint(prefix, i))
+			r.unlock(0, fmt.Sprint(prefix, i))
+		}
+		return r.nodes[0].Stats.TokenHits - before
+	}
+	const regulars = 500
+	for range 20 {
+		hits("regular/", regulars)
+	}
+	hits("once/", 10*roomy.Tokens)
+	if got := hits("regular/", regulars); got != regulars {
+		t.Errorf("%d of %d grants had a token", got, regulars)
+	}
+}
+
 func TestATokenGrantsAgainWithoutARoundUntilAPeerAsks(t *testing.T) {
 	r := newRig(3, roomy)
 	for _, session := range []uint64{0, 3, 0, 1, 0} {

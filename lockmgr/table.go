@@ -8,6 +8,7 @@ type table struct {
 	keyIndex  index[key] // the keys in use
 	idle      list[key]  // the others, kept for their tokens, least recently used first
 	idleCount int
+	sightings []uint32 // hashes of keys that were in use lately; see worthKeeping
 
 	holds  int
 	shares map[share]*hold // the holds that joined others on their key
@@ -33,6 +34,7 @@ type key struct {
 	token wire.Mode
 
 	isIdle, isDirty bool
+	returned        bool // it has been idle, and then used again
 }
 
 // byMode has one T for each of Shared, Exclusive and Permit.
@@ -69,6 +71,7 @@ func (t *table) use(name string) *key {
 		t.keys[name] = k
 		t.keyIndex.add(&k.link, k)
 	case k.isIdle:
+		k.returned = true
 		t.leaveIdle(k)
 		t.keyIndex.add(&k.link, k)
 	}
@@ -130,7 +133,7 @@ func (m *Manager) tidy(k *key) {
 		return
 	}
 	m.keyIndex.remove(&k.link, k)
-	if m.tokenOf(k) == wire.None {
+	if m.tokenOf(k) == wire.None || !m.worthKeeping(k) {
 		delete(m.keys, k.name)
 		return
 	}
