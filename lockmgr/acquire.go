@@ -143,7 +143,7 @@ func (m *Manager) begin(s *session, call *wire.Call, needed []wire.Claim, p poll
 		return
 	}
 
-	r := m.newRequest()
+	r := m.spareRequests.take()
 	r.id, r.from, r.try, r.holding = m.nextID(), m.Self, call.Wait == 0, s.holdCount > 0
 	r.wait = wait{session: s, asked: call.Locks, needed: needed, waitID: r.id, since: p.arrived, poll: p}
 	m.setClaims(r, needed)

@@ -49,7 +49,8 @@ func (t *table) holdOf(s *session, k *key) *hold {
 func (t *table) setHold(s *session, k *key, to wire.Hold) *hold {
 	h := t.holdOf(s, k)
 	if h == nil {
-		h = &hold{key: k, session: s}
+		h = t.spareHolds.take()
+		h.key, h.session = k, s
 		if k.holders.head != nil {
 			t.shares[share{k, s}] = h
 		}
@@ -80,6 +81,8 @@ func (m *Manager) free(h *hold) {
 	if len(m.shares) > 0 {
 		delete(m.shares, share{h.key, h.session})
 	}
+	*h = hold{}
+	m.spareHolds.give(h)
 	m.Stats.Releases++
 }
 

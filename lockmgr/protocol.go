@@ -96,7 +96,7 @@ func (m *Manager) onRequest(position int, message *Message) {
 		m.Effects.Send(from, Message{Kind: Reply, ID: message.ID})
 		return
 	}
-	r := m.newRequest()
+	r := m.spareRequests.take()
 	r.id, r.from, r.ticket, r.try, r.holding = message.ID, from, ticket, message.Try, message.Holding
 	m.setClaims(r, message.Claims)
 	m.enqueue(r)

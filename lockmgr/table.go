@@ -15,8 +15,10 @@ type table struct {
 
 	dirty         []*key     // to be looked at by settle
 	ended         []*request // still readable until settle
-	spareQueues   []*queue
-	spareRequests []*request
+	spareKeys     spares[key]
+	spareHolds    spares[hold]
+	spareQueues   spares[queue]
+	spareRequests spares[request]
 }
 
 // key is what this node knows of one key. Other nodes' holds are not in it.
@@ -51,9 +53,6 @@ func queueConflict(a, b wire.Mode) bool { return a != wire.Shared || b != wire.S
 // Permits are counted instead.
 func holdConflict(a, b wire.Mode) bool { return a != b || a == wire.Exclusive }
 
-// maxSpares bounds the queues, and the requests, kept to be used again.
-const maxSpares = 4096
-
 func newTable() table {
 	return table{
 		keys:     map[string]*key{},
@@ -67,7 +66,8 @@ func (t *table) use(name string) *key {
 	k := t.keys[name]
 	switch {
 	case k == nil:
-		k = &key{name: name}
+		k = t.spareKeys.take()
+		k.name = name
 		t.keys[name] = k
 		t.keyIndex.add(&k.link, k)
 	case k.isIdle:
@@ -95,7 +95,13 @@ func (t *table) leaveIdle(k *key) {
 
 func (t *table) evict(k *key) {
 	t.leaveIdle(k)
+	t.remove(k)
+}
+
+func (t *table) remove(k *key) {
 	delete(t.keys, k.name)
+	*k = key{}
+	t.spareKeys.give(k)
 }
 
 // settle wakes the waiters of every touched key, and of the keys that this
@@ -114,10 +120,9 @@ func (m *Manager) settle() {
 	}
 	m.dirty = m.dirty[:0]
 	for len(m.ended) > 0 {
-		if r := popLast(&m.ended); len(m.spareRequests) < maxSpares {
-			*r = request{}
-			m.spareRequests = append(m.spareRequests, r)
-		}
+		r := popLast(&m.ended)
+		*r = request{}
+		m.spareRequests.give(r)
 	}
 }
 
@@ -125,16 +130,14 @@ func (m *Manager) settle() {
 func (m *Manager) tidy(k *key) {
 	if q := k.queue; q != nil && q.claims == 0 {
 		k.queue = nil
-		if len(m.spareQueues) < maxSpares {
-			m.spareQueues = append(m.spareQueues, q)
-		}
+		m.spareQueues.give(q)
 	}
 	if k.queue != nil || k.holders.head != nil || k.ghosts != (byMode[uint32]{}) {
 		return
 	}
 	m.keyIndex.remove(&k.link, k)
 	if m.tokenOf(k) == wire.None || !m.worthKeeping(k) {
-		delete(m.keys, k.name)
+		m.remove(k)
 		return
 	}
 	k.isIdle = true
@@ -146,16 +149,7 @@ func (m *Manager) tidy(k *key) {
 
 func (t *table) queueOf(k *key) *queue {
 	if k.queue == nil {
-		k.queue = spareOrNew(&t.spareQueues)
+		k.queue = t.spareQueues.take()
 	}
 	return k.queue
-}
-
-func (t *table) newRequest() *request { return spareOrNew(&t.spareRequests) }
-
-func spareOrNew[T any](spares *[]*T) *T {
-	if len(*spares) == 0 {
-		return new(T)
-	}
-	return popLast(spares)
 }

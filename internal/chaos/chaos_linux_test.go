@@ -82,7 +82,7 @@ func awaitGrants(t *testing.T, load *Load) {
 
 // plantedBugs each change one line of the server, in a build for this test alone.
 var plantedBugs = []struct{ name, file, line, bug, verdict string }{
-	{"backups acknowledge what they do not keep", "internal/core/link.go", "n.keep(*m.Record)", "", "of its lease left"},
+	{"backups acknowledge what they do not keep", "internal/core/link.go", "n.keep(m.Record)", "", "of its lease left"},
 	{"replies are not deferred", "lockmgr/protocol.go", "!k.defers(ticket, c.Mode)", "true", "not linearizable"},
 }
 

@@ -57,7 +57,7 @@ func (n *Node) recordState(id snapshot.ID) waitgraph.Report {
 
 func (n *Node) recordInFlight(from wire.NodeID, m *lockmgr.Message) {
 	if n.cuts.recorder.Recording() {
-		n.cuts.recorder.Message(from, waitgraph.InFlight{From: from, Kind: m.Kind.String(), Request: m.ID, Claims: m.Claims})
+		n.cuts.recorder.Message(from, waitgraph.InFlight{From: from, Kind: m.Kind.String(), Request: m.ID, Claims: slices.Clone(m.Claims)})
 	}
 }
 

@@ -62,7 +62,7 @@ func (n *Node) lastingBackups(next *ledger.View) (lasting []wire.NodeID) {
 
 func (n *Node) sendFill(backups []wire.NodeID, record journal.Record) {
 	for _, backup := range backups {
-		n.link(backup).send(Message{Kind: KindFill, View: record.Copy.View, Record: &record})
+		n.link(backup).send(Message{Kind: KindFill, View: record.Copy.View, Record: record})
 	}
 }
 
@@ -70,7 +70,7 @@ func (n *Node) onFill(m *Message) {
 	if next := n.config.Next; next == nil || m.View != next.Number || m.View != n.status.Entered || m.View == n.status.Broken {
 		return
 	}
-	if n.keep(*m.Record); m.Record.Kind == journal.Complete {
+	if n.keep(m.Record); m.Record.Kind == journal.Complete {
 		n.copiesChanged()
 	}
 }

@@ -109,7 +109,7 @@ func (n *Node) statusChanged() {
 }
 
 // Receive takes a packet from a linked peer. The node keeps what its messages
-// point to, but not the slices that Output says are used again.
+// point to, but for the slices that an Inbox uses again.
 func (n *Node) Receive(from wire.NodeID, packet *Packet) {
 	l := n.link(from)
 	for i := range packet.Messages {
@@ -139,7 +139,7 @@ func (n *Node) receiveInView(l *link, m *Message) {
 			n.locks.Receive(l.peer, &m.Locks[i])
 		}
 	case KindAppend:
-		n.keep(*m.Record)
+		n.keep(m.Record)
 		l.ackDue = Message{Kind: KindAck, View: m.View, Batch: m.Batch}
 	case KindAck:
 		n.onAck(l.peer, m.Batch)

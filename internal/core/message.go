@@ -18,6 +18,20 @@ type Packet struct {
 	Messages []Message
 }
 
+// Parts yields packets that together mean the same as p, each with at most one
+// record of a fill. A backup can then store a large copy as it arrives.
+func (p *Packet) Parts(yield func(Packet) bool) {
+	start := 0
+	for i := range p.Messages {
+		if p.Messages[i].Kind == KindFill || i == len(p.Messages)-1 {
+			if !yield(Packet{p.Clock, p.Messages[start : i+1]}) {
+				return
+			}
+			start = i + 1
+		}
+	}
+}
+
 // Kind tells messages apart.
 type Kind uint8
 
@@ -44,7 +58,7 @@ type Message struct {
 	View uint64
 
 	Locks    []lockmgr.Message
-	Record   *journal.Record
+	Record   journal.Record
 	Batch    uint64
 	Forwards []Forward
 	Returns  []Return

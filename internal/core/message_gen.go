@@ -160,14 +160,10 @@ func (z *Message) MarshalMsg(b []byte) (o []byte, err error) {
 			return
 		}
 	}
-	if z.Record == nil {
-		o = msgp.AppendNil(o)
-	} else {
-		o, err = z.Record.MarshalMsg(o)
-		if err != nil {
-			err = msgp.WrapError(err, "Record")
-			return
-		}
+	o, err = z.Record.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Record")
+		return
 	}
 	o = msgp.AppendUint64(o, z.Batch)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Forwards)))
@@ -277,21 +273,10 @@ func (z *Message) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			return
 		}
 	}
-	if msgp.IsNil(bts) {
-		bts, err = msgp.ReadNilBytes(bts)
-		if err != nil {
-			return
-		}
-		z.Record = nil
-	} else {
-		if z.Record == nil {
-			z.Record = new(journal.Record)
-		}
-		bts, err = z.Record.UnmarshalMsg(bts)
-		if err != nil {
-			err = msgp.WrapError(err, "Record")
-			return
-		}
+	bts, err = z.Record.UnmarshalMsg(bts)
+	if err != nil {
+		err = msgp.WrapError(err, "Record")
+		return
 	}
 	z.Batch, bts, err = msgp.ReadUint64Bytes(bts)
 	if err != nil {
@@ -426,12 +411,7 @@ func (z *Message) Msgsize() (s int) {
 	for za0001 := range z.Locks {
 		s += z.Locks[za0001].Msgsize()
 	}
-	if z.Record == nil {
-		s += msgp.NilSize
-	} else {
-		s += z.Record.Msgsize()
-	}
-	s += msgp.Uint64Size + msgp.ArrayHeaderSize
+	s += z.Record.Msgsize() + msgp.Uint64Size + msgp.ArrayHeaderSize
 	for za0002 := range z.Forwards {
 		s += z.Forwards[za0002].Msgsize()
 	}

@@ -79,11 +79,11 @@ func (n *Node) seal() bool {
 		return false
 	}
 	view := n.config.Active.Number
-	record := &journal.Record{
+	record := journal.Record{
 		Kind: journal.Append, Copy: journal.CopyID{View: view, Home: n.ID},
 		Changes: o.changes, Receipts: o.receipts, Settled: o.settled,
 	}
-	n.keep(*record)
+	n.keep(record)
 	o.lastBatch++
 	for _, backup := range n.view.self.Backups {
 		n.link(backup).send(Message{Kind: KindAppend, View: view, Record: record, Batch: o.lastBatch})

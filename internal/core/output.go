@@ -20,7 +20,8 @@ import (
 //
 // The slices of an Output, each Packet's Messages, and their Locks, Forwards and
 // Returns, and the Changes of a record, are used again after the next input
-// unless Options.Retained is set.
+// unless Options.Retained is set. Its records may point into the packets that
+// were received since the last Output.
 type Output struct {
 	Records []journal.Record
 	Packets []Addressed
@@ -43,8 +44,11 @@ type Output struct {
 // before the next input. Otherwise the slices that are used again would keep the
 // largest output alive, and that of a view change holds the whole table.
 func (o *Output) Reset() {
-	for i := range o.Packets {
-		o.Packets[i].Reset()
+	for _, p := range o.Packets {
+		for i := range p.Messages {
+			m := &p.Messages[i]
+			*m = Message{Locks: emptied(m.Locks), Forwards: emptied(m.Forwards), Returns: emptied(m.Returns)}
+		}
 	}
 	clear(o.Records)
 	clear(o.Packets)

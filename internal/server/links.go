@@ -13,7 +13,7 @@ type linkHandler Node
 
 // inboxes hold decoded packets, so that decoding needs neither the node's lock
 // nor fresh memory for the parts that the core does not keep.
-var inboxes = sync.Pool{New: func() any { return new([]core.Packet) }}
+var inboxes = sync.Pool{New: func() any { return new(core.Inbox) }}
 
 func (h *linkHandler) LinkUp(link *peer.Link) {
 	n := (*Node)(h)
@@ -25,10 +25,9 @@ func (h *linkHandler) LinkUp(link *peer.Link) {
 
 func (h *linkHandler) Frames(link *peer.Link, frames [][]byte) {
 	n := (*Node)(h)
-	inbox := inboxes.Get().(*[]core.Packet)
-	packets := slices.Grow((*inbox)[:0], len(frames))[:len(frames)]
-	for i, frame := range frames {
-		if err := packets[i].Decode(frame); err != nil {
+	inbox := inboxes.Get().(*core.Inbox)
+	for _, frame := range frames {
+		if err := inbox.Add(frame); err != nil {
 			n.log.Error("a peer sent a packet that cannot be read", "peer", link.Peer, "err", err)
 			n.step(func() { n.dropLink(link) })
 			return
@@ -38,15 +37,20 @@ func (h *linkHandler) Frames(link *peer.Link, frames [][]byte) {
 		if n.links[link.Peer] != link {
 			return
 		}
-		for i := range packets {
-			n.core.Receive(link.Peer, &packets[i])
+		for i := range inbox.Packets {
+			n.core.Receive(link.Peer, &inbox.Packets[i])
 		}
+		n.inboxes = append(n.inboxes, inbox)
 	})
-	for i := range packets {
-		packets[i].Reset()
+}
+
+// returnInboxes follows a flush.
+func (n *Node) returnInboxes() {
+	for _, inbox := range n.inboxes {
+		inbox.Reset()
+		inboxes.Put(inbox)
 	}
-	*inbox = packets
-	inboxes.Put(inbox)
+	n.inboxes = slices.Delete(n.inboxes, 0, len(n.inboxes))
 }
 
 func (h *linkHandler) LinkDown(link *peer.Link, why error) {

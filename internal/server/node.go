@@ -57,6 +57,7 @@ type Node struct {
 	timer     *time.Timer
 	timerAt   wire.Instant
 	links     map[wire.NodeID]*peer.Link
+	inboxes   []*core.Inbox // received since the last flush
 	frame     []byte
 	ports     ports
 	term      term

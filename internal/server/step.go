@@ -100,6 +100,7 @@ func (n *Node) flush() {
 		n.log.Log(context.Background(), note.Level, printable.Text(note.Text))
 	}
 	out.Reset()
+	n.returnInboxes()
 	if failure != nil {
 		n.fallSick(failure)
 		for _, proposal := range unapplied {

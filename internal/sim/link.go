@@ -14,7 +14,6 @@ type end struct {
 	out        sched.Channel
 	up, closed bool
 	stalled    bool // with neither end any the wiser
-	packet     core.Packet
 }
 
 func (m *machine) hears(from *machine) bool { return m.deafTo>>from.index&1 == 0 }
@@ -105,14 +104,16 @@ func (e *end) send(packet *core.Packet) {
 		e.carry(func() { far.receive(packet) })
 		return
 	}
-	frame, _ := packet.MarshalMsg(nil) // encoding to memory cannot fail
-	e.carry(func() {
-		if err := far.packet.Decode(frame); err != nil {
-			panic(err)
-		}
-		far.receive(&far.packet)
-		far.packet.Reset()
-	})
+	for part := range packet.Parts {
+		frame, _ := part.MarshalMsg(nil) // encoding to memory cannot fail
+		e.carry(func() {
+			in := &far.owner.received
+			if err := in.Add(frame); err != nil {
+				panic(err)
+			}
+			far.receive(&in.Packets[len(in.Packets)-1])
+		})
+	}
 }
 
 // receive stops before each marker, so that the watch can see the node as the

@@ -29,8 +29,9 @@ type process struct {
 	member raftMember
 
 	paused, leaving, sick bool
-	doomed                bool             // to crash in the middle of its next write
-	oblivious             bool             // it notices no broken link, and no election
+	doomed                bool // to crash in the middle of its next write
+	oblivious             bool // it notices no broken link, and no election
+	received              core.Inbox
 	unwritten             []journal.Record // since it fell sick
 
 	snapshots uint64
@@ -138,6 +139,7 @@ func (p *process) flush() {
 	out := p.node.Flush()
 	p.watch.flushed(p, &out)
 	written := p.write(out.Records)
+	p.received.Reset()
 	if !p.alive() {
 		return
 	}

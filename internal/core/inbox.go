@@ -1,0 +1,83 @@
+package core
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/lockd/lockd/internal/journal"
+	"github.com/lockd/lockd/lockmgr"
+)
+
+var errMalformed = errors.New("a message lacks the fields of its kind")
+
+// maxKeptClaims is the most room that an Inbox keeps for one request's claims.
+const maxKeptClaims = 4
+
+// Inbox decodes packets into memory that it uses again.
+type Inbox struct {
+	Packets []Packet
+}
+
+// Add decodes a frame into the next packet. An Inbox that fails is not used again.
+func (in *Inbox) Add(frame []byte) error {
+	in.Packets = slices.Grow(in.Packets, 1)[:len(in.Packets)+1]
+	p := &in.Packets[len(in.Packets)-1]
+	if _, err := p.UnmarshalMsg(frame); err != nil {
+		return err
+	}
+	for i := range p.Messages {
+		if !p.Messages[i].wellFormed() {
+			return errMalformed
+		}
+	}
+	return nil
+}
+
+func (m *Message) wellFormed() bool {
+	switch m.Kind {
+	case KindConfig:
+		return m.Config != nil
+	case KindStatus:
+		return m.Status != nil
+	case KindFill, KindAppend:
+		return m.Record.Kind != 0
+	case KindMarker:
+		return m.Snapshot != nil
+	case KindReport:
+		return m.Snapshot != nil && m.Report != nil
+	case KindLocks:
+		for i := range m.Locks {
+			if kind := m.Locks[i].Kind; kind < lockmgr.Request || kind > lockmgr.Cancel {
+				return false
+			}
+		}
+	}
+	return m.Kind >= KindConfig && m.Kind <= KindTrigger
+}
+
+// Reset empties the Inbox, once the Output that followed its packets is done with.
+// It lets go of all that a node may have kept, and keeps the room of the rest.
+func (in *Inbox) Reset() {
+	for _, p := range in.Packets {
+		for i := range p.Messages {
+			m := &p.Messages[i]
+			for j := range m.Locks {
+				claims := m.Locks[j].Claims
+				if cap(claims) > maxKeptClaims {
+					claims = nil
+				}
+				m.Locks[j] = lockmgr.Message{Claims: emptied(claims)}
+			}
+			*m = Message{
+				Locks: m.Locks[:0], Forwards: emptied(m.Forwards), Returns: emptied(m.Returns),
+				Record: journal.Record{Changes: emptied(m.Record.Changes)},
+			}
+		}
+	}
+	in.Packets = in.Packets[:0]
+}
+
+func emptied[T any](s []T) []T {
+	clear(s)
+	return s[:0]
+}
