@@ -57,10 +57,15 @@ func (s *Session) newCall(op wire.Op) *call {
 func (k *call) settle(err error) {
 	if !k.settled {
 		k.settled, k.err = true, err
+		c := k.session.client
 		if k.counted = k.awaited.Load(); k.counted {
-			k.session.client.gather.woken()
+			c.gather.woken()
 		}
-		k.done <- struct{}{}
+		if st := c.stream; st != nil && st.delivering {
+			st.answered = append(st.answered, k.done)
+		} else {
+			k.done <- struct{}{}
+		}
 	}
 }
 

@@ -46,6 +46,9 @@ type stream struct {
 
 	inbox   bytes.Buffer
 	answers wire.Answers
+	// answered are the callers that one message settles. They are woken once the
+	// client's lock is free, since most will want it at once.
+	answered []chan struct{}
 
 	// The client's lock guards the rest.
 	origin       wire.Origin // the last that was not 0
@@ -53,6 +56,7 @@ type stream struct {
 	answeredAt   instant
 	heardAt      instant
 	probedAt     instant // 0 unless a probe is unanswered
+	delivering   bool
 	probeDue     bool
 	overdue      bool
 	unreadySince instant // 0 while the node knows a view
@@ -139,8 +143,12 @@ func (st *stream) readAnswers() error {
 		if err := st.read(context.Background()); err != nil {
 			return err
 		}
-		if p := st.deliver(); p != nil {
-			return errorOf(p)
+		unable := st.deliver()
+		for _, done := range st.answered {
+			done <- struct{}{}
+		}
+		if st.answered = st.answered[:0]; unable != nil {
+			return errorOf(unable)
 		}
 	}
 }
@@ -174,6 +182,7 @@ func (st *stream) deliver() (unable *wire.Problem) {
 	} else if st.unreadySince == 0 {
 		st.unreadySince = now
 	}
+	st.delivering = true
 	for i := range st.answers.Answers {
 		if p := c.receive(&st.answers.Answers[i], st.origin, now); p != nil {
 			unable = p
@@ -181,6 +190,7 @@ func (st *stream) deliver() (unable *wire.Problem) {
 			st.served, st.answeredAt = true, now
 		}
 	}
+	st.delivering = false
 	return unable
 }
 
