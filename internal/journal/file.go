@@ -82,12 +82,13 @@ func (f *File) Write(records []Record) error {
 	if f.file == nil {
 		return fs.ErrClosed
 	}
-	b := f.buffer[:0]
+	b, steady := f.buffer[:0], true
 	for i := range records {
 		b = appendRecord(b, &records[i])
-		if records[i].Kind != Append {
-			f.abandonSuccessor() // it was copying another set of copies
-		}
+		steady = steady && records[i].Kind == Append && f.store.Copy(records[i].Copy) != nil
+	}
+	if !steady {
+		f.abandonSuccessor() // the set of copies is changing, and grants are waiting for that
 	}
 	if cap(b) <= maxKeptBuffer {
 		f.buffer = b
@@ -99,7 +100,7 @@ func (f *File) Write(records []Record) error {
 		return err
 	}
 	f.size += int64(len(b))
-	if f.successor != nil || f.size >= f.compactAt {
+	if steady && f.size >= f.compactAt {
 		if err := f.compact(b); err != nil {
 			// The current file is whole, so the node can go on with it.
 			f.abandonSuccessor()
