@@ -46,6 +46,23 @@ func sortInto[T any](items []T, count int, list func(*T) int32) lists[T] {
 	return l
 }
 
+// pick returns a copy of some lists, in the order given. Its loops are short, so
+// that the processor waits for many cache misses at once.
+func (l lists[T]) pick(numbers []int32) lists[T] {
+	spans, size := make([]span, len(numbers)), int32(0)
+	for i, number := range numbers {
+		spans[i] = l.spans[number]
+		size += spans[i].to - spans[i].from
+	}
+	items := make([]T, 0, size)
+	for i, s := range spans {
+		spans[i].from = int32(len(items))
+		items = append(items, l.items[s.from:s.to]...)
+		spans[i].to = int32(len(items))
+	}
+	return lists[T]{spans, items}
+}
+
 // endList makes a new last list of the items appended since the one before.
 func (l *lists[T]) endList() {
 	var from int32

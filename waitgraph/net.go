@@ -104,53 +104,51 @@ func (n *net) only(keep func(need) bool) *net {
 // part returns the net of some members, in the order given, as if all others
 // had finished. Its cost is that of the part, however large the whole is.
 func (n *net) part(members []int32) *net {
-	var needs, stakes int
-	for _, member := range members {
-		needs, stakes = needs+len(n.needs.at(member)), stakes+len(n.stakes.at(member))
-	}
-	part := &net{
-		scene: n.scene, members: make([]int32, len(members)), totals: make([]int64, 0, stakes),
-		needs: emptyLists[need](len(members), needs), stakes: emptyLists[stake](len(members), stakes),
+	part := &net{scene: n.scene, members: make([]int32, len(members)), needs: n.needs.pick(members), stakes: n.stakes.pick(members)}
+	for i, member := range members {
+		part.members[i] = n.members[member]
 	}
 	if n.renumbered == nil {
 		n.renumbered = make([]int32, len(n.totals))
 	}
-	for i, member := range members {
-		part.members[i] = n.members[member]
-		part.copyStakes(n.stakes.at(member), n.renumbered)
-	}
-	for _, member := range members {
-		part.copyNeeds(n.needs.at(member), n.renumbered)
-	}
-	for _, member := range members {
-		for _, s := range n.stakes.at(member) {
-			n.renumbered[s.gate] = 0
-		}
+	gates := part.renumberStakes(n.renumbered)
+	part.renumberNeeds(n.renumbered)
+	for _, gate := range gates {
+		n.renumbered[gate] = 0
 	}
 	return part
 }
 
-// copyStakes gives the next member its stakes, and numbers their gates.
-func (n *net) copyStakes(stakes []stake, renumbered []int32) {
-	for _, s := range stakes {
-		if renumbered[s.gate] == 0 {
-			n.totals = append(n.totals, 0)
-			renumbered[s.gate] = int32(len(n.totals))
+// renumberStakes numbers the gates of a part, and returns what they were in the whole.
+func (n *net) renumberStakes(renumbered []int32) (gates []int32) {
+	gates, n.totals = make([]int32, 0, len(n.stakes.items)), make([]int64, 0, len(n.stakes.items))
+	for member := range n.size() {
+		for i := range n.stakes.at(member) {
+			s := &n.stakes.at(member)[i]
+			if renumbered[s.gate] == 0 {
+				gates, n.totals = append(gates, s.gate), append(n.totals, 0)
+				renumbered[s.gate] = int32(len(gates))
+			}
+			s.party, s.gate = member, renumbered[s.gate]-1
+			n.totals[s.gate] += int64(s.weight)
 		}
-		s.party, s.gate = int32(len(n.stakes.spans)), renumbered[s.gate]-1
-		n.totals[s.gate] += int64(s.weight)
-		n.stakes.items = append(n.stakes.items, s)
 	}
-	n.stakes.endList()
+	return gates
 }
 
-// copyNeeds gives the next member those of its needs that are still unmet.
-func (n *net) copyNeeds(needs []need, renumbered []int32) {
-	for _, x := range needs {
-		x.party, x.gate = int32(len(n.needs.spans)), renumbered[x.gate]-1
-		if x.gate != none && n.totals[x.gate] > int64(x.allowance) {
-			n.needs.items = append(n.needs.items, x)
+// renumberNeeds keeps those needs of a part that are still unmet.
+func (n *net) renumberNeeds(renumbered []int32) {
+	var kept int32
+	for member := range n.size() {
+		from := kept
+		for _, x := range n.needs.at(member) {
+			if gate := renumbered[x.gate] - 1; gate != none && n.totals[gate] > int64(x.allowance) {
+				n.needs.items[kept] = x
+				n.needs.items[kept].party, n.needs.items[kept].gate = member, gate
+				kept++
+			}
 		}
+		n.needs.spans[member] = span{from, kept}
 	}
-	n.needs.endList()
+	n.needs.items = n.needs.items[:kept]
 }
