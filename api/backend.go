@@ -46,6 +46,9 @@ type Port interface {
 	// Submit makes calls, in order. The node keeps what they point to, such as
 	// their Locks, but not the slice itself.
 	Submit(calls []wire.Call)
+	// Flush tells that no more calls are at hand. Until then, the node may keep
+	// back what they have caused, to send it all together.
+	Flush()
 	// Close hangs up on every call that is unanswered.
 	Close()
 }

@@ -195,11 +195,20 @@ func (o *outbox) take(sent batch) batch {
 	return unsent
 }
 
-// awaitRoom waits while too many answers are unread or being made. It returns
-// how many of calls can be taken next, and whether the outbox is still open.
-func (o *outbox) awaitRoom(calls []wire.Call) (int, bool) {
+func (o *outbox) crowded() bool {
+	return !o.closed && (len(o.unsent.data) > pauseBytes || len(o.describing) == maxDescribing)
+}
+
+// awaitRoom waits, after a flush, while too many answers are unread or being made.
+// It returns how many of calls can be taken next, and whether the outbox is still open.
+func (o *outbox) awaitRoom(calls []wire.Call, flush func()) (int, bool) {
 	o.mu.Lock()
-	for !o.closed && (len(o.unsent.data) > pauseBytes || len(o.describing) == maxDescribing) {
+	if o.crowded() {
+		o.mu.Unlock()
+		flush()
+		o.mu.Lock()
+	}
+	for o.crowded() {
 		o.room.Wait()
 	}
 	room, open := maxDescribing-len(o.describing), !o.closed

@@ -37,7 +37,7 @@ type stream struct {
 	caller *caller
 	from   string
 	conn   *websocket.Conn
-	socket net.Conn
+	socket *socket
 	port   Port
 	outbox *outbox
 
@@ -55,16 +55,29 @@ type stream struct {
 // message, so that each takes one system call.
 type upgrader struct {
 	gin.ResponseWriter
-	socket net.Conn
+	socket *socket
+}
+
+// socket tells the node when it is about to be read. All the messages that one
+// read brings then share a flush, so the busier a node is, the less a call costs.
+type socket struct {
+	net.Conn
+	beforeRead func()
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	s.beforeRead()
+	return s.Conn.Read(p)
 }
 
 func (u *upgrader) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	socket, buffered, err := u.ResponseWriter.Hijack()
-	if err == nil {
-		u.socket = socket
-		buffered.Writer = bufio.NewWriterSize(socket, writeBufferBytes)
+	conn, buffered, err := u.ResponseWriter.Hijack()
+	if err != nil {
+		return nil, nil, err
 	}
-	return socket, buffered, err
+	u.socket = &socket{Conn: conn}
+	buffered.Writer = bufio.NewWriterSize(conn, writeBufferBytes)
+	return u.socket, buffered, nil
 }
 
 func (s *Server) serveStream(r request) *wire.Problem {
@@ -98,6 +111,7 @@ func (s *stream) run(ctx context.Context) {
 	s.open, s.end = context.WithCancelCause(ctx)
 	s.outbox = newOutbox(func() { s.end(errSlowClient) })
 	s.port = s.server.backend.Attach(s.deliver)
+	s.socket.beforeRead = s.port.Flush
 	s.outbox.announce(s.port.Origin())
 
 	var others sync.WaitGroup
@@ -127,7 +141,7 @@ func (s *stream) read() error {
 			return websocket.CloseError{Code: websocket.StatusInvalidFramePayloadData, Reason: shorten(err.Error())}
 		}
 		for more := true; more; more = len(calls) > 0 {
-			taken, open := s.outbox.awaitRoom(calls)
+			taken, open := s.outbox.awaitRoom(calls, s.port.Flush)
 			if !open || s.open.Err() != nil {
 				return nil
 			}
@@ -176,7 +190,7 @@ func (s *stream) check(call *wire.Call) *wire.Problem {
 func (s *stream) deliver(origin wire.Origin, answers []wire.Answer) {
 	if s.writing.TryLock() {
 		defer s.writing.Unlock()
-		if s.outbox.deliver(origin, answers) <= rawio.SmallWrite && s.open.Err() == nil && rawio.HasRoom(s.socket) {
+		if s.outbox.deliver(origin, answers) <= rawio.SmallWrite && s.open.Err() == nil && rawio.HasRoom(s.socket.Conn) {
 			s.send()
 			return
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/coder/websocket"
@@ -111,6 +112,12 @@ func (st *stream) writeCalls() error {
 	var message []byte
 	for {
 		c.mu.Lock()
+		if len(c.pending) > len(c.queue) {
+			// The client is busy and the message small, so others may be about to join it.
+			c.mu.Unlock()
+			runtime.Gosched()
+			c.mu.Lock()
+		}
 		batch.Calls = c.takeBatch(batch.Calls[:0], st.origin)
 		due := len(batch.Calls) > 0 || st.probeDue
 		st.probeDue = false

@@ -89,6 +89,7 @@ func TestClosingAStreamEndsTheWaitThatFollowedAnAnsweredCall(t *testing.T) {
 		call := opening("", "key")
 		call.ID, call.Session = id, wire.SessionID{Origin: port.Origin(), Nonce: id}
 		port.Submit([]wire.Call{*call})
+		port.Flush()
 	}
 	before := n.LocalStats().Waiting
 	port.Close()

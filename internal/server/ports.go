@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"math/rand/v2"
+	"sync/atomic"
 
 	"github.com/lockd/lockd/api"
 	"github.com/lockd/lockd/api/wire"
@@ -27,6 +28,8 @@ type stream struct {
 	deliver func(wire.Origin, []wire.Answer)
 	answers []wire.Answer
 	owed    int // how many of its calls are unanswered
+
+	unflushed atomic.Bool
 }
 
 func (p *ports) init() {
@@ -123,12 +126,19 @@ func (n *Node) Attach(deliver func(wire.Origin, []wire.Answer)) api.Port {
 func (s *stream) Origin() wire.Origin { return read(s.node, s.node.core.Origin) }
 
 func (s *stream) Submit(calls []wire.Call) {
-	s.node.step(func() {
+	s.unflushed.Store(true)
+	s.node.stepOn(true, func() {
 		s.owed += len(calls)
 		for i := range calls {
 			s.node.core.Call(s.port, &calls[i])
 		}
 	})
+}
+
+func (s *stream) Flush() {
+	if s.unflushed.Swap(false) {
+		s.node.step(func() {})
+	}
 }
 
 func (s *stream) Close() {

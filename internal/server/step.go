@@ -22,7 +22,10 @@ const (
 // step gives the core some inputs, unless the node is closed. System calls cost
 // far more than inputs do, so the flush is left to the last of the goroutines
 // that are queueing to step.
-func (n *Node) step(inputs func()) {
+func (n *Node) step(inputs func()) { n.stepOn(false, inputs) }
+
+// stepOn is step for a caller that may know that it has another to come.
+func (n *Node) stepOn(more bool, inputs func()) {
 	n.queued.Add(1)
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -37,7 +40,7 @@ func (n *Node) step(inputs func()) {
 	switch {
 	case n.unflushed >= maxUnflushed:
 		n.flush()
-	case n.yielding || n.queued.Load() > 0:
+	case more || n.yielding || n.queued.Load() > 0:
 	case len(n.ports.waiters) > 1:
 		n.yieldThenFlush()
 	default:
