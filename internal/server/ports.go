@@ -20,6 +20,7 @@ type ports struct {
 	waiters map[uint64]chan<- core.Answer
 	streams map[uint64]*stream
 	due     []*stream
+	busy    int // streams that are owed answers
 }
 
 type stream struct {
@@ -65,7 +66,7 @@ func (p *ports) deliver(origin wire.Origin, answers []core.Answer) {
 			p.due = append(p.due, s)
 		}
 		s.answers = append(s.answers, a.Answer)
-		s.owed--
+		s.owe(-1)
 	}
 	for _, s := range p.due {
 		s.deliver(origin, s.answers)
@@ -123,12 +124,17 @@ func (n *Node) Attach(deliver func(wire.Origin, []wire.Answer)) api.Port {
 	return s
 }
 
+func (s *stream) owe(more int) {
+	s.node.ports.busy += min(s.owed+more, 1) - min(s.owed, 1)
+	s.owed += more
+}
+
 func (s *stream) Origin() wire.Origin { return read(s.node, s.node.core.Origin) }
 
 func (s *stream) Submit(calls []wire.Call) {
 	s.unflushed.Store(true)
 	s.node.stepOn(true, func() {
-		s.owed += len(calls)
+		s.owe(len(calls))
 		for i := range calls {
 			s.node.core.Call(s.port, &calls[i])
 		}
@@ -146,6 +152,7 @@ func (s *stream) Close() {
 		delete(s.node.ports.streams, s.port)
 		if s.owed > 0 { // finding them means looking at every wait on the node
 			s.node.core.ClosePort(s.port)
+			s.owe(-s.owed)
 		}
 	})
 }

@@ -41,15 +41,15 @@ func (n *Node) stepOn(more bool, inputs func()) {
 	case n.unflushed >= maxUnflushed:
 		n.flush()
 	case more || n.yielding || n.queued.Load() > 0:
-	case len(n.ports.waiters) > 1:
+	case len(n.ports.waiters)+n.ports.busy > 1:
 		n.yieldThenFlush()
 	default:
 		n.flush()
 	}
 }
 
-// yieldThenFlush lets other goroutines add to the batch first. REST calls come
-// one to a goroutine, and those that are about to step are not queueing yet.
+// yieldThenFlush lets other goroutines add to the batch first. Each connection has
+// its own, and those that are about to step are not queueing yet.
 func (n *Node) yieldThenFlush() {
 	n.yielding = true
 	n.mu.Unlock()
