@@ -22,6 +22,7 @@ import (
 type lockdSetup struct {
 	nodes   int
 	rest    bool
+	apart   bool
 	secure  bool
 	watched bool
 	blind   bool
@@ -70,9 +71,12 @@ func (l lockdSetup) start(ctx context.Context, s *site, o *options) (err error) 
 		s.lockd.watch(ctx)
 		s.onClose(func() { _ = s.lockd.unwatch() })
 	}
-	if l.rest {
+	switch {
+	case l.rest:
 		s.system, err = workload.REST(cfg)
-	} else {
+	case l.apart:
+		s.system = workload.LockdApart(cfg)
+	default:
 		s.system, err = workload.Lockd(cfg)
 	}
 	return err

@@ -92,6 +92,7 @@ func wideRows() []row {
 		rate("do", "64 clients, Do with two of 10,000 keys", "transactions/s", "do", target{}, "lockd"),
 		rate("shared", "64 clients on 16 keys, 95% shared", "pairs/s", "shared", target{}, "lockd", "postgres"),
 		rate("zipf", "64 clients on 10,000 Zipf keys", "pairs/s", "zipf", target{}, "lockd", "postgres", "rueidis", "etcd"),
+		rate("apart", "64 clients with a connection each, fresh keys", "pairs/s", "fresh", target{}, "lockd-apart", "postgres", "go-redis", "etcd"),
 		rate("batch", "4 clients, 1,000 fresh keys a request", "pairs of requests/s", "batch", target{}, "lockd", "etcd"),
 		growth("queue", "10,000 waiters on one key", "handoffs/s", load("queue", 1), load("queue", 0.1), "rate", noSlower),
 		growth("sessions", "64 clients beside 100,000 sessions", "pairs/s", load("sessions", 1), load("sessions", 0.1), "rate", noSlower),

@@ -25,6 +25,7 @@ func contenders() []contender {
 	return []contender{
 		{"lockd", "3 nodes, Go client", lockdSetup{nodes: 3}.start},
 		{"lockd-rest", "3 nodes, net/http", lockdSetup{nodes: 3, rest: true}.start},
+		{"lockd-apart", "3 nodes, a Go client and a connection for each session", lockdSetup{nodes: 3, apart: true}.start},
 		{"lockd-1", "1 node", lockdSetup{nodes: 1}.start},
 		{"lockd-5", "5 nodes", lockdSetup{nodes: 5}.start},
 		{"lockd-7", "7 nodes", lockdSetup{nodes: 7}.start},

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/rawio"
+	"github.com/lockd/lockd/internal/sleep"
 )
 
 const (
@@ -27,7 +28,7 @@ const (
 func (c *Client) keepConnected() {
 	pause := newBackOff(5*time.Millisecond, 250*time.Millisecond)
 	var failingSince time.Time // zero unless the cluster seems unavailable
-	for reached := false; c.awaitCalls(); sleep(c.life, pause.NextBackOff()) {
+	for reached := false; c.awaitCalls(); sleep.For(c.life, pause.NextBackOff()) {
 		began := time.Now()
 		st, err := c.dial()
 		if err == nil {
@@ -170,7 +171,7 @@ func (st *stream) awaitOrigin(ctx context.Context) error {
 	}
 	probe, _ := (&wire.Calls{}).MarshalMsg(nil) // appending cannot fail
 	for st.answers.Origin == 0 {
-		if !sleep(ctx, readyPoll) || st.write(probe) != nil || st.read(ctx) != nil {
+		if !sleep.For(ctx, readyPoll) || st.write(probe) != nil || st.read(ctx) != nil {
 			return errNotReady
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/sleep"
 )
 
 // Do runs work in a session of its own, which it closes when work returns or
@@ -39,7 +40,7 @@ func (c *Client) Do(ctx context.Context, work func(ctx context.Context, s *Sessi
 		if pause == nil {
 			pause = newBackOff(2*time.Millisecond, 250*time.Millisecond)
 		}
-		if !sleep(ctx, pause.NextBackOff()) {
+		if !sleep.For(ctx, pause.NextBackOff()) {
 			return fmt.Errorf("%w, after: %w", ctx.Err(), err)
 		}
 	}
@@ -97,14 +98,4 @@ func (s *Session) finish(ctx context.Context) (victim bool, lost error) {
 // newBackOff returns jittered pauses that grow from first to longest.
 func newBackOff(first, longest time.Duration) *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 2, RandomizationFactor: 0.5}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

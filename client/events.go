@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/sleep"
 )
 
 const (
@@ -42,7 +43,7 @@ func (c *Client) Events(ctx context.Context, after string) iter.Seq2[Event, erro
 			case err != nil && (!f.reached || isRefusal(err)):
 				yield(Event{}, err)
 				return
-			case !sleep(ctx, pause.NextBackOff()):
+			case !sleep.For(ctx, pause.NextBackOff()):
 				yield(Event{}, ctx.Err())
 				return
 			}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/sleep"
 )
 
 // observeEvery is how often Observe looks at the key.
@@ -84,7 +85,7 @@ func (c *Client) Observe(ctx context.Context, key string) iter.Seq2[Leader, erro
 				yield(Leader{}, err)
 				return
 			}
-			if !sleep(ctx, observeEvery) {
+			if !sleep.For(ctx, observeEvery) {
 				yield(Leader{}, ctx.Err())
 				return
 			}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/sleep"
 )
 
 // maxProblemBytes bounds what is read of a failure.
@@ -85,7 +86,7 @@ func (c *Client) failOver(ctx context.Context, try func(node int) error) error {
 		if !recovering || time.Since(began) > c.giveUpAfter {
 			return unavailable(causes)
 		}
-		if !sleep(ctx, pause.NextBackOff()) {
+		if !sleep.For(ctx, pause.NextBackOff()) {
 			return fmt.Errorf("%w: %w", ctx.Err(), unavailable(causes))
 		}
 	}

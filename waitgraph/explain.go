@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/printable"
 )
 
 // Bounds that keep a text short, whatever the cycle and its names.
@@ -33,7 +34,7 @@ func (s step) heldPhrase() string {
 	r, h := s.resource, s.held
 	switch {
 	case h != nil && h.Mode == wire.Permit:
-		return plural(int(permitCount(h.Count)), "permit") + " of the pool " + quote(r.name)
+		return printable.Count(int(permitCount(h.Count)), "permit") + " of the pool " + quote(r.name)
 	case h != nil && h.Mode == wire.Shared:
 		return quote(r.name) + " shared"
 	}
@@ -50,7 +51,7 @@ func (a ask) wantedPhrase() string {
 		if a.own != nil {
 			noun = "more permit"
 		}
-		return fmt.Sprintf("%s of the pool %s (limit %d)", plural(more, noun), quote(name), a.claim.Limit)
+		return fmt.Sprintf("%s of the pool %s (limit %d)", printable.Count(more, noun), quote(name), a.claim.Limit)
 	case a.claim.Mode == wire.Shared || a.own != nil:
 		return quote(name) + " " + a.mode()
 	}
@@ -129,13 +130,6 @@ func clip(text string) string {
 
 // capital starts a sentence that begins with a word of ours or with a quotation.
 func capital(sentence string) string { return strings.ToUpper(sentence[:1]) + sentence[1:] }
-
-func plural(count int, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return strconv.Itoa(count) + " " + noun + "s"
-}
 
 func rounded(d wire.Duration) time.Duration {
 	if d.Std() >= 10*time.Second {

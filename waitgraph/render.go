@@ -100,7 +100,7 @@ func (e Edge) lines() []string {
 	case e.Kind == EdgeOutside:
 		detail = "in " + e.Source
 	case e.Mode == wire.Permit.String():
-		detail = fmt.Sprintf("%d of %s", e.Count, plural(int(e.Limit), "permit"))
+		detail = fmt.Sprintf("%d of %s", e.Count, printable.Count(int(e.Limit), "permit"))
 	}
 	if e.Kind == EdgeQueue {
 		detail += ", queued behind"

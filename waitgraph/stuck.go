@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/printable"
 )
 
 // maxStuck bounds the stuck events of one round.
@@ -80,6 +81,6 @@ func (r *root) event(now wire.Instant) wire.Stuck {
 		Waiters: r.waiters,
 		Waited:  r.waited,
 		Summary: fmt.Sprintf("%s holds %s and has kept %s waiting for up to %v. It waits for nothing that lockd can see, so this is no deadlock. %s",
-			capital(r.party.title()), resourcePhrase(r.resource.name, r.resource.sourceName()), plural(r.waiters, "other"), rounded(r.waited), advice),
+			capital(r.party.title()), resourcePhrase(r.resource.name, r.resource.sourceName()), printable.Count(r.waiters, "other"), rounded(r.waited), advice),
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/printable"
 )
 
 const alertsPath = "/api/v2/alerts"
@@ -70,7 +71,7 @@ func (r *receiver) alertmanagerMessage(d *digest) message {
 	if untold > 0 {
 		alert := r.newAlert(d, wire.At(d.now))
 		alert.Labels["alertname"] = "LockdAlertOverflow"
-		alert.Annotations["summary"] = plural(untold, "more event") + " of too many patterns to list"
+		alert.Annotations["summary"] = printable.Count(untold, "more event") + " of too many patterns to list"
 		alerts = append(alerts, alert)
 	}
 	return jsonMessage(alerts)

@@ -3,6 +3,8 @@ package alert
 import (
 	"fmt"
 	"strings"
+
+	"github.com/lockd/lockd/internal/printable"
 )
 
 // Slack splits a message of over 4,000 characters, which could cut a code block
@@ -25,10 +27,10 @@ func slackMessage(d *digest) message {
 func slackText(d *digest) string {
 	var counts []string
 	if d.deadlocks > 0 {
-		counts = append(counts, plural(d.deadlocks, "deadlock"))
+		counts = append(counts, printable.Count(d.deadlocks, "deadlock"))
 	}
 	if d.stuck > 0 {
-		counts = append(counts, plural(d.stuck, "stuck holder"))
+		counts = append(counts, printable.Count(d.stuck, "stuck holder"))
 	}
 	text, untold := "*lockd: "+strings.Join(counts, " and ")+"*", d.events()
 	for _, g := range d.groups {
@@ -49,7 +51,7 @@ func slackText(d *digest) string {
 }
 
 func slackHeading(d *digest, g *group) string {
-	title, tally := "Stuck holder", plural(g.count, "report")
+	title, tally := "Stuck holder", printable.Count(g.count, "report")
 	if !g.stuck {
 		title, tally = "Deadlock "+g.latest.Deadlock.ID, "the first of its pattern"
 		if total := max(g.total, uint64(g.count)); total > 1 {

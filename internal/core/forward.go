@@ -16,10 +16,13 @@ type router struct {
 	parked         []*errand              // oldest first
 	parkedSessions map[wire.SessionID]int // how many of them each session has
 	retryDue       bool
+
+	closedPorts map[uint64]bool // whose calls have yet to be hung up on
 }
 
 func (r *router) init() {
 	r.byCaller = map[lockmgr.Caller]*errand{}
+	r.closedPorts = map[uint64]bool{}
 	r.forwarded = map[uint64]*errand{}
 	r.parkedSessions = map[wire.SessionID]int{}
 }
@@ -47,7 +50,7 @@ func (n *Node) forward(e *errand, to wire.NodeID) {
 	n.router.forwarded[kept.id], n.router.byCaller[kept.caller] = kept, kept
 	n.sendForward(to, Forward{
 		ID: kept.id, Age: n.now.Sub(e.arrived), Call: e.call, Query: e.query,
-		Relay: e.relayed && e.caller.Node == 0, Sole: e.anyHome || e.sole,
+		Relay: e.relayed && e.caller.Node == 0, AnyHome: e.anyHome,
 	})
 }
 
@@ -81,7 +84,7 @@ func (n *Node) onForwards(from wire.NodeID, forwards []Forward) {
 			n.hangup(caller, f.Call.Session)
 			continue
 		}
-		n.route(&errand{caller: caller, call: f.Call, query: f.Query, relayed: f.Relay, sole: f.Sole, arrived: n.now.Add(-f.Age)})
+		n.route(&errand{caller: caller, call: f.Call, query: f.Query, relayed: f.Relay, anyHome: f.AnyHome, arrived: n.now.Add(-f.Age)})
 	}
 }
 

@@ -73,12 +73,12 @@ type Message struct {
 
 // Forward carries a call, or a query, to the node that can answer it.
 type Forward struct {
-	ID    uint64
-	Age   wire.Duration // since it reached the cluster
-	Call  wire.Call
-	Query *Query
-	Relay bool // the receiver is to pass it on
-	Sole  bool // it opens a session whose origin a node chose
+	ID      uint64
+	Age     wire.Duration // since it reached the cluster
+	Call    wire.Call
+	Query   *Query
+	Relay   bool // the receiver is to pass it on
+	AnyHome bool // it opens a session whose origin a node chose
 	// Hangup tells that the caller of the Forward with this ID has gone. Call has
 	// only its Session.
 	Hangup bool

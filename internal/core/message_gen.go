@@ -38,7 +38,7 @@ func (z *Forward) MarshalMsg(b []byte) (o []byte, err error) {
 		}
 	}
 	o = msgp.AppendBool(o, z.Relay)
-	o = msgp.AppendBool(o, z.Sole)
+	o = msgp.AppendBool(o, z.AnyHome)
 	o = msgp.AppendBool(o, z.Hangup)
 	return
 }
@@ -91,9 +91,9 @@ func (z *Forward) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "Relay")
 		return
 	}
-	z.Sole, bts, err = msgp.ReadBoolBytes(bts)
+	z.AnyHome, bts, err = msgp.ReadBoolBytes(bts)
 	if err != nil {
-		err = msgp.WrapError(err, "Sole")
+		err = msgp.WrapError(err, "AnyHome")
 		return
 	}
 	z.Hangup, bts, err = msgp.ReadBoolBytes(bts)

@@ -16,10 +16,9 @@ type errand struct {
 	partial *Result // what a listing has found so far
 	arrived wire.Instant
 
-	// anyHome is set if the call opens a session whose origin this node chose,
-	// and may choose again if that origin retires.
+	// anyHome is set if the call opens a session and left the origin to its first
+	// node, which may choose again if that origin retires.
 	anyHome bool
-	sole    bool // it is anyHome on the node that forwarded it
 	// relayed is set if its first node is no member and has no link to the home,
 	// and so has left it to a member to pass on.
 	relayed bool
@@ -57,7 +56,7 @@ func (n *Node) route(e *errand) {
 	switch to := n.destination(e); {
 	case to == 0:
 		n.park(e)
-	case e.sole && n.view.homes[e.call.Session.Origin] == nil:
+	case e.anyHome && e.caller.Node != 0 && n.view.homes[e.call.Session.Origin] == nil:
 		n.bounce(e.caller) // the origin has retired, and its first node must choose another
 	case to == n.ID:
 		n.perform(e)
@@ -108,7 +107,7 @@ func (n *Node) homeOf(e *errand) *ledger.Member {
 		home = active.Member(e.query.To)
 	}
 	if home == nil {
-		if home = n.nearestMember(); home != nil && e.anyHome {
+		if home = n.nearestMember(); home != nil && e.anyHome && e.caller.Node == 0 {
 			e.call.Session.Origin = home.Origin
 		}
 	}
@@ -148,7 +147,7 @@ func (n *Node) perform(e *errand) {
 		n.park(e)
 		return
 	}
-	if e.anyHome || e.sole {
+	if e.anyHome {
 		// An earlier sending may have opened it, but no client has heard of that.
 		n.locks.ForgetExpiry(call.Session)
 	}
@@ -163,7 +162,7 @@ func (n *Node) perform(e *errand) {
 // A call that left the origin to a node has no other copy.
 func (n *Node) mayOpen(e *errand) bool {
 	origin := e.call.Session.Origin
-	return origin == n.view.self.Origin || (e.anyHome || e.sole) && n.view.homes[origin] != nil
+	return origin == n.view.self.Origin || e.anyHome && n.view.homes[origin] != nil
 }
 
 // deliver sends an answer to whoever is waiting for it.
@@ -197,9 +196,23 @@ func (n *Node) hangup(caller lockmgr.Caller, session wire.SessionID) wire.Sessio
 	return session
 }
 
-// ClosePort hangs up on every call of a port.
+// quickSweep is how many waits and errands are searched for each port that closes.
+const quickSweep = 1024
+
+// ClosePort hangs up on every call of a port. Finding them means looking at every
+// wait, so where there are many, the ports that close in one tick share a search.
 func (n *Node) ClosePort(port uint64) {
-	n.dropCallers(func(c lockmgr.Caller) bool { return c.Node == 0 && c.Port == port })
+	n.router.closedPorts[port] = true
+	if _, _, waiting := n.locks.Gauges(); waiting+len(n.router.byCaller) <= quickSweep {
+		n.sweepPorts()
+	}
+}
+
+func (n *Node) sweepPorts() {
+	if closed := n.router.closedPorts; len(closed) > 0 {
+		n.dropCallers(func(c lockmgr.Caller) bool { return c.Node == 0 && closed[c.Port] })
+		clear(closed)
+	}
 }
 
 func (n *Node) dropCallers(gone func(lockmgr.Caller) bool) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/lockd/lockd/api"
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/journal"
 	"github.com/lockd/lockd/internal/testenv"
@@ -95,5 +96,25 @@ func TestClosingAStreamEndsTheWaitThatFollowedAnAnsweredCall(t *testing.T) {
 	port.Close()
 	if after := n.LocalStats().Waiting; before != 1 || after != 0 {
 		t.Errorf("%d waited before and %d after", before, after)
+	}
+}
+
+func TestManyStreamsThatCloseTogetherAllLeaveTheQueue(t *testing.T) {
+	n := startAlone(t, t.TempDir())
+	n.Do(t.Context(), opening("holder", "key"))
+	ports := make([]api.Port, 3000)
+	for i := range ports {
+		ports[i] = n.Attach(func(wire.Origin, []wire.Answer) {})
+		call := opening("", "key")
+		call.Session = wire.SessionID{Origin: ports[i].Origin(), Nonce: uint64(i)}
+		ports[i].Submit([]wire.Call{*call})
+		ports[i].Flush()
+	}
+	for _, port := range ports[1:] {
+		port.Close()
+	}
+	testenv.Eventually(t, "only the open stream waits", func() bool { return n.LocalStats().Waiting == 1 })
+	if busy := read(n, func() int { return n.ports.busy }); busy != 1 {
+		t.Errorf("%d streams count as busy", busy)
 	}
 }

@@ -36,7 +36,7 @@ var bugs = []bug{
 		"", "expired-session-stays-gone"},
 
 	// Surviving.
-	{"adopted-origin-opens-sessions", "internal/core/route.go", "(e.anyHome || e.sole)", "(SAME || BUG)",
+	{"adopted-origin-opens-sessions", "internal/core/route.go", "|| e.anyHome &&", "|| (e.anyHome || BUG) &&",
 		"", "expired-session-stays-gone-after-a-restart"},
 	{"renewal-not-acknowledged", "internal/core/outbox.go", "if len(o.acked) > 0 {", "if len(o.acked) > 0 && !(BUG && record.Empty() && len(o.batches) == 1) {",
 		check.RuleExclusion, "voted-out-node-cannot-renew"},

@@ -40,6 +40,31 @@ func (l lockd) Open(ctx context.Context, n int) (Locker, error) {
 	return lockdSession{c, s}, err
 }
 
+// apart gives each thread of work a Go client, and so a connection, of its own.
+type apart client.Config
+
+// LockdApart is a lockd cluster as so many programs of one thread each would use it.
+func LockdApart(cfg client.Config) System { return apart(cfg) }
+
+func (a apart) Open(ctx context.Context, n int) (Locker, error) {
+	a.Addrs = []string{a.Addrs[n%len(a.Addrs)]}
+	c, err := client.New(client.Config(a))
+	if err != nil {
+		return nil, err
+	}
+	s, err := c.NewSession(ctx, client.WithName(sessionName))
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return soleSession{lockdSession{c, s}}, nil
+}
+
+func (apart) Close() error { return nil }
+
+type soleSession struct{ lockdSession }
+
+func (s soleSession) Close(context.Context) error { return s.client.Close() }
+
 func (l lockd) Close() (err error) {
 	for _, c := range l {
 		err = errors.Join(err, c.Close())
