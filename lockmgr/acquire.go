@@ -19,6 +19,8 @@ type wait struct {
 	waitID uint64
 	since  wire.Instant
 	poll   poll
+	line   *list[request] // of the poll's caller
+	ofLine link[request]
 }
 
 // poll is the call that an acquire will answer.
@@ -106,7 +108,9 @@ func (m *Manager) repeat(r *request, call *wire.Call, p poll) {
 		m.begin(s, call, needed, p)
 		return
 	}
-	r.asked, r.poll = call.Locks, p
+	r.asked = call.Locks
+	m.detach(r)
+	m.attach(r, p)
 	m.schedule(r.session)
 }
 
@@ -166,6 +170,7 @@ func (m *Manager) begin(s *session, call *wire.Call, needed []wire.Claim, p poll
 	}
 	m.enqueue(r)
 	m.local[r.id] = r
+	m.attach(r, p)
 	m.waiting.pushBack(&r.link, r)
 	m.claims += len(r.claims)
 	s.request = r
@@ -255,6 +260,7 @@ func (m *Manager) withdraw(r *request) {
 	m.send(r.keepers(), Message{Kind: Cancel, ID: r.id})
 	m.dequeue(r)
 	delete(m.local, r.id)
+	m.detach(r)
 	m.waiting.remove(&r.link)
 	m.ended = append(m.ended, r)
 	m.claims -= len(r.claims)
@@ -282,28 +288,4 @@ func (m *Manager) interrupt(s *session, problem *wire.Problem) {
 		m.withdraw(r)
 		m.fail(s, r.poll, problem)
 	}
-}
-
-// Hangup ends the wait of a session if caller, who has gone, was waiting on it.
-func (m *Manager) Hangup(id wire.SessionID, caller Caller) {
-	if s := m.sessions[id]; s != nil && s.request != nil && s.request.poll.caller == caller {
-		m.abandon(s.request)
-		m.settle()
-	}
-}
-
-// Withdraw ends the waits of the callers that gone selects, without answering.
-func (m *Manager) Withdraw(gone func(Caller) bool) {
-	for r := range m.waiting.all() {
-		if gone(r.poll.caller) {
-			m.abandon(r)
-		}
-	}
-	m.settle()
-}
-
-func (m *Manager) abandon(r *request) {
-	m.keepPlace(r)
-	m.withdraw(r)
-	m.closeIfAsked(r.session, r.poll)
 }

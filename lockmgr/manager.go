@@ -28,8 +28,9 @@ type Manager struct {
 
 	lastID  uint64 // of requests and waits
 	local   map[uint64]*request
-	waiting list[request] // the values of local, oldest first
-	claims  int           // summed over waiting
+	waiting list[request]           // the values of local, oldest first
+	lines   map[Line]*list[request] // the same, by their callers
+	claims  int                     // summed over waiting
 	remote  map[remoteID]*request
 	guests  list[request] // the values of remote, oldest first
 }
@@ -64,13 +65,6 @@ type Effects interface {
 	Suspect()
 }
 
-// Caller is where an answer goes. The Manager only compares callers.
-type Caller struct {
-	Node wire.NodeID // the peer that forwarded the call, or 0
-	Port uint64
-	ID   uint64
-}
-
 // New returns a Manager with no sessions.
 func New(config Config, now wire.Instant) *Manager {
 	return &Manager{
@@ -83,6 +77,7 @@ func New(config Config, now wire.Instant) *Manager {
 		ttls:         map[wire.Duration]int{},
 		table:        newTable(),
 		local:        map[uint64]*request{},
+		lines:        map[Line]*list[request]{},
 		remote:       map[remoteID]*request{},
 	}
 }
@@ -114,7 +109,7 @@ func (m *Manager) SetCeiling(ceiling int64) {
 
 // Suspend ends the current view. Tokens, replies and the peers' requests are
 // dropped, waiting requests keep their tickets, and lease clocks stand still.
-// Until Resume, the only inputs are Advance, Hangup, Withdraw and Restore.
+// Until Resume, the only inputs are Advance, Restore, and those that end waits.
 func (m *Manager) Suspend() {
 	if m.suspended {
 		return

@@ -134,7 +134,7 @@ func TestNothingIsKeptOfFinishedWorkButABoundedNumberOfTokens(t *testing.T) {
 		r.call(2*i+1, wire.Call{Op: wire.OpClose})
 	}
 	for _, m := range r.nodes {
-		left := len(m.sessions) + len(m.local) + len(m.remote) + len(m.shares) + len(m.timers) + len(m.ttls) + m.holds + m.claims + len(m.ghosts.queue)
+		left := len(m.sessions) + len(m.local) + len(m.lines) + len(m.remote) + len(m.shares) + len(m.timers) + len(m.ttls) + m.holds + m.claims + len(m.ghosts.queue)
 		if left != 0 || len(m.keys) > roomy.Tokens || m.idleCount != len(m.keys) || len(m.closed.recent)+len(m.closed.older) > 2*tombstonesPerGeneration {
 			t.Errorf("%s keeps %d things and %d keys", m.Name, left, len(m.keys))
 		}

@@ -10,24 +10,36 @@ import (
 
 // router holds the errands that are forwarded or parked.
 type router struct {
-	byCaller  map[lockmgr.Caller]*errand
+	byCaller  map[lockmgr.Line]map[uint64]*errand
 	forwarded map[uint64]*errand
 
 	parked         []*errand              // oldest first
 	parkedSessions map[wire.SessionID]int // how many of them each session has
 	retryDue       bool
-
-	closedPorts map[uint64]bool // whose calls have yet to be hung up on
 }
 
 func (r *router) init() {
-	r.byCaller = map[lockmgr.Caller]*errand{}
-	r.closedPorts = map[uint64]bool{}
+	r.byCaller = map[lockmgr.Line]map[uint64]*errand{}
 	r.forwarded = map[uint64]*errand{}
 	r.parkedSessions = map[wire.SessionID]int{}
 }
 
-// selected returns the errands that match, in an order that no map decides.
+func (r *router) remember(e *errand) {
+	line := e.caller.Line()
+	if r.byCaller[line] == nil {
+		r.byCaller[line] = map[uint64]*errand{}
+	}
+	r.byCaller[line][e.caller.ID] = e
+}
+
+func (r *router) forget(e *errand) {
+	line := e.caller.Line()
+	if delete(r.byCaller[line], e.caller.ID); len(r.byCaller[line]) == 0 {
+		delete(r.byCaller, line)
+	}
+}
+
+// selected returns the forwarded errands that match, oldest first.
 func (r *router) selected(match func(*errand) bool) []*errand {
 	var found []*errand
 	for _, e := range r.forwarded {
@@ -36,18 +48,14 @@ func (r *router) selected(match func(*errand) bool) []*errand {
 		}
 	}
 	slices.SortFunc(found, func(a, b *errand) int { return cmp.Compare(a.id, b.id) })
-	for _, e := range r.parked {
-		if !e.dropped && match(e) {
-			found = append(found, e)
-		}
-	}
 	return found
 }
 
 func (n *Node) forward(e *errand, to wire.NodeID) {
 	kept := new(*e)
 	kept.to, kept.id, kept.parkedAt = to, n.nextID(), 0
-	n.router.forwarded[kept.id], n.router.byCaller[kept.caller] = kept, kept
+	n.router.forwarded[kept.id] = kept
+	n.router.remember(kept)
 	n.sendForward(to, Forward{
 		ID: kept.id, Age: n.now.Sub(e.arrived), Call: e.call, Query: e.query,
 		Relay: e.relayed && e.caller.Node == 0, AnyHome: e.anyHome,
@@ -110,14 +118,14 @@ func (n *Node) onReturns(returns []Return) {
 
 func (r *router) unforward(e *errand) {
 	delete(r.forwarded, e.id)
-	delete(r.byCaller, e.caller)
+	r.forget(e)
 	e.to = 0
 }
 
 // recall takes back the errands forwarded to nodes that will not answer them,
 // to be routed again.
 func (n *Node) recall(silent func(to wire.NodeID) bool) {
-	recalled := n.router.selected(func(e *errand) bool { return e.to != 0 && silent(e.to) })
+	recalled := n.router.selected(func(e *errand) bool { return silent(e.to) })
 	later := n.router.parked
 	n.router.parked = nil
 	for _, e := range recalled {
@@ -145,7 +153,7 @@ func (e *errand) repeatable() bool {
 func (n *Node) drop(e *errand) {
 	if e.to == 0 {
 		e.dropped = true
-		delete(n.router.byCaller, e.caller)
+		n.router.forget(e)
 		return
 	}
 	n.sendForward(e.to, Forward{ID: e.id, Call: wire.Call{Session: e.call.Session}, Hangup: true})

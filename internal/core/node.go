@@ -77,7 +77,6 @@ func (n *Node) Advance(now wire.Instant) {
 	}
 	n.nextTick = now.Add(n.Timing.Tick)
 	n.ticks++
-	n.sweepPorts()
 	n.checkAcks()
 	n.giveUpIfStalled()
 	n.lowerBound()

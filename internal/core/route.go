@@ -1,6 +1,7 @@
 package core
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
@@ -185,7 +186,7 @@ func (n *Node) Hangup(port, id uint64, session wire.SessionID) wire.SessionID {
 }
 
 func (n *Node) hangup(caller lockmgr.Caller, session wire.SessionID) wire.SessionID {
-	if e := n.router.byCaller[caller]; e != nil {
+	if e := n.router.byCaller[caller.Line()][caller.ID]; e != nil {
 		n.drop(e)
 		return e.call.Session
 	}
@@ -196,28 +197,13 @@ func (n *Node) hangup(caller lockmgr.Caller, session wire.SessionID) wire.Sessio
 	return session
 }
 
-// quickSweep is how many waits and errands are searched for each port that closes.
-const quickSweep = 1024
+// ClosePort hangs up on every call of a port.
+func (n *Node) ClosePort(port uint64) { n.disconnect(lockmgr.Line{Port: port}) }
 
-// ClosePort hangs up on every call of a port. Finding them means looking at every
-// wait, so where there are many, the ports that close in one tick share a search.
-func (n *Node) ClosePort(port uint64) {
-	n.router.closedPorts[port] = true
-	if _, _, waiting := n.locks.Gauges(); waiting+len(n.router.byCaller) <= quickSweep {
-		n.sweepPorts()
+func (n *Node) disconnect(line lockmgr.Line) {
+	errands := n.router.byCaller[line]
+	for _, id := range slices.Sorted(maps.Keys(errands)) {
+		n.drop(errands[id])
 	}
-}
-
-func (n *Node) sweepPorts() {
-	if closed := n.router.closedPorts; len(closed) > 0 {
-		n.dropCallers(func(c lockmgr.Caller) bool { return c.Node == 0 && closed[c.Port] })
-		clear(closed)
-	}
-}
-
-func (n *Node) dropCallers(gone func(lockmgr.Caller) bool) {
-	for _, e := range n.router.selected(func(e *errand) bool { return gone(e.caller) }) {
-		n.drop(e)
-	}
-	n.locks.Withdraw(gone)
+	n.locks.Disconnect(line)
 }

@@ -26,7 +26,7 @@ func (n *Node) park(e *errand) {
 	}
 	kept := new(*e)
 	r.parked = append(r.parked, kept)
-	r.byCaller[kept.caller] = kept
+	r.remember(kept)
 	if e.query == nil {
 		r.parkedSessions[e.call.Session]++
 	}
@@ -48,7 +48,7 @@ func (n *Node) retryParked() {
 	clear(r.parkedSessions)
 	for _, e := range parked {
 		if !e.dropped {
-			delete(r.byCaller, e.caller)
+			r.forget(e)
 			n.route(e)
 		}
 	}
@@ -82,7 +82,7 @@ func (n *Node) giveUpIfStalled() {
 		return
 	}
 	n.failCalls(n.refuse)
-	for _, e := range n.router.selected(func(e *errand) bool { return e.to != 0 && (e.query == nil || !e.query.Kind.isChore()) }) {
+	for _, e := range n.router.selected(func(e *errand) bool { return e.query == nil || !e.query.Kind.isChore() }) {
 		n.drop(e)
 		n.refuse(e.caller)
 	}
@@ -94,8 +94,5 @@ func (n *Node) failCalls(fail func(lockmgr.Caller)) {
 	for _, held := range n.outbox.takeAnswers() {
 		fail(held.to)
 	}
-	n.locks.Withdraw(func(caller lockmgr.Caller) bool {
-		fail(caller)
-		return true
-	})
+	n.locks.WithdrawAll(fail)
 }

@@ -99,10 +99,10 @@ func TestClosingAStreamEndsTheWaitThatFollowedAnAnsweredCall(t *testing.T) {
 	}
 }
 
-func TestManyStreamsThatCloseTogetherAllLeaveTheQueue(t *testing.T) {
+func TestClosingAStreamEndsOnlyItsOwnWaits(t *testing.T) {
 	n := startAlone(t, t.TempDir())
 	n.Do(t.Context(), opening("holder", "key"))
-	ports := make([]api.Port, 3000)
+	ports := make([]api.Port, 30)
 	for i := range ports {
 		ports[i] = n.Attach(func(wire.Origin, []wire.Answer) {})
 		call := opening("", "key")
@@ -113,8 +113,7 @@ func TestManyStreamsThatCloseTogetherAllLeaveTheQueue(t *testing.T) {
 	for _, port := range ports[1:] {
 		port.Close()
 	}
-	testenv.Eventually(t, "only the open stream waits", func() bool { return n.LocalStats().Waiting == 1 })
-	if busy := read(n, func() int { return n.ports.busy }); busy != 1 {
-		t.Errorf("%d streams count as busy", busy)
+	if waiting, busy := n.LocalStats().Waiting, read(n, func() int { return n.ports.busy }); waiting != 1 || busy != 1 {
+		t.Errorf("%d wait, and %d streams count as busy", waiting, busy)
 	}
 }

@@ -150,9 +150,7 @@ func (s *stream) Flush() {
 func (s *stream) Close() {
 	s.node.step(func() {
 		delete(s.node.ports.streams, s.port)
-		if s.owed > 0 {
-			s.node.core.ClosePort(s.port)
-			s.owe(-s.owed)
-		}
+		s.node.core.ClosePort(s.port)
+		s.owe(-s.owed)
 	})
 }
