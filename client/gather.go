@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// gatherWithin bounds how long a call waits for others to join its message.
+// gatherWithin is how long calls are held back for others to join their message.
 const gatherWithin = 2 * time.Millisecond
 
 // gathering decides when the writer is woken.

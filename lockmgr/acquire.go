@@ -159,9 +159,10 @@ func (m *Manager) begin(s *session, call *wire.Call, needed []wire.Claim, p poll
 	default:
 		r.ticket = wire.Ticket{Time: m.tick(), Node: m.Self}
 	}
+	m.noteHolding(r.ticket, r.holding)
 	// A request that is blocked here may not be parked for a long time, if a
 	// peer defers it too, so its wait is told now.
-	if (r.try || r.holding) && m.obstructed(r) {
+	if (r.try || m.mayCloseCycle(r)) && m.obstructed(r) {
 		if r.try {
 			m.answerBusy(r)
 			return

@@ -26,6 +26,8 @@ type Manager struct {
 	table
 	ghosts ghosts
 
+	latestHolding wire.Ticket // of any node's request whose session held something
+
 	lastID  uint64 // of requests and waits
 	local   map[uint64]*request
 	waiting list[request]           // the values of local, oldest first

@@ -81,6 +81,7 @@ func (m *Manager) onRequest(position int, message *Message) {
 	from := m.peers[position].id
 	ticket := wire.Ticket{Time: message.Time, Node: from}
 	m.dropGuest(from, message.ID)
+	m.noteHolding(ticket, message.Holding)
 
 	simple := true // to be answered now, once and for all
 	for _, c := range message.Claims {

@@ -187,8 +187,20 @@ func (m *Manager) park(r *request) {
 	}
 	r.lot = c.key.queue.lots[side].of(c.mode)
 	heap.Push(r.lot, r)
-	if r.holding {
+	if m.mayCloseCycle(r) {
 		m.Effects.Suspect()
+	}
+}
+
+// mayCloseCycle reports whether anyone who holds something could be waiting for r:
+// its own session, or one that is queued behind it.
+func (m *Manager) mayCloseCycle(r *request) bool {
+	return r.holding || r.ticket.Before(m.latestHolding)
+}
+
+func (m *Manager) noteHolding(ticket wire.Ticket, holding bool) {
+	if holding && m.latestHolding.Before(ticket) {
+		m.latestHolding = ticket
 	}
 }
 

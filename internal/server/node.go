@@ -53,6 +53,7 @@ type Node struct {
 	closed    bool
 	sick      bool
 	unflushed int  // steps since the last flush
+	flushDue  bool // one of them had no more to come
 	yielding  bool // a goroutine has stepped aside, and will flush
 	timer     *time.Timer
 	timerAt   wire.Instant

@@ -117,3 +117,13 @@ func TestClosingAStreamEndsOnlyItsOwnWaits(t *testing.T) {
 		t.Errorf("%d wait, and %d streams count as busy", waiting, busy)
 	}
 }
+
+func TestAStreamWithMoreToComeStillFlushesForOthers(t *testing.T) {
+	n := startAlone(t, t.TempDir())
+	port := n.Attach(func(wire.Origin, []wire.Answer) {})
+	n.queued.Add(1) // as the stream would, while it waits for its turn
+	n.onTimer()
+	n.queued.Add(-1)
+	port.Submit(nil)
+	testenv.Eventually(t, "the timer is set again", func() bool { return read(n, func() bool { return n.timerAt != 0 }) })
+}

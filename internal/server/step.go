@@ -24,7 +24,8 @@ const (
 // that are queueing to step.
 func (n *Node) step(inputs func()) { n.stepOn(false, inputs) }
 
-// stepOn is step for a caller that may know that it has another to come.
+// stepOn is step for a caller that may know that it has another to come. It still
+// flushes if that was left to it, since nobody else should wait for its next.
 func (n *Node) stepOn(more bool, inputs func()) {
 	n.queued.Add(1)
 	n.mu.Lock()
@@ -37,10 +38,11 @@ func (n *Node) stepOn(more bool, inputs func()) {
 	n.core.Advance(n.now())
 	inputs()
 	n.unflushed++
+	n.flushDue = n.flushDue || !more
 	switch {
 	case n.unflushed >= maxUnflushed:
 		n.flush()
-	case more || n.yielding || n.queued.Load() > 0:
+	case !n.flushDue || n.yielding || n.queued.Load() > 0:
 	case len(n.ports.waiters)+n.ports.busy > 1:
 		n.yieldThenFlush()
 	default:
@@ -81,7 +83,7 @@ func read[T any](n *Node, look func() T) T {
 func (n *Node) onTimer() { n.step(func() { n.timerAt = 0 }) }
 
 func (n *Node) flush() {
-	n.unflushed = 0
+	n.unflushed, n.flushDue = 0, false
 	out := n.core.Flush()
 	var failure error
 	var unapplied []core.Proposal
