@@ -39,7 +39,7 @@ var bugs = []bug{
 	{"adopted-origin-opens-sessions", "internal/core/route.go", "|| e.anyHome &&", "|| (e.anyHome || BUG) &&",
 		"", "expired-session-stays-gone-after-a-restart"},
 	{"renewal-not-acknowledged", "internal/core/outbox.go", "if len(o.acked) > 0 {", "if len(o.acked) > 0 && !(BUG && record.Empty() && len(o.batches) == 1) {",
-		check.RuleExclusion, "voted-out-node-cannot-renew"},
+		check.RuleSurvival, "voted-out-node-cannot-renew"},
 	{"answer-before-the-backups", "internal/core/outbox.go", "o.sealed, o.lastMark = len(o.answers), mark", "SAME\nif BUG { n.release(o.lastBatch) }",
 		check.RuleSurvival, "voted-out-node-cannot-use-its-token"},
 	{"release-seen-before-the-backups", "lockmgr/queue.go", "k.hauntedAgainst(mode)", "SAME && !BUG",
