@@ -94,6 +94,8 @@ func (w *watch) confirmQueued() {
 		if p, member := w.home(q.session); p == q.home && member.Origin == q.origin {
 			if claims, _ := waitOf(w.locks(p), q.session); claims != nil {
 				q.Left = w.c.Now() + 1
+			} else {
+				q.Left = min(q.Left, w.c.Now()) // an earlier step may have had the same instant
 			}
 		}
 	}

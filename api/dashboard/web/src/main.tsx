@@ -2,7 +2,7 @@
 // under parts/ what pages share, and under pages/ one file for each section.
 
 import { render } from "preact";
-import { useEffect, useErrorBoundary, useRef } from "preact/hooks";
+import { useErrorBoundary, useLayoutEffect, useRef } from "preact/hooks";
 import { refused } from "./data/api";
 import { useEvents } from "./data/events";
 import { type Polled, usePoll } from "./data/poll";
@@ -58,7 +58,8 @@ function Dashboard() {
   const page = JSON.stringify([at.section, at.id, at.query.get("key")]);
   const main = useRef<HTMLElement>(null);
   const shown = useRef(page);
-  useEffect(() => {
+  // Before the page shows, or it could take the focus from a field that has just been given it.
+  useLayoutEffect(() => {
     if (shown.current === page) return;
     shown.current = page;
     main.current?.focus({ preventScroll: true });

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { number } from "../data/format";
 import { setFilters } from "../data/route";
 import { Icon } from "./icon";
@@ -114,11 +114,11 @@ export function Search({ filter, value, label }: { filter: string; value: string
   const input = useRef<HTMLInputElement>(null);
   const timer = useRef<number | undefined>(undefined);
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (document.activeElement !== input.current) input.current!.value = value;
   }, [value]);
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     const focus = (event: KeyboardEvent) => {
       if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
       event.preventDefault();
