@@ -142,11 +142,15 @@ func (s *server) observe(ctx context.Context) (observation, error) {
 
 // cancel ends a query if it is still in the very wait that was observed. The
 // test and the signal are one statement, which is as close as the server allows.
-// The query's text leaves the server only if withText.
+// The query's text leaves the server only if withText. It is read before the signal,
+// after which the connection may be gone or on its next query.
 func (s *server) cancel(ctx context.Context, w lockWait, withText bool) (cancelled bool, text string, err error) {
 	err = s.QueryRow(ctx, `
-		SELECT pg_cancel_backend($1), coalesce((SELECT query FROM pg_stat_activity WHERE $4 AND pid = $1), '')
-		FROM pg_locks WHERE pid = $2 AND NOT granted AND waitstart = $3`,
+		WITH waiting AS MATERIALIZED (
+		    SELECT coalesce((SELECT query FROM pg_stat_activity WHERE $4 AND pid = $1), '') AS query
+		    FROM pg_locks WHERE pid = $2 AND NOT granted AND waitstart = $3
+		)
+		SELECT pg_cancel_backend($1), query FROM waiting`,
 		w.PID, w.Worker, w.Since, withText,
 	).Scan(&cancelled, &text)
 	if errors.Is(err, pgx.ErrNoRows) {

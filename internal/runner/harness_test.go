@@ -295,3 +295,7 @@ func closedPort(t *testing.T) string {
 	t.Cleanup(func() { conn.Close() })
 	return strconv.Itoa(conn.LocalAddr().(*net.TCPAddr).Port)
 }
+
+// idle waits for a signal. One long sleep would not do: dash loses an INT that
+// comes while it is starting a command, until that command ends.
+const idle = "echo ready; while :; do sleep 0.05; done"

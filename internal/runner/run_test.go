@@ -109,7 +109,7 @@ func TestSignalsEndAWait(t *testing.T) {
 func TestSignalsReachTheWholeGroup(t *testing.T) {
 	s := newStage(t)
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1} {
-		p := s.start(`exec lockd run --ttl 1h k -- sh -c 'sleep 600 & sh -c "echo ready; exec sleep 600"; true'`)
+		p := s.start(`exec lockd run --ttl 1h k -- sh -c 'sleep 600 & sh -c "` + idle + `"; true'`)
 		p.expect("ready")
 		p.signal(signal)
 		p.wantExit(128 + int(signal))

@@ -51,7 +51,7 @@ func TestAWaitOnATerminalNamesTheHolderAndEndsWithCtrlC(t *testing.T) {
 
 func TestCtrlCEndsTheCommandAndTheScriptAroundIt(t *testing.T) {
 	s := newStage(t)
-	for _, command := range []string{"echo ready; sleep 600", "stty sane; echo ready; sleep 600"} {
+	for _, command := range []string{idle, "stty sane; " + idle} {
 		p := s.startOnTerminal(`trap 'echo interrupted $?; exit' INT; lockd run k -- sh -c '` + command + `'; echo went on`)
 		p.expect("ready")
 		p.press(ctrlC)
