@@ -104,8 +104,13 @@ func (p *postgres) dsn(role string) string {
 	return fmt.Sprintf("postgres://%s:%s@%s/postgres?sslmode=disable", role, password, p.addr)
 }
 
+// connect returns a connection that lasts until the test ends. One that nothing
+// refers to would be closed by the garbage collector, and lose its locks.
 func (p *postgres) connect(role string) *pgx.Conn {
-	return must(pgx.Connect(p.Context(), p.dsn(role)))(p)
+	conn := must(pgx.Connect(p.Context(), p.dsn(role)))(p)
+	socket := conn.PgConn().Conn()
+	p.Cleanup(func() { _ = socket.Close() })
+	return conn
 }
 
 // begin starts a transaction that is tagged as the manual says.
