@@ -60,5 +60,7 @@ func parseAddr(text string, secure bool) (string, *wire.Problem) {
 		return "", wire.Invalid("addr", "%.80q has a port out of range: give 1 to 65535", text)
 	}
 	base := url.URL{Scheme: u.Scheme, Host: strings.TrimSuffix(net.JoinHostPort(host, port), ":")}
-	return base.String() + strings.TrimRight(u.EscapedPath(), "/"), nil
+	// The result is passed on in lists, and must read back as itself.
+	path := strings.NewReplacer(",", "%2C", "@", "%40").Replace(u.EscapedPath())
+	return base.String() + strings.TrimRight(path, "/"), nil
 }

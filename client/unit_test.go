@@ -56,6 +56,7 @@ func FuzzAddress(f *testing.F) {
 	f.Add("HTTP://a:1/b/")
 	f.Add("[::1]")
 	f.Add("a/b%2Cc%40")
+	f.Add(`a/b%2Cc%40"`)
 	f.Fuzz(func(t *testing.T, typed string) {
 		addrs, err := parseAddrs([]string{typed}, false)
 		if err != nil {
