@@ -30,16 +30,17 @@ func (n *Node) enter(next *ledger.View) {
 			panic("core: told to adopt a home of which this node has no copy")
 		}
 		n.keep(base.Bequest(from, own, nil))
-		var old []wire.NodeID
+		lacking := self.Backups
 		if home == n.ID && n.view.self != nil {
-			old = n.lastingBackups(next)
-			n.sendFill(old, base.Bequest(from, own, n.outbox.unacknowledged()))
+			var lasting []wire.NodeID
+			lasting, lacking = n.splitBackups(next)
+			n.sendFill(lasting, base.Bequest(from, own, n.outbox.unacknowledged()))
 		} else {
 			n.view.adopted = append(n.view.adopted, base)
 		}
-		if others := slices.DeleteFunc(slices.Clone(self.Backups), func(id wire.NodeID) bool { return slices.Contains(old, id) }); len(others) > 0 {
+		if len(lacking) > 0 {
 			for record := range base.Fill(own) {
-				n.sendFill(others, record)
+				n.sendFill(lacking, record)
 			}
 		}
 	}
@@ -49,15 +50,17 @@ func (n *Node) enter(next *ledger.View) {
 	n.copiesChanged()
 }
 
-// lastingBackups returns the processes that back this one up in both the active
-// view and the next. They lack at most what they have not acknowledged.
-func (n *Node) lastingBackups(next *ledger.View) (lasting []wire.NodeID) {
+// splitBackups divides this node's backups in the next view. The lasting ones are
+// processes that back it up already, and lack at most what they have not acknowledged.
+func (n *Node) splitBackups(next *ledger.View) (lasting, fresh []wire.NodeID) {
 	for _, id := range next.Member(n.ID).Backups {
 		if slices.Contains(n.view.self.Backups, id) && n.config.Active.Has(id, next.Member(id).Boot) {
 			lasting = append(lasting, id)
+		} else {
+			fresh = append(fresh, id)
 		}
 	}
-	return lasting
+	return lasting, fresh
 }
 
 func (n *Node) sendFill(backups []wire.NodeID, record journal.Record) {
