@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/printable"
+	"github.com/lockd/lockd/internal/lib/printable"
 )
 
 // public is the role of a route that needs no token.

@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/printable"
+	"github.com/lockd/lockd/internal/lib/printable"
 )
 
 type health struct {

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 	"github.com/lockd/lockd/waitgraph"
 )
 

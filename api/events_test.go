@@ -13,10 +13,10 @@ import (
 
 	"github.com/lockd/lockd/api"
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/core/history"
 	"github.com/lockd/lockd/internal/daemon"
-	"github.com/lockd/lockd/internal/history"
 	"github.com/lockd/lockd/internal/server"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 type event struct{ id, kind, data string }

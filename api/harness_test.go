@@ -14,7 +14,7 @@ import (
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/daemon"
 	"github.com/lockd/lockd/internal/daemon/daemontest"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 // node is a REST client of one node. Every answer that it gets is also checked

@@ -6,7 +6,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 func TestShutdownSendsClientsElsewhereWithTheirLocks(t *testing.T) {

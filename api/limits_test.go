@@ -14,7 +14,7 @@ import (
 	"github.com/lockd/lockd/api"
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/daemon"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 func (n node) socket() net.Conn {

@@ -14,7 +14,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/history"
+	"github.com/lockd/lockd/internal/core/history"
 )
 
 // Config is what a Server serves, and to whom.

@@ -14,7 +14,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/rawio"
+	"github.com/lockd/lockd/internal/lib/rawio"
 )
 
 const (

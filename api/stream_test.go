@@ -11,7 +11,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 // stream is a bare client of the stream.

@@ -3,7 +3,7 @@ package main
 import (
 	"os"
 
-	"github.com/lockd/lockd/internal/proctest"
+	"github.com/lockd/lockd/internal/testrig/proctest"
 )
 
 // blinding is the patch that takes detection out of a build, to measure its

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/client"
-	"github.com/lockd/lockd/internal/proctest"
-	"github.com/lockd/lockd/internal/testenv"
-	"github.com/lockd/lockd/internal/workload"
+	"github.com/lockd/lockd/internal/cli/workload"
+	"github.com/lockd/lockd/internal/testrig/proctest"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 // lockdSetup is a cluster of real processes, with default settings but for these.

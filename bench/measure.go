@@ -9,7 +9,7 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 // results are the runs of each trial of each contender.

@@ -12,8 +12,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/lockd/lockd/internal/proctest"
-	"github.com/lockd/lockd/internal/workload"
+	"github.com/lockd/lockd/internal/cli/workload"
+	"github.com/lockd/lockd/internal/testrig/proctest"
 )
 
 const deadlockDetected = "40P01"

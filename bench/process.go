@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/lockd/lockd/internal/proctest"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/proctest"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 const startTimeout = 2 * time.Minute

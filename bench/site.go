@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lockd/lockd/internal/workload"
+	"github.com/lockd/lockd/internal/cli/workload"
 )
 
 // contender is one system, set up one way, through one client library.

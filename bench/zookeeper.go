@@ -14,8 +14,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 
-	"github.com/lockd/lockd/internal/testenv"
-	"github.com/lockd/lockd/internal/workload"
+	"github.com/lockd/lockd/internal/cli/workload"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 const debianZooKeeper = "/usr/share/java/zookeeper.jar"

@@ -13,8 +13,8 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/rawio"
-	"github.com/lockd/lockd/internal/sleep"
+	"github.com/lockd/lockd/internal/lib/rawio"
+	"github.com/lockd/lockd/internal/lib/sleep"
 )
 
 const (

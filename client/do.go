@@ -9,7 +9,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/sleep"
+	"github.com/lockd/lockd/internal/lib/sleep"
 )
 
 // Do runs work in a session of its own, which it closes when work returns or

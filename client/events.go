@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/sleep"
+	"github.com/lockd/lockd/internal/lib/sleep"
 )
 
 const (

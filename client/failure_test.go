@@ -18,7 +18,7 @@ import (
 	"github.com/lockd/lockd/client/clienttest"
 	"github.com/lockd/lockd/internal/daemon"
 	"github.com/lockd/lockd/internal/daemon/daemontest"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 func TestSessionsRenewThemselvesEvenWhileWaiting(t *testing.T) {

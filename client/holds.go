@@ -2,7 +2,7 @@ package client
 
 import (
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/smallmap"
+	"github.com/lockd/lockd/internal/lib/smallmap"
 )
 
 // hold is how a session has a key. The zero value is not at all.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/sleep"
+	"github.com/lockd/lockd/internal/lib/sleep"
 )
 
 // observeEvery is how often Observe looks at the key.

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/sleep"
+	"github.com/lockd/lockd/internal/lib/sleep"
 )
 
 // maxProblemBytes bounds what is read of a failure.

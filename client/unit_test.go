@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 func TestImportsNothingOfTheServer(t *testing.T) {
@@ -19,7 +19,7 @@ func TestImportsNothingOfTheServer(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	allowed := []string{"/lockd/client", "/lockd/api/wire", "/lockd/internal/rawio", "/lockd/internal/smallmap", "/lockd/internal/sleep", "/coder/websocket", "/tinylib/msgp", "/philhofer/fwd", "/cenkalti/backoff"}
+	allowed := []string{"/lockd/client", "/lockd/api/wire", "/lockd/internal/lib/rawio", "/lockd/internal/lib/smallmap", "/lockd/internal/lib/sleep", "/coder/websocket", "/tinylib/msgp", "/philhofer/fwd", "/cenkalti/backoff"}
 	for path := range strings.FieldsSeq(string(out)) {
 		if !slices.ContainsFunc(allowed, func(part string) bool { return strings.Contains(path, part) }) {
 			t.Errorf("the client imports %s", path)

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/proctest"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/proctest"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 // container is what a runtime would start from the image, run here as a process.

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/proctest"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/proctest"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 // operator follows docs/operations.md at a site.

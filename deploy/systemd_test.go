@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 const unitFile = "systemd/lockd.service"

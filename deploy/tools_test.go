@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lockd/lockd/internal/proctest"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/proctest"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 // tool prepares a run of a program that the test needs.

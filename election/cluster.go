@@ -13,8 +13,8 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/datadir"
-	"github.com/lockd/lockd/internal/peer"
+	"github.com/lockd/lockd/internal/platform/datadir"
+	"github.com/lockd/lockd/internal/platform/peer"
 )
 
 // Config is what a node joins or founds a cluster with.

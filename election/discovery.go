@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/peer"
+	"github.com/lockd/lockd/internal/platform/peer"
 )
 
 const (

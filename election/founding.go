@@ -12,8 +12,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/datadir"
-	"github.com/lockd/lockd/internal/peer"
+	"github.com/lockd/lockd/internal/platform/datadir"
+	"github.com/lockd/lockd/internal/platform/peer"
 )
 
 // Founding takes three rounds of calls to every known node.

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/peer"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/platform/peer"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 func TestLoneNodeLeadsAndRemembers(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/memberlist"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/peer"
+	"github.com/lockd/lockd/internal/platform/peer"
 )
 
 // gossip tells the port which nodes there are, and which seem dead.

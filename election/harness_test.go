@@ -9,9 +9,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/lockd/lockd/internal/datadir"
-	"github.com/lockd/lockd/internal/peer"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/platform/datadir"
+	"github.com/lockd/lockd/internal/platform/peer"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 // node is a Cluster whose machine is a list of words.

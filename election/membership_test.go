@@ -11,8 +11,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/peer"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/platform/peer"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 func TestClusterGrowsFromOneToFive(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/datadir"
-	"github.com/lockd/lockd/internal/peer"
+	"github.com/lockd/lockd/internal/platform/datadir"
+	"github.com/lockd/lockd/internal/platform/peer"
 )
 
 const (

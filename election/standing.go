@@ -17,10 +17,16 @@ type Standing struct {
 	Leading bool
 	Term    uint64
 	Voters  []wire.NodeID // sorted
+	// Unfit, unless empty, is why this node must take no part in granting, and
+	// what the operator can do about it.
+	Unfit string
+	// Leaderless, unless empty, is what is known of why there is no leader.
+	Leaderless string
 }
 
 func (s Standing) equal(other Standing) bool {
-	return s.Leader == other.Leader && s.Leading == other.Leading && s.Term == other.Term && slices.Equal(s.Voters, other.Voters)
+	return s.Leader == other.Leader && s.Leading == other.Leading && s.Term == other.Term && slices.Equal(s.Voters, other.Voters) &&
+		s.Unfit == other.Unfit && s.Leaderless == other.Leaderless
 }
 
 func (c *Cluster) watchStanding() {

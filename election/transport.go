@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/peer"
+	"github.com/lockd/lockd/internal/platform/peer"
 )
 
 const (

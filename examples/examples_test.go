@@ -19,7 +19,7 @@ import (
 	"github.com/lockd/lockd/client"
 	"github.com/lockd/lockd/internal/daemon"
 	"github.com/lockd/lockd/internal/daemon/daemontest"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 const secret = "a-secret-that-is-long-enough"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/printable"
+	"github.com/lockd/lockd/internal/lib/printable"
 )
 
 // Bounds that keep a text short, whatever the cycle and its names.

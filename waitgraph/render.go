@@ -7,7 +7,7 @@ import (
 	"unicode"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/printable"
+	"github.com/lockd/lockd/internal/lib/printable"
 )
 
 // DOT returns the graph in the language of Graphviz. Deadlocked sessions are

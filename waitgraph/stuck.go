@@ -5,7 +5,7 @@ import (
 	"maps"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/printable"
+	"github.com/lockd/lockd/internal/lib/printable"
 )
 
 // maxStuck bounds the stuck events of one round.

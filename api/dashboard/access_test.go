@@ -12,7 +12,7 @@ import (
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
 	"github.com/lockd/lockd/internal/daemon"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 func TestASessionIsAbortedOnlyOnceThatIsConfirmed(t *testing.T) {

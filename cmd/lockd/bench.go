@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/lockd/lockd/client"
-	"github.com/lockd/lockd/internal/workload"
+	"github.com/lockd/lockd/internal/cli/workload"
 )
 
 const maxBenchClients = 100_000

@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"github.com/lockd/lockd/internal/workload"
+	"github.com/lockd/lockd/internal/cli/workload"
 )
 
 func TestBenchPrintsATableOrJSON(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockd/lockd/client"
-	"github.com/lockd/lockd/internal/printable"
+	"github.com/lockd/lockd/internal/lib/printable"
 )
 
 func newClusterCommand() *cobra.Command {

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/lockd/lockd/internal/demo"
+	"github.com/lockd/lockd/internal/cli/demo"
 )
 
 func newDemoCommand() *cobra.Command {

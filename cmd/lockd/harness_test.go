@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/lockd/lockd/client"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 // transcript is output that a test reads while a command writes it.

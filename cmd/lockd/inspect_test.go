@@ -12,7 +12,7 @@ import (
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
 	"github.com/lockd/lockd/internal/daemon/daemontest"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 	"github.com/lockd/lockd/waitgraph"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockd/lockd/api"
-	"github.com/lockd/lockd/internal/peer"
+	"github.com/lockd/lockd/internal/platform/peer"
 )
 
 func newKeygenCommand() *cobra.Command {

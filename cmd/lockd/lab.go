@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lockd/lockd/internal/lab"
+	"github.com/lockd/lockd/internal/cli/lab"
 )
 
 func newLabCommand() *cobra.Command {

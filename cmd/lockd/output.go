@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/width"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/printable"
+	"github.com/lockd/lockd/internal/lib/printable"
 )
 
 // printJSON writes what --json asks for.

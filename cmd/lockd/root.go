@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/lockd/lockd/internal/printable"
+	"github.com/lockd/lockd/internal/lib/printable"
 )
 
 // commands lists the commands. Each reads and writes through its

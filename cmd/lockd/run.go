@@ -13,7 +13,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
-	"github.com/lockd/lockd/internal/runner"
+	"github.com/lockd/lockd/internal/cli/runner"
 )
 
 // runFlags are the flags of `lockd run`.

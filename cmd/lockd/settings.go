@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lockd/lockd/api"
-	"github.com/lockd/lockd/internal/alert"
 	"github.com/lockd/lockd/internal/core"
 	"github.com/lockd/lockd/internal/daemon"
+	"github.com/lockd/lockd/internal/daemon/alert"
 	"github.com/lockd/lockd/internal/server"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockd/lockd/client"
-	"github.com/lockd/lockd/internal/pgwatch"
+	"github.com/lockd/lockd/internal/cli/pgwatch"
 )
 
 func newWatchPostgresCommand() *cobra.Command {

@@ -4,7 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/core/ledger"
 )
 
 // The ledger keeps two bounds for the day when every copy of a home is lost: one

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/core/ledger"
 	"github.com/lockd/lockd/lockmgr"
 	"github.com/lockd/lockd/snapshot"
 	"github.com/lockd/lockd/waitgraph"

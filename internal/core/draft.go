@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/journal"
-	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/core/journal"
+	"github.com/lockd/lockd/internal/core/ledger"
 	"github.com/lockd/lockd/lockmgr"
 )
 

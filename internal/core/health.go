@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/core/ledger"
 )
 
 // readyThrough is how long a view change can take without the node ceasing to be

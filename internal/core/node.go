@@ -2,8 +2,8 @@ package core
 
 import (
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/journal"
-	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/core/journal"
+	"github.com/lockd/lockd/internal/core/ledger"
 	"github.com/lockd/lockd/lockmgr"
 )
 

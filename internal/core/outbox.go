@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/journal"
+	"github.com/lockd/lockd/internal/core/journal"
 	"github.com/lockd/lockd/lockmgr"
 )
 

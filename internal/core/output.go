@@ -5,8 +5,8 @@ import (
 	"log/slog"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/journal"
-	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/core/journal"
+	"github.com/lockd/lockd/internal/core/ledger"
 	"github.com/lockd/lockd/lockmgr"
 	"github.com/lockd/lockd/waitgraph"
 )

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/core/ledger"
 )
 
 // planner is the leader's say over the Config. It compares the Config with the

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/core/ledger"
 	"github.com/lockd/lockd/lockmgr"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/core/ledger"
 	"github.com/lockd/lockd/waitgraph"
 )
 

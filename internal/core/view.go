@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/journal"
-	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/core/journal"
+	"github.com/lockd/lockd/internal/core/ledger"
 )
 
 // viewState is how far this node has got with the views in its Config.

@@ -2,7 +2,7 @@ package daemon
 
 import (
 	"github.com/lockd/lockd/api"
-	"github.com/lockd/lockd/internal/alert"
+	"github.com/lockd/lockd/internal/daemon/alert"
 	"github.com/lockd/lockd/internal/server"
 )
 

@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api"
-	"github.com/lockd/lockd/internal/alert"
-	"github.com/lockd/lockd/internal/metrics"
-	"github.com/lockd/lockd/internal/rawio"
+	"github.com/lockd/lockd/internal/daemon/alert"
+	"github.com/lockd/lockd/internal/daemon/metrics"
+	"github.com/lockd/lockd/internal/lib/rawio"
 	"github.com/lockd/lockd/internal/server"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/daemon"
 	"github.com/lockd/lockd/internal/daemon/daemontest"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 // certify writes a new certificate and its key to one file, and returns a

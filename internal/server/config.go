@@ -26,6 +26,9 @@ type Config struct {
 	MaxSessions int
 	MaxHolds    int
 	MaxWaiters  int // keys waited for, summed over its waiting requests
+	// MaxBytes bounds the memory of the whole cluster's sessions, holds and waits,
+	// all of which failures can leave on this node.
+	MaxBytes int64
 
 	// StuckAfter is how long a wait with no cycle lasts before it is an event.
 	StuckAfter time.Duration

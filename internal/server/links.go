@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/lockd/lockd/internal/core"
-	"github.com/lockd/lockd/internal/peer"
+	"github.com/lockd/lockd/internal/platform/peer"
 )
 
 // linkHandler is a Node as its links see it.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/lockd/lockd/internal/history"
-	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/core/history"
+	"github.com/lockd/lockd/internal/core/ledger"
 )
 
 // machine is Raft's state machine: the ledger, and the history that it feeds.

@@ -15,10 +15,10 @@ import (
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/election"
 	"github.com/lockd/lockd/internal/core"
-	"github.com/lockd/lockd/internal/datadir"
-	"github.com/lockd/lockd/internal/history"
-	"github.com/lockd/lockd/internal/journal"
-	"github.com/lockd/lockd/internal/peer"
+	"github.com/lockd/lockd/internal/core/history"
+	"github.com/lockd/lockd/internal/core/journal"
+	"github.com/lockd/lockd/internal/platform/datadir"
+	"github.com/lockd/lockd/internal/platform/peer"
 )
 
 // Defaults of a Config.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/lockd/lockd/api"
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/journal"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/core/journal"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 func startAlone(t *testing.T, dir string) *Node {

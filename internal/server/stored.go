@@ -1,6 +1,6 @@
 package server
 
-import "github.com/lockd/lockd/internal/ledger"
+import "github.com/lockd/lockd/internal/core/ledger"
 
 //go:generate go tool msgp -io=false -tests=false -unexported
 

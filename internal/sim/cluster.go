@@ -8,7 +8,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core"
-	"github.com/lockd/lockd/internal/journal"
+	"github.com/lockd/lockd/internal/core/journal"
 	"github.com/lockd/lockd/internal/sim/check"
 	"github.com/lockd/lockd/internal/sim/sched"
 )

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lockd/lockd/internal/proctest"
 	"github.com/lockd/lockd/internal/sim/check"
+	"github.com/lockd/lockd/internal/testrig/proctest"
 )
 
 var plant = flag.Bool("planted", false, "build the simulator with planted bugs, and check that each is caught")

@@ -14,7 +14,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core"
-	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/core/ledger"
 )
 
 var traceScripts = flag.Bool("trace-scripts", false, "print every event of the scenarios")

@@ -5,7 +5,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core"
-	"github.com/lockd/lockd/internal/ledger"
+	"github.com/lockd/lockd/internal/core/ledger"
 	"github.com/lockd/lockd/internal/sim/check"
 	"github.com/lockd/lockd/lockmgr"
 	"github.com/lockd/lockd/waitgraph"

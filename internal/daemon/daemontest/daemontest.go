@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/lockd/lockd/internal/daemon"
-	"github.com/lockd/lockd/internal/testenv"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 // Start returns a ready cluster of nodes n1 to nN, which ends with the test.

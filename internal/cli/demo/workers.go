@@ -1,0 +1,149 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lockd/lockd/client"
+	"github.com/lockd/lockd/internal/lib/sleep"
+)
+
+// The pace is a reader's, not the cluster's.
+const (
+	betweenClashes = 2500 * time.Millisecond
+	// thinkTime parts the waits of a cycle, so that the dashboard shows it forming.
+	thinkTime = 500 * time.Millisecond
+
+	poolKey     = "pool/database"
+	poolLimit   = 3
+	poolClients = 6
+	pageClients = 4
+)
+
+// workers is the bank at work.
+type workers struct {
+	*bank
+	nodes    []*client.Client
+	narrator *narrator
+	jobs     atomic.Int64
+	moves    atomic.Int64
+	audits   atomic.Int64
+}
+
+// run works until ctx ends or something goes wrong.
+func (w *workers) run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	repeat := func(rest time.Duration, job func(ctx context.Context, round int) error) {
+		group.Go(func() error {
+			for round := 0; ctx.Err() == nil; round++ {
+				if err := job(ctx, round); err != nil && !expected(ctx, err) {
+					return err
+				}
+				sleep.For(ctx, rest)
+			}
+			return nil
+		})
+	}
+	repeat(betweenClashes, w.clash)
+	repeat(3*time.Second, w.auditor)
+	for i := range poolClients {
+		repeat(0, func(ctx context.Context, _ int) error { return w.statement(ctx, i) })
+	}
+	for i := range pageClients {
+		repeat(200*time.Millisecond, func(ctx context.Context, _ int) error { return w.priceList(ctx, i) })
+	}
+	return group.Wait()
+}
+
+// expected reports whether a job failed only because the demo is ending, or
+// because a visitor aborted or closed its session.
+func expected(ctx context.Context, err error) bool {
+	return errors.Is(err, ctx.Err()) || errors.Is(err, client.ErrAborted) || errors.Is(err, client.ErrSessionGone)
+}
+
+// do runs a job as a session of one of the nodes.
+func (w *workers) do(ctx context.Context, node int, name string, job func(context.Context, *client.Session) error) error {
+	return w.nodes[node%len(w.nodes)].Do(ctx, job, client.WithName(name), client.WithLabels(map[string]string{"app": "bank"}))
+}
+
+func (w *workers) newName(kind string) string { return fmt.Sprintf("%s-%d", kind, w.jobs.Add(1)) }
+
+// leg is one side of a clash.
+type leg struct {
+	kind     string
+	from, to *account
+}
+
+// clash starts moves that lock the same accounts in opposite orders, each on
+// its own node: a payment and its refund, or now and then a ring of three gifts.
+func (w *workers) clash(ctx context.Context, round int) error {
+	some, shop := rand.Perm(customers), w.shops[rand.IntN(shops)]
+	a, b, c := w.customers[some[0]], w.customers[some[1]], w.customers[some[2]]
+	legs := []leg{{"payment", a, shop}, {"refund", shop, a}}
+	if round%3 == 2 {
+		legs = []leg{{"gift", a, b}, {"gift", b, c}, {"gift", c, a}}
+	}
+	rand.Shuffle(len(legs), func(i, j int) { legs[i], legs[j] = legs[j], legs[i] })
+
+	var group errgroup.Group
+	var lastRequest atomic.Pointer[time.Time]
+	for i, l := range legs {
+		// A rerun does not dawdle, so it gets through.
+		think := sync.OnceFunc(func() {
+			sleep.For(ctx, thinkTime*time.Duration(i+1))
+			lastRequest.Store(new(time.Now()))
+		})
+		group.Go(func() error {
+			return w.do(ctx, round+i, w.newName(l.kind), func(ctx context.Context, s *client.Session) error {
+				err := move(ctx, s, l.from, l.to, 1+rand.Int64N(50), think, func(err error) {
+					if lost, ok := errors.AsType[*client.DeadlockError](err); ok {
+						w.narrator.deadlock(lost.Incident, time.Since(*lastRequest.Load()))
+					}
+				})
+				if err == nil {
+					w.moves.Add(1)
+				}
+				return err
+			})
+		})
+	}
+	return group.Wait()
+}
+
+func (w *workers) auditor(ctx context.Context, node int) error {
+	sleep.For(ctx, thinkTime/2) // so that the first audit finds the bank at work
+	err := w.do(ctx, node, w.newName("audit"), w.audit)
+	if err == nil {
+		w.audits.Add(1)
+	}
+	return err
+}
+
+// statement queues for one of the few database connections.
+func (w *workers) statement(ctx context.Context, worker int) error {
+	return w.do(ctx, worker, fmt.Sprintf("statements-%d", worker+1), func(ctx context.Context, s *client.Session) error {
+		_, err := s.Permit(ctx, poolKey, poolLimit, 1)
+		sleep.For(ctx, time.Second+rand.N(2*time.Second))
+		return err
+	})
+}
+
+// priceList reads the price list or, as the first worker, rewrites it.
+func (w *workers) priceList(ctx context.Context, worker int) error {
+	name, claim := fmt.Sprintf("storefront-%d", worker), client.Shared("price-list")
+	if worker == 0 {
+		name, claim = "repricer", client.Exclusive("price-list")
+	}
+	return w.do(ctx, worker, name, func(ctx context.Context, s *client.Session) error {
+		_, err := s.Acquire(ctx, client.Forever, claim)
+		sleep.For(ctx, time.Second+rand.N(time.Second))
+		return err
+	})
+}

@@ -1,0 +1,85 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/lib/sleep"
+)
+
+const (
+	// A wait shorter than quietWait is not worth a message.
+	quietWait     = 200 * time.Millisecond
+	narratePeriod = 2 * time.Second
+	lookupTimeout = 2 * time.Second
+	// Bounds on what one message looks up and names.
+	maxLookups = 16
+	maxNamed   = 3
+)
+
+// narrate tells who is in the way, and again when that changes, until the
+// function that it returns is called.
+func (r *run) narrate(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var narrator sync.WaitGroup
+	narrator.Go(func() {
+		told := ""
+		for pause := quietWait; sleep.For(ctx, pause); pause = narratePeriod {
+			if key, who := r.blockers(ctx); who != "" && key+who != told {
+				told = key + who
+				r.Tell(fmt.Sprintf("waiting for %q, %s", key, who))
+			}
+		}
+	})
+	return func() {
+		cancel()
+		narrator.Wait()
+	}
+}
+
+func (r *run) explainBusy(ctx context.Context) error {
+	what := "the lock is busy"
+	if key, who := r.blockers(ctx); who != "" {
+		what = fmt.Sprintf("%q is busy, %s", key, who)
+	}
+	return fmt.Errorf("%s; gave up after --wait %v", what, r.Wait)
+}
+
+// blockers names a key that is in the way and its holders, if it can find any.
+func (r *run) blockers(ctx context.Context) (key, who string) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	for _, claim := range r.Claims[:min(len(r.Claims), maxLookups)] {
+		page, err := r.client.Locks(ctx, wire.LockQuery{Key: claim.Key})
+		if err != nil {
+			break
+		}
+		for _, lock := range page.Locks {
+			exclusive := func(w wire.Waiter) bool { return w.Mode != wire.Shared }
+			if len(lock.Holders) > 0 && (claim.Mode != wire.Shared || lock.Holders[0].Mode != wire.Shared || slices.ContainsFunc(lock.Waiters, exclusive)) {
+				return lock.Key, heldBy(lock.Holders)
+			}
+		}
+	}
+	return "", ""
+}
+
+func heldBy(holders []wire.Holder) string {
+	var names []string
+	for _, holder := range holders[:min(len(holders), maxNamed)] {
+		if holder.Name == "" {
+			names = append(names, "session "+holder.Session)
+		} else {
+			names = append(names, fmt.Sprintf("%q (session %s)", holder.Name, holder.Session))
+		}
+	}
+	if more := len(holders) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return "held by " + strings.Join(names, ", ")
+}

@@ -1,0 +1,224 @@
+package runner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/client"
+	"github.com/lockd/lockd/internal/lib/sleep"
+)
+
+const (
+	// pollPeriod is how often to look at what cannot be waited for.
+	pollPeriod = 10 * time.Millisecond
+	// checkPeriod bounds how late a run hears of an abort, however long its lease.
+	checkPeriod = time.Second
+
+	// The time from TERM to KILL, where the lease allows it.
+	protectedGrace   = 10 * time.Second       // while the locks are still held
+	unprotectedGrace = 500 * time.Millisecond // once they may be someone else's
+	leftoverGrace    = 5 * time.Second        // for what an interrupted command left behind
+)
+
+// termTime and killTime are when the command must be stopped, unless the lease
+// is renewed first.
+func termTime(s *client.Session) time.Time { return s.Deadline().Add(-min(s.TTL()/5, protectedGrace)) }
+func killTime(s *client.Session) time.Time { return s.Deadline().Add(-min(s.TTL()/50, time.Second/4)) }
+
+// exit is how the command ended.
+type exit struct {
+	status int
+	signal syscall.Signal // that killed it, or 0
+}
+
+// abrupt reports whether the command had no chance to wait for its children.
+// A broken pipe is an ordinary way to end.
+func (e *exit) abrupt() bool { return e.signal != 0 && e.signal != syscall.SIGPIPE }
+
+// scope says which of the command's descendants must end.
+type scope bool
+
+const (
+	sparingDaemons scope = false // which are those that began a session of their own
+	withDaemons    scope = true
+)
+
+// supervisor watches the command and the lease, until nothing that relies on
+// the locks is left.
+type supervisor struct {
+	*run
+	session *client.Session
+	process *process
+	inner   *seat
+
+	exit        *exit
+	interrupted bool      // a signal asked the command to end
+	victim      bool      // an inner run lost a deadlock, so the lease is the last
+	lost        *Error    // why the locks can no longer be counted on
+	killAt      time.Time // zero until the command has been told to end
+	leaseEnd    time.Time // the latest killTime so far
+	scope       scope
+	// telling keeps a stream that nobody reads from delaying a KILL.
+	telling sync.WaitGroup
+}
+
+func (r *run) supervise(cmd *exec.Cmd, g *grant, inner *seat) error {
+	s := &supervisor{run: r, session: g.session, inner: inner}
+	var err error
+	if s.process, err = start(cmd, func() bool { return time.Now().Before(killTime(g.session)) }); err != nil {
+		return cannotRun(r.Command[0], err)
+	}
+	s.watch()
+	s.process.close()
+	s.telling.Wait()
+	if s.lost == nil {
+		s.confirm()
+	}
+	switch {
+	case s.lost != nil:
+		return s.lost
+	case s.exit.status != 0:
+		return &Error{Status: s.exit.status, signal: s.exit.signal}
+	}
+	return nil
+}
+
+func (s *supervisor) watch() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	reports := make(chan report)
+	go s.checkSession(ctx, reports)
+
+	for ended := s.session.Done(); !s.step(); {
+		pause := pollPeriod
+		if s.exit == nil && s.killAt.IsZero() {
+			pause = min(time.Until(termTime(s.session)), checkPeriod)
+		}
+		select {
+		case exit := <-s.process.exited:
+			s.exit = &exit
+		case signal := <-s.signals:
+			s.interrupted = s.interrupted || asksToEnd(signal)
+			s.process.forward(signal)
+		case r := <-reports:
+			s.heed(r)
+		case <-ended:
+			ended = nil
+		case <-time.After(pause):
+		}
+	}
+}
+
+// step does what is due, and reports whether the locks can be released.
+func (s *supervisor) step() (done bool) {
+	// A session that is closed from outside has its deadline cut short. KILL can
+	// no longer come before that, so it keeps to the old one, and TERM gets a moment.
+	if end := killTime(s.session); end.After(s.leaseEnd) {
+		s.leaseEnd = end
+	}
+	if err := s.session.Err(); errors.Is(err, client.ErrAborted) {
+		s.lose(err, protectedGrace) // checkSession tells if it was by force
+	} else if err != nil {
+		s.lose(err, unprotectedGrace)
+	} else if !time.Now().Before(termTime(s.session)) {
+		s.lose(errors.New("no node renewed the lease in time"), protectedGrace)
+	}
+	if s.exit != nil && s.killAt.IsZero() && (s.interrupted || s.exit.abrupt()) {
+		// A shell that is interrupted does not wait for its children.
+		s.killAt = time.Now().Add(leftoverGrace)
+		s.process.terminate(s.scope)
+	}
+
+	if s.killAt.IsZero() {
+		// An inner run in the background still relies on the session.
+		return s.exit != nil && s.innerGone()
+	}
+	overdue := time.Since(s.killAt)
+	if overdue >= 0 {
+		s.process.kill(s.scope)
+	}
+	// What outlasts KILL is a zombie, or stuck in the kernel.
+	return s.exit != nil && (overdue > time.Second || !s.process.running(s.scope)) && s.innerGone()
+}
+
+func (s *supervisor) innerGone() bool {
+	taken, err := s.inner.take()
+	return taken || err != nil || s.lost != nil
+}
+
+// lose stops the command, within grace and within the lease.
+func (s *supervisor) lose(cause error, grace time.Duration) {
+	killAt := time.Now().Add(grace)
+	if s.leaseEnd.Before(killAt) {
+		killAt = s.leaseEnd
+	}
+	if s.killAt.IsZero() || killAt.Before(s.killAt) {
+		s.killAt = killAt
+	}
+	if s.lost != nil {
+		return
+	}
+	s.scope, s.lost = withDaemons, &Error{Status: StatusLost}
+	s.process.terminate(s.scope)
+	if s.victim || errors.Is(cause, client.ErrDeadlock) {
+		s.lost.Status, cause = StatusBusy, errors.New("the session lost a deadlock, and its last lease is ending")
+	}
+	if problem, ok := errors.AsType[*wire.Problem](cause); ok {
+		cause = problem
+	}
+	s.telling.Go(func() { s.Tell(fmt.Sprintf("lock lost, stopping the command: %v", cause)) })
+}
+
+// report is what a node says of the session.
+type report struct {
+	session wire.Session
+	err     error
+}
+
+// checkSession asks after the session, since a renewal may be hours away.
+func (s *supervisor) checkSession(ctx context.Context, reports chan<- report) {
+	for sleep.For(ctx, min(checkPeriod, s.session.TTL()/4)) {
+		session, err := s.client.Session(ctx, s.session.ID())
+		select {
+		case reports <- report{session, err}:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (s *supervisor) heed(r report) {
+	switch {
+	case errors.Is(r.err, client.ErrSessionGone):
+		s.lose(r.err, unprotectedGrace)
+	case r.session.State != wire.Aborted:
+	case r.session.LockCount == 0:
+		s.lose(abortedBy(r.session), unprotectedGrace)
+	case r.session.Incident != "":
+		s.victim = true // the command may undo its work, while the lease lasts
+	default:
+		s.lose(abortedBy(r.session), protectedGrace)
+	}
+}
+
+func abortedBy(session wire.Session) error {
+	return fmt.Errorf("the session was aborted: %s", cmp.Or(session.Reason, "no reason was given"))
+}
+
+// confirm finds a loss that came too shortly before the command's end to have
+// been noticed. Asking for what is held already changes nothing.
+func (s *supervisor) confirm() {
+	ctx, cancel := context.WithTimeout(context.Background(), checkPeriod)
+	defer cancel()
+	_, err := s.session.Acquire(ctx, 0, s.Claims...)
+	gone := errors.Is(err, client.ErrSessionGone) && time.Now().Before(s.leaseEnd)
+	if gone || errors.Is(err, client.ErrAborted) && !errors.Is(err, client.ErrDeadlock) {
+		s.lost = &Error{Status: StatusLost, Err: fmt.Errorf("lock lost as the command ended: %w", err)}
+	}
+}

@@ -1,0 +1,92 @@
+package alert
+
+import (
+	"strings"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/lib/printable"
+)
+
+// maxGroups bounds a digest. Events of further patterns are only counted.
+const maxGroups = 200
+
+// digest is what one grouped message tells.
+type digest struct {
+	groups    []*group // in order of first event
+	byTopic   map[topic]*group
+	deadlocks int
+	stuck     int
+
+	// These are set for each attempt.
+	now       time.Time
+	lifetime  time.Duration // how long the news counts as current
+	dashboard string
+	bare      bool // leave out all that users wrote, which may be why it is refused
+}
+
+// topic is what events are grouped by: a pattern, or a stuck holder's name.
+type topic struct {
+	stuck bool
+	name  string
+}
+
+// group is the events of one topic.
+type group struct {
+	topic
+	count  int
+	total  uint64 // of the pattern, since it was first seen
+	first  wire.Instant
+	latest wire.Event
+}
+
+// add returns the event's group, or nil if there is no room for it.
+func (d *digest) add(event wire.Event) *group {
+	var about topic
+	if event.Deadlock != nil {
+		about = topic{name: event.Deadlock.Pattern}
+		d.deadlocks++
+	} else {
+		about = topic{stuck: true, name: event.Stuck.Name}
+		d.stuck++
+	}
+	g := d.byTopic[about]
+	if g == nil {
+		if len(d.groups) == maxGroups {
+			return nil
+		}
+		g = &group{topic: about, first: timeOf(event)}
+		d.byTopic[about] = g
+		d.groups = append(d.groups, g)
+	}
+	g.count++
+	g.latest = abridge(event)
+	return g
+}
+
+func (d *digest) events() int { return d.deadlocks + d.stuck }
+
+// link returns the dashboard's page for a group, or "".
+func (d *digest) link(g *group) string {
+	switch {
+	case d.dashboard == "":
+		return ""
+	case g.stuck:
+		return d.dashboard + "/#/graph"
+	}
+	return d.dashboard + "/#/deadlocks/" + g.latest.Deadlock.ID
+}
+
+// maxSentence bounds, in bytes, each piece of users' text in a digest.
+const maxSentence = 500
+
+// clean makes users' text one short line.
+func clean(text string) string { return clip(printable.Text(text), maxSentence) }
+
+// clip cuts text to about size bytes, between characters.
+func clip(text string, size int) string {
+	if len(text) <= size {
+		return text
+	}
+	return strings.ToValidUTF8(text[:size], "") + "…"
+}

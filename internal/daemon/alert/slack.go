@@ -1,0 +1,84 @@
+package alert
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/lockd/lockd/internal/lib/printable"
+)
+
+// Slack splits a message of over 4,000 characters, which could cut a code block
+// open. One group is at most three lines of maxSlackLine, and so always fits.
+const (
+	maxSlackText = 3800
+	maxSlackLine = 900
+)
+
+// Users' text goes in a code block, where chats neither format it nor look for
+// mentions. Slack reads its three control characters even there, and a backtick
+// could close the block.
+var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "'")
+
+// slackMessage uses the field text alone, since compatible chats ignore blocks.
+func slackMessage(d *digest) message {
+	return jsonMessage(map[string]any{"text": slackText(d), "unfurl_links": false, "unfurl_media": false})
+}
+
+func slackText(d *digest) string {
+	var counts []string
+	if d.deadlocks > 0 {
+		counts = append(counts, printable.Count(d.deadlocks, "deadlock"))
+	}
+	if d.stuck > 0 {
+		counts = append(counts, printable.Count(d.stuck, "stuck holder"))
+	}
+	text, untold := "*lockd: "+strings.Join(counts, " and ")+"*", d.events()
+	for _, g := range d.groups {
+		part := "\n" + slackHeading(d, g)
+		if !d.bare {
+			part += slackDetails(g)
+		}
+		if len(text)+len(part) > maxSlackText {
+			break
+		}
+		text += part
+		untold -= g.count
+	}
+	if untold > 0 {
+		text += fmt.Sprintf("\nAnd %d more: see the dashboard or `lockd deadlocks`.", untold)
+	}
+	return text
+}
+
+func slackHeading(d *digest, g *group) string {
+	title, tally := "Stuck holder", printable.Count(g.count, "report")
+	if !g.stuck {
+		title, tally = "Deadlock "+g.latest.Deadlock.ID, "the first of its pattern"
+		if total := max(g.total, uint64(g.count)); total > 1 {
+			tally = fmt.Sprintf("%d new of this pattern, %d in all", g.count, total)
+		}
+	}
+	if link := d.link(g); link != "" {
+		title = "<" + slackEscaper.Replace(link) + "|" + title + ">"
+	}
+	return fmt.Sprintf("%s at %s (%s)", title, timeOf(g.latest).Time().Format("15:04:05 UTC"), tally)
+}
+
+func slackDetails(g *group) string {
+	if g.stuck {
+		return codeBlock(g.latest.Stuck.Summary)
+	}
+	incident := g.latest.Deadlock
+	return codeBlock(incident.Summary, "Cause: "+incident.Cause, "Cure: "+incident.Cure)
+}
+
+func codeBlock(lines ...string) string {
+	for i, line := range lines {
+		line = slackEscaper.Replace(clean(line))
+		if len(line) > maxSlackLine { // only escapes make it so long: cut before one
+			line = line[:strings.LastIndexByte(line[:maxSlackLine], '&')] + "…"
+		}
+		lines[i] = line
+	}
+	return "\n```\n" + strings.Join(lines, "\n") + "\n```"
+}

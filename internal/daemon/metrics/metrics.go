@@ -1,0 +1,49 @@
+// Package metrics shows a node's figures to Prometheus.
+//
+// The node counts for itself, in plain integers, and this package reads them at
+// each scrape, so metrics cost a grant nothing. No label holds a key, a session
+// or a pattern: the number of series depends on the configuration alone.
+package metrics
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/core/history"
+	"github.com/lockd/lockd/internal/daemon/alert"
+)
+
+// Node is what a scrape reads. None of it may wait for another node, since
+// metrics matter most while the cluster is broken.
+type Node interface {
+	LocalStats() wire.Stats
+	Cluster() wire.Cluster
+	Ready() error
+	History() *history.Log
+}
+
+// Deliveries tells how alerts are faring. An *alert.Alerter is one.
+type Deliveries interface {
+	Stats() []alert.Stats
+}
+
+// Handler serves the node's metrics, and those of the Go runtime and the process.
+func Handler(node Node, deliveries Deliveries) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) {
+			s := scrape(metrics)
+			s.locks(node.LocalStats())
+			s.cluster(node.Cluster(), node.Ready() == nil)
+			s.history(node.History())
+			s.deliveries(deliveries.Stats())
+		}),
+	)
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+}

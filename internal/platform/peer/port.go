@@ -1,0 +1,182 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/platform/datadir"
+)
+
+const (
+	maxHandshakes = 512 // connections that have yet to say who they are
+	maxComplaints = 256 // refusals remembered, so as to log each once
+)
+
+// Config is what a Port is opened with.
+type Config struct {
+	Dir       *datadir.Dir
+	Name, URL string
+	// Bind is the address to listen on, and Advertise where others reach it.
+	Bind, Advertise string
+	// Secrets guard the port. It speaks with the first and accepts them all.
+	Secrets []string
+	Logger  *slog.Logger
+	Links   Handler
+
+	// OnChange is called when a contact or a link changes. OnExit is called
+	// when a link has ended and the peer's port then refuses connections: its
+	// process is gone. Both are optional, and must not block.
+	OnChange func()
+	OnExit   func(wire.NodeID)
+}
+
+// Port is a node's cluster port.
+type Port struct {
+	config  Config
+	self    Contact
+	keys    keys
+	tcp     net.Listener
+	udp     *net.UDPConn
+	streams map[Kind]chan net.Conn
+
+	ctx        context.Context // ends on Close
+	cancel     context.CancelFunc
+	running    sync.WaitGroup
+	complaints *lru.Cache[string, struct{}]
+
+	mu      sync.Mutex
+	remotes map[wire.NodeID]*remote
+	banned  map[wire.NodeID]bool
+	sockets map[*socket]struct{}
+}
+
+// Listen binds the port. Nothing is accepted or dialled until Serve.
+func Listen(config Config) (*Port, error) {
+	keys, err := deriveKeys(config.Secrets)
+	if err != nil {
+		return nil, err
+	}
+	if len(config.Name)+len(config.URL) > maxDescription {
+		return nil, fmt.Errorf("the node's name and URL are longer than %d bytes together: shorten them", maxDescription)
+	}
+	tcp, udp, err := bind(config.Bind)
+	if err != nil {
+		return nil, fmt.Errorf("open the cluster port: %w", err)
+	}
+	addr, err := advertised(config.Advertise, tcp.Addr().(*net.TCPAddr))
+	if err != nil {
+		return nil, errors.Join(err, tcp.Close(), udp.Close())
+	}
+	if config.OnChange == nil {
+		config.OnChange = func() {}
+	}
+	if config.OnExit == nil {
+		config.OnExit = func(wire.NodeID) {}
+	}
+	p := &Port{
+		config: config, keys: keys, tcp: tcp, udp: udp,
+		self:    Contact{ID: config.Dir.ID, Name: config.Name, URL: config.URL, Addr: addr},
+		streams: map[Kind]chan net.Conn{Gossip: make(chan net.Conn), Raft: make(chan net.Conn), Query: make(chan net.Conn)},
+		remotes: map[wire.NodeID]*remote{},
+		sockets: map[*socket]struct{}{},
+	}
+	p.complaints, _ = lru.New[string, struct{}](maxComplaints) // fails only for a size below 1
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	return p, nil
+}
+
+// Self returns how other nodes know this one.
+func (p *Port) Self() Contact { return p.self }
+
+// Streams delivers the connections of one kind that other nodes open.
+func (p *Port) Streams(kind Kind) <-chan net.Conn { return p.streams[kind] }
+
+// Serve starts to accept connections.
+func (p *Port) Serve() {
+	handshakes := make(chan struct{}, maxHandshakes)
+	p.running.Go(func() {
+		for p.ctx.Err() == nil {
+			conn, err := p.tcp.Accept()
+			if err != nil {
+				p.complain("cannot accept connections from other nodes", "", err)
+				sleep(p.ctx, 20*time.Millisecond, nil)
+				continue
+			}
+			select {
+			case handshakes <- struct{}{}:
+				p.running.Go(func() {
+					s, caller, err := p.answer(conn)
+					<-handshakes
+					if err == nil {
+						p.route(s, caller)
+					}
+				})
+			default:
+				conn.Close()
+			}
+		}
+	})
+}
+
+func (p *Port) route(s *stream, caller hello) {
+	if caller.Kind == link {
+		p.carry(s, caller.From.ID)
+		return
+	}
+	if streams, ok := p.streams[caller.Kind]; ok {
+		select {
+		case streams <- s:
+			return
+		case <-p.ctx.Done():
+		}
+	}
+	s.Close()
+}
+
+// complain logs a lasting fault once, however often it is met.
+func (p *Port) complain(what, host string, cause error) {
+	if seen, _ := p.complaints.ContainsOrAdd(what+host+cause.Error(), struct{}{}); seen || p.ctx.Err() != nil {
+		return
+	}
+	log := p.config.Logger
+	if host != "" {
+		log = log.With("host", host)
+	}
+	log.Error(what, "reason", cause)
+}
+
+// Close ends every connection, and returns after the handler's last call.
+func (p *Port) Close() error {
+	p.mu.Lock()
+	p.cancel()
+	p.mu.Unlock()
+	// The listener goes first, so that a peer who sees its link end is refused.
+	err := errors.Join(p.tcp.Close(), p.udp.Close())
+	p.hangUp(func(*socket) bool { return true })
+	p.running.Wait()
+	return err
+}
+
+// sleep waits for d to pass, for a signal, or for ctx to end.
+func sleep(ctx context.Context, d time.Duration, signal <-chan struct{}) {
+	select {
+	case <-time.After(d):
+	case <-signal:
+	case <-ctx.Done():
+	}
+}
+
+func notify(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}

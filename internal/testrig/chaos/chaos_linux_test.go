@@ -1,0 +1,113 @@
+package chaos
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/testrig/proctest"
+	"github.com/lockd/lockd/internal/testrig/testenv"
+)
+
+var chaosFor = flag.Duration("chaos.for", 0, "how long each chaos test goes on; by default, one round on each cluster")
+
+func TestChaos(t *testing.T) {
+	if !isolate(t) {
+		return
+	}
+	sizes := []int{3, 5}
+	for _, size := range sizes {
+		t.Run(fmt.Sprint(size, " nodes"), func(t *testing.T) {
+			endure(t, startSecured(t, proctest.Binary(t), size), *chaosFor/time.Duration(len(sizes)))
+		})
+	}
+}
+
+func TestChaosOnTheManualsCluster(t *testing.T) {
+	if isolate(t) {
+		endure(t, startFromManual(t), *chaosFor)
+	}
+}
+
+// endure puts a cluster through rounds of every fault for a time, and at least one.
+func endure(t *testing.T, c *proctest.Cluster, length time.Duration) {
+	load := newLoad(t, c)
+	for end := time.Now().Add(length); ; {
+		if err := round(t, c, load, faults); err != nil {
+			t.Fatal(err)
+		}
+		if time.Now().After(end) {
+			break
+		}
+	}
+	tally := load.Tally()
+	t.Logf("checked %v; the store turned away %d stale fences", tally, load.Store.Refused())
+	if slices.Contains(tally.Grants[wire.Shared:], 0) || tally.Victims == 0 {
+		t.Error("the load did not do all that it is meant to")
+	}
+}
+
+// round strikes each fault once, in any order, and returns the broken promises.
+func round(t *testing.T, c *proctest.Cluster, load *Load, faults []fault) error {
+	var story strings.Builder
+	load.Start(t.Context())
+	awaitGrants(t, load)
+	for _, i := range rand.Perm(len(faults)) {
+		s := newScene(t, c)
+		fmt.Fprintf(&story, "at %v (%s): %s, the few being %v\n", load.Now(), time.Now().Format("15:04:05.000"), faults[i].name, names(s.few))
+		faults[i].strike(s, func() {
+			// Most faults just outlast detection. In a long run, some outlast leases.
+			if time.Sleep(jitter(700 * time.Millisecond)); *chaosFor > 0 && rand.N(8) == 0 {
+				time.Sleep(jitter(usualTTL))
+			}
+		})
+		awaitGrants(t, load)
+		time.Sleep(jitter(250 * time.Millisecond))
+	}
+	if err := load.Finish(t.Context()); err != nil {
+		return fmt.Errorf("%w\nthe faults were:\n%s", err, &story)
+	}
+	return nil
+}
+
+func awaitGrants(t *testing.T, load *Load) {
+	before := load.Tally().Grants
+	testenv.Eventually(t, "something is granted", func() bool { return load.Tally().Grants != before })
+}
+
+// plantedBugs each change one line of the server, in a build for this test alone.
+var plantedBugs = []struct{ name, file, line, bug, verdict string }{
+	{"backups acknowledge what they do not keep", "internal/core/link.go", "n.keep(m.Record)", "", "of its lease left"},
+	{"replies are not deferred", "lockmgr/protocol.go", "!k.defers(ticket, c.Mode)", "true", "not linearizable"},
+}
+
+func TestPlantedBugIsCaught(t *testing.T) {
+	if !isolate(t) {
+		return
+	}
+	for _, planted := range plantedBugs {
+		t.Run(planted.name, func(t *testing.T) {
+			c := startSecured(t, buildWith(t, planted.file, planted.line, planted.bug), 3)
+			load := newLoad(t, c)
+			for range 10 {
+				if err := round(t, c, load, []fault{kill}); err != nil && strings.Contains(err.Error(), planted.verdict) {
+					t.Logf("caught: %.300s", err)
+					return
+				}
+			}
+			t.Error("the bug went unnoticed")
+		})
+	}
+}
+
+// buildWith builds lockd with one line of one file replaced.
+func buildWith(t *testing.T, file, line, replacement string) string {
+	binary, err := proctest.BuildPatched(t.TempDir(), proctest.Patch{File: file, Old: line, New: replacement})
+	testenv.Check(t, err)
+	return binary
+}
