@@ -76,6 +76,8 @@ type Cluster struct {
 	exits   chan wire.NodeID // nodes whose process is gone
 	pledge  pledge
 	race    race
+	// unfit and leaderless become the Standing's fields of those names.
+	unfit, leaderless *reasons
 	// reconfiguring keeps a removal from racing the admission of the same node.
 	reconfiguring sync.Mutex
 
@@ -96,6 +98,7 @@ func Start(config Config) (*Cluster, error) {
 		}
 	}
 	c := &Cluster{config: config, self: config.Dir.ID, log: cmp.Or(config.Logger, slog.Default()), exits: make(chan wire.NodeID, 16)}
+	c.unfit, c.leaderless = newReasons(&c.changed), newReasons(&c.changed)
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.close = sync.OnceValue(c.shutDown)
 	if err := c.open(); err != nil {

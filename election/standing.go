@@ -38,12 +38,15 @@ func (c *Cluster) watchStanding() {
 		last = next
 	}
 	c.repeat(raftTimeout/4, func() {
-		now := Standing{Term: c.raft.CurrentTerm(), Leader: c.leader(), Voters: c.voters()}
+		now := Standing{Term: c.raft.CurrentTerm(), Leader: c.leader(), Voters: c.voters(), Unfit: c.unfit.String()}
+		if now.Leader == 0 {
+			now.Leaderless = c.leaderless.String()
+		}
 		leads := c.leads(now.Term)
 		now.Leading = leads && last.Leading && last.Term == now.Term
 		publish(now)
 		if leads && !now.Leading && c.await(context.Background(), c.raft.Barrier(0)) == nil && c.leads(now.Term) {
-			publish(Standing{Leader: c.self, Leading: true, Term: now.Term, Voters: c.voters()})
+			publish(Standing{Leader: c.self, Leading: true, Term: now.Term, Voters: c.voters(), Unfit: c.unfit.String()})
 		}
 	})
 }
