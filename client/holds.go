@@ -14,10 +14,7 @@ type hold struct {
 
 // covers reports whether granting the claim would change nothing.
 func (h hold) covers(claim wire.Claim) bool {
-	if h.mode == wire.Permit || claim.Mode == wire.Permit {
-		return h.mode == claim.Mode && h.count >= claim.Count
-	}
-	return h.mode >= claim.Mode
+	return h.keep(claim.Key).Covers(claim)
 }
 
 // keep is the claim of a release that lowers key to h.

@@ -87,6 +87,9 @@ type SessionSpec struct {
 	Labels            map[string]string
 	ReleaseOnDeadlock bool
 	StartedAt         Instant // 0 is now
+	// Durable makes the session's holds outlive a loss of power, as those of
+	// every session with a TTL over MaxShortTTL do.
+	Durable bool `msg:"-"`
 }
 
 // Answer ends a Call.

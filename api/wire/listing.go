@@ -24,6 +24,7 @@ type Session struct {
 	ID         string            `json:"id"`
 	Name       string            `json:"name"`
 	TTL        Duration          `json:"ttl"`
+	Durable    bool              `json:"durable"` // its holds outlive a loss of power
 	Priority   int64             `json:"priority"`
 	Labels     map[string]string `json:"labels"`
 	OnDeadlock string            `json:"on_deadlock"`

@@ -408,9 +408,9 @@ func (z *LockQuery) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Session) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 17
+	// map header, size 18
 	// string "ID"
-	o = append(o, 0xde, 0x0, 0x11, 0xa2, 0x49, 0x44)
+	o = append(o, 0xde, 0x0, 0x12, 0xa2, 0x49, 0x44)
 	o = msgp.AppendString(o, z.ID)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -422,6 +422,9 @@ func (z *Session) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "TTL")
 		return
 	}
+	// string "Durable"
+	o = append(o, 0xa7, 0x44, 0x75, 0x72, 0x61, 0x62, 0x6c, 0x65)
+	o = msgp.AppendBool(o, z.Durable)
 	// string "Priority"
 	o = append(o, 0xa8, 0x50, 0x72, 0x69, 0x6f, 0x72, 0x69, 0x74, 0x79)
 	o = msgp.AppendInt64(o, z.Priority)
@@ -527,6 +530,12 @@ func (z *Session) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			bts, err = z.TTL.UnmarshalMsg(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "TTL")
+				return
+			}
+		case "Durable":
+			z.Durable, bts, err = msgp.ReadBoolBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Durable")
 				return
 			}
 		case "Priority":
@@ -679,7 +688,7 @@ func (z *Session) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Session) Msgsize() (s int) {
-	s = 3 + 3 + msgp.StringPrefixSize + len(z.ID) + 5 + msgp.StringPrefixSize + len(z.Name) + 4 + z.TTL.Msgsize() + 9 + msgp.Int64Size + 7 + msgp.MapHeaderSize
+	s = 3 + 3 + msgp.StringPrefixSize + len(z.ID) + 5 + msgp.StringPrefixSize + len(z.Name) + 4 + z.TTL.Msgsize() + 8 + msgp.BoolSize + 9 + msgp.Int64Size + 7 + msgp.MapHeaderSize
 	if z.Labels != nil {
 		for za0001, za0002 := range z.Labels {
 			_ = za0002

@@ -13,6 +13,10 @@ const (
 	DefaultWait = Duration(25 * time.Second)
 	MaxWait     = Duration(5 * time.Minute)
 
+	// MaxShortTTL is the longest lease that a loss of power may cut short. A
+	// session with a longer one is durable, whether or not it asks to be.
+	MaxShortTTL = Duration(time.Minute)
+
 	MaxKeyBytes    = 1024
 	MaxKeys        = 10_000 // in one call
 	MaxPoolLimit   = 1_000_000
@@ -128,7 +132,9 @@ func (c *Call) mergeLocks() *Problem {
 		if first.Limit != claim.Limit {
 			return Invalid("locks", "key %.80q is named twice with different limits, or as both a pool and a lock", claim.Key)
 		}
-		first.Mode, first.Count = max(first.Mode, claim.Mode), max(first.Count, claim.Count)
+		if !first.Covers(claim) {
+			*first = claim
+		}
 	}
 	c.Locks = merged
 	return nil

@@ -66,7 +66,7 @@ func latestHolders(holders []wire.Holder) []wire.Holder {
 	}
 	last := holders[len(holders)-1]
 	return slices.DeleteFunc(holders, func(h wire.Holder) bool {
-		return h != last && (h.Mode != last.Mode || h.Mode == wire.Exclusive)
+		return h != last && h.Mode.ConflictsWith(last.Mode)
 	})
 }
 
