@@ -37,6 +37,7 @@ func (m *Manager) abortByOperator(s *session, call *wire.Call) {
 func (m *Manager) abortSession(s *session, abort *Abort, code wire.Code) {
 	m.restartLease(s)
 	s.abort = abort
+	m.bytes += abort.bytes()
 	m.journal(s, Change{Kind: Aborted, Abort: abort})
 	m.interrupt(s, abort.problem(code))
 }

@@ -131,19 +131,21 @@ func sameClaims(a, b []wire.Claim) bool {
 // begin grants a new request on the spot, or sends it round.
 func (m *Manager) begin(s *session, call *wire.Call, needed []wire.Claim, p poll) {
 	if m.holds+m.claims+len(needed) > m.Limits.Holds {
-		m.fail(s, p, wire.Problemf(wire.CodeLimit,
-			"node %s is at its limit of %d locks held or waited for; release some, or raise --max-holds", m.Name, m.Limits.Holds))
+		m.fail(s, p, limitProblem("holds", "node %s is at its limit of %d locks held or waited for; release some", m.Name, m.Limits.Holds))
+		return
+	}
+	if m.bytes >= m.byteLimit {
+		m.fail(s, p, m.memoryProblem())
 		return
 	}
 	back := s.place
-	s.place = nil
+	m.setPlace(s, nil)
 	if m.grantWithTokens(s, needed) {
 		m.answerGranted(s, p, call.Locks)
 		return
 	}
 	if m.claims+len(needed) > m.Limits.Waiters {
-		m.fail(s, p, wire.Problemf(wire.CodeLimit,
-			"node %s is at its limit of %d waiters; try again later, or raise --max-waiters", m.Name, m.Limits.Waiters))
+		m.fail(s, p, limitProblem("waiters", "node %s is at its limit of %d waiters; try again later", m.Name, m.Limits.Waiters))
 		return
 	}
 
@@ -163,17 +165,19 @@ func (m *Manager) begin(s *session, call *wire.Call, needed []wire.Claim, p poll
 	// A request that is blocked here may not be parked for a long time, if a
 	// peer defers it too, so its wait is told now.
 	if (r.try || m.mayCloseCycle(r)) && m.obstructed(r) {
-		if r.try {
+		if !r.try {
+			m.Effects.Suspect()
+		} else if !m.onlyAwaitsSync(r) {
 			m.answerBusy(r)
 			return
 		}
-		m.Effects.Suspect()
 	}
 	m.enqueue(r)
 	m.local[r.id] = r
 	m.attach(r, p)
 	m.waiting.pushBack(&r.link, r)
 	m.claims += len(r.claims)
+	m.bytes += requestBytes(r.asked)
 	s.request = r
 	m.schedule(s)
 	m.Stats.Waits++
@@ -203,8 +207,8 @@ func (m *Manager) grantWithTokens(s *session, needed []wire.Claim) bool {
 			}
 			continue
 		}
-		if !m.hasToken(k, c.Mode) || k.heldAgainst(s, c.Mode) || k.queuedAgainst(newest, c.Mode) ||
-			c.Mode == wire.Permit && !m.permitsSuffice(s, k, c.Limit, c.Count, nil) {
+		if !m.hasToken(k, c.Mode) || k.heldAgainst(s, c.Mode) || k.queuedAgainst(newest, c.Mode) || conflictsWith(&k.unsynced, c.Mode) ||
+			c.Mode == wire.Permit && !m.permitsSuffice(s, k, c.Limit, c.Count+*k.unsynced.of(wire.Permit), nil) {
 			return false
 		}
 	}
@@ -219,7 +223,7 @@ func (m *Manager) grantWithTokens(s *session, needed []wire.Claim) bool {
 }
 
 func (m *Manager) take(s *session, k *key, mode wire.Mode, count uint32, fence wire.Fence) {
-	h := wire.Hold{Key: k.name, Mode: mode, Fence: fence, Count: count, Since: m.now}
+	h := Hold{Key: k.name, Mode: mode, Fence: fence, Count: count, Since: m.now}
 	m.setHold(s, k, h)
 	m.journal(s, Change{Kind: Held, Hold: h})
 }
@@ -233,6 +237,8 @@ func (m *Manager) advance(r *request) {
 	switch {
 	case !obstructed && m.clock < m.ceiling:
 		m.grant(r)
+	case r.try && obstructed && m.onlyAwaitsSync(r):
+		m.awaitSync(r)
 	case r.try:
 		m.giveUp(r)
 	case obstructed:
@@ -265,13 +271,14 @@ func (m *Manager) withdraw(r *request) {
 	m.waiting.remove(&r.link)
 	m.ended = append(m.ended, r)
 	m.claims -= len(r.claims)
+	m.bytes -= requestBytes(r.asked)
 	r.session.request = nil
 	m.restartLease(r.session)
 }
 
 func (m *Manager) keepPlace(r *request) {
 	if !r.try {
-		r.session.place = &place{r.asked, r.ticket, r.waitID, r.since, m.now.Add(placeKeptFor)}
+		m.setPlace(r.session, &place{r.asked, r.ticket, r.waitID, r.since, m.now.Add(placeKeptFor)})
 	}
 }
 
@@ -284,7 +291,7 @@ func (m *Manager) giveUp(r *request) {
 
 // interrupt ends a session's wait, if it has one, with a problem.
 func (m *Manager) interrupt(s *session, problem *wire.Problem) {
-	s.place = nil
+	m.setPlace(s, nil)
 	if r := s.request; r != nil {
 		m.withdraw(r)
 		m.fail(s, r.poll, problem)

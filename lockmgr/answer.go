@@ -13,7 +13,7 @@ func (m *Manager) answer(s *session, to Caller, answer wire.Answer) {
 		m.journal(s, Change{Kind: Numbered})
 	}
 	answer.Session = s.id
-	m.Effects.Answer(to, answer)
+	m.Effects.Answer(to, answer, s.IsDurable())
 }
 
 // renewed restarts the lease of s, unless it is on its last, and returns an
@@ -48,7 +48,7 @@ func (m *Manager) answerBusy(r *request) {
 	}
 	why := "others hold it or asked first"
 	if m.clock >= m.ceiling {
-		why = "the cluster is granting nothing for now (/readyz says why)"
+		why = "the cluster is granting nothing for now"
 	}
 	answer := m.renewed(r.session, r.poll.arrived)
 	answer.Problem = wire.Problemf(wire.CodeBusy,

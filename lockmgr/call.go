@@ -14,10 +14,12 @@ var errNotOwner = wire.Problemf(wire.CodeForbidden,
 func (m *Manager) Call(caller Caller, call *wire.Call, arrived wire.Instant) {
 	s, problem := m.sessionFor(call)
 	if s == nil {
+		known := m.sessions[call.Session]
+		durable := known != nil && known.IsDurable() || problem == ErrSessionGone && m.ghosts.closeUnsynced()
 		if problem == ErrSessionGone && call.Op == wire.OpClose && call.Flags&wire.Repeated != 0 {
 			problem = nil
 		}
-		m.Effects.Answer(caller, wire.Answer{Session: call.Session, Problem: problem})
+		m.Effects.Answer(caller, wire.Answer{Session: call.Session, Problem: problem}, durable)
 		return
 	}
 	if problem := s.admit(call); problem != nil {
@@ -38,7 +40,7 @@ func (m *Manager) Call(caller Caller, call *wire.Call, arrived wire.Instant) {
 		m.answerInfo(s, caller, call, wire.Answer{})
 	case wire.OpClose:
 		m.close(s)
-		m.Effects.Answer(caller, wire.Answer{Session: s.id})
+		m.Effects.Answer(caller, wire.Answer{Session: s.id}, s.IsDurable())
 	default:
 		panic("lockmgr: call was not validated")
 	}
@@ -60,13 +62,11 @@ func (m *Manager) sessionFor(call *wire.Call) (*session, *wire.Problem) {
 	case call.Open == nil || m.closed.has(call.Session) || m.expired.has(call.Session):
 		return nil, ErrSessionGone
 	case len(m.sessions) >= m.Limits.Sessions:
-		return nil, wire.Problemf(wire.CodeLimit,
-			"node %s is at its limit of %d sessions; close some, use another node, or raise --max-sessions", m.Name, m.Limits.Sessions)
+		return nil, limitProblem("sessions", "node %s is at its limit of %d sessions; close some, or use another node", m.Name, m.Limits.Sessions)
+	case m.bytes >= m.byteLimit:
+		return nil, m.memoryProblem()
 	}
-	profile := &Profile{SessionSpec: *call.Open, Owner: call.Owner}
-	if profile.StartedAt == 0 {
-		profile.StartedAt = m.now
-	}
+	profile := newProfile(call.Open, call.Owner, m.now)
 	s = m.open(call.Session, profile, m.now)
 	m.journal(s, Change{Kind: Opened, Profile: profile})
 	return s, nil

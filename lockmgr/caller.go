@@ -5,22 +5,22 @@ import "github.com/lockd/lockd/api/wire"
 // Caller is where an answer goes. The Manager only compares callers.
 type Caller struct {
 	Node wire.NodeID // the peer that forwarded the call, or 0
-	Port uint64
+	Conn uint64
 	ID   uint64
 }
 
-// Line is what the callers of one connection have in common.
-type Line struct {
+// Conn is a connection on which calls arrive.
+type Conn struct {
 	Node wire.NodeID
-	Port uint64
+	ID   uint64
 }
 
-// Line returns the connection that c called on.
-func (c Caller) Line() Line { return Line{c.Node, c.Port} }
+// Connection returns the connection that c called on.
+func (c Caller) Connection() Conn { return Conn{c.Node, c.Conn} }
 
 // attach makes p the call that a local request will answer.
 func (m *Manager) attach(r *request, p poll) {
-	line := p.caller.Line()
+	line := p.caller.Connection()
 	if r.poll, r.line = p, m.lines[line]; r.line == nil {
 		r.line = new(list[request])
 		m.lines[line] = r.line
@@ -30,7 +30,7 @@ func (m *Manager) attach(r *request, p poll) {
 
 func (m *Manager) detach(r *request) {
 	if r.line.remove(&r.ofLine); r.line.head == nil {
-		delete(m.lines, r.poll.caller.Line())
+		delete(m.lines, r.poll.caller.Connection())
 	}
 }
 
@@ -43,7 +43,7 @@ func (m *Manager) Hangup(id wire.SessionID, caller Caller) {
 }
 
 // Disconnect is Hangup for every caller on a line.
-func (m *Manager) Disconnect(line Line) {
+func (m *Manager) Disconnect(line Conn) {
 	for m.lines[line] != nil {
 		m.abandon(m.lines[line].first())
 	}

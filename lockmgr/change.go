@@ -1,9 +1,14 @@
 package lockmgr
 
-import "github.com/lockd/lockd/api/wire"
+import (
+	"cmp"
+	"maps"
+
+	"github.com/lockd/lockd/api/wire"
+)
 
 //go:generate go tool msgp -io=false -tests=false
-//msgp:tuple Change Profile
+//msgp:vartuple Change Hold Profile Terms
 
 // ChangeKind tells the changes of the hard state apart. The numbers are stored.
 type ChangeKind uint8
@@ -25,15 +30,49 @@ type Change struct {
 	Kind    ChangeKind
 	Session wire.SessionID
 	Seq     uint64 // the session's latest
-	Hold    wire.Hold
+	Hold    Hold
 	Profile *Profile
 	Abort   *Abort
 }
 
+// Hold is a session's lock on one key.
+type Hold struct {
+	Key   string
+	Mode  wire.Mode
+	Fence wire.Fence
+	Count uint32 // of permits
+	Since wire.Instant
+}
+
 // Profile is the part of a session that never changes.
 type Profile struct {
-	wire.SessionSpec
-	Owner string
+	Terms
+	Owner   string
+	Durable bool // a record may lack it, so read it through IsDurable
+}
+
+// Terms is what a client chose when it opened a session.
+type Terms struct {
+	Name              string
+	TTL               wire.Duration
+	Priority          int64
+	Labels            map[string]string
+	ReleaseOnDeadlock bool
+	StartedAt         wire.Instant
+}
+
+// IsDurable reports whether the session must outlive a loss of power.
+func (p *Profile) IsDurable() bool { return p.Durable || p.TTL > wire.MaxShortTTL }
+
+func newProfile(spec *wire.SessionSpec, owner string, now wire.Instant) *Profile {
+	return &Profile{
+		Terms: Terms{
+			Name: spec.Name, TTL: spec.TTL, Priority: spec.Priority, Labels: spec.Labels,
+			ReleaseOnDeadlock: spec.ReleaseOnDeadlock, StartedAt: cmp.Or(spec.StartedAt, now),
+		},
+		Owner:   owner,
+		Durable: spec.Durable || spec.TTL > wire.MaxShortTTL,
+	}
 }
 
 // Abort is why a session was aborted.
@@ -45,7 +84,21 @@ type Abort struct {
 func (m *Manager) journal(s *session, change Change) {
 	change.Session, change.Seq = s.id, s.seq
 	s.journalledSeq = s.seq
-	m.Effects.Journal(change)
+	m.Effects.Journal(change, s.IsDurable())
+}
+
+// Reserve makes room for a bulk Restore of this many sessions and holds.
+func (m *Manager) Reserve(sessions, holds int) {
+	m.sessions, m.keys = grown(m.sessions, sessions), grown(m.keys, holds)
+}
+
+func grown[K comparable, V any](old map[K]V, more int) map[K]V {
+	if more <= len(old) {
+		return old
+	}
+	larger := make(map[K]V, len(old)+more)
+	maps.Copy(larger, old)
+	return larger
 }
 
 // Restore loads part of a session from a copy of the journal, while suspended:
@@ -59,6 +112,7 @@ func (m *Manager) Restore(change Change) {
 		s.seq, s.journalledSeq = change.Seq, change.Seq
 	case Aborted:
 		s.abort = change.Abort
+		m.bytes += s.abort.bytes()
 	case Held:
 		m.setHold(s, m.use(change.Hold.Key), change.Hold)
 		m.settle()

@@ -112,14 +112,15 @@ func (z *Change) MarshalMsg(b []byte) (o []byte, err error) {
 	if z.Profile == nil {
 		o = msgp.AppendNil(o)
 	} else {
-		// array header, size 2
-		o = append(o, 0x92)
-		o, err = z.Profile.SessionSpec.MarshalMsg(o)
+		// array header, size 3
+		o = append(o, 0x93)
+		o, err = z.Profile.Terms.MarshalMsg(o)
 		if err != nil {
-			err = msgp.WrapError(err, "Profile", "SessionSpec")
+			err = msgp.WrapError(err, "Profile", "Terms")
 			return
 		}
 		o = msgp.AppendString(o, z.Profile.Owner)
+		o = msgp.AppendBool(o, z.Profile.Durable)
 	}
 	if z.Abort == nil {
 		o = msgp.AppendNil(o)
@@ -151,120 +152,162 @@ func (z *Change) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 6 {
-		err = msgp.ArrayError{Wanted: 6, Got: zb0001}
-		return
-	}
-	{
-		var zb0002 uint8
-		zb0002, bts, err = msgp.ReadUint8Bytes(bts)
+	for zb0001 > 0 {
+		{
+			var zb0002 uint8
+			zb0002, bts, err = msgp.ReadUint8Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Kind")
+				return
+			}
+			z.Kind = ChangeKind(zb0002)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Session.UnmarshalMsg(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Kind")
+			err = msgp.WrapError(err, "Session")
 			return
 		}
-		z.Kind = ChangeKind(zb0002)
-	}
-	bts, err = z.Session.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Session")
-		return
-	}
-	z.Seq, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Seq")
-		return
-	}
-	bts, err = z.Hold.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Hold")
-		return
-	}
-	if msgp.IsNil(bts) {
-		bts, err = msgp.ReadNilBytes(bts)
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Seq, bts, err = msgp.ReadUint64Bytes(bts)
 		if err != nil {
+			err = msgp.WrapError(err, "Seq")
 			return
 		}
-		z.Profile = nil
-	} else {
-		if z.Profile == nil {
-			z.Profile = new(Profile)
+		if zb0001--; zb0001 == 0 {
+			break
 		}
-		var zb0003 uint32
-		zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
+		bts, err = z.Hold.UnmarshalMsg(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Profile")
+			err = msgp.WrapError(err, "Hold")
 			return
 		}
-		if zb0003 != 2 {
-			err = msgp.ArrayError{Wanted: 2, Got: zb0003}
-			return
+		if zb0001--; zb0001 == 0 {
+			break
 		}
-		bts, err = z.Profile.SessionSpec.UnmarshalMsg(bts)
-		if err != nil {
-			err = msgp.WrapError(err, "Profile", "SessionSpec")
-			return
+		if msgp.IsNil(bts) {
+			bts, err = msgp.ReadNilBytes(bts)
+			if err != nil {
+				return
+			}
+			z.Profile = nil
+		} else {
+			if z.Profile == nil {
+				z.Profile = new(Profile)
+			}
+			var zb0003 uint32
+			zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Profile")
+				return
+			}
+			for zb0003 > 0 {
+				bts, err = z.Profile.Terms.UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Profile", "Terms")
+					return
+				}
+				if zb0003--; zb0003 == 0 {
+					break
+				}
+				z.Profile.Owner, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Profile", "Owner")
+					return
+				}
+				if zb0003--; zb0003 == 0 {
+					break
+				}
+				z.Profile.Durable, bts, err = msgp.ReadBoolBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Profile", "Durable")
+					return
+				}
+				if zb0003--; zb0003 == 0 {
+					break
+				}
+				for ; zb0003 > 0; zb0003-- {
+					bts, err = msgp.Skip(bts)
+					if err != nil {
+						err = msgp.WrapError(err)
+						return
+					}
+				}
+			}
 		}
-		z.Profile.Owner, bts, err = msgp.ReadStringBytes(bts)
-		if err != nil {
-			err = msgp.WrapError(err, "Profile", "Owner")
-			return
+		if zb0001--; zb0001 == 0 {
+			break
 		}
-	}
-	if msgp.IsNil(bts) {
-		bts, err = msgp.ReadNilBytes(bts)
-		if err != nil {
-			return
-		}
-		z.Abort = nil
-	} else {
-		if z.Abort == nil {
-			z.Abort = new(Abort)
-		}
-		var field []byte
-		_ = field
-		var zb0004 uint32
-		zb0004, bts, err = msgp.ReadMapHeaderBytes(bts)
-		if err != nil {
-			err = msgp.WrapError(err, "Abort")
-			return
-		}
-		for zb0004 > 0 {
-			zb0004--
-			field, bts, err = msgp.ReadMapKeyZC(bts)
+		if msgp.IsNil(bts) {
+			bts, err = msgp.ReadNilBytes(bts)
+			if err != nil {
+				return
+			}
+			z.Abort = nil
+		} else {
+			if z.Abort == nil {
+				z.Abort = new(Abort)
+			}
+			var field []byte
+			_ = field
+			var zb0004 uint32
+			zb0004, bts, err = msgp.ReadMapHeaderBytes(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Abort")
 				return
 			}
-			switch msgp.UnsafeString(field) {
-			case "Reason":
-				z.Abort.Reason, bts, err = msgp.ReadStringBytes(bts)
-				if err != nil {
-					err = msgp.WrapError(err, "Abort", "Reason")
-					return
-				}
-			case "Incident":
-				if msgp.IsNil(bts) {
-					bts, err = msgp.ReadNilBytes(bts)
-					if err != nil {
-						return
-					}
-					z.Abort.Incident = nil
-				} else {
-					if z.Abort.Incident == nil {
-						z.Abort.Incident = new(wire.Incident)
-					}
-					bts, err = z.Abort.Incident.UnmarshalMsg(bts)
-					if err != nil {
-						err = msgp.WrapError(err, "Abort", "Incident")
-						return
-					}
-				}
-			default:
-				bts, err = msgp.Skip(bts)
+			for zb0004 > 0 {
+				zb0004--
+				field, bts, err = msgp.ReadMapKeyZC(bts)
 				if err != nil {
 					err = msgp.WrapError(err, "Abort")
 					return
 				}
+				switch msgp.UnsafeString(field) {
+				case "Reason":
+					z.Abort.Reason, bts, err = msgp.ReadStringBytes(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Abort", "Reason")
+						return
+					}
+				case "Incident":
+					if msgp.IsNil(bts) {
+						bts, err = msgp.ReadNilBytes(bts)
+						if err != nil {
+							return
+						}
+						z.Abort.Incident = nil
+					} else {
+						if z.Abort.Incident == nil {
+							z.Abort.Incident = new(wire.Incident)
+						}
+						bts, err = z.Abort.Incident.UnmarshalMsg(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Abort", "Incident")
+							return
+						}
+					}
+				default:
+					bts, err = msgp.Skip(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Abort")
+						return
+					}
+				}
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
 			}
 		}
 	}
@@ -278,7 +321,7 @@ func (z *Change) Msgsize() (s int) {
 	if z.Profile == nil {
 		s += msgp.NilSize
 	} else {
-		s += 1 + z.Profile.SessionSpec.Msgsize() + msgp.StringPrefixSize + len(z.Profile.Owner)
+		s += 1 + z.Profile.Terms.Msgsize() + msgp.StringPrefixSize + len(z.Profile.Owner) + msgp.BoolSize
 	}
 	if z.Abort == nil {
 		s += msgp.NilSize
@@ -322,16 +365,109 @@ func (z ChangeKind) Msgsize() (s int) {
 }
 
 // MarshalMsg implements msgp.Marshaler
+func (z *Hold) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// array header, size 5
+	o = append(o, 0x95)
+	o = msgp.AppendString(o, z.Key)
+	o, err = z.Mode.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Mode")
+		return
+	}
+	o, err = z.Fence.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Fence")
+		return
+	}
+	o = msgp.AppendUint32(o, z.Count)
+	o, err = z.Since.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Since")
+		return
+	}
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Hold) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadArrayHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		z.Key, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Key")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Mode.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Mode")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Fence.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Fence")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Count, bts, err = msgp.ReadUint32Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Count")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Since.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Since")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *Hold) Msgsize() (s int) {
+	s = 1 + msgp.StringPrefixSize + len(z.Key) + z.Mode.Msgsize() + z.Fence.Msgsize() + msgp.Uint32Size + z.Since.Msgsize()
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
 func (z *Profile) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 2
-	o = append(o, 0x92)
-	o, err = z.SessionSpec.MarshalMsg(o)
+	// array header, size 3
+	o = append(o, 0x93)
+	o, err = z.Terms.MarshalMsg(o)
 	if err != nil {
-		err = msgp.WrapError(err, "SessionSpec")
+		err = msgp.WrapError(err, "Terms")
 		return
 	}
 	o = msgp.AppendString(o, z.Owner)
+	o = msgp.AppendBool(o, z.Durable)
 	return
 }
 
@@ -343,19 +479,38 @@ func (z *Profile) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 2 {
-		err = msgp.ArrayError{Wanted: 2, Got: zb0001}
-		return
-	}
-	bts, err = z.SessionSpec.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "SessionSpec")
-		return
-	}
-	z.Owner, bts, err = msgp.ReadStringBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Owner")
-		return
+	for zb0001 > 0 {
+		bts, err = z.Terms.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Terms")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Owner, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Owner")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Durable, bts, err = msgp.ReadBoolBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Durable")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return
@@ -363,6 +518,138 @@ func (z *Profile) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Profile) Msgsize() (s int) {
-	s = 1 + z.SessionSpec.Msgsize() + msgp.StringPrefixSize + len(z.Owner)
+	s = 1 + z.Terms.Msgsize() + msgp.StringPrefixSize + len(z.Owner) + msgp.BoolSize
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z *Terms) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// array header, size 6
+	o = append(o, 0x96)
+	o = msgp.AppendString(o, z.Name)
+	o, err = z.TTL.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "TTL")
+		return
+	}
+	o = msgp.AppendInt64(o, z.Priority)
+	o = msgp.AppendMapHeader(o, uint32(len(z.Labels)))
+	for za0001, za0002 := range z.Labels {
+		o = msgp.AppendString(o, za0001)
+		o = msgp.AppendString(o, za0002)
+	}
+	o = msgp.AppendBool(o, z.ReleaseOnDeadlock)
+	o, err = z.StartedAt.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "StartedAt")
+		return
+	}
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Terms) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadArrayHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		z.Name, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Name")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.TTL.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "TTL")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Priority, bts, err = msgp.ReadInt64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Priority")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		var zb0002 uint32
+		zb0002, bts, err = msgp.ReadMapHeaderBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Labels")
+			return
+		}
+		if z.Labels == nil {
+			z.Labels = make(map[string]string, zb0002)
+		} else if len(z.Labels) > 0 {
+			clear(z.Labels)
+		}
+		var field []byte
+		_ = field
+		for zb0002 > 0 {
+			var za0002 string
+			zb0002--
+			var za0001 string
+			za0001, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Labels")
+				return
+			}
+			za0002, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Labels", za0001)
+				return
+			}
+			z.Labels[za0001] = za0002
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.ReleaseOnDeadlock, bts, err = msgp.ReadBoolBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "ReleaseOnDeadlock")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.StartedAt.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "StartedAt")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *Terms) Msgsize() (s int) {
+	s = 1 + msgp.StringPrefixSize + len(z.Name) + z.TTL.Msgsize() + msgp.Int64Size + msgp.MapHeaderSize
+	if z.Labels != nil {
+		for za0001, za0002 := range z.Labels {
+			_ = za0002
+			s += msgp.StringPrefixSize + len(za0001) + msgp.StringPrefixSize + len(za0002)
+		}
+	}
+	s += msgp.BoolSize + z.StartedAt.Msgsize()
 	return
 }

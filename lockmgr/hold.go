@@ -46,7 +46,7 @@ func (t *table) holdOf(s *session, k *key) *hold {
 }
 
 // setHold makes or changes the hold of s on k.
-func (t *table) setHold(s *session, k *key, to wire.Hold) *hold {
+func (t *table) setHold(s *session, k *key, to Hold) *hold {
 	h := t.holdOf(s, k)
 	if h == nil {
 		h = t.spareHolds.take()
@@ -58,6 +58,7 @@ func (t *table) setHold(s *session, k *key, to wire.Hold) *hold {
 		s.holds.pushBack(&h.ofSession, h)
 		s.holdCount++
 		t.holds++
+		t.bytes += holdBytes
 	}
 	k.permits += to.Count - h.count
 	h.mode, h.count, h.fence, h.since = to.Mode, to.Count, to.Fence, to.Since
@@ -66,7 +67,7 @@ func (t *table) setHold(s *session, k *key, to wire.Hold) *hold {
 
 // lower weakens a hold, and leaves a ghost of what it gave up.
 func (m *Manager) lower(h *hold, mode wire.Mode, count uint32) {
-	m.haunt(h.key, h.mode, max(h.count-count, 1))
+	m.haunt(h.key, h.mode, max(h.count-count, 1), h.session.IsDurable())
 	h.key.permits -= h.count - count
 	h.mode, h.count = mode, count
 }
@@ -78,6 +79,7 @@ func (m *Manager) free(h *hold) {
 	h.session.holds.remove(&h.ofSession)
 	h.session.holdCount--
 	m.holds--
+	m.bytes -= holdBytes
 	if len(m.shares) > 0 {
 		delete(m.shares, share{h.key, h.session})
 	}

@@ -140,7 +140,7 @@ func (s *session) state() wire.State {
 func (m *Manager) describe(s *session) wire.Session {
 	info := wire.Session{
 		ID: s.id.String(), Name: s.Name, TTL: s.TTL, Priority: s.Priority, Labels: s.Labels,
-		OnDeadlock: "keep", StartedAt: s.StartedAt, Owner: s.Owner, Node: m.Name, State: s.state(),
+		OnDeadlock: "keep", StartedAt: s.StartedAt, Owner: s.Owner, Durable: s.IsDurable(), Node: m.Name, State: s.state(),
 		Locks: make([]wire.Hold, 0, min(s.holdCount, wire.MaxListedLocks)), LockCount: s.holdCount,
 		WaitingFor: []wire.Claim{}, ValidForMS: s.expires.Sub(m.now).Std().Milliseconds(),
 	}

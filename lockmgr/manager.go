@@ -1,6 +1,10 @@
 package lockmgr
 
-import "github.com/lockd/lockd/api/wire"
+import (
+	"math"
+
+	"github.com/lockd/lockd/api/wire"
+)
 
 // Manager is the lock state of one node. It starts suspended; see Resume.
 type Manager struct {
@@ -25,13 +29,17 @@ type Manager struct {
 
 	table
 	ghosts ghosts
+	// tries are those that only durable ghosts block. They wait for Synced.
+	tries lot
+
+	byteLimit int64
 
 	latestHolding wire.Ticket // of any node's request whose session held something
 
 	lastID  uint64 // of requests and waits
 	local   map[uint64]*request
 	waiting list[request]           // the values of local, oldest first
-	lines   map[Line]*list[request] // the same, by their callers
+	lines   map[Conn]*list[request] // the same, by their callers
 	claims  int                     // summed over waiting
 	remote  map[remoteID]*request
 	guests  list[request] // the values of remote, oldest first
@@ -58,11 +66,12 @@ type Limits struct {
 type Effects interface {
 	// Send puts a message in the FIFO channel to a peer.
 	Send(to wire.NodeID, message Message)
-	// Journal records a change of the hard state.
-	Journal(change Change)
+	// Journal records a change of the hard state. A durable one must be synced.
+	Journal(change Change, durable bool)
 	// Answer ends a call. It must not reach the client until every backup has
-	// acknowledged a journal entry made after this point.
-	Answer(to Caller, answer wire.Answer)
+	// acknowledged a journal entry made after this point. If it is durable, that
+	// entry must be synced too, here and on the backups.
+	Answer(to Caller, answer wire.Answer, durable bool)
 	// Suspect tells that a wait has begun that could close a cycle.
 	Suspect()
 }
@@ -72,6 +81,7 @@ func New(config Config, now wire.Instant) *Manager {
 	return &Manager{
 		Config:       config,
 		now:          now,
+		byteLimit:    math.MaxInt64,
 		suspended:    true,
 		suspendedAt:  now,
 		sessions:     map[wire.SessionID]*session{},
@@ -79,7 +89,7 @@ func New(config Config, now wire.Instant) *Manager {
 		ttls:         map[wire.Duration]int{},
 		table:        newTable(),
 		local:        map[uint64]*request{},
-		lines:        map[Line]*list[request]{},
+		lines:        map[Conn]*list[request]{},
 		remote:       map[remoteID]*request{},
 	}
 }
@@ -150,11 +160,14 @@ func (m *Manager) advanceAll() {
 	m.settle()
 }
 
-// LongestTTL returns the longest ttl of any session, or 0.
+// LongestTTL returns the longest ttl of any session that is at most
+// wire.MaxShortTTL, or 0.
 func (m *Manager) LongestTTL() wire.Duration {
 	var longest wire.Duration
 	for ttl := range m.ttls {
-		longest = max(longest, ttl)
+		if ttl <= wire.MaxShortTTL {
+			longest = max(longest, ttl)
+		}
 	}
 	return longest
 }

@@ -36,9 +36,9 @@ type rigEffects struct {
 func (e rigEffects) Send(to wire.NodeID, m Message) {
 	e.inFlight = append(e.inFlight, letter{e.self, to, m})
 }
-func (e rigEffects) Answer(to Caller, answer wire.Answer) { e.answers[to.ID] = answer }
-func (rigEffects) Journal(Change)                         {}
-func (rigEffects) Suspect()                               {}
+func (e rigEffects) Answer(to Caller, answer wire.Answer, _ bool) { e.answers[to.ID] = answer }
+func (rigEffects) Journal(Change, bool)                           {}
+func (rigEffects) Suspect()                                       {}
 
 var roomy = Limits{Sessions: 1 << 30, Holds: 1 << 30, Waiters: 1 << 30, Tokens: 1024}
 
@@ -134,7 +134,7 @@ func TestNothingIsKeptOfFinishedWorkButABoundedNumberOfTokens(t *testing.T) {
 		r.call(2*i+1, wire.Call{Op: wire.OpClose})
 	}
 	for _, m := range r.nodes {
-		left := len(m.sessions) + len(m.local) + len(m.lines) + len(m.remote) + len(m.shares) + len(m.timers) + len(m.ttls) + m.holds + m.claims + len(m.ghosts.queue)
+		left := len(m.sessions) + len(m.local) + len(m.lines) + len(m.remote) + len(m.shares) + len(m.timers) + len(m.ttls) + m.holds + m.claims + len(m.ghosts.short.queue)
 		if left != 0 || len(m.keys) > roomy.Tokens || m.idleCount != len(m.keys) || len(m.closed.recent)+len(m.closed.older) > 2*tombstonesPerGeneration {
 			t.Errorf("%s keeps %d things and %d keys", m.Name, left, len(m.keys))
 		}

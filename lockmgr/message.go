@@ -3,7 +3,7 @@ package lockmgr
 import "github.com/lockd/lockd/api/wire"
 
 //go:generate go tool msgp -io=false -tests=false
-//msgp:tuple Message
+//msgp:vartuple Message
 
 // MessageKind tells the messages of the protocol apart.
 type MessageKind uint8

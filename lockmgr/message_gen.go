@@ -40,73 +40,99 @@ func (z *Message) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 7 {
-		err = msgp.ArrayError{Wanted: 7, Got: zb0001}
-		return
-	}
-	{
-		var zb0002 uint8
-		zb0002, bts, err = msgp.ReadUint8Bytes(bts)
+	for zb0001 > 0 {
+		{
+			var zb0002 uint8
+			zb0002, bts, err = msgp.ReadUint8Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Kind")
+				return
+			}
+			z.Kind = MessageKind(zb0002)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.ID, bts, err = msgp.ReadUint64Bytes(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Kind")
+			err = msgp.WrapError(err, "ID")
 			return
 		}
-		z.Kind = MessageKind(zb0002)
-	}
-	z.ID, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "ID")
-		return
-	}
-	z.Time, bts, err = msgp.ReadInt64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Time")
-		return
-	}
-	var zb0003 uint32
-	zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Claims")
-		return
-	}
-	if cap(z.Claims) >= int(zb0003) {
-		z.Claims = (z.Claims)[:zb0003]
-	} else {
-		z.Claims = make([]wire.Claim, zb0003)
-	}
-	for za0001 := range z.Claims {
-		bts, err = z.Claims[za0001].UnmarshalMsg(bts)
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Time, bts, err = msgp.ReadInt64Bytes(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Claims", za0001)
+			err = msgp.WrapError(err, "Time")
 			return
 		}
-	}
-	z.Try, bts, err = msgp.ReadBoolBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Try")
-		return
-	}
-	z.Holding, bts, err = msgp.ReadBoolBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Holding")
-		return
-	}
-	var zb0004 uint32
-	zb0004, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Permits")
-		return
-	}
-	if cap(z.Permits) >= int(zb0004) {
-		z.Permits = (z.Permits)[:zb0004]
-	} else {
-		z.Permits = make([]uint32, zb0004)
-	}
-	for za0002 := range z.Permits {
-		z.Permits[za0002], bts, err = msgp.ReadUint32Bytes(bts)
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		var zb0003 uint32
+		zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Permits", za0002)
+			err = msgp.WrapError(err, "Claims")
 			return
+		}
+		if cap(z.Claims) >= int(zb0003) {
+			z.Claims = (z.Claims)[:zb0003]
+		} else {
+			z.Claims = make([]wire.Claim, zb0003)
+		}
+		for za0001 := range z.Claims {
+			bts, err = z.Claims[za0001].UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Claims", za0001)
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Try, bts, err = msgp.ReadBoolBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Try")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Holding, bts, err = msgp.ReadBoolBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Holding")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		var zb0004 uint32
+		zb0004, bts, err = msgp.ReadArrayHeaderBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Permits")
+			return
+		}
+		if cap(z.Permits) >= int(zb0004) {
+			z.Permits = (z.Permits)[:zb0004]
+		} else {
+			z.Permits = make([]uint32, zb0004)
+		}
+		for za0002 := range z.Permits {
+			z.Permits[za0002], bts, err = msgp.ReadUint32Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Permits", za0002)
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
 		}
 	}
 	o = bts

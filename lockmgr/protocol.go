@@ -145,6 +145,8 @@ func (m *Manager) answerGuest(r *request) {
 		if permits == nil || r.try {
 			m.forget(r)
 		}
+	case r.try && m.onlyAwaitsSync(r):
+		m.awaitSync(r)
 	case r.try:
 		m.Effects.Send(r.from, Message{Kind: Busy, ID: r.id})
 		m.forget(r)

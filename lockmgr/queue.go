@@ -148,10 +148,36 @@ func (m *Manager) blocked(c *claim) bool {
 	if r.isGuest() {
 		return k.defers(r.ticket, c.mode)
 	}
-	if k.heldAgainst(r.session, c.mode) || k.queuedAgainst(r.ticket, c.mode) {
+	return m.blockedGiven(c, &k.unsynced)
+}
+
+// blockedGiven is blocked, as if these were the only ghosts that count.
+func (m *Manager) blockedGiven(c *claim, ghosts *byMode[uint32]) bool {
+	r, k := c.request, c.key
+	if k.heldAgainst(r.session, c.mode) || k.queuedAgainst(r.ticket, c.mode) || conflictsWith(ghosts, c.mode) {
 		return true
 	}
-	return c.mode == wire.Permit && !m.permitsSuffice(r.session, k, c.limit, c.count, c.abroad)
+	return c.mode == wire.Permit && !r.isGuest() && !m.permitsSuffice(r.session, k, c.limit, c.count+*ghosts.of(wire.Permit), c.abroad)
+}
+
+// onlyAwaitsSync reports whether r would be free to go without durable ghosts.
+func (m *Manager) onlyAwaitsSync(r *request) bool {
+	for i := range r.claims {
+		c := &r.claims[i]
+		var short byMode[uint32]
+		for mode := 0; r.isGuest() && mode < len(short); mode++ {
+			short[mode] = c.key.ghosts[mode] - c.key.unsynced[mode]
+		}
+		if m.blockedGiven(c, &short) {
+			return false
+		}
+	}
+	return true
+}
+
+func (m *Manager) awaitSync(try *request) {
+	try.lot = &m.tries
+	heap.Push(try.lot, try)
 }
 
 func (m *Manager) permitsSuffice(s *session, k *key, limit, count uint32, abroad []uint32) bool {

@@ -40,7 +40,7 @@ func (m *Manager) release(s *session, caller Caller, call *wire.Call, arrived wi
 		m.interrupt(s, errWaitReleased)
 	}
 	if s.place != nil && slices.ContainsFunc(s.place.asked, isTouched) {
-		s.place = nil
+		m.setPlace(s, nil)
 	}
 }
 
@@ -68,10 +68,10 @@ func keepsNothing(keep wire.Claim) bool {
 func (m *Manager) lowerTo(h *hold, keep wire.Claim) {
 	switch {
 	case keepsNothing(keep):
-		m.journal(h.session, Change{Kind: Released, Hold: wire.Hold{Key: h.key.name}})
+		m.journal(h.session, Change{Kind: Released, Hold: Hold{Key: h.key.name}})
 		m.free(h)
 	case h.mode != keep.Mode || h.count > keep.Count:
 		m.lower(h, keep.Mode, keep.Count)
-		m.journal(h.session, Change{Kind: Held, Hold: h.describe()})
+		m.journal(h.session, Change{Kind: Held, Hold: Hold{h.key.name, h.mode, h.fence, h.count, h.since}})
 	}
 }

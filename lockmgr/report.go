@@ -38,7 +38,7 @@ func (m *Manager) Report() waitgraph.Report {
 		addHoldings(r)
 	}
 	for r := range m.guests.all() {
-		if r.lot != nil {
+		if r.lot != nil && !r.try {
 			report.Deferred = append(report.Deferred, waitgraph.RequestRef{Node: r.from, Request: r.id})
 		}
 		addHoldings(r)

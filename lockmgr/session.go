@@ -28,6 +28,7 @@ func (m *Manager) open(id wire.SessionID, profile *Profile, leaseFrom wire.Insta
 	m.sessions[id] = s
 	m.sessionIndex.add(&s.link, s)
 	m.ttls[s.TTL]++
+	m.bytes += profile.bytes()
 	m.timers.start(s)
 	return s
 }
@@ -41,6 +42,10 @@ func (m *Manager) close(s *session) {
 		m.free(h)
 	}
 	m.journal(s, Change{Kind: Closed})
+	if s.IsDurable() {
+		m.ghosts.noteDurableClose()
+	}
+	m.bytes -= s.Profile.bytes() + s.abort.bytes()
 	m.timers.stop(s)
 	if m.ttls[s.TTL]--; m.ttls[s.TTL] == 0 {
 		delete(m.ttls, s.TTL)

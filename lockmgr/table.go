@@ -10,6 +10,7 @@ type table struct {
 	idleCount int
 	sightings []uint32 // hashes of keys that were in use lately; see worthKeeping
 
+	bytes  int64
 	holds  int
 	shares map[share]*hold // the holds that joined others on their key
 
@@ -28,8 +29,9 @@ type key struct {
 	queue   *queue     // nil while nobody is known to wait
 	link    link[key]  // in keyIndex or idle
 
-	permits uint32         // summed over holders
-	ghosts  byMode[uint32] // for Permit, permits; otherwise holds
+	permits  uint32         // summed over holders
+	ghosts   byMode[uint32] // for Permit, permits; otherwise holds
+	unsynced byMode[uint32] // those of the ghosts that were durable
 
 	// A token is a standing reply from every peer, in this mode or a weaker one.
 	epoch uint32
@@ -70,10 +72,12 @@ func (t *table) use(name string) *key {
 		k.name = name
 		t.keys[name] = k
 		t.keyIndex.add(&k.link, k)
+		t.bytes += keyBytes + int64(len(name))
 	case k.isIdle:
 		k.returned = true
 		t.leaveIdle(k)
 		t.keyIndex.add(&k.link, k)
+		t.bytes += keyBytes + int64(len(name))
 	}
 	t.touch(k)
 	return k
@@ -136,6 +140,7 @@ func (m *Manager) tidy(k *key) {
 		return
 	}
 	m.keyIndex.remove(&k.link, k)
+	m.bytes -= keyBytes + int64(len(k.name))
 	if m.tokenOf(k) == wire.None || !m.worthKeeping(k) {
 		m.remove(k)
 		return

@@ -113,7 +113,7 @@ func TestASessionThatOnlySourcesNameKeepsItsValue(t *testing.T) {
 	alice, bob := s.actor("alice"), s.actor("bob")
 	bob.Priority = 5
 	w := newWatch(t, s.report("db1", "alice", "bob", "row").report("db2", "bob", "alice", "row"))
-	if got := w.round("", true).Strangers; !reflect.DeepEqual(got, []wire.SessionID{alice.Session, bob.Session}) {
+	if got := w.round("", true).Describe; !reflect.DeepEqual(got, []wire.SessionID{alice.Session, bob.Session}) {
 		t.Fatalf("the plan asks about %v", got)
 	}
 	s.home("alice").Parties, s.home("bob").Parties = []Party{*alice}, []Party{*bob}

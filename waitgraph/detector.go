@@ -117,7 +117,7 @@ func (r *round) suspects(n *net) (suspects []*net) {
 		for member := range knot.size() {
 			// Only a wait in lockd is sure to describe a session in the next cut too.
 			if p := knot.party(member); !p.outside && p.wait == nil {
-				r.Strangers = append(r.Strangers, p.Session)
+				r.Describe = append(r.Describe, p.Session)
 			}
 		}
 	}

@@ -14,10 +14,10 @@ type Plan struct {
 	// Tangled tells of a knot that needs a move, but is waiting for a holder
 	// outside it. That holder's release begins no wait, and so triggers no round.
 	Tangled bool
-	// Strangers are sessions in a suspected deadlock that only sources name, so
+	// Describe lists the sessions in a suspected deadlock that only sources name, so
 	// that their names and values are unknown. Their homes should list them in
 	// Report.Parties of the next cuts. Until then they count as youngest.
-	Strangers []wire.SessionID
+	Describe []wire.SessionID `msg:"Strangers"`
 }
 
 // WaitRef names a session's wait by its Wait.ID.

@@ -116,11 +116,11 @@ func (z *Plan) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.AppendBool(o, z.Tangled)
 	// string "Strangers"
 	o = append(o, 0xa9, 0x53, 0x74, 0x72, 0x61, 0x6e, 0x67, 0x65, 0x72, 0x73)
-	o = msgp.AppendArrayHeader(o, uint32(len(z.Strangers)))
-	for za0004 := range z.Strangers {
-		o, err = z.Strangers[za0004].MarshalMsg(o)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Describe)))
+	for za0004 := range z.Describe {
+		o, err = z.Describe[za0004].MarshalMsg(o)
 		if err != nil {
-			err = msgp.WrapError(err, "Strangers", za0004)
+			err = msgp.WrapError(err, "Describe", za0004)
 			return
 		}
 	}
@@ -247,18 +247,18 @@ func (z *Plan) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			var zb0006 uint32
 			zb0006, bts, err = msgp.ReadArrayHeaderBytes(bts)
 			if err != nil {
-				err = msgp.WrapError(err, "Strangers")
+				err = msgp.WrapError(err, "Describe")
 				return
 			}
-			if cap(z.Strangers) >= int(zb0006) {
-				z.Strangers = (z.Strangers)[:zb0006]
+			if cap(z.Describe) >= int(zb0006) {
+				z.Describe = (z.Describe)[:zb0006]
 			} else {
-				z.Strangers = make([]wire.SessionID, zb0006)
+				z.Describe = make([]wire.SessionID, zb0006)
 			}
-			for za0004 := range z.Strangers {
-				bts, err = z.Strangers[za0004].UnmarshalMsg(bts)
+			for za0004 := range z.Describe {
+				bts, err = z.Describe[za0004].UnmarshalMsg(bts)
 				if err != nil {
-					err = msgp.WrapError(err, "Strangers", za0004)
+					err = msgp.WrapError(err, "Describe", za0004)
 					return
 				}
 			}
@@ -289,8 +289,8 @@ func (z *Plan) Msgsize() (s int) {
 		s += z.Stuck[za0003].Msgsize()
 	}
 	s += 6 + msgp.BoolSize + 8 + msgp.BoolSize + 10 + msgp.ArrayHeaderSize
-	for za0004 := range z.Strangers {
-		s += z.Strangers[za0004].Msgsize()
+	for za0004 := range z.Describe {
+		s += z.Describe[za0004].Msgsize()
 	}
 	return
 }

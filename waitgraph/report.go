@@ -30,7 +30,7 @@ type Report struct {
 	// Deferred are the other nodes' requests to which it owes a reply.
 	Deferred []RequestRef `json:"deferred"`
 	Sources  []Source     `json:"sources"`
-	// Parties are those of its sessions that Plan.Strangers asked about.
+	// Parties are those of its sessions that Plan.Describe asked about.
 	Parties []Party `json:"parties,omitempty"`
 	// InFlight are the messages that were on their way to this node.
 	InFlight []InFlight `json:"in_flight"`

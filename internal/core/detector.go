@@ -153,7 +153,7 @@ func (n *Node) Analysed(analysis *Analysis, plan waitgraph.Plan) {
 	} else {
 		d.paidUntil = max(d.paidUntil, n.now).Add(paceIdle * cost)
 	}
-	d.triggered, d.strangers = d.triggered || plan.Again, plan.Strangers
+	d.triggered, d.strangers = d.triggered || plan.Again, plan.Describe
 	if d.recheck = min(max(2*d.recheck, minRecheck), maxRecheck); !plan.Tangled {
 		d.recheck = 0
 	}

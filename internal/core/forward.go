@@ -10,7 +10,7 @@ import (
 
 // router holds the errands that are forwarded or parked.
 type router struct {
-	byCaller  map[lockmgr.Line]map[uint64]*errand
+	byCaller  map[lockmgr.Conn]map[uint64]*errand
 	forwarded map[uint64]*errand
 
 	parked         []*errand              // oldest first
@@ -19,13 +19,13 @@ type router struct {
 }
 
 func (r *router) init() {
-	r.byCaller = map[lockmgr.Line]map[uint64]*errand{}
+	r.byCaller = map[lockmgr.Conn]map[uint64]*errand{}
 	r.forwarded = map[uint64]*errand{}
 	r.parkedSessions = map[wire.SessionID]int{}
 }
 
 func (r *router) remember(e *errand) {
-	line := e.caller.Line()
+	line := e.caller.Connection()
 	if r.byCaller[line] == nil {
 		r.byCaller[line] = map[uint64]*errand{}
 	}
@@ -33,7 +33,7 @@ func (r *router) remember(e *errand) {
 }
 
 func (r *router) forget(e *errand) {
-	line := e.caller.Line()
+	line := e.caller.Connection()
 	if delete(r.byCaller[line], e.caller.ID); len(r.byCaller[line]) == 0 {
 		delete(r.byCaller, line)
 	}

@@ -90,7 +90,7 @@ func (n *Node) LinkDown(peer wire.NodeID) {
 	n.links = slices.DeleteFunc(n.links, func(l *link) bool { return l.peer == peer })
 	n.linksChanged()
 	n.recall(func(to wire.NodeID) bool { return to == peer })
-	n.disconnect(lockmgr.Line{Node: peer})
+	n.disconnect(lockmgr.Conn{Node: peer})
 }
 
 func (n *Node) linksChanged() {

@@ -174,11 +174,11 @@ func (e *effects) Send(to wire.NodeID, message lockmgr.Message) {
 	run.Locks = append(run.Locks, message)
 }
 
-func (e *effects) Journal(change lockmgr.Change) {
+func (e *effects) Journal(change lockmgr.Change, _ bool) {
 	e.outbox.changes = append(e.outbox.changes, change)
 }
 
-func (e *effects) Answer(to lockmgr.Caller, answer wire.Answer) {
+func (e *effects) Answer(to lockmgr.Caller, answer wire.Answer, _ bool) {
 	e.outbox.answers = append(e.outbox.answers, heldAnswer{to: to, answer: answer})
 }
 

@@ -113,6 +113,7 @@ func (n *Node) release(upTo uint64) {
 			o.rooms = append(o.rooms, reuse(n, b.changes))
 		}
 		n.locks.Acknowledged(b.mark)
+		n.locks.Synced(b.mark)
 		for range b.answers {
 			o.start++
 			held := &o.answers[o.start-1]

@@ -37,14 +37,14 @@ const detectorPort = 0
 // Output, exactly once, unless it is hung up on.
 func (n *Node) Call(port uint64, call *wire.Call) {
 	n.route(&errand{
-		caller: lockmgr.Caller{Port: port, ID: call.ID}, call: *call, arrived: n.now,
+		caller: lockmgr.Caller{Conn: port, ID: call.ID}, call: *call, arrived: n.now,
 		anyHome: call.Open != nil && call.Session.Origin == 0,
 	})
 }
 
 // Ask puts a query, which is answered as a call is.
 func (n *Node) Ask(port, id uint64, query *Query) {
-	n.route(&errand{caller: lockmgr.Caller{Port: port, ID: id}, query: query, arrived: n.now})
+	n.route(&errand{caller: lockmgr.Caller{Conn: port, ID: id}, query: query, arrived: n.now})
 }
 
 // route does an errand here, forwards it, or parks it until one of those is
@@ -172,21 +172,21 @@ func (n *Node) deliver(to lockmgr.Caller, answer *wire.Answer, result *Result) {
 	switch {
 	case to.Node != 0:
 		n.sendReturn(to.Node, Return{Answer: *answer, Result: result})
-	case to.Port == detectorPort:
+	case to.Conn == detectorPort:
 		n.detector.onResult(n, to.ID, result)
 	default:
-		n.out.Answers = append(n.out.Answers, Answer{to.Port, *answer, result})
+		n.out.Answers = append(n.out.Answers, Answer{to.Conn, *answer, result})
 	}
 }
 
 // Hangup tells that the caller of one call has gone. It returns the call's
 // session, with the origin that the node chose if the call left that open.
 func (n *Node) Hangup(port, id uint64, session wire.SessionID) wire.SessionID {
-	return n.hangup(lockmgr.Caller{Port: port, ID: id}, session)
+	return n.hangup(lockmgr.Caller{Conn: port, ID: id}, session)
 }
 
 func (n *Node) hangup(caller lockmgr.Caller, session wire.SessionID) wire.SessionID {
-	if e := n.router.byCaller[caller.Line()][caller.ID]; e != nil {
+	if e := n.router.byCaller[caller.Connection()][caller.ID]; e != nil {
 		n.drop(e)
 		return e.call.Session
 	}
@@ -198,9 +198,9 @@ func (n *Node) hangup(caller lockmgr.Caller, session wire.SessionID) wire.Sessio
 }
 
 // ClosePort hangs up on every call of a port.
-func (n *Node) ClosePort(port uint64) { n.disconnect(lockmgr.Line{Port: port}) }
+func (n *Node) ClosePort(port uint64) { n.disconnect(lockmgr.Conn{ID: port}) }
 
-func (n *Node) disconnect(line lockmgr.Line) {
+func (n *Node) disconnect(line lockmgr.Conn) {
 	errands := n.router.byCaller[line]
 	for _, id := range slices.Sorted(maps.Keys(errands)) {
 		n.drop(errands[id])

@@ -127,7 +127,7 @@ func (s *session) header(id wire.SessionID) []lockmgr.Change {
 func (h hold) change(id wire.SessionID, key string) lockmgr.Change {
 	return lockmgr.Change{
 		Kind: lockmgr.Held, Session: id,
-		Hold: wire.Hold{Key: key, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since},
+		Hold: lockmgr.Hold{Key: key, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since},
 	}
 }
 

@@ -43,11 +43,11 @@ func write(t testing.TB, f *File, records ...Record) {
 func sessionID(n uint64) wire.SessionID { return wire.SessionID{Origin: 1, Nonce: n} }
 
 func opened(n uint64) lockmgr.Change {
-	return lockmgr.Change{Kind: lockmgr.Opened, Session: sessionID(n), Profile: &lockmgr.Profile{SessionSpec: wire.SessionSpec{Name: "job", TTL: wire.DefaultTTL}}}
+	return lockmgr.Change{Kind: lockmgr.Opened, Session: sessionID(n), Profile: &lockmgr.Profile{Terms: lockmgr.Terms{Name: "job", TTL: wire.DefaultTTL}}}
 }
 
 func held(n uint64, key string, fence wire.Fence) lockmgr.Change {
-	return lockmgr.Change{Kind: lockmgr.Held, Session: sessionID(n), Hold: wire.Hold{Key: key, Mode: wire.Exclusive, Fence: fence}}
+	return lockmgr.Change{Kind: lockmgr.Held, Session: sessionID(n), Hold: lockmgr.Hold{Key: key, Mode: wire.Exclusive, Fence: fence}}
 }
 
 func batch(changes ...lockmgr.Change) Record {
@@ -176,7 +176,7 @@ func churn(rng *rand.Rand, c *Copy, fence wire.Fence) lockmgr.Change {
 	case rng.IntN(8000) == 0:
 		return lockmgr.Change{Kind: lockmgr.Emptied, Session: sessionID(n)}
 	case rng.IntN(3) == 0:
-		return lockmgr.Change{Kind: lockmgr.Released, Session: sessionID(n), Seq: uint64(fence), Hold: wire.Hold{Key: key}}
+		return lockmgr.Change{Kind: lockmgr.Released, Session: sessionID(n), Seq: uint64(fence), Hold: lockmgr.Hold{Key: key}}
 	}
 	return held(n, key, fence)
 }
