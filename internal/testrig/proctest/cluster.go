@@ -1,6 +1,7 @@
 package proctest
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -101,7 +102,7 @@ func (c *Cluster) Add() *Node {
 func (c *Cluster) seeds() string {
 	var addrs []string
 	for _, n := range c.Nodes {
-		addrs = append(addrs, n.Cluster)
+		addrs = append(addrs, cmp.Or(n.Advertise, n.Cluster))
 	}
 	return strings.Join(addrs, ",")
 }

@@ -26,6 +26,7 @@ const exitWithin = 30 * time.Second
 type Node struct {
 	Name, Dir     string
 	HTTP, Cluster string // the addresses that it listens on
+	Advertise     string // where other nodes reach it, if not at Cluster
 	Args          []string
 	// Wrapper is a command that ends by executing its arguments, as nsenter does.
 	Wrapper []string
@@ -44,6 +45,9 @@ func (n *Node) Command() *exec.Cmd {
 		serve = slices.Concat([]string{
 			n.options.Binary, "serve", "--name", n.Name, "--data-dir", n.Dir, "--http", n.HTTP, "--cluster", n.Cluster,
 		}, n.options.Args, n.Args)
+		if n.Advertise != "" {
+			serve = append(serve, "--advertise", n.Advertise)
+		}
 	}
 	args := slices.Concat(n.Wrapper, serve)
 	cmd := exec.Command(args[0], args[1:]...)
