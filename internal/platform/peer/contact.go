@@ -196,7 +196,7 @@ func (p *Port) keepLinked(ctx context.Context, id wire.NodeID, r *remote) {
 			if lost {
 				p.config.OnExit(id)
 			}
-		case errors.Is(err, errOtherNode), errors.Is(err, errRemoved), errors.Is(err, errWrongSecret), errors.As(err, &refusal{}):
+		case errors.Is(err, errOtherNode), errors.Is(err, errNotLockd), errors.Is(err, errWrongSecret), errors.As(err, &refusal{}):
 			pause = refusedRedial
 		}
 		sleep(ctx, pause, r.redial)

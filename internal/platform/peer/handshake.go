@@ -17,8 +17,7 @@ import (
 )
 
 const (
-	magic   = "lockd\x00"
-	version = 1
+	magic = "lockd\x00"
 
 	// A lost SYN is sent again only after a second, so a new dial is no slower.
 	dialTimeout      = time.Second
@@ -37,23 +36,22 @@ const (
 	link
 )
 
-// hello is what each end says of itself, the caller first.
+// hello is what each end says of itself, the caller first. A field that the
+// reader does not know is ignored.
 type hello struct {
-	From    Contact           `json:"from"`
-	Cluster datadir.ClusterID `json:"cluster"`
-	Kind    Kind              `json:"kind,omitempty"`
-	To      wire.NodeID       `json:"to,omitempty"` // 0 is whoever answers
-	ToName  string            `json:"to_name,omitempty"`
-	Removed bool              `json:"removed,omitempty"` // the sender has banned the receiver
+	Versions versions          `json:"versions"`
+	From     Contact           `json:"from"`
+	Cluster  datadir.ClusterID `json:"cluster"`
+	Kind     Kind              `json:"kind,omitempty"`
+	To       wire.NodeID       `json:"to,omitempty"` // 0 is whoever answers
+	ToName   string            `json:"to_name,omitempty"`
+	Removed  bool              `json:"removed,omitempty"` // the sender has banned the receiver
 }
-
-// refusal is a failed handshake that only an operator can mend.
-type refusal struct{ error }
 
 var (
 	errOtherNode = errors.New("another node has that address now")
 	errBanned    = errors.New("that node was removed from the cluster")
-	errRemoved   = errors.New("this node was removed from the cluster: stop it, or empty its data directory to join as a new node")
+	errRemoved   = refusal{errors.New("this node was removed from the cluster: stop it, or empty its data directory to join as a new node")}
 )
 
 // Dial connects to a node whose contact is known.
@@ -83,7 +81,7 @@ func (p *Port) DialAddr(ctx context.Context, addr netip.AddrPort, id wire.NodeID
 	answer, err := p.call(s, id, kind)
 	if err != nil {
 		s.Close()
-		p.report(addr.Addr().String(), err)
+		p.complaints.failedHandshake(addr.Addr().String(), err)
 		return nil, Contact{}, err
 	}
 	p.met(s, answer.From, kind)
@@ -95,10 +93,14 @@ func (p *Port) call(s *stream, id wire.NodeID, kind Kind) (answer hello, err err
 		return answer, err
 	}
 	callee, _ := p.Contact(id)
-	if err := WriteMessage(s, hello{From: p.self, Cluster: p.config.Dir.Cluster(), Kind: kind, To: id, ToName: callee.Name}); err != nil {
+	if err := WriteMessage(s, hello{Versions: spoken, From: p.self, Cluster: p.config.Dir.Cluster(), Kind: kind, To: id, ToName: callee.Name}); err != nil {
 		return answer, err
 	}
 	if err := ReadMessage(s, &answer); err != nil {
+		return answer, err
+	}
+	s.version, err = spoken.common(answer.Versions)
+	if err != nil {
 		return answer, err
 	}
 	if id != 0 && answer.From.ID != id {
@@ -124,7 +126,7 @@ func (p *Port) answer(conn net.Conn) (*stream, hello, error) {
 	if err != nil {
 		s.Close()
 		host, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
-		p.report(host, err)
+		p.complaints.failedHandshake(host, err)
 		return nil, caller, err
 	}
 	p.met(s, caller.From, caller.Kind)
@@ -139,7 +141,10 @@ func (p *Port) respond(s *stream) (caller hello, err error) {
 		return caller, err
 	}
 	verdict := errOtherNode
-	if caller.To == 0 || caller.To == p.self.ID {
+	s.version, err = spoken.common(caller.Versions)
+	if err != nil {
+		verdict = err
+	} else if caller.To == 0 || caller.To == p.self.ID {
 		verdict = p.admit(caller)
 	} else if caller.ToName != "" && caller.ToName == p.self.Name {
 		// The caller knew a node of this name at this address: this is that
@@ -151,7 +156,7 @@ func (p *Port) respond(s *stream) (caller hello, err error) {
 		}
 	}
 	// A refused caller is answered too, so that it can say why in its own log.
-	err = WriteMessage(s, hello{From: p.self, Cluster: p.config.Dir.Cluster(), Removed: errors.Is(verdict, errBanned)})
+	err = WriteMessage(s, hello{Versions: spoken, From: p.self, Cluster: p.config.Dir.Cluster(), Removed: errors.Is(verdict, errBanned)})
 	if verdict != nil {
 		return caller, verdict
 	}
@@ -164,7 +169,7 @@ func (p *Port) respond(s *stream) (caller hello, err error) {
 // secure trades preambles in the clear, and then starts TLS if there are
 // secrets. The preamble only explains a mismatch: nothing is negotiated.
 func (p *Port) secure(s *stream, side func(net.Conn, *tls.Config) *tls.Conn) error {
-	ours := append([]byte(magic), version, 0)
+	ours := append([]byte(magic), preambleVersion, 0)
 	if p.keys.tls != nil {
 		ours[len(magic)+1] = 1
 	}
@@ -180,9 +185,9 @@ func (p *Port) secure(s *stream, side func(net.Conn, *tls.Config) *tls.Conn) err
 	}
 	switch {
 	case string(theirs[:len(magic)]) != magic:
-		return refusal{errors.New("it does not speak lockd's cluster protocol: --join takes cluster ports, and clients use the HTTP port")}
-	case theirs[len(magic)] != version:
-		return refusal{fmt.Errorf("it speaks cluster protocol %d and this node speaks %d: run compatible versions", theirs[len(magic)], version)}
+		return errNotLockd
+	case theirs[len(magic)] != preambleVersion:
+		return spoken.mismatch(versions{Min: int(theirs[len(magic)]), Max: int(theirs[len(magic)])})
 	case theirs[len(magic)+1] != ours[len(magic)+1]:
 		return refusal{errors.New("only one of the two nodes has a cluster secret: give both the same one")}
 	}
@@ -213,19 +218,6 @@ func (p *Port) admit(other hello) error {
 		return errBanned
 	}
 	return nil
-}
-
-// report logs a failed handshake, unless it is the network that failed.
-func (p *Port) report(host string, err error) {
-	var alert *net.OpError
-	switch {
-	case errors.Is(err, errRemoved):
-		p.complain("cannot rejoin", "", err)
-	case errors.Is(err, errWrongSecret), errors.As(err, &alert) && alert.Op == "remote error":
-		p.complain("cannot talk to another node", host, errWrongSecret)
-	case errors.As(err, &refusal{}):
-		p.complain("cannot talk to another node", host, err)
-	}
 }
 
 // WriteMessage sends a small value as JSON, behind its length.

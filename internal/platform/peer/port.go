@@ -9,16 +9,11 @@ import (
 	"sync"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/platform/datadir"
 )
 
-const (
-	maxHandshakes = 512 // connections that have yet to say who they are
-	maxComplaints = 256 // refusals remembered, so as to log each once
-)
+const maxHandshakes = 512 // connections that have yet to say who they are
 
 // Config is what a Port is opened with.
 type Config struct {
@@ -50,7 +45,7 @@ type Port struct {
 	ctx        context.Context // ends on Close
 	cancel     context.CancelFunc
 	running    sync.WaitGroup
-	complaints *lru.Cache[string, struct{}]
+	complaints *complaints
 
 	mu      sync.Mutex
 	remotes map[wire.NodeID]*remote
@@ -88,7 +83,7 @@ func Listen(config Config) (*Port, error) {
 		remotes: map[wire.NodeID]*remote{},
 		sockets: map[*socket]struct{}{},
 	}
-	p.complaints, _ = lru.New[string, struct{}](maxComplaints) // fails only for a size below 1
+	p.complaints = newComplaints(config.Logger)
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	return p, nil
 }
@@ -106,7 +101,9 @@ func (p *Port) Serve() {
 		for p.ctx.Err() == nil {
 			conn, err := p.tcp.Accept()
 			if err != nil {
-				p.complain("cannot accept connections from other nodes", "", err)
+				if p.ctx.Err() == nil {
+					p.complaints.logOnce("cannot accept connections from other nodes", "", err)
+				}
 				sleep(p.ctx, 20*time.Millisecond, nil)
 				continue
 			}
@@ -139,18 +136,6 @@ func (p *Port) route(s *stream, caller hello) {
 		}
 	}
 	s.Close()
-}
-
-// complain logs a lasting fault once, however often it is met.
-func (p *Port) complain(what, host string, cause error) {
-	if seen, _ := p.complaints.ContainsOrAdd(what+host+cause.Error(), struct{}{}); seen || p.ctx.Err() != nil {
-		return
-	}
-	log := p.config.Logger
-	if host != "" {
-		log = log.With("host", host)
-	}
-	log.Error(what, "reason", cause)
 }
 
 // Close ends every connection, and returns after the handler's last call.

@@ -38,7 +38,8 @@ func (s *socket) Close() error {
 // stream is a socket, or TLS over it.
 type stream struct {
 	net.Conn
-	socket *socket
+	socket  *socket
+	version int // of the peer protocol; set by the handshake
 }
 
 // Close skips TLS's farewell, which can block on a dead peer.
@@ -53,7 +54,7 @@ func (p *Port) track(conn net.Conn) *stream {
 	} else {
 		p.sockets[s] = struct{}{}
 	}
-	return &stream{s, s}
+	return &stream{Conn: s, socket: s}
 }
 
 // hangUp closes the sockets that match.
