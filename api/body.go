@@ -168,7 +168,8 @@ const maxFieldDepth = 3
 func fieldAt(pointer jsontext.Pointer) string {
 	field, depth := "", 0
 	for token := range pointer.Tokens() {
-		if depth++; depth > maxFieldDepth {
+		depth++
+		if depth > maxFieldDepth {
 			break
 		}
 		token = shorten(token)

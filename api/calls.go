@@ -18,7 +18,7 @@ func leaseOf(answer *wire.Answer) lease {
 func (s *Server) do(r request, call *wire.Call) wire.Answer {
 	r.caller.sign(call)
 	answer := s.backend.Do(r.context(), call)
-	if answer.Problem != nil && answer.Problem.Code == wire.CodeUnavailable && s.leaving.Load() {
+	if answer.Problem != nil && answer.Problem.Code == wire.CodeUnavailable && s.leaving() {
 		answer.Problem = errLeaving
 	}
 	return answer

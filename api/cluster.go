@@ -26,7 +26,7 @@ func (s *Server) alive(r request) *wire.Problem {
 }
 
 func (s *Server) ready(r request) *wire.Problem {
-	if s.leaving.Load() {
+	if s.leaving() {
 		return errLeaving
 	}
 	err := s.backend.Ready()

@@ -85,7 +85,8 @@ func (c *connections) count(conn net.Conn, change int) {
 		c.quiet.Remove(known.place)
 		known.place = nil
 	}
-	if known.requests += change; known.requests == 0 {
+	known.requests += change
+	if known.requests == 0 {
 		known.place = c.quiet.PushBack(conn)
 	}
 }

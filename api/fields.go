@@ -13,6 +13,7 @@ import (
 type sessionFields struct {
 	Name       *string            `json:"name,omitempty" jsonschema:"What the session is doing, for people."`
 	TTL        *duration          `json:"ttl,omitempty" jsonschema:"The length of the lease: 1s to 24h, and 30s by default."`
+	Durable    *bool              `json:"durable,omitempty" jsonschema:"Its holds outlive a loss of power, as those of every session with a ttl over 1m do."`
 	Priority   *int64             `json:"priority,omitempty" jsonschema:"The higher survives a deadlock. Queues ignore it."`
 	Labels     map[string]*string `json:"labels,omitempty"`
 	OnDeadlock *string            `json:"on_deadlock,omitempty" jsonschema:"What a victim does with its holds: keep (the default) or release."`
@@ -65,6 +66,7 @@ func (f *sessionFields) spec() (*wire.SessionSpec, *wire.Problem) {
 	spec := &wire.SessionSpec{
 		Name:      orElse(f.Name, ""),
 		TTL:       orElse(f.TTL, duration{wire.DefaultTTL}).Duration,
+		Durable:   orElse(f.Durable, false),
 		Priority:  orElse(f.Priority, 0),
 		StartedAt: orElse(f.StartedAt, 0),
 	}
@@ -93,6 +95,8 @@ func (f *sessionFields) given() string {
 		return "name"
 	case f.TTL != nil:
 		return "ttl"
+	case f.Durable != nil:
+		return "durable"
 	case f.Priority != nil:
 		return "priority"
 	case f.Labels != nil:
@@ -148,12 +152,14 @@ func (f *sessionFields) call() (*wire.Call, *wire.Problem) {
 func (f *acquireFields) call() (*wire.Call, *wire.Problem) {
 	call := &wire.Call{Op: wire.OpAcquire, Seq: f.Seq, Wait: orElse(f.Wait, duration{wire.DefaultWait}).Duration}
 	var problem *wire.Problem
-	if call.Locks, problem = f.claims(); problem != nil {
+	call.Locks, problem = f.claims()
+	if problem != nil {
 		return nil, problem
 	}
 	if f.Session == nil {
 		call.Flags = wire.CloseOnFailure
-		if call.Open, problem = f.spec(); problem != nil {
+		call.Open, problem = f.spec()
+		if problem != nil {
 			return nil, problem
 		}
 		return call, call.Validate()
@@ -178,7 +184,8 @@ func (f *acquireFields) claims() ([]wire.Claim, *wire.Problem) {
 	claims := make([]wire.Claim, len(f.Locks))
 	for i := range f.Locks {
 		var problem *wire.Problem
-		if claims[i], problem = f.Locks[i].claim(); problem == nil {
+		claims[i], problem = f.Locks[i].claim()
+		if problem == nil {
 			problem = (&wire.Call{Op: wire.OpAcquire, Locks: claims[i : i+1]}).Validate()
 		}
 		if problem != nil {
@@ -198,7 +205,8 @@ func (f *releaseFields) call() (*wire.Call, *wire.Problem) {
 		// Taken as absent, an unset variable would free whichever hold is there.
 		return nil, wire.Invalid("fence", "no hold has fence 0: give the fence of the grant, or leave it out")
 	}
-	if call.Locks, problem = f.claims(kept); problem != nil {
+	call.Locks, problem = f.claims(kept)
+	if problem != nil {
 		return nil, problem
 	}
 	return call, address(call, f.Session)
@@ -260,7 +268,8 @@ func address(call *wire.Call, session string) *wire.Problem {
 		return problem
 	}
 	var ok bool
-	if call.Session, ok = wire.ParseSessionID(session); !ok {
+	call.Session, ok = wire.ParseSessionID(session)
+	if !ok {
 		return wire.Problemf(wire.CodeSessionGone, "there is no session %.80q, so it holds no locks: use the id that opening a session returns", session)
 	}
 	return nil

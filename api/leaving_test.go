@@ -17,8 +17,14 @@ func TestShutdownSendsClientsElsewhereWithTheirLocks(t *testing.T) {
 	fence := holder.info().Locks[0].Fence
 	wait, stream, events := waiter.queue(key("a")), leaver.stream(), leaver.follow()
 
-	closed := make(chan websocket.StatusCode)
-	go func() { closed <- stream.closes() }()
+	closed := make(chan websocket.StatusCode, 1)
+	go func() {
+		defer close(closed)
+		for len(stream.notices) == 0 {
+			stream.receive()
+		}
+		closed <- stream.closes()
+	}()
 	if err := leaver.daemon.Shutdown(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -26,6 +32,7 @@ func TestShutdownSendsClientsElsewhereWithTheirLocks(t *testing.T) {
 	equal(t, "Retry-After", refused.header.Get("Retry-After"), "1")
 	contains(t, refused.Detail, "leaving")
 	equal(t, "the stream's close code", <-closed, websocket.StatusGoingAway)
+	equal(t, "the notice before it", stream.notices[0].Kind, wire.NoticeLeaving)
 	events.ends()
 
 	equal(t, "the hold's fence", holder.via(stayer).acquire(key("a"), try).ok().Fence, fence)

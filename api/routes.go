@@ -144,7 +144,8 @@ func (s *Server) dispatch(c *gin.Context, route *route) (problem *wire.Problem) 
 	if c.Request.ContentLength == 0 {
 		r.pin.set(r.context())
 	}
-	if r.caller, problem = s.admit(c.Request, route); problem != nil {
+	r.caller, problem = s.admit(c.Request, route)
+	if problem != nil {
 		return problem
 	}
 	// Probes and browsers add queries of their own to what lies outside /v1.
@@ -152,7 +153,8 @@ func (s *Server) dispatch(c *gin.Context, route *route) (problem *wire.Problem) 
 		if s.serving.Err() != nil {
 			return errLeaving
 		}
-		if r.query, problem = parseQuery(c.Request.URL.RawQuery, route.query); problem != nil {
+		r.query, problem = parseQuery(c.Request.URL.RawQuery, route.query)
+		if problem != nil {
 			return problem
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
 
 	"github.com/gin-gonic/gin"
 
@@ -49,7 +48,9 @@ type Server struct {
 	overview                     sharedOverview
 	connections                  *connections
 
-	leaving atomic.Bool
+	// staying ends when the node begins to leave.
+	staying  context.Context
+	withdraw context.CancelFunc
 	// serving is the parent of every request's context. Ending it is what makes
 	// waiting calls, streams and event readers let go.
 	serving     context.Context
@@ -82,6 +83,7 @@ func New(cfg Config) (*Server, error) {
 	if err := s.SetTokens(cfg.Tokens); err != nil {
 		return nil, err
 	}
+	s.staying, s.withdraw = context.WithCancel(context.Background())
 	s.serving, s.stopServing = context.WithCancel(context.Background())
 	s.connections = newConnections(limits.Connections, &s.streams)
 	s.router = s.newRouter()
@@ -116,9 +118,11 @@ func (s *Server) Serve(listener net.Listener) error {
 	return err
 }
 
-// Withdraw makes /readyz fail, so that load balancers look elsewhere. Calls are
-// still served.
-func (s *Server) Withdraw() { s.leaving.Store(true) }
+// Withdraw makes /readyz fail, so that load balancers look elsewhere, and tells
+// the clients that are connected. Calls are still served.
+func (s *Server) Withdraw() { s.withdraw() }
+
+func (s *Server) leaving() bool { return s.staying.Err() != nil }
 
 // Shutdown answers waiting calls with 503 and closes streams, so that clients
 // fail over. It waits for those answers to leave, until ctx ends.
@@ -135,5 +139,5 @@ func (s *Server) Close() {
 	s.stopServing()
 	s.handlers.Lock()
 	defer s.handlers.Unlock()
-	s.leaving.Store(true)
+	s.withdraw()
 }

@@ -30,7 +30,8 @@ func (s *Server) reportSource(r request) *wire.Problem {
 	}
 	source := r.param("name")
 	report, problem := fields.report()
-	if problem = cmp.Or(checkName("name", source), problem); problem != nil {
+	problem = cmp.Or(checkName("name", source), problem)
+	if problem != nil {
 		return problem
 	}
 	return r.result(s.backend.Report(r.context(), source, r.caller.name, report))

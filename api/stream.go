@@ -27,24 +27,24 @@ const (
 
 var errSlowClient = websocket.CloseError{Code: websocket.StatusPolicyViolation, Reason: "the client does not read its answers"}
 
-// stream is one client's WebSocket. Three goroutines serve it: one reads calls,
+// conn is one client's WebSocket. Three goroutines serve it: one reads calls,
 // one writes answers, and one pings.
 //
 // Reads and writes get no context, since one that can end costs allocations on
 // every message. They are ended through the socket's deadline instead.
-type stream struct {
-	server *Server
-	caller *caller
-	from   string
-	conn   *websocket.Conn
-	socket *socket
-	port   Port
-	outbox *outbox
+type conn struct {
+	server  *Server
+	caller  *caller
+	from    string
+	ws      *websocket.Conn
+	socket  *socket
+	port    Port
+	answers *answerQueue
 
 	writing sync.Mutex
 	sent    batch // kept for its memory
 
-	// open ends with the stream. Its cause is a CloseError if the client is at fault.
+	// open ends with the conn. Its cause is a CloseError if the client is at fault.
 	open context.Context
 	end  context.CancelCauseFunc
 
@@ -84,7 +84,8 @@ func (s *Server) serveStream(r request) *wire.Problem {
 	if word(r.GetHeader("Upgrade")) != "websocket" {
 		return wire.Invalid("Upgrade", "%s is a WebSocket: use the Go client, or the REST calls", wire.StreamPath)
 	}
-	if !strings.Contains(strings.Join(r.Request.Header.Values("Sec-WebSocket-Protocol"), ","), wire.StreamProtocol) {
+	offered := strings.Join(r.Request.Header.Values("Sec-WebSocket-Protocol"), ",")
+	if !strings.Contains(offered, wire.StreamProtocol) && !strings.Contains(offered, protocolV1) {
 		return wire.Invalid("Sec-WebSocket-Protocol", "ask for %s, which is what this node speaks", wire.StreamProtocol)
 	}
 	if problem := s.streams.take(); problem != nil {
@@ -96,37 +97,45 @@ func (s *Server) serveStream(r request) *wire.Problem {
 
 	// admit has checked the origin, by the same rule as for any other write.
 	upgrader := &upgrader{ResponseWriter: r.Writer}
-	conn, err := websocket.Accept(upgrader, r.Request, &websocket.AcceptOptions{Subprotocols: []string{wire.StreamProtocol}, InsecureSkipVerify: true})
+	ws, err := websocket.Accept(upgrader, r.Request, &websocket.AcceptOptions{Subprotocols: []string{wire.StreamProtocol, protocolV1}, InsecureSkipVerify: true})
 	if err != nil {
 		return nil // Accept has answered.
 	}
-	conn.SetReadLimit(wire.MaxFrameBytes)
+	ws.SetReadLimit(wire.MaxFrameBytes)
 	ctx, cancel := r.caller.whileValid(s.serving)
 	defer cancel()
-	(&stream{server: s, caller: r.caller, from: r.Request.RemoteAddr, conn: conn, socket: upgrader.socket}).run(ctx)
+	(&conn{server: s, caller: r.caller, from: r.Request.RemoteAddr, ws: ws, socket: upgrader.socket}).run(ctx)
 	return nil
 }
 
-func (s *stream) run(ctx context.Context) {
-	s.open, s.end = context.WithCancelCause(ctx)
-	s.outbox = newOutbox(func() { s.end(errSlowClient) })
-	s.port = s.server.backend.Attach(s.deliver)
-	s.socket.beforeRead = s.port.Flush
-	s.outbox.announce(s.port.Origin())
+func (c *conn) run(ctx context.Context) {
+	c.open, c.end = context.WithCancelCause(ctx)
+	c.answers = newAnswerQueue(func() { c.end(errSlowClient) })
+	c.port = c.server.backend.Attach(c.deliver)
+	c.socket.beforeRead = c.port.Flush
+	c.answers.tell(c.port.Origin())
+	// A client that connects to a node that is already leaving has no better one.
+	if !c.server.leaving() {
+		defer context.AfterFunc(c.server.staying, c.tellLeaving)()
+	}
 
 	var others sync.WaitGroup
-	others.Go(s.write)
-	others.Go(s.watch)
-	s.end(s.read())
-	s.port.Close()
+	others.Go(c.write)
+	others.Go(c.watch)
+	c.end(c.read())
+	c.port.Close()
 	others.Wait()
 }
 
-func (s *stream) read() error {
+func (c *conn) tellLeaving() {
+	c.answers.tell(c.port.Origin(), wire.Notice{Kind: wire.NoticeLeaving})
+}
+
+func (c *conn) read() error {
 	var frame bytes.Buffer
 	var decoder frameDecoder
 	for {
-		kind, message, err := s.conn.Reader(context.Background())
+		kind, message, err := c.ws.Reader(context.Background())
 		if err != nil {
 			return err
 		}
@@ -141,36 +150,38 @@ func (s *stream) read() error {
 			return websocket.CloseError{Code: websocket.StatusInvalidFramePayloadData, Reason: shorten(err.Error())}
 		}
 		for more := true; more; more = len(calls) > 0 {
-			taken, open := s.outbox.awaitRoom(calls, s.port.Flush)
-			if !open || s.open.Err() != nil {
+			taken, open := c.answers.awaitRoom(calls, c.port.Flush)
+			if !open || c.open.Err() != nil {
 				return nil
 			}
-			s.submit(calls[:taken])
+			c.submit(calls[:taken])
 			calls = calls[taken:]
 		}
-		if frame.Reset(); frame.Cap() > maxKeptBuffer {
+		frame.Reset()
+		if frame.Cap() > maxKeptBuffer {
 			frame = bytes.Buffer{}
 		}
 	}
 }
 
-func (s *stream) submit(calls []wire.Call) {
+func (c *conn) submit(calls []wire.Call) {
 	if len(calls) == 0 {
-		s.outbox.announce(s.port.Origin())
+		c.answers.tell(c.port.Origin())
 		return
 	}
-	// Checking comes first, so that the node never waits for it on the outbox.
-	s.problems = s.problems[:0]
+	// Checking comes first, so that the node never waits for it on the queue.
+	c.problems = c.problems[:0]
 	for i := range calls {
-		s.problems = append(s.problems, s.check(&calls[i]))
+		c.problems = append(c.problems, c.check(&calls[i]))
 	}
-	if calls = s.outbox.admit(calls, s.problems); len(calls) > 0 {
-		s.port.Submit(calls)
+	calls = c.answers.admit(calls, c.problems)
+	if len(calls) > 0 {
+		c.port.Submit(calls)
 	}
 }
 
-func (s *stream) check(call *wire.Call) *wire.Problem {
-	s.caller.sign(call)
+func (c *conn) check(call *wire.Call) *wire.Problem {
+	c.caller.sign(call)
 	if call.Open != nil && call.Session == (wire.SessionID{}) {
 		// Every client that left it out would share one session, and its locks.
 		return wire.Invalid("session", "draw a random nonce for the new session's id")
@@ -178,81 +189,85 @@ func (s *stream) check(call *wire.Call) *wire.Problem {
 	if problem := call.Validate(); problem != nil || call.Op != wire.OpAbort {
 		return problem
 	}
-	if problem := s.caller.need(Operator); problem != nil {
+	if problem := c.caller.need(Operator); problem != nil {
 		return problem
 	}
-	s.server.auditAbort(s.caller, s.from, call)
+	c.server.auditAbort(c.caller, c.from, call)
 	return nil
 }
 
 // deliver is called by the node, under its lock. It writes a few answers itself,
 // which costs less than waking the writer, if that is sure not to block.
-func (s *stream) deliver(origin wire.Origin, answers []wire.Answer) {
-	if s.writing.TryLock() {
-		defer s.writing.Unlock()
-		if s.outbox.deliver(origin, answers) <= rawio.SmallWrite && s.open.Err() == nil && rawio.HasRoom(s.socket.Conn) {
-			s.send()
+func (c *conn) deliver(origin wire.Origin, answers []wire.Answer) {
+	if c.writing.TryLock() {
+		defer c.writing.Unlock()
+		if c.answers.deliver(origin, answers) <= rawio.SmallWrite && c.open.Err() == nil && rawio.HasRoom(c.socket.Conn) {
+			c.send()
 			return
 		}
 	} else {
-		s.outbox.deliver(origin, answers)
+		c.answers.deliver(origin, answers)
 	}
-	s.outbox.signal()
+	c.answers.signal()
 }
 
 // send writes all that is unsent. The caller holds writing.
-func (s *stream) send() {
-	s.sent = s.outbox.take(s.sent)
-	for i := range s.sent.starts {
-		if err := s.conn.Write(context.Background(), websocket.MessageBinary, s.sent.message(i)); err != nil {
-			s.end(err)
+func (c *conn) send() {
+	c.sent = c.answers.take(c.sent)
+	for i := range c.sent.starts {
+		message := c.sent.message(i)
+		if c.ws.Subprotocol() == protocolV1 {
+			message, _ = v1Message(make([]byte, 0, len(message)), message)
+		}
+		if err := c.ws.Write(context.Background(), websocket.MessageBinary, message); err != nil {
+			c.end(err)
 			return
 		}
 	}
 }
 
 // write sends whatever has gathered each time it wakes, and at the end says goodbye.
-func (s *stream) write() {
+func (c *conn) write() {
 	for open := true; open; {
 		select {
-		case <-s.outbox.wake:
-		case <-s.open.Done():
+		case <-c.answers.wake:
+		case <-c.open.Done():
 			open = false
 		}
-		s.writing.Lock()
-		s.send()
-		s.writing.Unlock()
+		c.writing.Lock()
+		c.send()
+		c.writing.Unlock()
 	}
-	reason := s.reason()
-	_ = s.conn.Close(reason.Code, reason.Reason) // The socket is closed even if the client does not answer.
+	reason := c.reason()
+	_ = c.ws.Close(reason.Code, reason.Reason) // The socket is closed even if the client does not answer.
 }
 
-func (s *stream) reason() websocket.CloseError {
-	if reason, ok := errors.AsType[websocket.CloseError](context.Cause(s.open)); ok {
+func (c *conn) reason() websocket.CloseError {
+	if reason, ok := errors.AsType[websocket.CloseError](context.Cause(c.open)); ok {
 		return reason
 	}
-	if s.caller.valid.Err() != nil {
+	if c.caller.valid.Err() != nil {
 		return websocket.CloseError{Code: websocket.StatusPolicyViolation, Reason: "the token was revoked"}
 	}
 	return websocket.CloseError{Code: websocket.StatusGoingAway, Reason: "this node is leaving"}
 }
 
-// watch ends the stream of a client that is dead or does not read, and when the
-// stream ends for any reason, unblocks the reader and the writer.
-func (s *stream) watch() {
+// watch ends the conn of a client that is dead or does not read. When the conn
+// ends for any reason, watch unblocks the reader and the writer.
+func (c *conn) watch() {
 	ticker := time.NewTicker(pingInterval)
 	defer ticker.Stop()
-	for s.open.Err() == nil {
+	for c.open.Err() == nil {
 		select {
-		case <-s.open.Done():
+		case <-c.open.Done():
 		case <-ticker.C:
-			ctx, cancel := context.WithTimeout(s.open, pongTimeout)
-			if s.conn.Ping(ctx) != nil {
-				s.end(errSlowClient)
+			ctx, cancel := context.WithTimeout(c.open, pongTimeout)
+			if c.ws.Ping(ctx) != nil {
+				c.end(errSlowClient)
 			}
 			cancel()
 		}
 	}
-	_ = s.socket.SetDeadline(time.Now().Add(goodbyeTimeout)) // It fails only if the socket is closed.
-	s.outbox.close()
+	_ = c.socket.SetDeadline(time.Now().Add(goodbyeTimeout)) // It fails only if the socket is closed.
+	c.answers.close()
 }

@@ -2,13 +2,16 @@ package api_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/coder/websocket"
+	"github.com/tinylib/msgp/msgp"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/testrig/testenv"
@@ -16,11 +19,12 @@ import (
 
 // stream is a bare client of the stream.
 type stream struct {
-	lastID uint64
-	t      testing.TB
-	conn   *websocket.Conn
-	ctx    context.Context
-	origin wire.Origin
+	lastID  uint64
+	t       testing.TB
+	conn    *websocket.Conn
+	ctx     context.Context
+	origin  wire.Origin
+	notices []wire.Notice
 }
 
 // dial returns a stream, or nil and the status that refused it.
@@ -76,7 +80,7 @@ func (s *stream) receive() []wire.Answer {
 	if err != nil {
 		s.t.Fatal(err)
 	}
-	s.origin = message.Origin
+	s.origin, s.notices = message.Origin, append(s.notices, message.Notices...)
 	return message.Answers
 }
 
@@ -211,4 +215,45 @@ func TestLargeAnswersComeAtTheClientsPace(t *testing.T) {
 	testenv.Eventually(t, "it waits", func() bool { return len(n.lock("gate").Waiters) == 1 })
 	s.send(s.numbered(reads...)...)
 	testenv.Eventually(t, "its wait is gone", func() bool { return len(n.lock("gate").Waiters) == 0 })
+}
+
+func TestAV1ClientLocksAndIsSentNothingNew(t *testing.T) {
+	t.Parallel()
+	n := cluster(t, 1)[0]
+	ws, _, err := websocket.Dial(t.Context(), n.daemon.URL()+wire.StreamPath, &websocket.DialOptions{Subprotocols: []string{"lockd.v1"}}) //nolint:bodyclose // Dial closes it.
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = ws.CloseNow() }()
+	equal(t, "the subprotocol", ws.Subprotocol(), "lockd.v1")
+	calls, err := os.ReadFile("testdata/v1-calls.msgpack")
+	if err := errors.Join(err, ws.Write(t.Context(), websocket.MessageBinary, calls)); err != nil {
+		t.Fatal(err)
+	}
+	for owed := 2; owed > 0; {
+		var message wire.Answers
+		_, frame, err := ws.Read(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		fields, _, _ := msgp.ReadArrayHeaderBytes(frame)
+		equal(t, "the fields of a message", fields, 2)
+		if _, err := message.UnmarshalMsg(frame); err != nil {
+			t.Fatal(err)
+		}
+		for _, a := range message.Answers {
+			equal(t, "the answer", codes([]wire.Answer{a}), "ok")
+			owed--
+		}
+	}
+	equal(t, "the holder", n.lock("a").Holders[0].Name, "billing")
+}
+
+func TestDurableSessions(t *testing.T) {
+	t.Parallel()
+	n := cluster(t, 1)[0]
+	for fields, want := range map[string]bool{`"ttl":"1m"`: false, `"ttl":"61s"`: true, `"ttl":"5s","durable":true`: true, `"ttl":"1h","durable":false`: true} {
+		equal(t, "durable with "+fields, read[wire.Session](n.post("/v1/sessions", "{"+fields+"}").is(201)).Durable, want)
+	}
+	equal(t, "the field at fault", n.open().acquire(key("a"), `"durable":true`).fails(400, wire.CodeInvalid).Field, "durable")
 }

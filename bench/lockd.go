@@ -23,6 +23,7 @@ type lockdSetup struct {
 	nodes   int
 	rest    bool
 	apart   bool
+	durable bool
 	secure  bool
 	watched bool
 	blind   bool
@@ -61,9 +62,9 @@ func (l lockdSetup) start(ctx context.Context, s *site, o *options) (err error) 
 		s.pids = append(s.pids, n.PID())
 	}
 
-	cfg := client.Config{Addrs: cluster.URLs(), Token: launch.Token, TLS: launch.TLS}
+	cfg := workload.Config{Config: client.Config{Addrs: cluster.URLs(), Token: launch.Token, TLS: launch.TLS}, Durable: l.durable}
 	s.lockd = &lockdSite{lockdSetup: l, cluster: cluster, unwatch: func() error { return nil }}
-	if s.lockd.client, err = client.New(cfg); err != nil {
+	if s.lockd.client, err = client.New(cfg.Config); err != nil {
 		return err
 	}
 	s.onClose(func() { _ = s.lockd.client.Close() })

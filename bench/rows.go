@@ -69,6 +69,7 @@ func mainRows() []row {
 		rate("own", "64 clients, each on its own key", "pairs/s", "own", target{atLeast: 3},
 			"lockd", "postgres", "rueidis", "go-redis", "redlock", "etcd", "zookeeper"),
 		rate("crowd", "1,024 clients, fresh keys", "pairs/s", "crowd", target{atLeast: 1.5}, "lockd", "rueidis", "go-redis", "etcd"),
+		rate("durable", "64 clients, fresh keys, durable sessions", "pairs/s", "fresh", target{atLeast: 10}, "lockd-durable", "etcd"),
 		rate("rest", "64 clients over plain REST, fresh keys", "pairs/s", "fresh", target{atLeast: 3}, "lockd-rest", "etcd"),
 		compare("single", "one client's acquire, median", "µs", load("single", 1), "median", target{atMost: 0.2},
 			"lockd", "etcd", "redlock", "postgres", "rueidis"),

@@ -24,6 +24,7 @@ type contender struct {
 func contenders() []contender {
 	return []contender{
 		{"lockd", "3 nodes, Go client", lockdSetup{nodes: 3}.start},
+		{"lockd-durable", "3 nodes, the Go client, durable sessions", lockdSetup{nodes: 3, durable: true}.start},
 		{"lockd-rest", "3 nodes, net/http", lockdSetup{nodes: 3, rest: true}.start},
 		{"lockd-apart", "3 nodes, a Go client and a connection for each session", lockdSetup{nodes: 3, apart: true}.start},
 		{"lockd-1", "1 node", lockdSetup{nodes: 1}.start},

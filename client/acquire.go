@@ -117,8 +117,8 @@ func (s *Session) startAcquire(ctx context.Context, k *call) error {
 		return errAlreadyWaiting
 	}
 	k.watched = s.watches(ctx)
-	s.acquiring, s.parked = k, len(s.releasing) > 0
-	if !s.parked {
+	s.acquiring, s.acquireDeferred = k, len(s.releasing) > 0
+	if !s.acquireDeferred {
 		s.client.send(k)
 	}
 	return nil
@@ -129,7 +129,7 @@ func (s *Session) startAcquire(ctx context.Context, k *call) error {
 // whichever there is, and makes any copy still on its way stale.
 func (s *Session) abandonAcquire(err error) {
 	k := s.acquiring
-	s.acquiring, s.parked = nil, false
+	s.acquiring, s.acquireDeferred = nil, false
 	if k.id != 0 && k.sentAs == s.id && !s.closed {
 		var undo []Claim
 		for _, claim := range k.claims {
@@ -143,5 +143,5 @@ func (s *Session) abandonAcquire(err error) {
 			s.startRelease(release)
 		}
 	}
-	k.settle(err)
+	k.resolve(err)
 }

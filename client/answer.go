@@ -36,7 +36,7 @@ func (s *Session) succeeded(k *call, a *wire.Answer, now instant) {
 	s.extend(k.sentAt, a, now)
 	if k.op == wire.OpAcquire || k.op == wire.OpOpen {
 		if !k.wanted() {
-			k.settle(s.err)
+			k.resolve(s.err)
 			return
 		}
 		if s.deadline == 0 { // the first answer came too late to count on
@@ -139,27 +139,27 @@ func (s *Session) restart(k *call, origin wire.Origin) {
 
 // complete retires a call that was answered, and so is in none of the client's lists.
 func (s *Session) complete(k *call, err error) {
-	if !k.settled {
+	if !k.resolved {
 		k.reusable = true
 	}
 	s.retire(k, err)
 }
 
-// retire settles a call that will not be sent again.
+// retire resolves a call that will not be sent again.
 func (s *Session) retire(k *call, err error) {
 	switch k.op {
 	case wire.OpAcquire:
 		if s.acquiring == k {
-			s.acquiring, s.parked = nil, false
+			s.acquiring, s.acquireDeferred = nil, false
 		}
 	case wire.OpRelease:
 		s.releasing = slices.DeleteFunc(s.releasing, func(other *call) bool { return other == k })
-		if s.parked && len(s.releasing) == 0 {
-			s.parked = false
+		if s.acquireDeferred && len(s.releasing) == 0 {
+			s.acquireDeferred = false
 			s.client.send(s.acquiring)
 		}
 	case wire.OpRenew:
 		s.renewing = false
 	}
-	k.settle(err)
+	k.resolve(err)
 }

@@ -14,7 +14,7 @@ import (
 
 // call is one operation on a session, sent as often as it takes to get an
 // answer. Until it is retired it is in exactly one place: the client's queue,
-// pending or delayed, or parked in its session.
+// pending or delayed, or its session's deferred acquire.
 type call struct {
 	session *Session
 	op      wire.Op
@@ -31,12 +31,12 @@ type call struct {
 	// uncertain means that some sending's outcome will never be known.
 	uncertain bool
 
-	// settled means that the caller has its result. A release or a close goes
+	// resolved means that the caller has its result. A release or a close goes
 	// on after that; any other call is not sent again.
-	settled bool
+	resolved bool
 	// reusable means that the client has no reference left.
 	reusable bool
-	// counted means that its caller was awaiting it when it was settled.
+	// counted means that its caller was awaiting it when it was resolved.
 	awaited atomic.Bool
 	counted bool
 	done    chan struct{}
@@ -52,17 +52,18 @@ func (s *Session) newCall(op wire.Op) *call {
 	return k
 }
 
-// settle gives the caller its result, unless it has one. The caller may reuse
+// resolve gives the caller its result, unless it has one. The caller may reuse
 // a reusable call at once, so nothing touches it afterwards.
-func (k *call) settle(err error) {
-	if !k.settled {
-		k.settled, k.err = true, err
+func (k *call) resolve(err error) {
+	if !k.resolved {
+		k.resolved, k.err = true, err
 		c := k.session.client
-		if k.counted = k.awaited.Load(); k.counted {
+		k.counted = k.awaited.Load()
+		if k.counted {
 			c.gather.woken()
 		}
-		if st := c.stream; st != nil && st.delivering {
-			st.answered = append(st.answered, k.done)
+		if cn := c.conn; cn != nil && cn.delivering {
+			cn.answered = append(cn.answered, k.done)
 		} else {
 			k.done <- struct{}{}
 		}
@@ -74,7 +75,7 @@ func (k *call) wanted() bool {
 	if k.op == wire.OpRelease || k.op == wire.OpClose {
 		return true
 	}
-	return !k.settled && k.session.err == nil
+	return !k.resolved && k.session.err == nil
 }
 
 // await returns the call's result, or gives up on it when ctx ends.
@@ -111,7 +112,7 @@ func (k *call) cancel(err error) {
 	if k.session.acquiring == k {
 		k.session.abandonAcquire(err)
 	} else {
-		k.settle(err)
+		k.resolve(err)
 	}
 }
 
@@ -205,7 +206,7 @@ func (k *call) sending(id uint64, origin wire.Origin, now instant) wire.Call {
 	return out
 }
 
-// requeue puts what a broken stream left unanswered back at the queue's front.
+// requeue puts what a broken conn left unanswered back at the queue's front.
 func (c *Client) requeue() {
 	unanswered := make([]*call, 0, len(c.pending)+len(c.queue))
 	for _, k := range c.pending {
@@ -217,7 +218,7 @@ func (c *Client) requeue() {
 	c.queue = slices.DeleteFunc(append(unanswered, c.queue...), func(k *call) bool { return !k.wanted() })
 }
 
-// giveUp fails the calls that no lease bounds. There is no stream.
+// giveUp fails the calls that no lease bounds. There is no conn.
 func (c *Client) giveUp(err error) {
 	waiting := append(c.queue, c.delayed...)
 	c.queue, c.delayed = nil, nil

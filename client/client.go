@@ -56,12 +56,12 @@ type Client struct {
 	mu       sync.Mutex
 	clock    clock
 	queue    []*call          // to be sent, in order
-	pending  map[uint64]*call // sent on the present stream
+	pending  map[uint64]*call // sent on the present conn
 	delayed  []*call          // to be queued at the next tick
 	lastID   uint64
 	sessions schedule
-	stream   *stream       // nil between streams
-	outage   error         // why there is no stream, once dialling has failed
+	conn     *conn         // nil between conns
+	outage   error         // why there is no conn, once dialling has failed
 	patience time.Duration // how long a node may withhold answers
 	silence  time.Duration // how long it may be silent, after one was at silentAt
 	silentAt instant

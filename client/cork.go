@@ -14,7 +14,7 @@ const socketBufferBytes = 64 << 10
 // calls and wake the node for each.
 type cork struct {
 	transport http.RoundTripper
-	conn      io.ReadWriteCloser
+	socket    io.ReadWriteCloser
 	reader    *bufio.Reader
 
 	mu      sync.Mutex // the library answers pings from the reading goroutine
@@ -28,17 +28,17 @@ func (c *cork) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	if conn, upgraded := response.Body.(io.ReadWriteCloser); upgraded {
-		c.conn = conn
-		c.reader = bufio.NewReaderSize(conn, socketBufferBytes)
-		c.writer = bufio.NewWriterSize(conn, socketBufferBytes)
+	if socket, upgraded := response.Body.(io.ReadWriteCloser); upgraded {
+		c.socket = socket
+		c.reader = bufio.NewReaderSize(socket, socketBufferBytes)
+		c.writer = bufio.NewWriterSize(socket, socketBufferBytes)
 		response.Body = c
 	}
 	return response, nil
 }
 
 func (c *cork) Read(p []byte) (int, error) { return c.reader.Read(p) }
-func (c *cork) Close() error               { return c.conn.Close() }
+func (c *cork) Close() error               { return c.socket.Close() }
 
 func (c *cork) Write(p []byte) (int, error) {
 	c.mu.Lock()

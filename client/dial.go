@@ -24,21 +24,21 @@ const (
 	readyPoll = 20 * time.Millisecond
 )
 
-// keepConnected keeps a stream up whenever there are calls to make.
+// keepConnected keeps a conn up whenever there are calls to make.
 func (c *Client) keepConnected() {
 	pause := newBackOff(5*time.Millisecond, 250*time.Millisecond)
 	var failingSince time.Time // zero unless the cluster seems unavailable
 	for reached := false; c.awaitCalls(); sleep.For(c.life, pause.NextBackOff()) {
 		began := time.Now()
-		st, err := c.dial()
+		cn, err := c.dial()
 		if err == nil {
 			reached = true
-			err = st.serve()
-			c.prefer(st.node + 1)
+			err = cn.serve()
+			c.prefer(cn.node + 1)
 			if time.Since(began) > time.Second {
 				pause.Reset()
 			}
-			if st.served || !errors.Is(err, ErrUnavailable) || time.Since(began) > headerTimeout {
+			if cn.served || !errors.Is(err, ErrUnavailable) || time.Since(began) > headerTimeout {
 				failingSince = time.Time{}
 				continue
 			}
@@ -73,7 +73,7 @@ func (c *Client) awaitCalls() bool {
 	return false
 }
 
-// noteOutage records why there is no stream, and reports whether no call is left.
+// noteOutage records why there is no conn, and reports whether no call is left.
 func (c *Client) noteOutage(err error, hopeless bool) (idle bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -90,24 +90,24 @@ func (c *Client) noteOutage(err error, hopeless bool) (idle bool) {
 
 func (c *Client) prefer(node int) { c.preferred.Store(int64(node % len(c.addrs))) }
 
-// dial returns a stream to the first node that is ready. It tries the next as
+// dial returns a conn to the first node that is ready. It tries the next as
 // soon as one fails or is slow, so a silent node costs little.
-func (c *Client) dial() (*stream, error) {
+func (c *Client) dial() (*conn, error) {
 	ctx, cancel := context.WithTimeout(c.life, min(dialTimeout, max(c.giveUpAfter, time.Second)))
 	defer cancel()
-	won, failed := make(chan *stream), make(chan error, len(c.addrs))
+	won, failed := make(chan *conn), make(chan error, len(c.addrs))
 	over := make(chan struct{})
 	defer close(over)
 	try := func(node int) {
-		st, err := c.connect(ctx, node)
+		cn, err := c.connect(ctx, node)
 		if err != nil {
 			failed <- err
 			return
 		}
 		select {
-		case won <- st:
+		case won <- cn:
 		case <-over:
-			_ = st.socket.CloseNow()
+			_ = cn.socket.CloseNow()
 		}
 	}
 
@@ -120,9 +120,9 @@ func (c *Client) dial() (*stream, error) {
 			next = time.After(dialStagger)
 		}
 		select {
-		case st := <-won:
-			c.prefer(st.node)
-			return st, nil
+		case cn := <-won:
+			c.prefer(cn.node)
+			return cn, nil
 		case err := <-failed:
 			causes = append(causes, err)
 		case <-next:
@@ -140,42 +140,53 @@ func isRefusal(err error) bool {
 	return answered && !errors.Is(err, ErrUnavailable)
 }
 
-// connect opens a stream to one node, and waits until that knows a view.
-func (c *Client) connect(ctx context.Context, node int) (*stream, error) {
-	st := &stream{client: c, node: node, cork: &cork{transport: c.transport}}
+// connect opens a conn to one node, and waits until that knows a view.
+func (c *Client) connect(ctx context.Context, node int) (*conn, error) {
+	cn := &conn{client: c, node: node, cork: &cork{transport: c.transport}}
 	socket, response, err := websocket.Dial(ctx, c.addrs[node]+wire.StreamPath, &websocket.DialOptions{
-		HTTPClient:   &http.Client{Transport: st.cork},
+		HTTPClient:   &http.Client{Transport: cn.cork},
 		HTTPHeader:   c.header,
 		Subprotocols: []string{wire.StreamProtocol},
 	})
 	if response != nil && response.Body != nil {
 		defer response.Body.Close()
 		if response.StatusCode != http.StatusSwitchingProtocols {
-			err = failureOf(response)
+			err = c.upgradeFailure(node, response)
 		}
 	}
 	if err == nil {
-		st.socket = socket
+		cn.socket = socket
 		socket.SetReadLimit(maxMessageBytes)
-		if err = st.awaitOrigin(ctx); err == nil {
-			return st, nil
+		err = cn.awaitOrigin(ctx)
+		if err == nil {
+			return cn, nil
 		}
 		_ = socket.CloseNow()
 	}
 	return nil, c.nodeError(node, err)
 }
 
-func (st *stream) awaitOrigin(ctx context.Context) error {
-	if err := st.read(ctx); err != nil {
+// upgradeFailure says why a node did not open a WebSocket.
+func (c *Client) upgradeFailure(node int, response *http.Response) error {
+	err := failureOf(response)
+	if refused, ok := errors.AsType[*Error](err); ok && refused.Field == "Sec-WebSocket-Protocol" {
+		return errorOf(wire.Problemf(wire.CodeInvalid,
+			"the node at %s is older than this client, and does not speak %s: upgrade the nodes first", c.addrs[node], wire.StreamProtocol))
+	}
+	return err
+}
+
+func (cn *conn) awaitOrigin(ctx context.Context) error {
+	if err := cn.read(ctx); err != nil {
 		return err
 	}
 	probe, _ := (&wire.Calls{}).MarshalMsg(nil) // appending cannot fail
-	for st.answers.Origin == 0 {
-		if !sleep.For(ctx, readyPoll) || st.write(probe) != nil || st.read(ctx) != nil {
+	for cn.answers.Origin == 0 {
+		if !sleep.For(ctx, readyPoll) || cn.write(probe) != nil || cn.read(ctx) != nil {
 			return errNotReady
 		}
 	}
-	st.origin = st.answers.Origin
+	cn.origin = cn.answers.Origin
 	return nil
 }
 
@@ -197,6 +208,6 @@ func (c *Client) nodeError(node int, err error) error {
 }
 
 func dialTCP(ctx context.Context, network, addr string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, addr)
-	return rawio.Conn(conn), err
+	socket, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, network, addr)
+	return rawio.Conn(socket), err
 }

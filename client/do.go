@@ -60,7 +60,8 @@ func (s *Session) attempt(ctx context.Context, work func(context.Context, *Sessi
 			err = fmt.Errorf("%w: %w", lost, err)
 		}
 	}()
-	if err = work(s.ctx, s); err != nil && s.mayHaveLostOutside() {
+	err = work(s.ctx, s)
+	if err != nil && s.mayHaveLostOutside() {
 		_ = s.open(ctx) // the answer is noted in the session
 	}
 	return false, err

@@ -77,7 +77,8 @@ func (f *follower) follow(ctx context.Context, node int) error {
 	f.reached = true
 	silence := time.AfterFunc(eventSilence, cancel)
 	defer silence.Stop()
-	if f.read(response.Body, func() { silence.Reset(eventSilence) }); !f.stopped {
+	f.read(response.Body, func() { silence.Reset(eventSilence) })
+	if !f.stopped {
 		f.client.prefer(node + 1)
 	}
 	return nil
@@ -90,7 +91,8 @@ func (f *follower) read(body io.Reader, heard func()) {
 	for !f.stopped && lines.Scan() {
 		heard()
 		field, value, _ := strings.Cut(lines.Text(), ":")
-		switch value = strings.TrimPrefix(value, " "); {
+		value = strings.TrimPrefix(value, " ")
+		switch {
 		case field == "id":
 			id = value
 		case field == "event":

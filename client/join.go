@@ -65,7 +65,8 @@ func (s *Session) leave() []*call {
 	for key := range s.holds.All() {
 		k := s.newCall(wire.OpRelease)
 		k.claims = append(k.one[:0], Claim{Key: key})
-		if s.spareInherited(k); len(k.claims) > 0 {
+		s.spareInherited(k)
+		if len(k.claims) > 0 {
 			s.startRelease(k)
 			calls = append(calls, k)
 		}

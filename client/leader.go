@@ -36,7 +36,8 @@ func (c *Client) Campaign(ctx context.Context, key, name string, options ...Opti
 		if err == nil {
 			standing = true
 			var fence Fence
-			if fence, err = s.Lock(ctx, key); err == nil {
+			fence, err = s.Lock(ctx, key)
+			if err == nil {
 				return &Term{Leader{s.spec.Name, s.ID(), fence}, s}, nil
 			}
 			_ = s.Close(ctx) // it goes on in the background if it must
@@ -78,7 +79,8 @@ func (c *Client) Observe(ctx context.Context, key string) iter.Seq2[Leader, erro
 		for {
 			switch leader, err := c.Leader(ctx, key); {
 			case err == nil && (last == nil || leader != *last):
-				if last = &leader; !yield(leader, nil) {
+				last = &leader
+				if !yield(leader, nil) {
 					return
 				}
 			case err != nil && (last == nil || !errors.Is(err, ErrUnavailable)):

@@ -11,14 +11,19 @@ const (
 	// tick bounds how late the client notices a silent node, or that the
 	// machine was suspended.
 	tick = 50 * time.Millisecond
-	// A lease is renewed when this fraction of it has passed.
+	// A lease is renewed when this fraction of it has passed, or after
+	// maxRenewalGap if that is sooner. A cluster that has lost sessions grants
+	// nothing for a grace period of wire.MaxShortTTL, in which a client must hear of it.
 	renewalsPerTTL = 3
+	maxRenewalGap  = time.Duration(wire.MaxShortTTL) / renewalsPerTTL
 	// A lease is cut short by a twentieth, up to maxLeeway, to leave time to
 	// stop; and by one part in driftDivisor, twice what two clocks under NTP
 	// can differ in rate.
 	maxLeeway    = 250 * time.Millisecond
 	driftDivisor = 500
 )
+
+func renewalGap(ttl time.Duration) time.Duration { return min(ttl/renewalsPerTTL, maxRenewalGap) }
 
 // Deadline returns the time, on this machine's clock, until which the session's
 // locks are sure to be held. Each renewal moves it on, and the session ends
@@ -41,7 +46,7 @@ func (s *Session) extend(sentAt instant, a *wire.Answer, now instant) {
 		deadline := sentAt + waited + ttl - min(ttl/20, maxLeeway) - (waited+ttl)/driftDivisor
 		// A first lease with no time left to renew it is not worth starting.
 		if deadline > s.deadline && (s.deadline != 0 || deadline-now > ttl/4) {
-			s.deadline, s.renewAt = deadline, sentAt+waited+ttl/renewalsPerTTL
+			s.deadline, s.renewAt = deadline, sentAt+waited+renewalGap(ttl)
 			if s.renewAt < s.wake {
 				s.wake = s.renewAt
 				heap.Fix(&s.client.sessions, s.position)
@@ -80,11 +85,12 @@ func (s *Session) abort(err error, victim bool) {
 
 // tend renews or ends a session whose time has come, and sets its next.
 func (s *Session) tend(now instant) {
-	if s.expire(now); s.err != nil {
+	s.expire(now)
+	if s.err != nil {
 		return
 	}
 	if now >= s.renewAt {
-		s.renewAt = now + s.TTL()/renewalsPerTTL
+		s.renewAt = now + renewalGap(s.TTL())
 		if s.opened && !s.renewing {
 			s.renewing = true
 			s.client.send(s.newCall(wire.OpRenew))
@@ -122,11 +128,12 @@ func (c *Client) tend() time.Duration {
 	for _, k := range c.delayed {
 		c.send(k)
 	}
-	if c.delayed = nil; len(c.queue) > 0 {
+	c.delayed = nil
+	if len(c.queue) > 0 {
 		c.wakeWriter()
 	}
-	if c.stream != nil {
-		c.stream.watch(now)
+	if c.conn != nil {
+		c.conn.watch(now)
 	}
 	if len(c.sessions) == 0 {
 		return tick

@@ -53,7 +53,8 @@ func (c *Client) Report(ctx context.Context, source string, report wire.SourceRe
 
 // itemPath is the path of one item of a collection.
 func itemPath(collection, field, name string) (string, error) {
-	if name = strings.TrimSpace(name); name == "" {
+	name = strings.TrimSpace(name)
+	if name == "" {
 		return "", errorOf(wire.Invalid(field, "it cannot be empty"))
 	}
 	return collection + url.PathEscape(name), nil

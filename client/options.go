@@ -21,6 +21,12 @@ func WithTTL(ttl time.Duration) Option {
 	return func(s *wire.SessionSpec) { s.TTL = wire.Duration(ttl) }
 }
 
+// WithDurable makes the session's holds outlive a loss of power, as those of
+// every session with a lease over a minute do. Each change then waits for disks.
+func WithDurable() Option {
+	return func(s *wire.SessionSpec) { s.Durable = true }
+}
+
 // WithPriority ranks the session in a deadlock, where the higher survives.
 // Queues ignore it.
 func WithPriority(priority int64) Option {

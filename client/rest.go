@@ -78,7 +78,8 @@ func (c *Client) failOver(ctx context.Context, try func(node int) error) error {
 				return err
 			}
 			c.prefer(node + 1)
-			if causes = append(causes, c.nodeError(node, err)); ctx.Err() != nil {
+			causes = append(causes, c.nodeError(node, err))
+			if ctx.Err() != nil {
 				return fmt.Errorf("%w: %w", ctx.Err(), unavailable(causes))
 			}
 		}
@@ -98,7 +99,8 @@ func (c *Client) ask(ctx context.Context, node int, r request) (*http.Response, 
 	var body []byte
 	if r.body != nil {
 		var err error
-		if body, err = json.Marshal(r.body); err != nil {
+		body, err = json.Marshal(r.body)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -32,12 +32,12 @@ type Session struct {
 	inherited holdSet // what a joined session held already
 
 	// A release is repeated under a new number, and could then free a later
-	// hold. So an acquire stays parked until every release has been answered.
-	acquiring *call
-	parked    bool
-	releasing []*call
-	renewing  bool
-	watch     watch
+	// hold. So an acquire is deferred until every release has been answered.
+	acquiring       *call
+	acquireDeferred bool
+	releasing       []*call
+	renewing        bool
+	watch           watch
 
 	deadline instant // 0 until the first lease
 	renewAt  instant
@@ -98,7 +98,7 @@ func (s *Session) begin(parent context.Context) error {
 	}
 	c.start()
 	c.expectWithin(s.TTL())
-	s.renewAt = c.clock.now() + s.TTL()/renewalsPerTTL
+	s.renewAt = c.clock.now() + renewalGap(s.TTL())
 	s.wake = s.renewAt
 	heap.Push(&c.sessions, s)
 	if s.managed {
@@ -223,7 +223,7 @@ func (s *Session) end(err error) {
 	s.cancel(err)
 	s.watch.reset(nil)
 	for _, k := range s.releasing {
-		k.settle(err)
+		k.resolve(err)
 	}
 	if s.acquiring != nil {
 		s.abandonAcquire(err)

@@ -109,6 +109,21 @@ func TestLeaseCountsFromTheSendingLessAMargin(t *testing.T) {
 	}
 }
 
+func TestALongLeaseIsRenewedWithinTheGracePeriod(t *testing.T) {
+	s, now := leased(t)
+	s.spec.TTL = wire.MaxTTL
+	s.extend(now, &wire.Answer{TTL: s.spec.TTL}, now)
+	for range 3 {
+		now += 20 * time.Second
+		s.tend(now)
+		sent := s.client.takeBatch(nil, 1)
+		if len(sent) != 1 || sent[0].Op != wire.OpRenew {
+			t.Fatalf("after 20 s the client sent %+v", sent)
+		}
+		s.renewing = false
+	}
+}
+
 func TestSuspensionEndsTheSession(t *testing.T) {
 	s, _ := leased(t)
 	s.client.clock.slept += time.Minute

@@ -28,7 +28,8 @@ func (s *Session) watches(ctx context.Context) bool {
 	case done != w.done:
 		w.reset(done)
 	}
-	if w.uses++; w.uses == watchAfter {
+	w.uses++
+	if w.uses == watchAfter {
 		w.stop = context.AfterFunc(ctx, func() { s.cancelWatched(ctx) })
 	}
 	return w.stop != nil

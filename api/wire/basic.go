@@ -8,7 +8,7 @@ import (
 )
 
 //go:generate go tool msgp -io=false -tests=false
-//msgp:tuple SessionID
+//msgp:vartuple SessionID
 
 // Mode is how a key is held or asked for.
 type Mode uint8

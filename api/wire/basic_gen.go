@@ -164,23 +164,34 @@ func (z *SessionID) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 2 {
-		err = msgp.ArrayError{Wanted: 2, Got: zb0001}
-		return
-	}
-	{
-		var zb0002 uint64
-		zb0002, bts, err = msgp.ReadUint64Bytes(bts)
+	for zb0001 > 0 {
+		{
+			var zb0002 uint64
+			zb0002, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Origin")
+				return
+			}
+			z.Origin = Origin(zb0002)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Nonce, bts, err = msgp.ReadUint64Bytes(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Origin")
+			err = msgp.WrapError(err, "Nonce")
 			return
 		}
-		z.Origin = Origin(zb0002)
-	}
-	z.Nonce, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Nonce")
-		return
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return

@@ -1,7 +1,7 @@
 package wire
 
 //go:generate go tool msgp -io=false -tests=false
-//msgp:tuple Call Claim Hold SessionSpec Answer Calls Answers
+//msgp:vartuple Call Claim Hold SessionSpec Answer
 //msgp:limit arrays:10000 maps:64
 
 // Op is what a Call does.
@@ -42,7 +42,7 @@ const (
 // Call is one operation on a session. REST and the stream both produce calls,
 // so each operation is written once.
 type Call struct {
-	ID uint64 // rises along a stream, from 1; the answer repeats it
+	ID uint64 // rises along a connection, from 1; the answer repeats it
 	Op Op
 	// Session is the session to act on. With Open, a zero Origin lets the node
 	// choose the home; a call that gives the Origin too can be repeated.
@@ -89,8 +89,11 @@ type SessionSpec struct {
 	StartedAt         Instant // 0 is now
 	// Durable makes the session's holds outlive a loss of power, as those of
 	// every session with a TTL over MaxShortTTL do.
-	Durable bool `msg:"-"`
+	Durable bool
 }
+
+// IsDurable reports whether the session's holds must outlive a loss of power.
+func (s *SessionSpec) IsDurable() bool { return s.Durable || s.TTL > MaxShortTTL }
 
 // Answer ends a Call.
 type Answer struct {
@@ -106,29 +109,4 @@ type Answer struct {
 	Holds    []Hold   // of an acquire, in the order asked
 	Released []string // of a release
 	Info     *Session // of an open, a renewal, an abort or a get
-}
-
-// The client stream is a WebSocket whose binary messages are MessagePack: Calls
-// from the client, and Answers from the node. The node speaks first, with no
-// answers, to give its Origin.
-const (
-	StreamPath     = "/v1/stream"
-	StreamProtocol = "lockd.v1"
-	// MaxFrameBytes and MaxFrameCalls bound one message from a client. A node's
-	// message has at most MaxFrameCalls answers.
-	MaxFrameBytes = 2 << 20
-	MaxFrameCalls = 4096
-)
-
-// Calls is one message from a client.
-type Calls struct {
-	Calls []Call
-}
-
-// Answers is one message from a node.
-type Answers struct {
-	// Origin is the one to put in the ids of new sessions; 0 while the node
-	// knows no active view.
-	Origin  Origin
-	Answers []Answer
 }

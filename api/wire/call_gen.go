@@ -79,109 +79,141 @@ func (z *Answer) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 9 {
-		err = msgp.ArrayError{Wanted: 9, Got: zb0001}
-		return
-	}
-	z.ID, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "ID")
-		return
-	}
-	if msgp.IsNil(bts) {
-		bts, err = msgp.ReadNilBytes(bts)
+	for zb0001 > 0 {
+		z.ID, bts, err = msgp.ReadUint64Bytes(bts)
 		if err != nil {
+			err = msgp.WrapError(err, "ID")
 			return
 		}
-		z.Problem = nil
-	} else {
-		if z.Problem == nil {
-			z.Problem = new(Problem)
+		if zb0001--; zb0001 == 0 {
+			break
 		}
-		bts, err = z.Problem.UnmarshalMsg(bts)
+		if msgp.IsNil(bts) {
+			bts, err = msgp.ReadNilBytes(bts)
+			if err != nil {
+				return
+			}
+			z.Problem = nil
+		} else {
+			if z.Problem == nil {
+				z.Problem = new(Problem)
+			}
+			bts, err = z.Problem.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Problem")
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Session.UnmarshalMsg(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Problem")
+			err = msgp.WrapError(err, "Session")
 			return
 		}
-	}
-	bts, err = z.Session.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Session")
-		return
-	}
-	bts, err = z.Fence.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Fence")
-		return
-	}
-	bts, err = z.Waited.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Waited")
-		return
-	}
-	bts, err = z.TTL.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "TTL")
-		return
-	}
-	var zb0002 uint32
-	zb0002, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Holds")
-		return
-	}
-	if zb0002 > z2ea2dd2dlimitArrays {
-		err = msgp.ErrLimitExceeded
-		return
-	}
-	if cap(z.Holds) >= int(zb0002) {
-		z.Holds = (z.Holds)[:zb0002]
-	} else {
-		z.Holds = make([]Hold, zb0002)
-	}
-	for za0001 := range z.Holds {
-		bts, err = z.Holds[za0001].UnmarshalMsg(bts)
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Fence.UnmarshalMsg(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Holds", za0001)
+			err = msgp.WrapError(err, "Fence")
 			return
 		}
-	}
-	var zb0003 uint32
-	zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Released")
-		return
-	}
-	if zb0003 > z2ea2dd2dlimitArrays {
-		err = msgp.ErrLimitExceeded
-		return
-	}
-	if cap(z.Released) >= int(zb0003) {
-		z.Released = (z.Released)[:zb0003]
-	} else {
-		z.Released = make([]string, zb0003)
-	}
-	for za0002 := range z.Released {
-		z.Released[za0002], bts, err = msgp.ReadStringBytes(bts)
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Waited.UnmarshalMsg(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Released", za0002)
+			err = msgp.WrapError(err, "Waited")
 			return
 		}
-	}
-	if msgp.IsNil(bts) {
-		bts, err = msgp.ReadNilBytes(bts)
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.TTL.UnmarshalMsg(bts)
 		if err != nil {
+			err = msgp.WrapError(err, "TTL")
 			return
 		}
-		z.Info = nil
-	} else {
-		if z.Info == nil {
-			z.Info = new(Session)
+		if zb0001--; zb0001 == 0 {
+			break
 		}
-		bts, err = z.Info.UnmarshalMsg(bts)
+		var zb0002 uint32
+		zb0002, bts, err = msgp.ReadArrayHeaderBytes(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Info")
+			err = msgp.WrapError(err, "Holds")
 			return
+		}
+		if zb0002 > z2ea2dd2dlimitArrays {
+			err = msgp.ErrLimitExceeded
+			return
+		}
+		if cap(z.Holds) >= int(zb0002) {
+			z.Holds = (z.Holds)[:zb0002]
+		} else {
+			z.Holds = make([]Hold, zb0002)
+		}
+		for za0001 := range z.Holds {
+			bts, err = z.Holds[za0001].UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Holds", za0001)
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		var zb0003 uint32
+		zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Released")
+			return
+		}
+		if zb0003 > z2ea2dd2dlimitArrays {
+			err = msgp.ErrLimitExceeded
+			return
+		}
+		if cap(z.Released) >= int(zb0003) {
+			z.Released = (z.Released)[:zb0003]
+		} else {
+			z.Released = make([]string, zb0003)
+		}
+		for za0002 := range z.Released {
+			z.Released[za0002], bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Released", za0002)
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		if msgp.IsNil(bts) {
+			bts, err = msgp.ReadNilBytes(bts)
+			if err != nil {
+				return
+			}
+			z.Info = nil
+		} else {
+			if z.Info == nil {
+				z.Info = new(Session)
+			}
+			bts, err = z.Info.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Info")
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
 		}
 	}
 	o = bts
@@ -208,79 +240,6 @@ func (z *Answer) Msgsize() (s int) {
 		s += msgp.NilSize
 	} else {
 		s += z.Info.Msgsize()
-	}
-	return
-}
-
-// MarshalMsg implements msgp.Marshaler
-func (z *Answers) MarshalMsg(b []byte) (o []byte, err error) {
-	o = msgp.Require(b, z.Msgsize())
-	// array header, size 2
-	o = append(o, 0x92)
-	o, err = z.Origin.MarshalMsg(o)
-	if err != nil {
-		err = msgp.WrapError(err, "Origin")
-		return
-	}
-	o = msgp.AppendArrayHeader(o, uint32(len(z.Answers)))
-	for za0001 := range z.Answers {
-		o, err = z.Answers[za0001].MarshalMsg(o)
-		if err != nil {
-			err = msgp.WrapError(err, "Answers", za0001)
-			return
-		}
-	}
-	return
-}
-
-// UnmarshalMsg implements msgp.Unmarshaler
-func (z *Answers) UnmarshalMsg(bts []byte) (o []byte, err error) {
-	var zb0001 uint32
-	zb0001, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err)
-		return
-	}
-	if zb0001 != 2 {
-		err = msgp.ArrayError{Wanted: 2, Got: zb0001}
-		return
-	}
-	bts, err = z.Origin.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Origin")
-		return
-	}
-	var zb0002 uint32
-	zb0002, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Answers")
-		return
-	}
-	if zb0002 > z2ea2dd2dlimitArrays {
-		err = msgp.ErrLimitExceeded
-		return
-	}
-	if cap(z.Answers) >= int(zb0002) {
-		z.Answers = (z.Answers)[:zb0002]
-	} else {
-		z.Answers = make([]Answer, zb0002)
-	}
-	for za0001 := range z.Answers {
-		bts, err = z.Answers[za0001].UnmarshalMsg(bts)
-		if err != nil {
-			err = msgp.WrapError(err, "Answers", za0001)
-			return
-		}
-	}
-	o = bts
-	return
-}
-
-// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
-func (z *Answers) Msgsize() (s int) {
-	s = 1 + z.Origin.Msgsize() + msgp.ArrayHeaderSize
-	for za0001 := range z.Answers {
-		s += z.Answers[za0001].Msgsize()
 	}
 	return
 }
@@ -339,100 +298,138 @@ func (z *Call) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 11 {
-		err = msgp.ArrayError{Wanted: 11, Got: zb0001}
-		return
-	}
-	z.ID, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "ID")
-		return
-	}
-	{
-		var zb0002 uint8
-		zb0002, bts, err = msgp.ReadUint8Bytes(bts)
+	for zb0001 > 0 {
+		z.ID, bts, err = msgp.ReadUint64Bytes(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Op")
+			err = msgp.WrapError(err, "ID")
 			return
 		}
-		z.Op = Op(zb0002)
-	}
-	bts, err = z.Session.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Session")
-		return
-	}
-	if msgp.IsNil(bts) {
-		bts, err = msgp.ReadNilBytes(bts)
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		{
+			var zb0002 uint8
+			zb0002, bts, err = msgp.ReadUint8Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Op")
+				return
+			}
+			z.Op = Op(zb0002)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Session.UnmarshalMsg(bts)
 		if err != nil {
+			err = msgp.WrapError(err, "Session")
 			return
 		}
-		z.Open = nil
-	} else {
-		if z.Open == nil {
-			z.Open = new(SessionSpec)
+		if zb0001--; zb0001 == 0 {
+			break
 		}
-		bts, err = z.Open.UnmarshalMsg(bts)
+		if msgp.IsNil(bts) {
+			bts, err = msgp.ReadNilBytes(bts)
+			if err != nil {
+				return
+			}
+			z.Open = nil
+		} else {
+			if z.Open == nil {
+				z.Open = new(SessionSpec)
+			}
+			bts, err = z.Open.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Open")
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Seq, bts, err = msgp.ReadUint64Bytes(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Open")
+			err = msgp.WrapError(err, "Seq")
 			return
 		}
-	}
-	z.Seq, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Seq")
-		return
-	}
-	var zb0003 uint32
-	zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Locks")
-		return
-	}
-	if zb0003 > z2ea2dd2dlimitArrays {
-		err = msgp.ErrLimitExceeded
-		return
-	}
-	if cap(z.Locks) >= int(zb0003) {
-		z.Locks = (z.Locks)[:zb0003]
-	} else {
-		z.Locks = make([]Claim, zb0003)
-	}
-	for za0001 := range z.Locks {
-		bts, err = z.Locks[za0001].UnmarshalMsg(bts)
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		var zb0003 uint32
+		zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Locks", za0001)
+			err = msgp.WrapError(err, "Locks")
 			return
 		}
-	}
-	bts, err = z.Wait.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Wait")
-		return
-	}
-	bts, err = z.Fence.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Fence")
-		return
-	}
-	{
-		var zb0004 uint8
-		zb0004, bts, err = msgp.ReadUint8Bytes(bts)
-		if err != nil {
-			err = msgp.WrapError(err, "Flags")
+		if zb0003 > z2ea2dd2dlimitArrays {
+			err = msgp.ErrLimitExceeded
 			return
 		}
-		z.Flags = Flags(zb0004)
-	}
-	z.Reason, bts, err = msgp.ReadStringBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Reason")
-		return
-	}
-	z.Owner, bts, err = msgp.ReadStringBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Owner")
-		return
+		if cap(z.Locks) >= int(zb0003) {
+			z.Locks = (z.Locks)[:zb0003]
+		} else {
+			z.Locks = make([]Claim, zb0003)
+		}
+		for za0001 := range z.Locks {
+			bts, err = z.Locks[za0001].UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Locks", za0001)
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Wait.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Wait")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Fence.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Fence")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		{
+			var zb0004 uint8
+			zb0004, bts, err = msgp.ReadUint8Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Flags")
+				return
+			}
+			z.Flags = Flags(zb0004)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Reason, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Reason")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Owner, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Owner")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return
@@ -451,69 +448,6 @@ func (z *Call) Msgsize() (s int) {
 		s += z.Locks[za0001].Msgsize()
 	}
 	s += z.Wait.Msgsize() + z.Fence.Msgsize() + msgp.Uint8Size + msgp.StringPrefixSize + len(z.Reason) + msgp.StringPrefixSize + len(z.Owner)
-	return
-}
-
-// MarshalMsg implements msgp.Marshaler
-func (z *Calls) MarshalMsg(b []byte) (o []byte, err error) {
-	o = msgp.Require(b, z.Msgsize())
-	// array header, size 1
-	o = append(o, 0x91)
-	o = msgp.AppendArrayHeader(o, uint32(len(z.Calls)))
-	for za0001 := range z.Calls {
-		o, err = z.Calls[za0001].MarshalMsg(o)
-		if err != nil {
-			err = msgp.WrapError(err, "Calls", za0001)
-			return
-		}
-	}
-	return
-}
-
-// UnmarshalMsg implements msgp.Unmarshaler
-func (z *Calls) UnmarshalMsg(bts []byte) (o []byte, err error) {
-	var zb0001 uint32
-	zb0001, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err)
-		return
-	}
-	if zb0001 != 1 {
-		err = msgp.ArrayError{Wanted: 1, Got: zb0001}
-		return
-	}
-	var zb0002 uint32
-	zb0002, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Calls")
-		return
-	}
-	if zb0002 > z2ea2dd2dlimitArrays {
-		err = msgp.ErrLimitExceeded
-		return
-	}
-	if cap(z.Calls) >= int(zb0002) {
-		z.Calls = (z.Calls)[:zb0002]
-	} else {
-		z.Calls = make([]Call, zb0002)
-	}
-	for za0001 := range z.Calls {
-		bts, err = z.Calls[za0001].UnmarshalMsg(bts)
-		if err != nil {
-			err = msgp.WrapError(err, "Calls", za0001)
-			return
-		}
-	}
-	o = bts
-	return
-}
-
-// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
-func (z *Calls) Msgsize() (s int) {
-	s = 1 + msgp.ArrayHeaderSize
-	for za0001 := range z.Calls {
-		s += z.Calls[za0001].Msgsize()
-	}
 	return
 }
 
@@ -541,29 +475,46 @@ func (z *Claim) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 4 {
-		err = msgp.ArrayError{Wanted: 4, Got: zb0001}
-		return
-	}
-	z.Key, bts, err = msgp.ReadStringBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Key")
-		return
-	}
-	bts, err = z.Mode.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Mode")
-		return
-	}
-	z.Limit, bts, err = msgp.ReadUint32Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Limit")
-		return
-	}
-	z.Count, bts, err = msgp.ReadUint32Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Count")
-		return
+	for zb0001 > 0 {
+		z.Key, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Key")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Mode.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Mode")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Limit, bts, err = msgp.ReadUint32Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Limit")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Count, bts, err = msgp.ReadUint32Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Count")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return
@@ -636,34 +587,54 @@ func (z *Hold) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 5 {
-		err = msgp.ArrayError{Wanted: 5, Got: zb0001}
-		return
-	}
-	z.Key, bts, err = msgp.ReadStringBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Key")
-		return
-	}
-	bts, err = z.Mode.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Mode")
-		return
-	}
-	bts, err = z.Fence.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Fence")
-		return
-	}
-	z.Count, bts, err = msgp.ReadUint32Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Count")
-		return
-	}
-	bts, err = z.Since.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Since")
-		return
+	for zb0001 > 0 {
+		z.Key, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Key")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Mode.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Mode")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Fence.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Fence")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Count, bts, err = msgp.ReadUint32Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Count")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Since.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Since")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return
@@ -706,8 +677,8 @@ func (z Op) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *SessionSpec) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 6
-	o = append(o, 0x96)
+	// array header, size 7
+	o = append(o, 0x97)
 	o = msgp.AppendString(o, z.Name)
 	o, err = z.TTL.MarshalMsg(o)
 	if err != nil {
@@ -726,6 +697,7 @@ func (z *SessionSpec) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "StartedAt")
 		return
 	}
+	o = msgp.AppendBool(o, z.Durable)
 	return
 }
 
@@ -737,67 +709,98 @@ func (z *SessionSpec) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 6 {
-		err = msgp.ArrayError{Wanted: 6, Got: zb0001}
-		return
-	}
-	z.Name, bts, err = msgp.ReadStringBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Name")
-		return
-	}
-	bts, err = z.TTL.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "TTL")
-		return
-	}
-	z.Priority, bts, err = msgp.ReadInt64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Priority")
-		return
-	}
-	var zb0002 uint32
-	zb0002, bts, err = msgp.ReadMapHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Labels")
-		return
-	}
-	if zb0002 > z2ea2dd2dlimitMaps {
-		err = msgp.ErrLimitExceeded
-		return
-	}
-	if z.Labels == nil {
-		z.Labels = make(map[string]string, zb0002)
-	} else if len(z.Labels) > 0 {
-		clear(z.Labels)
-	}
-	var field []byte
-	_ = field
-	for zb0002 > 0 {
-		var za0002 string
-		zb0002--
-		var za0001 string
-		za0001, bts, err = msgp.ReadStringBytes(bts)
+	for zb0001 > 0 {
+		z.Name, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Name")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.TTL.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "TTL")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Priority, bts, err = msgp.ReadInt64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Priority")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		var zb0002 uint32
+		zb0002, bts, err = msgp.ReadMapHeaderBytes(bts)
 		if err != nil {
 			err = msgp.WrapError(err, "Labels")
 			return
 		}
-		za0002, bts, err = msgp.ReadStringBytes(bts)
-		if err != nil {
-			err = msgp.WrapError(err, "Labels", za0001)
+		if zb0002 > z2ea2dd2dlimitMaps {
+			err = msgp.ErrLimitExceeded
 			return
 		}
-		z.Labels[za0001] = za0002
-	}
-	z.ReleaseOnDeadlock, bts, err = msgp.ReadBoolBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "ReleaseOnDeadlock")
-		return
-	}
-	bts, err = z.StartedAt.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "StartedAt")
-		return
+		if z.Labels == nil {
+			z.Labels = make(map[string]string, zb0002)
+		} else if len(z.Labels) > 0 {
+			clear(z.Labels)
+		}
+		var field []byte
+		_ = field
+		for zb0002 > 0 {
+			var za0002 string
+			zb0002--
+			var za0001 string
+			za0001, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Labels")
+				return
+			}
+			za0002, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Labels", za0001)
+				return
+			}
+			z.Labels[za0001] = za0002
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.ReleaseOnDeadlock, bts, err = msgp.ReadBoolBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "ReleaseOnDeadlock")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.StartedAt.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "StartedAt")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Durable, bts, err = msgp.ReadBoolBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Durable")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return
@@ -812,6 +815,6 @@ func (z *SessionSpec) Msgsize() (s int) {
 			s += msgp.StringPrefixSize + len(za0001) + msgp.StringPrefixSize + len(za0002)
 		}
 	}
-	s += msgp.BoolSize + z.StartedAt.Msgsize()
+	s += msgp.BoolSize + z.StartedAt.Msgsize() + msgp.BoolSize
 	return
 }

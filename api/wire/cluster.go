@@ -7,7 +7,7 @@ import (
 )
 
 //go:generate go tool msgp -io=false -tests=false
-//msgp:tuple Ticket
+//msgp:vartuple Ticket
 
 // NodeID names a node for the life of its data directory. It is random, and
 // never 0.

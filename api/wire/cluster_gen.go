@@ -657,23 +657,34 @@ func (z *Ticket) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 2 {
-		err = msgp.ArrayError{Wanted: 2, Got: zb0001}
-		return
-	}
-	z.Time, bts, err = msgp.ReadInt64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Time")
-		return
-	}
-	{
-		var zb0002 uint32
-		zb0002, bts, err = msgp.ReadUint32Bytes(bts)
+	for zb0001 > 0 {
+		z.Time, bts, err = msgp.ReadInt64Bytes(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Node")
+			err = msgp.WrapError(err, "Time")
 			return
 		}
-		z.Node = NodeID(zb0002)
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		{
+			var zb0002 uint32
+			zb0002, bts, err = msgp.ReadUint32Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Node")
+				return
+			}
+			z.Node = NodeID(zb0002)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return

@@ -22,6 +22,7 @@ type benchmark struct {
 	length  time.Duration
 	clients int
 	rest    bool
+	durable bool
 	asJSON  *bool
 }
 
@@ -53,6 +54,7 @@ Workloads, with their clients and what each does in a step:
 	durationVar(cmd.Flags(), &b.length, "duration", "how long to measure each workload")
 	cmd.Flags().IntVar(&b.clients, "clients", 0, "how many clients, in place of each workload's own number")
 	cmd.Flags().BoolVar(&b.rest, "rest", false, "make one HTTP request for each call, in place of the Go client's stream")
+	cmd.Flags().BoolVar(&b.durable, "durable", false, "use durable sessions, whose holds outlive a loss of power")
 	return cmd
 }
 
@@ -119,7 +121,7 @@ func (b *benchmark) connect() (workload.System, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg := client.Config{Addrs: e.addrs, Token: e.token, TLS: e.tls}
+	cfg := workload.Config{Config: client.Config{Addrs: e.addrs, Token: e.token, TLS: e.tls}, Durable: b.durable}
 	if b.rest {
 		return workload.REST(cfg)
 	}

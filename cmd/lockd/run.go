@@ -22,6 +22,7 @@ type runFlags struct {
 	limit    int
 	wait     time.Duration
 	ttl      time.Duration
+	durable  bool
 	name     string
 	priority int64
 }
@@ -53,6 +54,7 @@ The exit status is the command's, or 128+n after signal n, or else:
 	rivals(flags, "shared", "limit")
 	durationVar(flags, &f.wait, "wait", "give up after this long; 0 only tries (default for ever)")
 	durationVar(flags, &f.ttl, "ttl", "the lease: how long the locks outlive a machine that dies")
+	flags.BoolVar(&f.durable, "durable", false, "make the locks outlive a loss of power, as a --ttl over 1m does")
 	flags.StringVar(&f.name, "name", "", "the session's `NAME` in listings (default COMMAND@HOST:PID)")
 	flags.Int64Var(&f.priority, "priority", 0, "the session with the higher `P` survives a deadlock")
 
@@ -121,6 +123,9 @@ func (f *runFlags) request(cmd *cobra.Command, args []string) (runner.Request, e
 		f.name = strings.ToValidUTF8(fmt.Sprintf("%.32s@%.24s:%d", filepath.Base(command[0]), host, os.Getpid()), "?")
 	}
 	request.Session = []client.Option{client.WithName(f.name), client.WithTTL(f.ttl), client.WithPriority(f.priority)}
+	if f.durable {
+		request.Session = append(request.Session, client.WithDurable())
+	}
 
 	// Bad input is refused here too, so that it does not depend on a node being up.
 	call := wire.Call{Op: wire.OpAcquire, Locks: request.Claims, Open: &wire.SessionSpec{Name: f.name, TTL: wire.Duration(f.ttl)}}

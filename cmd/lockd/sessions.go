@@ -90,6 +90,7 @@ func printSession(w io.Writer, s wire.Session) error {
 	facts.add("Node:", s.Node)
 	facts.add("Started:", timestamp(s.StartedAt))
 	facts.add("TTL:", s.TTL)
+	facts.add("Durable:", s.Durable)
 	facts.add("Priority:", s.Priority)
 	facts.add("On deadlock:", s.OnDeadlock)
 	for _, name := range slices.Sorted(maps.Keys(s.Labels)) {

@@ -12,51 +12,69 @@ import (
 // sessionName marks the workloads' sessions in listings and incidents.
 const sessionName = "bench"
 
+// Config says how to reach a lockd cluster, and what sessions to open there.
+type Config struct {
+	client.Config
+	Durable bool
+}
+
+func (c Config) sessionOptions() []client.Option {
+	options := []client.Option{client.WithName(sessionName)}
+	if c.Durable {
+		options = append(options, client.WithDurable())
+	}
+	return options
+}
+
 // lockd has one Go client for each node, as if each had its own program.
-type lockd []*client.Client
+type lockd struct {
+	clients []*client.Client
+	options []client.Option
+}
 
 // Lockd is a lockd cluster through the Go client, with the work spread over
 // all the addresses.
-func Lockd(cfg client.Config) (System, error) {
-	first, err := client.New(cfg)
+func Lockd(cfg Config) (System, error) {
+	first, err := client.New(cfg.Config)
 	if err != nil {
 		return nil, err
 	}
-	system, addrs := lockd{first}, first.Addrs()
+	system, addrs := lockd{[]*client.Client{first}, cfg.sessionOptions()}, first.Addrs()
 	for i := 1; i < len(addrs); i++ {
 		cfg.Addrs = slices.Concat(addrs[i:], addrs[:i])
-		next, err := client.New(cfg)
+		next, err := client.New(cfg.Config)
 		if err != nil {
 			return nil, err
 		}
-		system = append(system, next)
+		system.clients = append(system.clients, next)
 	}
 	return system, nil
 }
 
 func (l lockd) Open(ctx context.Context, n int) (Locker, error) {
-	c := l[n%len(l)]
-	s, err := c.NewSession(ctx, client.WithName(sessionName))
-	return lockdSession{c, s}, err
+	c := l.clients[n%len(l.clients)]
+	s, err := c.NewSession(ctx, l.options...)
+	return lockdSession{c, l.options, s}, err
 }
 
 // apart gives each thread of work a Go client, and so a connection, of its own.
-type apart client.Config
+type apart Config
 
 // LockdApart is a lockd cluster as so many programs of one thread each would use it.
-func LockdApart(cfg client.Config) System { return apart(cfg) }
+func LockdApart(cfg Config) System { return apart(cfg) }
 
 func (a apart) Open(ctx context.Context, n int) (Locker, error) {
 	a.Addrs = []string{a.Addrs[n%len(a.Addrs)]}
-	c, err := client.New(client.Config(a))
+	c, err := client.New(a.Config)
 	if err != nil {
 		return nil, err
 	}
-	s, err := c.NewSession(ctx, client.WithName(sessionName))
+	options := Config(a).sessionOptions()
+	s, err := c.NewSession(ctx, options...)
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	return soleSession{lockdSession{c, s}}, nil
+	return soleSession{lockdSession{c, options, s}}, nil
 }
 
 func (apart) Close() error { return nil }
@@ -66,14 +84,15 @@ type soleSession struct{ lockdSession }
 func (s soleSession) Close(context.Context) error { return s.client.Close() }
 
 func (l lockd) Close() (err error) {
-	for _, c := range l {
+	for _, c := range l.clients {
 		err = errors.Join(err, c.Close())
 	}
 	return err
 }
 
 type lockdSession struct {
-	client *client.Client
+	client  *client.Client
+	options []client.Option
 	*client.Session
 }
 
@@ -107,6 +126,6 @@ func (l lockdSession) UnlockAll(ctx context.Context, keys []string) error {
 
 func (l lockdSession) Do(ctx context.Context, work func(context.Context, Locker) error) error {
 	return l.client.Do(ctx, func(ctx context.Context, s *client.Session) error {
-		return work(ctx, lockdSession{l.client, s})
-	}, client.WithName(sessionName))
+		return work(ctx, lockdSession{l.client, l.options, s})
+	}, l.options...)
 }

@@ -12,8 +12,8 @@ import (
 
 func TestEveryWorkloadRunsOnLockdAndLeavesNothing(t *testing.T) {
 	cluster := clienttest.Start(t, 3)
-	for way, connect := range map[string]func(client.Config) (System, error){"stream": Lockd, "rest": REST} {
-		system, err := connect(client.Config{Addrs: cluster.URLs})
+	for way, connect := range map[string]func(Config) (System, error){"stream": Lockd, "rest": REST} {
+		system, err := connect(Config{Config: client.Config{Addrs: cluster.URLs}})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -17,20 +17,22 @@ import (
 // in any language would use it.
 type rest struct {
 	addrs     []string
+	durable   bool
 	header    http.Header
 	transport *http.Transport
 }
 
 // REST is a lockd cluster through plain REST, with the work spread over all the
 // addresses.
-func REST(cfg client.Config) (System, error) {
-	c, err := client.New(cfg)
+func REST(cfg Config) (System, error) {
+	c, err := client.New(cfg.Config)
 	if err != nil {
 		return nil, err
 	}
 	defer c.Close()
 	r := &rest{
 		addrs:     c.Addrs(),
+		durable:   cfg.Durable,
 		header:    http.Header{"Content-Type": {"application/json"}},
 		transport: &http.Transport{TLSClientConfig: cfg.TLS.Clone(), MaxIdleConnsPerHost: 1 << 14, DisableCompression: true},
 	}
@@ -42,8 +44,10 @@ func REST(cfg client.Config) (System, error) {
 
 func (r *rest) Open(ctx context.Context, n int) (Locker, error) {
 	s := &restSession{rest: r, addr: r.addrs[n%len(r.addrs)]}
-	// Nothing renews it but its calls, and it may wait for others to open.
-	err := s.call(ctx, http.MethodPost, "/v1/sessions", map[string]string{"name": sessionName, "ttl": "2m"}, &s.opened)
+	// Nothing renews it but its calls, and it may wait for others to open. So
+	// its lease is the longest that does not make it durable.
+	fields := map[string]any{"name": sessionName, "ttl": wire.MaxShortTTL, "durable": r.durable}
+	err := s.call(ctx, http.MethodPost, "/v1/sessions", fields, &s.opened)
 	return s, err
 }
 

@@ -7,10 +7,10 @@ import (
 	"github.com/lockd/lockd/api/wire"
 )
 
-// drain decodes all that an outbox would send.
-func drain(t *testing.T, o *outbox) (messages []wire.Answers) {
+// drain decodes all that a queue would send.
+func drain(t *testing.T, q *answerQueue) (messages []wire.Answers) {
 	t.Helper()
-	unsent := o.take(batch{})
+	unsent := q.take(batch{})
 	for i := range unsent.starts {
 		var message wire.Answers
 		if rest, err := message.UnmarshalMsg(unsent.message(i)); err != nil || len(rest) > 0 {
@@ -24,25 +24,25 @@ func drain(t *testing.T, o *outbox) (messages []wire.Answers) {
 	return messages
 }
 
-func admit(o *outbox, calls ...wire.Call) int {
-	return len(o.admit(calls, make([]*wire.Problem, len(calls))))
+func admit(q *answerQueue, calls ...wire.Call) int {
+	return len(q.admit(calls, make([]*wire.Problem, len(calls))))
 }
 
 func TestAnswersThatGatherLeaveTogetherAndInOrder(t *testing.T) {
-	o := newOutbox(nil)
-	o.announce(7)
-	o.deliver(7, []wire.Answer{{ID: 0}})
-	o.deliver(7, []wire.Answer{{ID: 1}})
-	if m := drain(t, o); len(m) != 2 || len(m[0].Answers) != 0 || len(m[1].Answers) != 2 || m[1].Origin != 7 {
+	q := newAnswerQueue(nil)
+	q.tell(7)
+	q.deliver(7, []wire.Answer{{ID: 0}})
+	q.deliver(7, []wire.Answer{{ID: 1}})
+	if m := drain(t, q); len(m) != 2 || len(m[0].Answers) != 0 || len(m[1].Answers) != 2 || m[1].Origin != 7 {
 		t.Fatalf("got %+v, want a greeting and then both answers", m)
 	}
 
 	const total = 3 * wire.MaxFrameCalls
 	for id := range uint64(total) {
-		o.deliver(8, []wire.Answer{{ID: id}})
+		q.deliver(8, []wire.Answer{{ID: id}})
 	}
 	var next uint64
-	for _, message := range drain(t, o) {
+	for _, message := range drain(t, q) {
 		for _, answer := range message.Answers {
 			if answer.ID != next || message.Origin != 8 {
 				t.Fatalf("answer %d from origin %d came in place %d", answer.ID, message.Origin, next)
@@ -56,45 +56,45 @@ func TestAnswersThatGatherLeaveTogetherAndInOrder(t *testing.T) {
 }
 
 func TestStreamAtItsLimitCanStillRenewAndRelease(t *testing.T) {
-	o := newOutbox(nil)
-	o.owed = maxStreamCalls / 2
-	if n := admit(o, wire.Call{ID: 1, Op: wire.OpAcquire}, wire.Call{ID: 2, Op: wire.OpRenew}, wire.Call{ID: 3, Op: wire.OpRelease}); n != 2 {
+	q := newAnswerQueue(nil)
+	q.owed = maxStreamCalls / 2
+	if n := admit(q, wire.Call{ID: 1, Op: wire.OpAcquire}, wire.Call{ID: 2, Op: wire.OpRenew}, wire.Call{ID: 3, Op: wire.OpRelease}); n != 2 {
 		t.Errorf("%d calls were admitted, want the renewal and the release", n)
 	}
-	if a := drain(t, o)[0].Answers; len(a) != 1 || a[0].ID != 1 || a[0].Problem.Code != wire.CodeLimit {
+	if a := drain(t, q)[0].Answers; len(a) != 1 || a[0].ID != 1 || a[0].Problem.Code != wire.CodeLimit {
 		t.Errorf("got %+v, want the acquire refused", a)
 	}
-	o.deliver(0, []wire.Answer{{ID: 2}, {ID: 3}})
-	if admit(o, wire.Call{ID: 4, Op: wire.OpAcquire}) != 0 {
+	q.deliver(0, []wire.Answer{{ID: 2}, {ID: 3}})
+	if admit(q, wire.Call{ID: 4, Op: wire.OpAcquire}) != 0 {
 		t.Error("an acquire was admitted at the limit")
 	}
-	o.deliver(0, []wire.Answer{{ID: 100}})
-	if admit(o, wire.Call{ID: 4, Op: wire.OpAcquire}) != 1 {
+	q.deliver(0, []wire.Answer{{ID: 100}})
+	if admit(q, wire.Call{ID: 4, Op: wire.OpAcquire}) != 1 {
 		t.Error("an acquire was refused below the limit")
 	}
 }
 
 func TestUnreadAnswersAreBounded(t *testing.T) {
 	overflows := 0
-	o := newOutbox(func() { overflows++ })
+	q := newAnswerQueue(func() { overflows++ })
 	large := []wire.Answer{{Released: []string{strings.Repeat("k", 1<<20)}}}
 	for range 2 * dropBytes >> 20 {
-		o.deliver(0, large)
+		q.deliver(0, large)
 	}
-	if overflows != 1 || len(o.unsent.data) != 0 {
-		t.Errorf("%d overflows, and %d bytes kept", overflows, len(o.unsent.data))
+	if overflows != 1 || len(q.unsent.data) != 0 {
+		t.Errorf("%d overflows, and %d bytes kept", overflows, len(q.unsent.data))
 	}
 }
 
 func TestAnsweringAllocatesNothing(t *testing.T) {
-	o := newOutbox(nil)
+	q := newAnswerQueue(nil)
 	calls, problems, answers := []wire.Call{lockCall(1, "a")}, []*wire.Problem{nil}, []wire.Answer{{ID: 1, Fence: 9}}
 	var sent batch
 	round := func() {
 		calls[0].ID++
-		o.admit(calls, problems)
-		o.deliver(0, answers)
-		sent = o.take(sent)
+		q.admit(calls, problems)
+		q.deliver(0, answers)
+		sent = q.take(sent)
 	}
 	round() // to grow both buffers
 	if allocations := testing.AllocsPerRun(100, round); allocations != 0 {

@@ -20,9 +20,10 @@ const (
 	maxPatience = 2 * time.Second
 )
 
-// A node answers a probe at once, view or no view, so where there is another to
-// turn to, silence is borne for only as long as the nodes bear it of each other.
-// That doubles while streams keep falling silent, in case the network is just slow.
+// A live node answers a probe at once, even with no view. So a client that knows
+// another node leaves a silent one after firstSilence, as the other nodes do. In
+// case the network is only slow, that time doubles with each conn that falls
+// silent, until none has for calmAfter.
 const (
 	firstSilence = 500 * time.Millisecond
 	calmAfter    = time.Minute
@@ -33,21 +34,22 @@ const maxMessageBytes = 1 << 30
 
 var (
 	errSilent   = errors.New("the node has stopped answering")
+	errLeaving  = errors.New("the node is leaving")
 	errNotReady = errors.New("the node is not part of an active view")
 )
 
-// stream is one connection to one node.
-type stream struct {
+// conn is one connection to one node.
+type conn struct {
 	client *Client
 	node   int // the index of its address
 	socket *websocket.Conn
 	cork   *cork
-	ctx    context.Context // ends with the stream
+	ctx    context.Context // ends with the conn
 	fail   context.CancelCauseFunc
 
 	inbox   bytes.Buffer
 	answers wire.Answers
-	// answered are the callers that one message settles. They are woken once the
+	// answered are the callers that one message resolves. They are woken once the
 	// client's lock is free, since most will want it at once.
 	answered []chan struct{}
 
@@ -77,28 +79,28 @@ func (c *Client) bearableSilence(now instant) time.Duration {
 	return min(c.patience, c.silence)
 }
 
-// serve carries calls until the stream fails, and returns why it did.
-func (st *stream) serve() error {
-	c := st.client
-	st.ctx, st.fail = context.WithCancelCause(c.life)
-	context.AfterFunc(st.ctx, func() { _ = st.socket.CloseNow() })
+// serve carries calls until the conn fails, and returns why it did.
+func (cn *conn) serve() error {
+	c := cn.client
+	cn.ctx, cn.fail = context.WithCancelCause(c.life)
+	context.AfterFunc(cn.ctx, func() { _ = cn.socket.CloseNow() })
 	c.mu.Lock()
-	c.stream, c.outage, st.heardAt = st, nil, c.clock.now()
+	c.conn, c.outage, cn.heardAt = cn, nil, c.clock.now()
 	c.mu.Unlock()
 
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
-		st.fail(st.writeCalls())
+		cn.fail(cn.writeCalls())
 	}()
-	st.fail(st.readAnswers())
+	cn.fail(cn.readAnswers())
 	<-written
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.stream = nil
+	c.conn = nil
 	c.requeue()
-	err := context.Cause(st.ctx)
+	err := context.Cause(cn.ctx)
 	if errors.Is(err, errSilent) {
 		now := c.clock.now()
 		c.silence, c.silentAt = min(2*c.bearableSilence(now), maxPatience), now
@@ -106,8 +108,8 @@ func (st *stream) serve() error {
 	return err
 }
 
-func (st *stream) writeCalls() error {
-	c := st.client
+func (cn *conn) writeCalls() error {
+	c := cn.client
 	var batch wire.Calls
 	var message []byte
 	for {
@@ -118,107 +120,116 @@ func (st *stream) writeCalls() error {
 			runtime.Gosched()
 			c.mu.Lock()
 		}
-		batch.Calls = c.takeBatch(batch.Calls[:0], st.origin)
-		due := len(batch.Calls) > 0 || st.probeDue
-		st.probeDue = false
+		batch.Calls = c.takeBatch(batch.Calls[:0], cn.origin)
+		due := len(batch.Calls) > 0 || cn.probeDue
+		cn.probeDue = false
 		// Encoded under the lock, because the batch points into calls.
 		message, _ = batch.MarshalMsg(message[:0]) // appending cannot fail
 		c.mu.Unlock()
 		clear(batch.Calls)
 
 		if due {
-			if err := st.write(message); err != nil {
+			if err := cn.write(message); err != nil {
 				return err
 			}
 		}
 		select {
 		case <-c.work:
-		case <-st.ctx.Done():
+		case <-cn.ctx.Done():
 			return nil
 		}
 	}
 }
 
-func (st *stream) write(message []byte) error {
-	return st.cork.together(func() error {
-		return st.socket.Write(context.Background(), websocket.MessageBinary, message)
+func (cn *conn) write(message []byte) error {
+	return cn.cork.together(func() error {
+		return cn.socket.Write(context.Background(), websocket.MessageBinary, message)
 	})
 }
 
-func (st *stream) readAnswers() error {
+func (cn *conn) readAnswers() error {
 	for {
-		if err := st.read(context.Background()); err != nil {
+		if err := cn.read(context.Background()); err != nil {
 			return err
 		}
-		unable := st.deliver()
-		for _, done := range st.answered {
+		unable := cn.deliver()
+		for _, done := range cn.answered {
 			done <- struct{}{}
 		}
-		if st.answered = st.answered[:0]; unable != nil {
+		cn.answered = cn.answered[:0]
+		if unable != nil {
 			return errorOf(unable)
+		}
+		for _, notice := range cn.answers.Notices {
+			if notice.Kind == wire.NoticeLeaving && len(cn.client.addrs) > 1 {
+				return errLeaving
+			}
 		}
 	}
 }
 
-// read decodes the next message into st.answers.
-func (st *stream) read(ctx context.Context) error {
-	_, message, err := st.socket.Reader(ctx)
+// read decodes the next message into cn.answers.
+func (cn *conn) read(ctx context.Context) error {
+	_, message, err := cn.socket.Reader(ctx)
 	if err != nil {
 		return err
 	}
-	st.inbox.Reset()
-	if _, err := st.inbox.ReadFrom(message); err != nil {
+	cn.inbox.Reset()
+	if _, err := cn.inbox.ReadFrom(message); err != nil {
 		return err
 	}
-	clear(st.answers.Answers) // or decoding would overwrite what callers were given
-	if _, err := st.answers.UnmarshalMsg(st.inbox.Bytes()); err != nil {
+	// Decoding would overwrite what callers were given, and keep each field that
+	// this message leaves out.
+	clear(cn.answers.Answers)
+	cn.answers = wire.Answers{Answers: cn.answers.Answers[:0]}
+	if _, err := cn.answers.UnmarshalMsg(cn.inbox.Bytes()); err != nil {
 		return fmt.Errorf("reading the node's answers: %w", err)
 	}
 	return nil
 }
 
 // deliver hands out the answers, and returns a problem if the node cannot serve.
-func (st *stream) deliver() (unable *wire.Problem) {
-	c := st.client
+func (cn *conn) deliver() (unable *wire.Problem) {
+	c := cn.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.clock.now()
-	st.heardAt, st.probedAt, st.overdue = now, 0, false
-	if origin := st.answers.Origin; origin != 0 {
-		st.origin, st.unreadySince = origin, 0
-	} else if st.unreadySince == 0 {
-		st.unreadySince = now
+	cn.heardAt, cn.probedAt, cn.overdue = now, 0, false
+	if origin := cn.answers.Origin; origin != 0 {
+		cn.origin, cn.unreadySince = origin, 0
+	} else if cn.unreadySince == 0 {
+		cn.unreadySince = now
 	}
-	st.delivering = true
-	for i := range st.answers.Answers {
-		if p := c.receive(&st.answers.Answers[i], st.origin, now); p != nil {
+	cn.delivering = true
+	for i := range cn.answers.Answers {
+		if p := c.receive(&cn.answers.Answers[i], cn.origin, now); p != nil {
 			unable = p
 		} else {
-			st.served, st.answeredAt = true, now
+			cn.served, cn.answeredAt = true, now
 		}
 	}
-	st.delivering = false
+	cn.delivering = false
 	return unable
 }
 
 // watch tells a long wait from a dead node by probing, and drops a dead one.
-func (st *stream) watch(now instant) {
-	c := st.client
+func (cn *conn) watch(now instant) {
+	c := cn.client
 	switch silence := c.bearableSilence(now); {
-	case st.probedAt != 0 && now-st.probedAt <= silence:
-	case st.probedAt != 0 && !st.overdue:
-		st.overdue = true // this process may have been paused: give the reader a turn
-	case st.probedAt != 0:
-		st.fail(errSilent)
+	case cn.probedAt != 0 && now-cn.probedAt <= silence:
+	case cn.probedAt != 0 && !cn.overdue:
+		cn.overdue = true // this process may have been paused: give the reader a turn
+	case cn.probedAt != 0:
+		cn.fail(errSilent)
 	case len(c.pending) == 0:
-		st.heardAt, st.answeredAt = now, now
-	case st.unreadySince != 0 && st.heardAt-st.unreadySince > c.patience && len(c.addrs) > 1:
-		st.fail(errNotReady)
-	case now-st.heardAt > silence/4:
-		if st.stalled() {
-			st.fail(unavailable([]error{c.nodeError(st.node, errNotReady)}))
+		cn.heardAt, cn.answeredAt = now, now
+	case cn.unreadySince != 0 && cn.heardAt-cn.unreadySince > c.patience && len(c.addrs) > 1:
+		cn.fail(errNotReady)
+	case now-cn.heardAt > silence/4:
+		if cn.stalled() {
+			cn.fail(unavailable([]error{c.nodeError(cn.node, errNotReady)}))
 		}
-		st.probedAt, st.probeDue = now, true
+		cn.probedAt, cn.probeDue = now, true
 		c.wakeWriter()
 	}
 }
@@ -226,12 +237,12 @@ func (st *stream) watch(now instant) {
 // stalled reports whether the node answers probes but not even the calls that
 // never wait, as one does that is cut off from the others. It would say so in
 // the end, but too late for a short lease.
-func (st *stream) stalled() bool {
-	overdue := st.heardAt - st.client.patience
-	if st.answeredAt > overdue {
+func (cn *conn) stalled() bool {
+	overdue := cn.heardAt - cn.client.patience
+	if cn.answeredAt > overdue {
 		return false
 	}
-	for _, k := range st.client.pending {
+	for _, k := range cn.client.pending {
 		if k.wait == 0 && k.sentAt < overdue {
 			return true
 		}

@@ -1,0 +1,44 @@
+package wire
+
+//go:generate go tool msgp -io=false -tests=false
+//msgp:vartuple Calls Answers Notice
+//msgp:limit arrays:10000
+
+// The client stream is a WebSocket whose binary messages are MessagePack: Calls
+// from the client, and Answers from the node. The node speaks first.
+const (
+	StreamPath     = "/v1/stream"
+	StreamProtocol = "lockd.v2"
+	// MaxFrameBytes and MaxFrameCalls bound one message from a client. A node's
+	// message has at most MaxFrameCalls answers.
+	MaxFrameBytes = 2 << 20
+	MaxFrameCalls = 4096
+)
+
+// Calls is one message from a client.
+type Calls struct {
+	Calls []Call
+}
+
+// Answers is one message from a node. It may have neither answers nor notices,
+// and then tells only the origin.
+type Answers struct {
+	// Origin is the one to put in the ids of new sessions; 0 while the node
+	// knows no active view.
+	Origin  Origin
+	Answers []Answer
+	Notices []Notice
+}
+
+// Notice tells a client something that it did not ask for. A client skips a
+// notice whose kind it does not know.
+type Notice struct {
+	Kind NoticeKind
+}
+
+// NoticeKind says what a Notice tells.
+type NoticeKind uint32
+
+// NoticeLeaving tells that the node has begun to shut down. It serves until it
+// closes the connection, but a client that knows another node should go there.
+const NoticeLeaving NoticeKind = 1
