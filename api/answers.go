@@ -37,6 +37,10 @@ type batch struct {
 	starts []int // where each message begins in data
 }
 
+// batches lends memory to the conns that have something to send, so that an idle
+// conn keeps none.
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
 // message returns the message numbered i.
 func (b *batch) message(i int) []byte {
 	if i+1 < len(b.starts) {
@@ -48,8 +52,8 @@ func (b *batch) message(i int) []byte {
 // answerQueue gathers one conn's answers, between the node, which must never wait,
 // and the goroutine that writes them. It also counts those that are owed.
 type answerQueue struct {
-	wake       chan struct{} // tells the writer that unsent has a message
-	onOverflow func()        // must not block
+	wake  chan struct{} // tells the writer that unsent has a message
+	share share         // of the budget, for what is unsent or being written
 
 	mu         sync.Mutex
 	room       sync.Cond           // signalled when unsent is taken, or the queue closes
@@ -57,14 +61,16 @@ type answerQueue struct {
 	lastID     uint64              // of the calls admitted
 	describing map[uint64]struct{} // the ids of some that are owed
 	origin     wire.Origin
-	unsent     batch
-	count      int // of the answers in the last message of unsent
+	unsent     *batch // nil if there is nothing
+	writing    int    // the bytes of the batch that has been taken
+	count      int    // of the answers in the last message of unsent
 	full       bool
 	closed     bool
 }
 
-func newAnswerQueue(onOverflow func()) *answerQueue {
-	q := &answerQueue{wake: make(chan struct{}, 1), onOverflow: onOverflow, describing: map[uint64]struct{}{}}
+// newAnswerQueue calls cutOff, which must not block, if too many answers are unread.
+func newAnswerQueue(b *budget, cutOff func()) *answerQueue {
+	q := &answerQueue{wake: make(chan struct{}, 1), share: share{budget: b, cutOff: cutOff}, describing: map[uint64]struct{}{}}
 	q.room.L = &q.mu
 	return q
 }
@@ -82,7 +88,22 @@ func (q *answerQueue) deliver(origin wire.Origin, answers []wire.Answer) int {
 		delete(q.describing, answers[i].ID)
 		q.add(&answers[i])
 	}
+	q.account()
+	return q.unsentBytes()
+}
+
+func (q *answerQueue) unsentBytes() int {
+	if q.unsent == nil {
+		return 0
+	}
 	return len(q.unsent.data)
+}
+
+// account tells the budget how much waits for the client.
+func (q *answerQueue) account() {
+	if !q.closed {
+		q.share.hold(q.unsentBytes() + q.writing)
+	}
 }
 
 // signal wakes the writer.
@@ -98,6 +119,7 @@ func (q *answerQueue) tell(origin wire.Origin, notices ...wire.Notice) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.addNews(origin, notices)
+	q.account()
 	q.signal()
 }
 
@@ -105,7 +127,7 @@ func (q *answerQueue) tell(origin wire.Origin, notices ...wire.Notice) {
 func (q *answerQueue) addNews(origin wire.Origin, notices []wire.Notice) {
 	q.origin = origin
 	if !q.closed {
-		q.unsent.starts = append(q.unsent.starts, len(q.unsent.data))
+		q.startMessage()
 		q.unsent.data, _ = (&wire.Answers{Origin: origin, Notices: notices}).MarshalMsg(q.unsent.data) // It always encodes.
 		q.full = true
 	}
@@ -132,6 +154,7 @@ func (q *answerQueue) admit(calls []wire.Call, problems []*wire.Problem) []wire.
 		}
 		admitted++
 	}
+	q.account()
 	return calls[:admitted]
 }
 
@@ -162,8 +185,8 @@ func (q *answerQueue) add(answer *wire.Answer) {
 	if q.closed {
 		return
 	}
-	if len(q.unsent.starts) == 0 || q.full {
-		q.beginMessage()
+	if q.unsent == nil || q.full {
+		q.startAnswers()
 	}
 	q.unsent.data, _ = answer.MarshalMsg(q.unsent.data) // An answer always encodes.
 	q.count++
@@ -171,34 +194,52 @@ func (q *answerQueue) add(answer *wire.Answer) {
 	binary.BigEndian.PutUint16(message[countOffset:], uint16(q.count))
 	q.full = q.count == wire.MaxFrameCalls || len(message) >= fullMessageBytes
 	if len(q.unsent.data) > dropBytes {
-		q.unsent, q.closed = batch{}, true
-		q.onOverflow()
+		q.unsent, q.closed = nil, true
+		q.share.cutOff()
 	}
 }
 
-func (q *answerQueue) beginMessage() {
-	start := len(q.unsent.data)
-	q.unsent.starts = append(q.unsent.starts, start)
+// startMessage returns where in unsent the next message starts.
+func (q *answerQueue) startMessage() int {
+	if q.unsent == nil {
+		q.unsent = batches.Get().(*batch)
+	}
+	q.unsent.starts = append(q.unsent.starts, len(q.unsent.data))
+	return len(q.unsent.data)
+}
+
+// startAnswers starts a message that add can fill.
+func (q *answerQueue) startAnswers() {
+	start := q.startMessage()
 	q.unsent.data = append(q.unsent.data, messageHeader[:]...)
 	binary.BigEndian.PutUint64(q.unsent.data[start+originOffset:], uint64(q.origin))
 	q.count, q.full = 0, false
 }
 
-// take returns what is unsent, in exchange for a batch that has been sent.
-func (q *answerQueue) take(sent batch) batch {
-	if cap(sent.data) > maxKeptBuffer {
-		sent = batch{}
+// take returns what is unsent, or nil. The caller writes it, and then calls sent.
+func (q *answerQueue) take() *batch {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	taken := q.unsent
+	q.writing, q.unsent = q.unsentBytes(), nil
+	q.room.Signal()
+	return taken
+}
+
+// sent gives back the memory of a batch that take returned.
+func (q *answerQueue) sent(b *batch) {
+	if cap(b.data) <= maxKeptBuffer {
+		b.data, b.starts = b.data[:0], b.starts[:0]
+		batches.Put(b)
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	unsent := q.unsent
-	q.unsent = batch{sent.data[:0], sent.starts[:0]}
-	q.room.Signal()
-	return unsent
+	q.writing = 0
+	q.account()
 }
 
 func (q *answerQueue) crowded() bool {
-	return !q.closed && (len(q.unsent.data) > pauseBytes || len(q.describing) == maxDescribing)
+	return !q.closed && (q.unsentBytes() > pauseBytes || len(q.describing) == maxDescribing)
 }
 
 // awaitRoom waits, after a flush, while too many answers are unread or being made.
@@ -231,5 +272,6 @@ func (q *answerQueue) close() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.closed = true
+	q.share.release()
 	q.room.Signal()
 }

@@ -10,7 +10,7 @@ import (
 // drain decodes all that a queue would send.
 func drain(t *testing.T, q *answerQueue) (messages []wire.Answers) {
 	t.Helper()
-	unsent := q.take(batch{})
+	unsent := q.take()
 	for i := range unsent.starts {
 		var message wire.Answers
 		if rest, err := message.UnmarshalMsg(unsent.message(i)); err != nil || len(rest) > 0 {
@@ -29,7 +29,7 @@ func admit(q *answerQueue, calls ...wire.Call) int {
 }
 
 func TestAnswersThatGatherLeaveTogetherAndInOrder(t *testing.T) {
-	q := newAnswerQueue(nil)
+	q := newAnswerQueue(&newClients().budget, nil)
 	q.tell(7)
 	q.deliver(7, []wire.Answer{{ID: 0}})
 	q.deliver(7, []wire.Answer{{ID: 1}})
@@ -56,7 +56,7 @@ func TestAnswersThatGatherLeaveTogetherAndInOrder(t *testing.T) {
 }
 
 func TestStreamAtItsLimitCanStillRenewAndRelease(t *testing.T) {
-	q := newAnswerQueue(nil)
+	q := newAnswerQueue(&newClients().budget, nil)
 	q.owed = maxStreamCalls / 2
 	if n := admit(q, wire.Call{ID: 1, Op: wire.OpAcquire}, wire.Call{ID: 2, Op: wire.OpRenew}, wire.Call{ID: 3, Op: wire.OpRelease}); n != 2 {
 		t.Errorf("%d calls were admitted, want the renewal and the release", n)
@@ -76,27 +76,26 @@ func TestStreamAtItsLimitCanStillRenewAndRelease(t *testing.T) {
 
 func TestUnreadAnswersAreBounded(t *testing.T) {
 	overflows := 0
-	q := newAnswerQueue(func() { overflows++ })
+	q := newAnswerQueue(&newClients().budget, func() { overflows++ })
 	large := []wire.Answer{{Released: []string{strings.Repeat("k", 1<<20)}}}
 	for range 2 * dropBytes >> 20 {
 		q.deliver(0, large)
 	}
-	if overflows != 1 || len(q.unsent.data) != 0 {
-		t.Errorf("%d overflows, and %d bytes kept", overflows, len(q.unsent.data))
+	if overflows != 1 || q.unsentBytes() != 0 {
+		t.Errorf("%d overflows, and %d bytes kept", overflows, q.unsentBytes())
 	}
 }
 
 func TestAnsweringAllocatesNothing(t *testing.T) {
-	q := newAnswerQueue(nil)
+	q := newAnswerQueue(&newClients().budget, nil)
 	calls, problems, answers := []wire.Call{lockCall(1, "a")}, []*wire.Problem{nil}, []wire.Answer{{ID: 1, Fence: 9}}
-	var sent batch
 	round := func() {
 		calls[0].ID++
 		q.admit(calls, problems)
 		q.deliver(0, answers)
-		sent = q.take(sent)
+		q.sent(q.take())
 	}
-	round() // to grow both buffers
+	round() // to grow the buffer
 	if allocations := testing.AllocsPerRun(100, round); allocations != 0 {
 		t.Errorf("%v allocations for each call", allocations)
 	}

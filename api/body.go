@@ -35,15 +35,20 @@ func (s *Server) readBody(r request, into any) *wire.Problem {
 	}
 	buffer := buffers.Get().(*bytes.Buffer)
 	defer recycle(buffer)
-	body := &io.LimitedReader{R: r.Request.Body, N: smallBodyBytes + 1}
+	body := &io.LimitedReader{R: r.Request.Body, N: smallBytes + 1}
 	_, err := buffer.ReadFrom(body)
 	if err == nil && body.N == 0 {
-		if problem := s.largeBodies.enter(r.context()); problem != nil {
+		if length < 0 { // unknown
+			length = maxBodyBytes
+		}
+		cost := bodyCostPerByte * length
+		if problem := r.share.reserve(r.context(), cost); problem != nil {
 			return problem
 		}
-		defer s.largeBodies.leave()
-		body.N = maxBodyBytes - smallBodyBytes
-		_, err = buffer.ReadFrom(body)
+		defer r.share.release()
+		r.share.hold(int(cost))
+		body.N = maxBodyBytes - smallBytes
+		err = readChunks(buffer, body, r.share.progress)
 	}
 	switch {
 	case err != nil:

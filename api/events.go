@@ -119,6 +119,9 @@ func (e *eventReader) collect() bool {
 			e.event("stuck", event.Stuck)
 		}
 		e.after = event.ID
+		if e.unsent.Len() >= chunkBytes {
+			return true
+		}
 	}
 	return len(events) == eventsPerWrite
 }
@@ -141,7 +144,9 @@ func (e *eventReader) flush() error {
 	// The deadline outlasts the next keep-alive, since HTTP/2 ends a stream whose
 	// deadline passes even while nothing is being written.
 	e.request.allow(keepAliveInterval + answerTimeout)
-	if _, err := e.unsent.WriteTo(e.request.Writer); err != nil {
+	err := e.request.write(e.unsent.Bytes())
+	e.unsent = bytes.Buffer{} // An idle reader keeps no memory.
+	if err != nil {
 		return err
 	}
 	return http.NewResponseController(e.request.Writer).Flush()

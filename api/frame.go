@@ -3,6 +3,8 @@ package api
 import (
 	"errors"
 	"fmt"
+	"sync"
+	"unsafe"
 
 	"github.com/tinylib/msgp/msgp"
 
@@ -24,6 +26,18 @@ const maxFrameClaims = wire.MaxFrameBytes / 4
 type frameDecoder struct {
 	calls  []wire.Call
 	claims []wire.Claim // what is left of the current block
+}
+
+// decoders are lent for one message at a time, so that an idle conn keeps no memory.
+var decoders = sync.Pool{New: func() any { return new(frameDecoder) }}
+
+// memoryOf returns about how many bytes calls take, besides their text.
+func memoryOf(calls []wire.Call) int {
+	claims := 0
+	for i := range calls {
+		claims += len(calls[i].Locks)
+	}
+	return len(calls)*int(unsafe.Sizeof(wire.Call{})) + claims*int(unsafe.Sizeof(wire.Claim{}))
 }
 
 // decode returns the calls of one message. The slice is valid until the next

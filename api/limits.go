@@ -2,7 +2,7 @@ package api
 
 import (
 	"cmp"
-	"context"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -12,15 +12,8 @@ import (
 const (
 	maxHeaderBytes = 32 << 10
 	maxBodyBytes   = 1 << 20
-	// A body up to smallBodyBytes costs about as much as its connection does.
-	// Larger ones take turns, which bounds the memory of all bodies together.
-	smallBodyBytes = 8 << 10
-	maxLargeBodies = 32
-	maxReads       = 16
 	// maxEntries is the length of the longest list that any field takes.
 	maxEntries = max(wire.MaxKeys, wire.MaxSourceWaits)
-	// turnTimeout is how long a request queues for a turn before it is refused.
-	turnTimeout = 2 * time.Second
 
 	headerTimeout  = 10 * time.Second
 	requestTimeout = 30 * time.Second
@@ -29,9 +22,20 @@ const (
 	answerTimeout = time.Minute
 	idleTimeout   = 2 * time.Minute
 
+	defaultBytes   = 256 << 20
 	maxConnections = 50_000
 	// spareFiles are left to the data directory and the cluster port.
 	spareFiles = 256
+)
+
+// Estimates of the memory that work takes, to reserve from the budget.
+const (
+	// A body is in memory as text, as fields and as a call.
+	bodyCostPerByte = 4
+	// Each node sends a page, and they are merged and encoded.
+	pageCost = 6 * wire.MaxPageBytes
+	// A graph has no bound but the cluster's waits, so it takes the most that is allowed.
+	graphCost = math.MaxInt64
 )
 
 // Limits bound what a Server takes on at once. A zero field takes its default.
@@ -43,6 +47,7 @@ type Limits struct {
 	Waits        int // acquires over REST that are allowed to wait
 	Streams      int
 	EventReaders int
+	Bytes        int64 // of all requests and answers in flight
 }
 
 func (l Limits) withDefaults() Limits {
@@ -51,6 +56,7 @@ func (l Limits) withDefaults() Limits {
 	l.Waits = cmp.Or(l.Waits, max(1, l.Connections*75/100))
 	l.Streams = cmp.Or(l.Streams, max(1, l.Connections*20/100))
 	l.EventReaders = cmp.Or(l.EventReaders, max(1, l.Connections*2/100))
+	l.Bytes = cmp.Or(l.Bytes, defaultBytes)
 	return l
 }
 
@@ -70,26 +76,3 @@ func (q *quota) take() *wire.Problem {
 }
 
 func (q *quota) release() { q.used.Add(-1) }
-
-// turnstile lets a few short jobs run at a time, and the others queue briefly.
-type turnstile struct {
-	what  string
-	turns chan struct{}
-}
-
-func newTurnstile(what string, limit int) turnstile {
-	return turnstile{what, make(chan struct{}, limit)}
-}
-
-func (t turnstile) enter(ctx context.Context) *wire.Problem {
-	select {
-	case t.turns <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return problemOf(ctx.Err())
-	case <-time.After(turnTimeout):
-		return wire.Problemf(wire.CodeLimit, "this node is at its limit of %d %s at a time: try again", cap(t.turns), t.what)
-	}
-}
-
-func (t turnstile) leave() { <-t.turns }

@@ -101,3 +101,68 @@ func TestStalledBodiesDoNotKeepOutARenewal(t *testing.T) {
 	newcomer.release(key("a")).ok()
 	wait.end().ok()
 }
+
+// holdLongKeys has a new session of n hold so many keys of 1,000 bytes.
+func (n node) holdLongKeys(prefix string, count int) session {
+	s := n.open(`"ttl":"1m"`)
+	for first := 0; first < count; first += 500 {
+		var claims []string
+		for i := range 500 {
+			claims = append(claims, fmt.Sprintf(`{"key":"%0999d%s"}`, first+i, prefix))
+		}
+		s.acquire(`"locks":[` + strings.Join(claims, ",") + `]`).ok()
+	}
+	return s
+}
+
+func TestPagesEndAtASizeAndMissNothing(t *testing.T) {
+	t.Parallel()
+	nodes := cluster(t, 2)
+	const keys, sessions = 5500, 6
+	nodes[0].holdLongKeys("a", 3000)
+	for i := range sessions - 1 {
+		nodes[i%2].holdLongKeys(fmt.Sprint(i), 500)
+	}
+	for listing, want := range map[string]int{"locks": keys, "sessions": sessions} {
+		seen, pages := map[string]bool{}, 0
+		for next := ""; pages == 0 || next != ""; pages++ {
+			answer := nodes[1].get("/v1/" + listing + "?limit=10000&cursor=" + next).ok()
+			if len(answer.body) > 2*wire.MaxPageBytes {
+				t.Errorf("a page of %s has %d bytes", listing, len(answer.body))
+			}
+			page := read[struct {
+				Locks, Sessions []struct{ Key, ID string }
+				Next            string
+			}](answer)
+			for _, entry := range append(page.Locks, page.Sessions...) {
+				seen[entry.Key+entry.ID] = true
+			}
+			next = page.Next
+		}
+		if len(seen) != want || pages < 2 {
+			t.Errorf("%d pages had %d %s, want several with %d", pages, len(seen), listing, want)
+		}
+	}
+}
+
+func TestStalledClientsAreCutOffAndKeepNobodyOut(t *testing.T) {
+	t.Parallel()
+	n := cluster(t, 1, func(c *daemon.Config) { c.Limits.Bytes = 8 << 20 })[0]
+	n.holdLongKeys("a", 2000)
+	for name, request := range map[string]string{
+		// Enough pages to fill the socket's buffers.
+		"reader": strings.Repeat("GET /v1/locks?limit=10000 HTTP/1.1\r\nHost: localhost\r\n\r\n", 8),
+		"sender": "POST /v1/acquire HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1000000\r\n\r\n" + strings.Repeat(" ", 100_000),
+	} {
+		stalled := n.socket()
+		fmt.Fprint(stalled, request)
+		testenv.Eventually(t, "the stalled "+name+" is cut off", func() bool {
+			n.open().holding(name).close().is(204)
+			n.lock(name)
+			n.get("/v1/locks")
+			_, err := stalled.Write([]byte(" "))
+			return err != nil
+		})
+		n.get("/v1/locks").ok()
+	}
+}

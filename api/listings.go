@@ -27,6 +27,11 @@ func (s *Server) listLocks(r request) *wire.Problem {
 	if problem != nil {
 		return problem
 	}
+	if query.Key == "" { // One key can be looked up however busy the node is with listings.
+		if problem := r.share.reserve(r.context(), pageCost); problem != nil {
+			return problem
+		}
+	}
 	page, err := s.backend.Locks(r.context(), query)
 	if page.Next != "" {
 		page.Next = base64.RawURLEncoding.EncodeToString([]byte(lockCursorPrefix + page.Next))

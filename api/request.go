@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -24,6 +25,7 @@ type request struct {
 	*gin.Context
 	caller *caller
 	pin    *pin
+	share  *share
 	query  url.Values // only parameters that the route has
 }
 
@@ -125,7 +127,39 @@ func (r request) send(status int, contentType []string, body []byte) {
 		header.Set("Content-Length", strconv.Itoa(len(body)))
 	}
 	r.Writer.WriteHeader(status)
-	_, _ = r.Writer.Write(body) // It fails only when nobody is left to tell.
+	_ = r.write(body) // It fails only when nobody is left to tell.
+}
+
+// write sends data, which counts against the budget until the client has read it.
+func (r request) write(data []byte) error {
+	if len(data) > smallBytes {
+		r.share.hold(cap(data))
+	}
+	defer r.share.release()
+	for chunk := range slices.Chunk(data, chunkBytes) {
+		if _, err := r.Writer.Write(chunk); err != nil {
+			return err
+		}
+		r.share.progress()
+	}
+	return nil
+}
+
+// cutOff fails the read or the write that the request is waiting in.
+func (r request) cutOff() {
+	// These fail only on a connection that is closed.
+	controller, past := http.NewResponseController(r.Writer), time.Unix(1, 0)
+	_, _ = controller.SetReadDeadline(past), controller.SetWriteDeadline(past)
+}
+
+// readChunks reads from a client to the end, and calls arrived after each full chunk.
+func readChunks(into *bytes.Buffer, from io.Reader, arrived func()) error {
+	for chunk := (&io.LimitedReader{R: from}); ; arrived() {
+		chunk.N = chunkBytes
+		if _, err := into.ReadFrom(chunk); err != nil || chunk.N > 0 {
+			return err
+		}
+	}
 }
 
 // problemOf returns the problem that reports err.

@@ -19,8 +19,8 @@ type route struct {
 	id, summary  string
 	role         Role
 	handle       func(*Server, request) *wire.Problem
-	// costly marks a read whose cost grows with what the cluster holds.
-	costly bool
+	// cost is the memory to reserve for a read that grows with what the cluster holds.
+	cost int64
 
 	query  []parameter
 	body   any      // a value of the type of the JSON body
@@ -49,37 +49,37 @@ func routes() []route {
 			handle: (*Server).reportSource, body: reportFields{}, answer: wire.SourceOrders{}},
 
 		{method: get, path: "/v1/locks", id: "listLocks", summary: "List keys that are held or waited for", role: Viewer,
-			handle: (*Server).listLocks, costly: true, answer: wire.LockPage{}, query: []parameter{
+			handle: (*Server).listLocks, answer: wire.LockPage{}, query: []parameter{
 				{"key", "string", "Only this key."},
 				{"prefix", "string", "Only keys that start with this."},
 				{"contended", "boolean", "Only keys with a waiter."},
 				limitParameter, cursorParameter}},
 		{method: get, path: "/v1/sessions", id: "listSessions", summary: "List sessions", role: Viewer,
-			handle: (*Server).listSessions, costly: true, answer: wire.SessionPage{}, query: []parameter{
+			handle: (*Server).listSessions, cost: pageCost, answer: wire.SessionPage{}, query: []parameter{
 				{"state", "string", "active, waiting or aborted."},
 				{"name", "string", "The whole name."},
 				{"label", "array", "name, or name=value. All must match."},
 				{"search", "string", "Part of the name or the id, in any letter case."},
 				limitParameter, cursorParameter}},
 		{method: get, path: "/v1/sessions/:id", id: "getSession", summary: "Describe a session", role: Viewer,
-			handle: onSession(wire.OpGet), costly: true, answer: wire.Session{}},
+			handle: onSession(wire.OpGet), answer: wire.Session{}},
 		{method: get, path: "/v1/deadlocks", id: "listDeadlocks", summary: "List deadlocks, newest first", role: Viewer,
-			handle: (*Server).listDeadlocks, costly: true, answer: wire.IncidentPage{}, query: []parameter{
+			handle: (*Server).listDeadlocks, cost: pageCost, answer: wire.IncidentPage{}, query: []parameter{
 				{"pattern", "string", "Only deadlocks of this pattern."},
 				limitParameter, cursorParameter}},
 		{method: get, path: "/v1/deadlocks/:id", id: "getDeadlock", summary: "Describe a deadlock", role: Viewer,
 			handle: (*Server).getDeadlock, answer: wire.Incident{}},
 		{method: get, path: "/v1/patterns", id: "listPatterns", summary: "Sum up deadlocks by their shape", role: Viewer,
-			handle: (*Server).listPatterns, costly: true, answer: patternList{}},
+			handle: (*Server).listPatterns, cost: pageCost, answer: patternList{}},
 		{method: get, path: "/v1/events", id: "followEvents", summary: "Follow deadlocks and stuck holders", role: Viewer,
 			handle: (*Server).followEvents, media: []string{"text/event-stream"}},
 		{method: get, path: "/v1/graph", id: "getGraph", summary: "Get the wait-for graph", role: Viewer,
-			handle: (*Server).getGraph, costly: true, answer: waitgraph.Graph{}, media: []string{dotType, "text/plain"},
+			handle: (*Server).getGraph, cost: graphCost, answer: waitgraph.Graph{}, media: []string{dotType, "text/plain"},
 			query: []parameter{{"format", "string", "json (the default), dot or mermaid."}}},
 		{method: get, path: "/v1/overview", id: "getOverview", summary: "Get a recent, bounded summary of the graph", role: Viewer,
 			handle: (*Server).getOverview, answer: waitgraph.Overview{}},
 		{method: get, path: "/v1/snapshot", id: "takeSnapshot", summary: "Take a consistent cut of the cluster", role: Viewer,
-			handle: (*Server).getSnapshot, costly: true, answer: waitgraph.Cut{}},
+			handle: (*Server).getSnapshot, cost: graphCost, answer: waitgraph.Cut{}},
 		{method: get, path: "/v1/cluster", id: "getCluster", summary: "Describe the view and its nodes", role: Viewer,
 			handle: (*Server).getCluster, answer: wire.Cluster{}},
 		{method: get, path: "/v1/stats", id: "getStats", summary: "Get every member's figures", role: Viewer,
@@ -131,20 +131,22 @@ func (s *Server) handler(route route) gin.HandlerFunc {
 		if route.method == get {
 			maps.Copy(c.Writer.Header(), pageHeaders)
 		}
-		if problem := s.dispatch(c, &route); problem != nil {
+		r := request{Context: c, pin: &pin{all: s.connections}, share: &share{budget: &s.budget}}
+		r.share.cutOff = r.cutOff
+		defer r.pin.release()
+		defer r.share.release()
+		if problem := s.dispatch(r, &route); problem != nil {
 			maps.Copy(c.Writer.Header(), pageHeaders)
-			request{Context: c}.fail(problem)
+			r.fail(problem)
 		}
 	}
 }
 
-func (s *Server) dispatch(c *gin.Context, route *route) (problem *wire.Problem) {
-	r := request{Context: c, pin: &pin{all: s.connections}}
-	defer r.pin.release()
-	if c.Request.ContentLength == 0 {
+func (s *Server) dispatch(r request, route *route) (problem *wire.Problem) {
+	if r.Request.ContentLength == 0 {
 		r.pin.set(r.context())
 	}
-	r.caller, problem = s.admit(c.Request, route)
+	r.caller, problem = s.admit(r.Request, route)
 	if problem != nil {
 		return problem
 	}
@@ -153,16 +155,15 @@ func (s *Server) dispatch(c *gin.Context, route *route) (problem *wire.Problem) 
 		if s.serving.Err() != nil {
 			return errLeaving
 		}
-		r.query, problem = parseQuery(c.Request.URL.RawQuery, route.query)
+		r.query, problem = parseQuery(r.Request.URL.RawQuery, route.query)
 		if problem != nil {
 			return problem
 		}
 	}
-	if route.costly {
-		if problem := s.reads.enter(r.context()); problem != nil {
+	if route.cost > 0 {
+		if problem := r.share.reserve(r.context(), route.cost); problem != nil {
 			return problem
 		}
-		defer s.reads.leave()
 	}
 	return route.handle(s, r)
 }

@@ -44,7 +44,7 @@ type Server struct {
 	keys   keyring
 
 	waits, streams, eventReaders quota
-	reads, largeBodies           turnstile
+	budget                       budget
 	overview                     sharedOverview
 	connections                  *connections
 
@@ -77,9 +77,8 @@ func New(cfg Config) (*Server, error) {
 		waits:        quota{what: "waiting REST calls", limit: int64(limits.Waits)},
 		streams:      quota{what: "client streams", limit: int64(limits.Streams)},
 		eventReaders: quota{what: "event readers", limit: int64(limits.EventReaders)},
-		reads:        newTurnstile("listings and snapshots", maxReads),
-		largeBodies:  newTurnstile("large request bodies", maxLargeBodies),
 	}
+	s.budget.limit, s.budget.log = limits.Bytes, s.log
 	if err := s.SetTokens(cfg.Tokens); err != nil {
 		return nil, err
 	}

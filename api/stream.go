@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"strings"
 	"sync"
@@ -25,7 +26,7 @@ const (
 	goodbyeTimeout = 500 * time.Millisecond
 )
 
-var errSlowClient = websocket.CloseError{Code: websocket.StatusPolicyViolation, Reason: "the client does not read its answers"}
+var errSlowClient = websocket.CloseError{Code: websocket.StatusPolicyViolation, Reason: "the client does not read its answers, or sends too slowly"}
 
 // conn is one client's WebSocket. Three goroutines serve it: one reads calls,
 // one writes answers, and one pings.
@@ -41,8 +42,8 @@ type conn struct {
 	port    Port
 	answers *answerQueue
 
-	writing sync.Mutex
-	sent    batch // kept for its memory
+	writing  sync.Mutex
+	incoming share // of the budget, for the message being read
 
 	// open ends with the conn. Its cause is a CloseError if the client is at fault.
 	open context.Context
@@ -110,7 +111,9 @@ func (s *Server) serveStream(r request) *wire.Problem {
 
 func (c *conn) run(ctx context.Context) {
 	c.open, c.end = context.WithCancelCause(ctx)
-	c.answers = newAnswerQueue(func() { c.end(errSlowClient) })
+	cutOff := func() { c.end(errSlowClient) }
+	c.answers = newAnswerQueue(&c.server.budget, cutOff)
+	c.incoming.budget, c.incoming.cutOff = &c.server.budget, cutOff
 	c.port = c.server.backend.Attach(c.deliver)
 	c.socket.beforeRead = c.port.Flush
 	c.answers.tell(c.port.Origin())
@@ -132,9 +135,7 @@ func (c *conn) tellLeaving() {
 }
 
 func (c *conn) read() error {
-	var frame bytes.Buffer
-	var decoder frameDecoder
-	for {
+	for c.open.Err() == nil {
 		kind, message, err := c.ws.Reader(context.Background())
 		if err != nil {
 			return err
@@ -142,26 +143,42 @@ func (c *conn) read() error {
 		if kind != websocket.MessageBinary {
 			return websocket.CloseError{Code: websocket.StatusUnsupportedData, Reason: "messages are binary MessagePack"}
 		}
-		if _, err := frame.ReadFrom(message); err != nil {
+		if err := c.readMessage(message); err != nil {
 			return err
 		}
-		calls, err := decoder.decode(frame.Bytes())
-		if err != nil {
-			return websocket.CloseError{Code: websocket.StatusInvalidFramePayloadData, Reason: shorten(err.Error())}
-		}
-		for more := true; more; more = len(calls) > 0 {
-			taken, open := c.answers.awaitRoom(calls, c.port.Flush)
-			if !open || c.open.Err() != nil {
-				return nil
-			}
-			c.submit(calls[:taken])
-			calls = calls[taken:]
-		}
-		frame.Reset()
-		if frame.Cap() > maxKeptBuffer {
-			frame = bytes.Buffer{}
-		}
 	}
+	return nil
+}
+
+// readMessage submits the calls of one message, as fast as their answers are read.
+func (c *conn) readMessage(message io.Reader) error {
+	defer c.incoming.release()
+	frame := buffers.Get().(*bytes.Buffer)
+	defer recycle(frame)
+	err := readChunks(frame, message, func() {
+		c.incoming.hold(frame.Cap())
+		c.incoming.progress()
+	})
+	if err != nil {
+		return err
+	}
+	decoder := decoders.Get().(*frameDecoder)
+	calls, err := decoder.decode(frame.Bytes())
+	if err != nil {
+		return websocket.CloseError{Code: websocket.StatusInvalidFramePayloadData, Reason: shorten(err.Error())}
+	}
+	defer decoders.Put(decoder) // Only now: one that has failed holds part of a call.
+	c.incoming.hold(2*frame.Len() + memoryOf(calls))
+	for more := true; more; more = len(calls) > 0 {
+		taken, open := c.answers.awaitRoom(calls, c.port.Flush)
+		if !open || c.open.Err() != nil {
+			return net.ErrClosed
+		}
+		c.submit(calls[:taken])
+		c.incoming.progress()
+		calls = calls[taken:]
+	}
+	return nil
 }
 
 func (c *conn) submit(calls []wire.Call) {
@@ -213,9 +230,13 @@ func (c *conn) deliver(origin wire.Origin, answers []wire.Answer) {
 
 // send writes all that is unsent. The caller holds writing.
 func (c *conn) send() {
-	c.sent = c.answers.take(c.sent)
-	for i := range c.sent.starts {
-		message := c.sent.message(i)
+	unsent := c.answers.take()
+	if unsent == nil {
+		return
+	}
+	defer c.answers.sent(unsent)
+	for i := range unsent.starts {
+		message := unsent.message(i)
 		if c.ws.Subprotocol() == protocolV1 {
 			message, _ = v1Message(make([]byte, 0, len(message)), message)
 		}
@@ -223,6 +244,7 @@ func (c *conn) send() {
 			c.end(err)
 			return
 		}
+		c.answers.share.progress()
 	}
 }
 

@@ -151,7 +151,7 @@ func (c *Client) connect(ctx context.Context, node int) (*conn, error) {
 	if response != nil && response.Body != nil {
 		defer response.Body.Close()
 		if response.StatusCode != http.StatusSwitchingProtocols {
-			err = c.upgradeFailure(node, response)
+			err = upgradeFailure(response)
 		}
 	}
 	if err == nil {
@@ -167,11 +167,10 @@ func (c *Client) connect(ctx context.Context, node int) (*conn, error) {
 }
 
 // upgradeFailure says why a node did not open a WebSocket.
-func (c *Client) upgradeFailure(node int, response *http.Response) error {
+func upgradeFailure(response *http.Response) error {
 	err := failureOf(response)
 	if refused, ok := errors.AsType[*Error](err); ok && refused.Field == "Sec-WebSocket-Protocol" {
-		return errorOf(wire.Problemf(wire.CodeInvalid,
-			"the node at %s is older than this client, and does not speak %s: upgrade the nodes first", c.addrs[node], wire.StreamProtocol))
+		return fmt.Errorf("it is older than this client, and does not speak %s: upgrade the nodes first", wire.StreamProtocol)
 	}
 	return err
 }

@@ -30,11 +30,12 @@ func (m *Manager) Locks(query wire.LockQuery) (locks []wire.Lock, ready bool) {
 	case !m.keyIndex.catchUp(indexBudget):
 		return nil, false
 	}
+	filled := 0
 	m.keyIndex.sorted.AscendGreaterOrEqual(&key{name: max(query.Prefix, query.After)}, func(k *key) bool {
 		if selects(query, k.name) {
-			locks = appendLock(locks, k)
+			locks, filled = appendLock(locks, filled, k)
 		}
-		return len(locks) < query.Limit && strings.HasPrefix(k.name, query.Prefix)
+		return len(locks) < query.Limit && filled < wire.MaxPageBytes && strings.HasPrefix(k.name, query.Prefix)
 	})
 	return locks, true
 }
@@ -55,18 +56,20 @@ func (m *Manager) contended(query wire.LockQuery) []string {
 	return slices.Sorted(maps.Keys(names))[:min(len(names), query.Limit)]
 }
 
-// LocksOf returns this node's holders and waiters of the named keys.
+// LocksOf returns this node's holders and waiters of the named keys, or of
+// as many as fill a page.
 func (m *Manager) LocksOf(names []string) []wire.Lock {
 	var locks []wire.Lock
+	filled := 0
 	for _, name := range names {
-		if k := m.keys[name]; k != nil {
-			locks = appendLock(locks, k)
+		if k := m.keys[name]; k != nil && filled < wire.MaxPageBytes {
+			locks, filled = appendLock(locks, filled, k)
 		}
 	}
 	return locks
 }
 
-func appendLock(locks []wire.Lock, k *key) []wire.Lock {
+func appendLock(locks []wire.Lock, filled int, k *key) ([]wire.Lock, int) {
 	lock := wire.Lock{Key: k.name}
 	for h := range k.holders.all() {
 		lock.Holders = append(lock.Holders, wire.Holder{
@@ -84,9 +87,9 @@ func appendLock(locks []wire.Lock, k *key) []wire.Lock {
 		}
 	}
 	if lock.Holders == nil && lock.Waiters == nil {
-		return locks
+		return locks, filled
 	}
-	return append(locks, lock)
+	return append(locks, lock), filled + lock.Msgsize()
 }
 
 // Sessions returns the first query.Limit sessions after the cursor that query
@@ -104,6 +107,10 @@ func (m *Manager) Sessions(query wire.SessionQuery) (sessions []wire.Session, re
 			sessions = append(sessions, m.describe(s))
 			budget -= min(s.holdCount, wire.MaxListedLocks)
 			query.Limit--
+			query.Filled += sessions[len(sessions)-1].Msgsize()
+			if query.Filled >= wire.MaxPageBytes {
+				query.Limit = 0
+			}
 		}
 		if budget--; budget <= 0 && query.Limit > 0 {
 			query.Cursor, rest = s.id.String(), &query

@@ -16,7 +16,10 @@ const (
 const (
 	DefaultPageSize = 100
 	MaxPageSize     = 10_000
-	MaxListedLocks  = 1000 // of one session; LockCount has the full number
+	// MaxPageBytes ends a page early: the entry that takes the sum of their
+	// Msgsize to this is the last.
+	MaxPageBytes   = 2 << 20
+	MaxListedLocks = 1000 // of one session; LockCount has the full number
 )
 
 // Session describes a session.
@@ -49,6 +52,8 @@ type SessionQuery struct {
 	Search string   // part of the name or of the id, in any letter case
 	Limit  int      // 1 to MaxPageSize
 	Cursor string   // Next of the page before
+	// Filled is for a node's own use: the bytes of the page so far.
+	Filled int `msg:"-"`
 }
 
 // SessionPage is one page of sessions. Next is empty on the last.

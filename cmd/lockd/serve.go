@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,6 +73,7 @@ func serve(cmd *cobra.Command, s *settings) error {
 	}
 	log := cfg.Node.Logger
 	warnOfMisspelledVariables(cmd.Flags(), log)
+	cmp.Or(s.memory, availableMemory()).divide(&cfg, log)
 	if s.pprof != "" {
 		profiles, err := serveProfiles(s.pprof, log)
 		if err != nil {

@@ -117,3 +117,9 @@ func selfSigned(t *testing.T) (cert, key string) {
 	testenv.Check(t, err)
 	return string(c.Cert), string(c.Key)
 }
+
+func TestServeDividesTheMemoryThatItHasOrIsGiven(t *testing.T) {
+	t.Setenv("GOMEMLIMIT", "120MiB")
+	wantMatch(t, startServe(t).log.String(), `max="120 MiB" set_by=GOMEMLIMIT sessions_and_locks="20 MiB" requests_and_answers="12 MiB"`)
+	wantMatch(t, startServe(t, "--config", tempFile(t, "max-memory: 600Mi")).log.String(), `max="600 MiB" set_by=--max-memory`)
+}

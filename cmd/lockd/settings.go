@@ -30,6 +30,7 @@ type settings struct {
 	webhookSecrets    []string
 	webhookSecretFile string
 	slackFile         string
+	memory            memoryLimit
 	logLevel          string
 	logFormat         string
 	pprof             string
@@ -67,6 +68,7 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&alerts.DashboardURL, "dashboard-url", "", "the `URL` that alerts link to (default the detector's --url)")
 	durationVar(flags, &node.StuckAfter, "stuck-after", "report a wait with no cycle once it has lasted this long")
 
+	flags.Var(&s.memory, "max-memory", "the `SIZE` of the memory that the node may use (default what it has)")
 	flags.IntVar(&node.MaxSessions, "max-sessions", defaults.Limits.Sessions, "be home to at most `N` sessions")
 	flags.IntVar(&node.MaxHolds, "max-holds", defaults.Limits.Holds, "let those sessions have at most `N` holds")
 	flags.IntVar(&node.MaxWaiters, "max-waiters", defaults.Limits.Waiters, "let them wait for at most `N` keys")

@@ -18,9 +18,9 @@ func (n *Node) Locks(ctx context.Context, query wire.LockQuery) (wire.LockPage, 
 	if err != nil {
 		return wire.LockPage{}, err
 	}
-	page := wire.LockPage{Locks: mergeLocks(results)}
-	if len(page.Locks) > limit {
-		page.Locks, page.Next = page.Locks[:limit], page.Locks[limit-1].Key
+	page := mergeLocks(results, limit)
+	if query.Key != "" {
+		page.Next = ""
 	}
 	if !query.Contended || len(page.Locks) == 0 {
 		return page, nil
@@ -33,11 +33,27 @@ func (n *Node) Locks(ctx context.Context, query wire.LockQuery) (wire.LockPage, 
 	if results, err = n.gather(ctx, core.Query{Kind: core.QueryKeys, Keys: keys}); err != nil {
 		return wire.LockPage{}, err
 	}
-	page.Locks = slices.DeleteFunc(mergeLocks(results), func(lock wire.Lock) bool { return len(lock.Waiters) == 0 })
+	whole := mergeLocks(results, limit)
+	page.Next = cmp.Or(whole.Next, page.Next)
+	page.Locks = slices.DeleteFunc(whole.Locks, func(lock wire.Lock) bool { return len(lock.Waiters) == 0 })
 	return page, nil
 }
 
-func mergeLocks(results []*core.Result) []wire.Lock {
+// onePage cuts the members' merged entries to a page, and reports whether more may
+// follow. A member stops once its own entries fill a page, so the merged page
+// fills no later, and misses nothing.
+func onePage[T any](entries []T, limit int, size func(*T) int) (page []T, more bool) {
+	filled := 0
+	for i := range min(len(entries), limit) {
+		filled += size(&entries[i])
+		if filled >= wire.MaxPageBytes {
+			return entries[:i+1], true
+		}
+	}
+	return entries[:min(len(entries), limit)], len(entries) > limit
+}
+
+func mergeLocks(results []*core.Result, limit int) wire.LockPage {
 	byKey := map[string]wire.Lock{}
 	for _, result := range results {
 		for _, part := range result.Locks {
@@ -45,13 +61,17 @@ func mergeLocks(results []*core.Result) []wire.Lock {
 			byKey[part.Key] = wire.Lock{Key: part.Key, Holders: append(lock.Holders, part.Holders...), Waiters: append(lock.Waiters, part.Waiters...)}
 		}
 	}
-	locks := make([]wire.Lock, len(byKey))
-	for i, key := range slices.Sorted(maps.Keys(byKey)) {
-		lock := byKey[key]
+	merged := slices.SortedFunc(maps.Values(byKey), func(a, b wire.Lock) int { return cmp.Compare(a.Key, b.Key) })
+	locks, more := onePage(merged, limit, (*wire.Lock).Msgsize)
+	for i, lock := range locks {
 		slices.SortFunc(lock.Waiters, func(a, b wire.Waiter) int { return a.Ticket.Compare(b.Ticket) })
-		locks[i] = wire.Lock{Key: key, Holders: orEmpty(latestHolders(lock.Holders)), Waiters: orEmpty(lock.Waiters)}
+		locks[i] = wire.Lock{Key: lock.Key, Holders: orEmpty(latestHolders(lock.Holders)), Waiters: orEmpty(lock.Waiters)}
 	}
-	return locks
+	page := wire.LockPage{Locks: orEmpty(locks)}
+	if more {
+		page.Next = locks[len(locks)-1].Key
+	}
+	return page
 }
 
 // latestHolders sorts holders by fence and drops those that a later one
@@ -84,8 +104,10 @@ func (n *Node) Sessions(ctx context.Context, query wire.SessionQuery) (wire.Sess
 	}
 	// Ids are hexadecimal with a nonce of fixed width, so this is SessionID's order.
 	slices.SortFunc(page.Sessions, func(a, b wire.Session) int { return cmp.Or(cmp.Compare(len(a.ID), len(b.ID)), cmp.Compare(a.ID, b.ID)) })
-	if len(page.Sessions) > limit {
-		page.Sessions, page.Next = page.Sessions[:limit], page.Sessions[limit-1].ID
+	sessions, more := onePage(page.Sessions, limit, (*wire.Session).Msgsize)
+	page.Sessions = sessions
+	if more {
+		page.Next = sessions[len(sessions)-1].ID
 	}
 	return page, nil
 }

@@ -167,15 +167,17 @@ func (l *Log) Incidents(limit int, cursor, pattern string) (wire.IncidentPage, e
 		}
 	}
 	page := wire.IncidentPage{Deadlocks: []*wire.Incident{}}
+	filled := 0
 	for _, event := range slices.Backward(l.events[:l.after(newest)]) {
 		if event.Deadlock == nil || pattern != "" && event.Deadlock.Pattern != pattern {
 			continue
 		}
-		if len(page.Deadlocks) == limit {
+		if len(page.Deadlocks) == limit || filled >= wire.MaxPageBytes {
 			page.Next = strconv.FormatUint(event.ID, 10)
 			break
 		}
 		page.Deadlocks = append(page.Deadlocks, event.Deadlock)
+		filled += event.Deadlock.Msgsize()
 	}
 	return page, nil
 }
