@@ -7,10 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"time"
-
-	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/platform/datadir"
@@ -40,6 +36,12 @@ type Config struct {
 	Links   peer.Handler
 	// OnChange is called from one goroutine, each time the standing changes.
 	OnChange func(Standing)
+	// Alive, if set, reports whether the node still works through its inputs.
+	// While it says no, the other nodes hear nothing from this one. It is called
+	// often, from any goroutine, and must not block.
+	Alive func() bool
+
+	diskFault func() error // for tests: see disk.fault
 }
 
 // Machine is the replicated state. Its methods are called from one goroutine.
@@ -67,15 +69,17 @@ type Cluster struct {
 
 	port      *peer.Port
 	gossip    *gossip
-	store     *raftboltdb.BoltStore
+	store     *store
 	transport *transport
 	state     *state
-	raft      *raft.Raft
+	consensus
+	health     *health
+	timeouts   *timeouts
+	succession *succession
 
 	changed signal           // something happened that a loop may be waiting for
 	exits   chan wire.NodeID // nodes whose process is gone
 	pledge  pledge
-	race    race
 	// unfit and leaderless become the Standing's fields of those names.
 	unfit, leaderless *reasons
 	// reconfiguring keeps a removal from racing the admission of the same node.
@@ -97,6 +101,9 @@ func Start(config Config) (*Cluster, error) {
 			return nil, fmt.Errorf("--join: %w", err)
 		}
 	}
+	if config.Alive == nil {
+		config.Alive = func() bool { return true }
+	}
 	c := &Cluster{config: config, self: config.Dir.ID, log: cmp.Or(config.Logger, slog.Default()), exits: make(chan wire.NodeID, 16)}
 	c.unfit, c.leaderless = newReasons(&c.changed), newReasons(&c.changed)
 	c.ctx, c.cancel = context.WithCancel(context.Background())
@@ -104,7 +111,7 @@ func Start(config Config) (*Cluster, error) {
 	if err := c.open(); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	for _, loop := range []func(){c.watchStanding, c.succeed, c.admit, c.discover, c.answerQueries, c.keepContacts} {
+	for _, loop := range []func(){c.admit, c.discover, c.answerQueries, c.keepContacts} {
 		c.running.Go(loop)
 	}
 	return c, nil
@@ -115,7 +122,7 @@ func (c *Cluster) open() (err error) {
 		Dir: c.config.Dir, Name: c.config.Name, URL: c.config.URL,
 		Bind: cmp.Or(c.config.Bind, fmt.Sprint("127.0.0.1:", peer.DefaultPort)), Advertise: c.config.Advertise,
 		Secrets: c.config.Secrets, Logger: c.log, Links: c.config.Links,
-		OnChange: c.changed.raise, OnExit: c.noteExit,
+		OnChange: c.changed.raise, OnExit: c.noteExit, Alive: c.config.Alive,
 	})
 	if err != nil {
 		return err
@@ -132,7 +139,7 @@ func (c *Cluster) open() (err error) {
 		return c.foundAlone()
 	}
 	if voters := c.voters(); len(voters) == 1 && voters[0] == c.self {
-		c.campaign()
+		c.succession.campaign()
 	}
 	return nil
 }
@@ -145,45 +152,10 @@ func (c *Cluster) Apply(command []byte) (any, error) { return c.commit(machineEn
 
 func (c *Cluster) commit(kind byte, body []byte) (any, error) {
 	future := c.raft.Apply(append([]byte{kind}, body...), 0)
-	if err := c.await(context.Background(), future); err != nil {
+	if err := await(c.ctx, future); err != nil {
 		return nil, err
 	}
 	return future.Response(), nil
-}
-
-// await waits for a future, which Raft may never answer once it has shut down.
-func (c *Cluster) await(ctx context.Context, future raft.Future) error {
-	done := make(chan error, 1)
-	go func() { done <- future.Error() }()
-	select {
-	case err := <-done:
-		if errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipTransferInProgress) {
-			return ErrNotLeader
-		}
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-c.ctx.Done():
-		return ErrClosed
-	}
-}
-
-// repeat calls step until Close: after each change, and at least once a period.
-func (c *Cluster) repeat(period time.Duration, step func()) {
-	for c.ctx.Err() == nil {
-		changed := c.changed.next()
-		step()
-		c.pause(period, changed)
-	}
-}
-
-// pause waits for d to pass, for wake, or for Close.
-func (c *Cluster) pause(d time.Duration, wake <-chan struct{}) {
-	select {
-	case <-time.After(d):
-	case <-wake:
-	case <-c.ctx.Done():
-	}
 }
 
 // Close stops the node without telling anyone. When it returns, nothing in the
@@ -199,15 +171,5 @@ func (c *Cluster) shutDown() error {
 	if c.port != nil {
 		errs = append(errs, c.port.Close()) // which ends the calls that Raft would wait for
 	}
-	if c.raft != nil {
-		errs = append(errs, c.raft.Shutdown().Error())
-	}
-	c.running.Wait()
-	if c.transport != nil {
-		errs = append(errs, c.transport.Close())
-	}
-	if c.store != nil {
-		errs = append(errs, c.store.Close())
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, c.closeRaft())...)
 }

@@ -47,7 +47,7 @@ func (c *Cluster) keepContacts() {
 	var saved []peer.Contact
 	missing := map[wire.NodeID]time.Time{}
 	namesakes := map[[2]wire.NodeID]bool{}
-	c.repeat(time.Second, func() {
+	repeat(c.ctx, &c.changed, time.Second, func() {
 		c.forgetStrangers(missing)
 		c.reportNamesakes(namesakes)
 		if contacts := c.port.Contacts(); !slices.Equal(contacts, saved) {

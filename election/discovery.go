@@ -38,7 +38,7 @@ func (c *Cluster) discover() {
 		joins.Wait()
 
 		if len(c.servers()) > 0 {
-			c.pause(pause, nil)
+			sleep(c.ctx, pause, nil)
 			continue
 		}
 		obstacle := "no leader has added this node: check --join, and give a new cluster --bootstrap-expect"
@@ -49,7 +49,7 @@ func (c *Cluster) discover() {
 			c.log.Warn("not in a cluster yet", "reason", obstacle, "join", c.config.Join)
 			explained = obstacle
 		}
-		c.pause(min(pause, maxDiscoveryPause/4), changed)
+		sleep(c.ctx, min(pause, maxDiscoveryPause/4), changed)
 	}
 }
 

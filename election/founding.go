@@ -1,7 +1,6 @@
 package election
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -73,7 +72,7 @@ func (c *Cluster) mayFound() bool {
 // so it listens for them first.
 func (c *Cluster) foundAlone() error {
 	if !strings.HasSuffix(c.config.Bind, ":0") {
-		c.pause(peer.MaxRedial*3/2, nil)
+		sleep(c.ctx, peer.MaxRedial*3/2, nil)
 	}
 	if _, err := c.config.Dir.Enlist(datadir.NewClusterID(c.self)); err != nil || !c.mayFound() {
 		return err
@@ -146,11 +145,11 @@ func (c *Cluster) bootstrap(voters []wire.NodeID) error {
 	for _, id := range voters {
 		configuration.Servers = append(configuration.Servers, raft.Server{ID: serverID(id), Address: serverAddress(id)})
 	}
-	if err := c.await(context.Background(), c.raft.BootstrapCluster(configuration)); err != nil {
+	if err := await(c.ctx, c.raft.BootstrapCluster(configuration)); err != nil {
 		return fmt.Errorf("found the cluster: %w", err)
 	}
 	c.log.Debug("founded a cluster", "cluster", c.config.Dir.Cluster(), "voters", len(voters))
-	c.campaign()
+	c.succession.campaign()
 	return nil
 }
 

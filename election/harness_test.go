@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/lockd/lockd/internal/platform/datadir"
@@ -21,6 +23,8 @@ type node struct {
 	path   string
 	config Config
 	logged testenv.Log
+	disk   faultyDisk
+	hung   atomic.Bool
 
 	mu       sync.Mutex
 	words    []string
@@ -46,6 +50,7 @@ func (n *node) start() {
 	n.words, n.standing = nil, Standing{}
 	config.Dir, config.Bind, config.Logger = dir, cmp.Or(config.Bind, "127.0.0.1:0"), n.logged.Logger()
 	config.Machine, config.Links, config.OnChange = n, n, n.onChange
+	config.diskFault, config.Alive = n.disk.beforeWrite, func() bool { return !n.hung.Load() }
 	if n.Cluster, err = Start(config); err != nil {
 		n.t.Fatal(err)
 	}
@@ -72,7 +77,8 @@ func (n *node) onChange(next Standing) {
 func (n *node) Apply(command []byte) any {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.words = append(n.words, string(command))
+	word, _, _ := strings.Cut(string(command), "\x00") // the rest is padding
+	n.words = append(n.words, word)
 	return len(n.words)
 }
 

@@ -2,7 +2,6 @@ package election
 
 import (
 	"cmp"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -65,7 +64,7 @@ func (c *Cluster) Remove(id wire.NodeID) error {
 	if _, err := c.commit(removalEntry, binary.BigEndian.AppendUint32(nil, uint32(id))); err != nil {
 		return err
 	}
-	if err := c.await(context.Background(), c.raft.RemoveServer(serverID(id), 0, 0)); err != nil {
+	if err := await(c.ctx, c.raft.RemoveServer(serverID(id), 0, 0)); err != nil {
 		return err
 	}
 	c.changed.raise()
@@ -91,7 +90,7 @@ func (c *Cluster) admit() {
 		changed, pause := c.changed.next(), time.Second
 		c.banRemoved()
 		if term := c.raft.CurrentTerm(); c.leads(term) && c.nextChange() != nil {
-			if settled != term && c.await(context.Background(), c.raft.Barrier(0)) == nil {
+			if settled != term && await(c.ctx, c.raft.Barrier(0)) == nil {
 				settled = term
 			}
 			if settled == term {
@@ -99,7 +98,7 @@ func (c *Cluster) admit() {
 			}
 			pause = commitTimeout
 		}
-		c.pause(pause, changed)
+		sleep(c.ctx, pause, changed)
 	}
 }
 
@@ -108,7 +107,7 @@ func (c *Cluster) reconfigure() {
 	defer c.reconfiguring.Unlock()
 	if change := c.nextChange(); change != nil {
 		if future := change(); future != nil {
-			if err := c.await(context.Background(), future); err != nil {
+			if err := await(c.ctx, future); err != nil {
 				c.log.Debug("cannot change the Raft configuration", "reason", err)
 			}
 		}

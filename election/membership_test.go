@@ -169,7 +169,7 @@ func TestLogIsBoundedAndAReturningNodeCatchesUp(t *testing.T) {
 	var writers sync.WaitGroup
 	for range 64 {
 		writers.Go(func() {
-			for range (snapshotEntries + keptEntries) / 64 {
+			for range maxLogEntries / 64 {
 				onLeader(t, present, func(n *node) error { _, err := n.Cluster.Apply([]byte("filler")); return err })
 			}
 		})
@@ -180,7 +180,7 @@ func TestLogIsBoundedAndAReturningNodeCatchesUp(t *testing.T) {
 	}
 	absent.start()
 	say(t, "back", nodes...)
-	if got, want := len(absent.said()), snapshotEntries+keptEntries; got <= want {
+	if got, want := len(absent.said()), maxLogEntries; got <= want {
 		t.Errorf("it has %d words, want over %d", got, want)
 	}
 	for _, n := range nodes {

@@ -2,16 +2,17 @@ package election
 
 import (
 	"context"
+	"log/slog"
 	"slices"
-
-	"github.com/hashicorp/raft"
+	"sync/atomic"
+	"time"
 
 	"github.com/lockd/lockd/api/wire"
 )
 
 // Standing is what a node knows of the election.
 type Standing struct {
-	Leader wire.NodeID // 0 if unknown
+	Leader wire.NodeID // 0 unless one is known, linked and taking part
 	// Leading is true once this node leads and its Machine has every command of
 	// earlier terms. It is false for at least one call between two terms.
 	Leading bool
@@ -29,29 +30,93 @@ func (s Standing) equal(other Standing) bool {
 		s.Unfit == other.Unfit && s.Leaderless == other.Leaderless
 }
 
-func (c *Cluster) watchStanding() {
-	var last Standing
-	publish := func(next Standing) {
-		if !next.equal(last) && c.config.OnChange != nil && c.ctx.Err() == nil {
-			c.config.OnChange(next)
+// quietElection is how long there may be no leader, beyond the time that an
+// election takes, before the log says why.
+const quietElection = 2 * time.Second
+
+// announcer tells the package's user each time the standing changes. It never
+// waits for Raft, which may be stuck on the disk.
+type announcer struct {
+	consensus         *consensus
+	roster            *roster
+	delays            func() delays
+	unfit, leaderless *reasons
+	changed           *signal
+	onChange          func(Standing)
+	log               *slog.Logger
+
+	// caughtUp is the last term that this node led with every earlier command applied.
+	caughtUp atomic.Uint64
+
+	// Only run uses these.
+	last       Standing
+	lastLeader time.Time // when there last was one
+	explained  string    // what the log has said of there being none
+}
+
+func (a *announcer) run(ctx context.Context) {
+	a.lastLeader = time.Now()
+	repeat(ctx, a.changed, raftTimeout/4, func() {
+		now := a.look()
+		if now.Leading && a.last.Leading && now.Term != a.last.Term {
+			now.Leading = false
+			a.changed.raise()
 		}
-		last = next
-	}
-	c.repeat(raftTimeout/4, func() {
-		now := Standing{Term: c.raft.CurrentTerm(), Leader: c.leader(), Voters: c.voters(), Unfit: c.unfit.String()}
-		if now.Leader == 0 {
-			now.Leaderless = c.leaderless.String()
+		if !now.equal(a.last) && a.onChange != nil && ctx.Err() == nil {
+			a.onChange(now)
 		}
-		leads := c.leads(now.Term)
-		now.Leading = leads && last.Leading && last.Term == now.Term
-		publish(now)
-		if leads && !now.Leading && c.await(context.Background(), c.raft.Barrier(0)) == nil && c.leads(now.Term) {
-			publish(Standing{Leader: c.self, Leading: true, Term: now.Term, Voters: c.voters(), Unfit: c.unfit.String()})
-		}
+		a.last = now
+		a.explain(now)
 	})
 }
 
-// leads reports whether Raft takes this node for the leader of term.
-func (c *Cluster) leads(term uint64) bool {
-	return c.raft.State() == raft.Leader && c.raft.CurrentTerm() == term
+func (a *announcer) look() Standing {
+	self := a.roster.self()
+	s := Standing{Term: a.consensus.raft.CurrentTerm(), Leader: a.consensus.leader(), Voters: a.consensus.voters(), Unfit: a.unfit.String()}
+	if !a.roster.isPresent(self) || !a.roster.isPresent(s.Leader) || s.Leader == self && !a.consensus.leads(s.Term) {
+		s.Leader = 0
+	}
+	s.Leading = s.Leader == self && a.caughtUp.Load() == s.Term
+
+	why := ""
+	if s.Leader == 0 && len(s.Voters) > 0 && a.roster.isPresent(self) {
+		why = a.roster.whyNoLeader(s.Voters)
+	}
+	a.leaderless.set("election", why)
+	if s.Leader == 0 {
+		s.Leaderless = a.leaderless.String()
+	}
+	return s
+}
+
+// explain logs why there is no leader, once for each reason that lasts.
+func (a *announcer) explain(s Standing) {
+	d := a.delays()
+	switch {
+	case s.Leader != 0 && a.explained != "":
+		a.log.Info("a leader is elected", "after", time.Since(a.lastLeader).Round(time.Millisecond))
+		a.lastLeader, a.explained = time.Now(), ""
+	case s.Leader != 0 || len(s.Voters) == 0 || s.Leaderless == "":
+		a.lastLeader = time.Now()
+	case s.Leaderless != a.explained && time.Since(a.lastLeader) > quietElection+2*d.election():
+		a.explained = s.Leaderless
+		a.log.Warn("there is no leader, so no deadlock is broken and the view cannot change",
+			"reason", s.Leaderless, "slowest_write", d.write.Round(time.Millisecond), "longest_round_trip", d.roundTrip.Round(time.Millisecond))
+	}
+}
+
+// catchUp waits, in each term that this node leads, until its Machine has every
+// command of earlier terms.
+func (a *announcer) catchUp(ctx context.Context) {
+	repeat(ctx, a.changed, raftTimeout/4, func() {
+		term := a.consensus.raft.CurrentTerm()
+		if !a.consensus.leads(term) || a.caughtUp.Load() == term {
+			return
+		}
+		err := await(ctx, a.consensus.raft.Barrier(0))
+		if err == nil && a.consensus.leads(term) {
+			a.caughtUp.Store(term)
+			a.changed.raise()
+		}
+	})
 }

@@ -1,7 +1,6 @@
 package election
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net"
@@ -19,6 +18,7 @@ const (
 	callTimeout       = 5 * time.Second
 	retryPause        = 100 * time.Millisecond
 	pooledConnections = 3
+	maxCallBytes      = 1 << 20
 )
 
 // transport carries Raft through the cluster port.
@@ -29,37 +29,124 @@ const (
 // network, which it is safe on.
 type transport struct {
 	*raft.NetworkTransport
-	cluster *Cluster
+	dialer    *raftDialer
+	consensus *consensus
+	changed   *signal
+	delays    func() delays
 
-	mu      sync.Mutex
-	matched map[wire.NodeID]uint64 // the last entry that each follower confirmed
+	mu         sync.Mutex
+	matched    map[wire.NodeID]uint64     // the last entry that each follower confirmed
+	heartbeats map[wire.NodeID]*heartbeat // the last one sent to each
+}
+
+// heartbeat is a call that goes on after Raft has been told that it succeeded.
+type heartbeat struct {
+	term  uint64
+	since time.Time // when the follower was first left owing an answer
+	done  chan struct{}
+	err   error // set before done is closed
 }
 
 var _ raft.WithPreVote = (*transport)(nil)
 
-func newTransport(c *Cluster, logger hclog.Logger) *transport {
+func newTransport(dialer *raftDialer, consensus *consensus, changed *signal, delays func() delays, logger hclog.Logger) *transport {
 	return &transport{
-		cluster: c,
-		matched: map[wire.NodeID]uint64{},
+		dialer: dialer, consensus: consensus, changed: changed, delays: delays,
+		matched: map[wire.NodeID]uint64{}, heartbeats: map[wire.NodeID]*heartbeat{},
 		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-			Stream: streams{c, make(chan net.Conn)}, Logger: logger, Timeout: callTimeout, MaxPool: pooledConnections,
+			Stream: dialer, Logger: logger, Timeout: callTimeout, MaxPool: pooledConnections,
 			MaxRPCsInFlight:         1, // a pipeline would bypass AppendEntries
 			MsgpackUseNewTimeFormat: true,
 		}),
 	}
 }
 
-func (t *transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+// SetHeartbeatHandler ignores Raft's shortcut for heartbeats, so they go through
+// its main loop as every other call does. A node whose loop is stuck then answers
+// none, and no heartbeat changes the term in the middle of another step.
+func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {}
+
+func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
 	follower := peer.ParseID(string(id))
-	err := t.insist(follower, request.Term, func() error {
-		return t.NetworkTransport.AppendEntries(id, addr, request, response)
-	})
-	if last := request.PrevLogEntry + uint64(len(request.Entries)); err == nil && response.Success && last > 0 {
-		t.mu.Lock()
-		t.matched[follower] = last
-		t.mu.Unlock()
+	if request.PrevLogEntry == 0 && len(request.Entries) == 0 && request.LeaderCommitIndex == 0 {
+		*response = raft.AppendEntriesResponse{Term: request.Term}
+		return t.beat(follower, *request)
 	}
-	return err
+	// Raft batches by count. Too many bytes for one call's time would fail for ever.
+	for part, rest := *request, request.Entries; ; {
+		count := fitting(rest, maxCallBytes)
+		part.Entries, rest = rest[:count], rest[count:]
+		end := part.PrevLogEntry + uint64(count)
+		part.LeaderCommitIndex = min(request.LeaderCommitIndex, end)
+		if err := t.append(follower, &part, response); err != nil || !response.Success {
+			return err
+		}
+		t.noteMatch(follower, end)
+		if len(rest) == 0 {
+			return nil
+		}
+		part.PrevLogEntry, part.PrevLogTerm = end, part.Entries[count-1].Term
+	}
+}
+
+// fitting returns how many entries fit in so many bytes. The first always does.
+func fitting(entries []*raft.Log, bytes int) int {
+	for i, entry := range entries {
+		bytes -= len(entry.Data)
+		if bytes < 0 {
+			return max(i, 1)
+		}
+	}
+	return len(entries)
+}
+
+func (t *transport) append(follower wire.NodeID, request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	return t.insist(follower, request.Term, func() error {
+		if t.consensus.resigned.Load() == request.Term {
+			return errWithdrawn
+		}
+		return t.NetworkTransport.AppendEntries(serverID(follower), serverAddress(follower), request, response)
+	})
+}
+
+// beat stretches the leader's lease, which Raft cannot change: until an election
+// timeout has passed, a heartbeat counts as answered. The lease only
+// decides when a leader that is cut off gives up. Nothing is read or committed
+// on the strength of it.
+func (t *transport) beat(follower wire.NodeID, request raft.AppendEntriesRequest) error {
+	t.mu.Lock()
+	h := t.heartbeats[follower]
+	if h == nil || h.term != request.Term || isClosed(h.done) {
+		since := time.Now()
+		if h != nil && h.term == request.Term && h.err != nil {
+			since = h.since
+		}
+		h = &heartbeat{term: request.Term, since: since, done: make(chan struct{})}
+		t.heartbeats[follower] = h
+		go func() {
+			defer close(h.done)
+			h.err = t.append(follower, &request, &raft.AppendEntriesResponse{})
+		}()
+	}
+	t.mu.Unlock()
+	// The delays can grow meanwhile, as a slow disk is found out.
+	for time.Since(h.since) > raftTimeout+t.delays().election() {
+		select {
+		case <-h.done:
+			return h.err
+		case <-time.After(raftTimeout / 4):
+		}
+	}
+	return nil
+}
+
+func isClosed(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
 }
 
 // InstallSnapshot cannot be repeated, as it uses up data. It waits until the
@@ -67,7 +154,7 @@ func (t *transport) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req
 func (t *transport) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, data io.Reader) error {
 	follower := peer.ParseID(string(id))
 	err := t.insist(follower, request.Term, func() error {
-		conn, err := t.cluster.port.Dial(t.cluster.ctx, follower, peer.Knock)
+		conn, err := t.dialer.port.Dial(t.dialer.ctx, follower, peer.Knock)
 		if err != nil {
 			return err
 		}
@@ -93,15 +180,15 @@ func (t *transport) TimeoutNow(id raft.ServerID, addr raft.ServerAddress, reques
 
 // insist repeats a call for as long as this node leads follower in term.
 func (t *transport) insist(follower wire.NodeID, term uint64, call func() error) error {
-	c := t.cluster
+	ctx := t.dialer.ctx
 	for {
-		changed := c.changed.next()
+		changed := t.changed.next()
 		err := pastStaleConnections(call)
 		if err == nil {
 			return nil
 		}
-		c.pause(retryPause, changed)
-		if _, member := c.servers()[follower]; !member || !c.leads(term) || c.ctx.Err() != nil {
+		sleep(ctx, retryPause, changed)
+		if _, member := t.consensus.servers()[follower]; !member || !t.consensus.leads(term) || ctx.Err() != nil {
 			return err
 		}
 	}
@@ -117,49 +204,14 @@ func pastStaleConnections(call func() error) error {
 	return err
 }
 
+func (t *transport) noteMatch(follower wire.NodeID, index uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.matched[follower] = index
+}
+
 func (t *transport) matchOf(follower wire.NodeID) uint64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.matched[follower]
 }
-
-// streams is the cluster port as Raft's stream layer.
-type streams struct {
-	cluster  *Cluster
-	loopback chan net.Conn // this node's calls to itself
-}
-
-func (s streams) Accept() (net.Conn, error) {
-	select {
-	case conn := <-s.cluster.port.Streams(peer.Raft):
-		return conn, nil
-	case conn := <-s.loopback:
-		return conn, nil
-	case <-s.cluster.ctx.Done():
-		return nil, ErrClosed
-	}
-}
-
-func (s streams) Dial(addr raft.ServerAddress, _ time.Duration) (net.Conn, error) {
-	c := s.cluster
-	if id := peer.ParseID(string(addr)); id != c.self {
-		return c.port.Dial(c.ctx, id, peer.Raft)
-	}
-	near, far := net.Pipe()
-	context.AfterFunc(c.ctx, func() { near.Close() })
-	select {
-	case s.loopback <- far:
-	case <-c.ctx.Done():
-	}
-	return near, nil
-}
-
-func (s streams) Addr() net.Addr { return nodeAddr(s.cluster.self) }
-
-// Close leaves the listener to the port.
-func (streams) Close() error { return nil }
-
-type nodeAddr wire.NodeID
-
-func (nodeAddr) Network() string  { return "lockd" }
-func (a nodeAddr) String() string { return wire.NodeID(a).String() }

@@ -23,7 +23,10 @@ const (
 	MaxRedial = 100 * time.Millisecond
 )
 
-var errReplaced = errors.New("the peer opened a new link")
+var (
+	errReplaced = errors.New("the peer opened a new link")
+	errHung     = errors.New("this node is hung")
+)
 
 // Contact is how a node describes itself.
 type Contact struct {
@@ -222,7 +225,7 @@ func (p *Port) carry(s *stream, id wire.NodeID) {
 	notify(r.redial)
 	p.config.OnChange()
 	p.running.Go(l.out.drain)
-	p.running.Go(l.pulse)
+	p.running.Go(func() { l.pulse(p.config.Alive) })
 
 	r.turn.Lock()
 	defer r.turn.Unlock()
@@ -239,7 +242,7 @@ func (p *Port) unlink(r *remote, l *Link, cause error) {
 	// Raft's connections took the same path. Left open, they would hold a call
 	// until it timed out, long after the node was back.
 	if !errors.Is(cause, ErrClosed) {
-		p.hangUp(func(s *socket) bool { return s.peer == l.Peer && s.kind == Raft })
+		p.hangUp(func(s *socket) bool { return s.peer == l.Peer && (s.kind == Raft || s.kind == Vitals) })
 	}
 	p.config.OnChange()
 }

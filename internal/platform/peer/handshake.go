@@ -34,6 +34,7 @@ const (
 	Raft
 	Query
 	link
+	Vitals
 )
 
 // hello is what each end says of itself, the caller first. A field that the
@@ -67,6 +68,9 @@ func (p *Port) Dial(ctx context.Context, id wire.NodeID, kind Kind) (net.Conn, e
 // DialAddr connects to an address, and says who answered. Unless id is 0, that
 // must be the node with this id.
 func (p *Port) DialAddr(ctx context.Context, addr netip.AddrPort, id wire.NodeID, kind Kind) (net.Conn, Contact, error) {
+	if !p.config.Alive() {
+		return nil, Contact{}, errHung
+	}
 	dialer := net.Dialer{Timeout: dialTimeout}
 	conn, err := dialer.DialContext(ctx, "tcp", addr.String())
 	if err != nil {

@@ -138,8 +138,17 @@ func (l *Link) deliver(handler Handler) {
 	handler.LinkDown(l, l.cause)
 }
 
-// pulse sends heartbeats and listens for silence.
-func (l *Link) pulse() {
+// allowedSilence is longer during the first read, since a distant peer's first
+// bytes arrive a round trip after the dialler's end of the link is up.
+func allowedSilence(progress uint64) int32 {
+	if progress == 1 {
+		return 2 * silentTicks
+	}
+	return silentTicks
+}
+
+// pulse sends heartbeats while the node is alive, and listens for silence.
+func (l *Link) pulse(alive func() bool) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	var last uint64
@@ -149,7 +158,7 @@ func (l *Link) pulse() {
 			return
 		case <-ticker.C:
 		}
-		if l.sending.TryLock() {
+		if alive() && l.sending.TryLock() {
 			if !l.sent {
 				l.write(heartbeatFrame)
 			}
@@ -160,7 +169,7 @@ func (l *Link) pulse() {
 		now := l.progress.Load()
 		if now != last || now%2 == 0 || l.silence.Load() > 0 && l.out.direct.hasUnread() {
 			l.silence.Store(0)
-		} else if l.silence.Add(1) >= silentTicks {
+		} else if l.silence.Add(1) >= allowedSilence(now) {
 			l.fail(ErrSilent)
 		}
 		last = now

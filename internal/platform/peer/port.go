@@ -31,6 +31,9 @@ type Config struct {
 	// process is gone. Both are optional, and must not block.
 	OnChange func()
 	OnExit   func(wire.NodeID)
+	// Alive is optional too, and must not block. While it says no, the port
+	// sends no heartbeats, and makes and takes no calls.
+	Alive func() bool
 }
 
 // Port is a node's cluster port.
@@ -73,13 +76,16 @@ func Listen(config Config) (*Port, error) {
 	if config.OnChange == nil {
 		config.OnChange = func() {}
 	}
+	if config.Alive == nil {
+		config.Alive = func() bool { return true }
+	}
 	if config.OnExit == nil {
 		config.OnExit = func(wire.NodeID) {}
 	}
 	p := &Port{
 		config: config, keys: keys, tcp: tcp, udp: udp,
 		self:    Contact{ID: config.Dir.ID, Name: config.Name, URL: config.URL, Addr: addr},
-		streams: map[Kind]chan net.Conn{Gossip: make(chan net.Conn), Raft: make(chan net.Conn), Query: make(chan net.Conn)},
+		streams: map[Kind]chan net.Conn{Gossip: make(chan net.Conn), Raft: make(chan net.Conn), Query: make(chan net.Conn), Vitals: make(chan net.Conn)},
 		remotes: map[wire.NodeID]*remote{},
 		sockets: map[*socket]struct{}{},
 	}
@@ -105,6 +111,10 @@ func (p *Port) Serve() {
 					p.complaints.logOnce("cannot accept connections from other nodes", "", err)
 				}
 				sleep(p.ctx, 20*time.Millisecond, nil)
+				continue
+			}
+			if !p.config.Alive() {
+				conn.Close()
 				continue
 			}
 			select {
