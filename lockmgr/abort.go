@@ -6,47 +6,30 @@ import (
 	"github.com/lockd/lockd/api/wire"
 )
 
-// AbortVictim aborts a deadlock's victim if it is still in the wait that the cut
-// saw, and reports whether it did. A waitID of 0 is a wait outside lockd, which
-// the caller has checked.
-func (m *Manager) AbortVictim(id wire.SessionID, waitID uint64, incident *wire.Incident) bool {
-	s := m.sessions[id]
-	if s == nil || s.abort != nil || waitID != 0 && m.waitOf(id, waitID) == nil {
-		return false
-	}
-	m.abortSession(s, &Abort{Reason: incident.Reason, Incident: incident}, wire.CodeDeadlock)
+// abortVictim takes the incident by value. A pointer into a round's verdicts
+// would keep all of them in memory for as long as this one session lives.
+func (c *calls) abortVictim(s *session, incident wire.Incident) {
+	c.abort(s, &Abort{Reason: incident.Reason, Incident: &incident}, wire.CodeDeadlock)
 	if s.ReleaseOnDeadlock {
-		m.freeAll(s)
+		c.sessions.releaseAll(s)
 	}
-	m.Stats.Victims++
-	m.settle()
-	return true
+	c.stats.Victims++
 }
 
-func (m *Manager) abortByOperator(s *session, call *wire.Call) {
+func (c *calls) abortByOperator(s *session, call *wire.Call) {
 	if s.abort == nil {
-		m.abortSession(s, &Abort{Reason: cmp.Or(call.Reason, "no reason given")}, wire.CodeAborted)
+		c.abort(s, &Abort{Reason: cmp.Or(call.Reason, "no reason given")}, wire.CodeAborted)
 	}
 	if call.Flags&wire.Force != 0 {
-		m.freeAll(s)
+		c.sessions.releaseAll(s)
 	}
 }
 
-// abortSession ends the wait of s with code and starts its last lease. It keeps
-// its holds, so that it can undo its work in safety.
-func (m *Manager) abortSession(s *session, abort *Abort, code wire.Code) {
-	m.restartLease(s)
-	s.abort = abort
-	m.bytes += abort.bytes()
-	m.journal(s, Change{Kind: Aborted, Abort: abort})
-	m.interrupt(s, abort.problem(code))
-}
-
-func (m *Manager) freeAll(s *session) {
-	for h := range s.holds.all() {
-		m.free(h)
-	}
-	m.journal(s, Change{Kind: Emptied})
+// abort ends the wait of s with code and starts its last lease. It keeps its
+// holds, so that it can undo its work in safety.
+func (c *calls) abort(s *session, abort *Abort, code wire.Code) {
+	c.sessions.startLastLease(s, abort)
+	c.acquirer.interrupt(s, abort.problem(code))
 }
 
 func (a *Abort) problem(code wire.Code) *wire.Problem {

@@ -1,299 +1,256 @@
 package lockmgr
 
 import (
-	"math"
+	"fmt"
 	"slices"
-	"time"
 
 	"github.com/lockd/lockd/api/wire"
 )
 
-// wait is the part of a local request that peers do not see.
-type wait struct {
-	session *session
-	asked   []wire.Claim // as the client gave them
-	needed  []wire.Claim // those that the session does not hold strongly enough
-	owed    peerSet      // whose reply it lacks
-	// waitID stays the same when a poll comes back for its place. The request's
-	// id cannot: a reply to the poll before might still be on its way.
-	waitID uint64
-	since  wire.Instant
-	poll   poll
-	line   *list[request] // of the poll's caller
-	ofLine link[request]
+// acquirer takes each acquire from its call to its answer. This file has the way
+// to a grant, in order, and withdraw.go the other ways in which a wait ends.
+type acquirer struct {
+	self     wire.NodeID
+	stats    *wire.Stats
+	clock    *clock
+	limits   *limiter
+	cycles   *cycleAlarm
+	protocol *protocol
+	sessions *sessions
+	table    *table
+
+	waits         waits
+	lastID        uint64 // of requests
+	awaitsCeiling bool   // some request lacks nothing but a fence
 }
 
-// poll is the call that an acquire will answer.
-type poll struct {
-	caller   Caller
-	arrived  wire.Instant
-	deadline wire.Instant
-	flags    wire.Flags
-}
-
-// place is where a session stood in the queue when its wait ran out or its
-// caller hung up.
-type place struct {
-	asked  []wire.Claim
-	ticket wire.Ticket
-	waitID uint64
-	since  wire.Instant
-	until  wire.Instant
-}
-
-const placeKeptFor = wire.Duration(5 * time.Second)
-
-// newest is later than every ticket.
-var newest = wire.Ticket{Time: math.MaxInt64}
-
-var (
-	errAlreadyWaiting = wire.Problemf(wire.CodeAlreadyWaiting,
-		"the session is waiting for other locks; a session is one thread of work, so wait for that call, cancel it by releasing its key, or use another session")
-	errTakenOver = wire.Problemf(wire.CodeSuperseded,
-		"a newer call for the same locks took over this wait; use that call's answer")
-	errWaitReleased = wire.Problemf(wire.CodeSuperseded,
-		"a key of this request was released while it waited, which cancels the wait; nothing new is held")
-)
-
-func (m *Manager) acquire(s *session, call *wire.Call, p poll) {
-	needed, problem := m.stillNeeded(s, call.Locks)
+func (a *acquirer) acquire(s *session, call *wire.Call, pending pendingCall) {
+	needed, problem := a.stillNeeded(s, call.Locks)
 	switch {
 	case problem != nil:
-		m.fail(s, p, problem)
+		a.fail(s, pending, problem)
 	case len(needed) == 0:
-		m.answerGranted(s, p, call.Locks)
+		a.answerGranted(s, pending, call.Locks)
 	case s.request != nil:
-		m.repeat(s.request, call, p)
+		a.takeOver(s.request, call, pending)
 	default:
-		m.begin(s, call, needed, p)
+		a.begin(s, call, needed, pending)
 	}
 }
 
 // stillNeeded drops the claims that s holds strongly enough.
-func (m *Manager) stillNeeded(s *session, asked []wire.Claim) ([]wire.Claim, *wire.Problem) {
+func (a *acquirer) stillNeeded(s *session, asked []wire.Claim) ([]wire.Claim, *wire.Problem) {
 	if s.holdCount == 0 {
 		return asked, nil
 	}
-	needed, whole := asked, true
+	needed, droppedAny := asked, false
 	for i, c := range asked {
-		h := m.holdOf(s, m.keys[c.Key])
+		h := a.table.holdNamed(s, c.Key)
 		switch {
 		case h != nil && (h.mode == wire.Permit) != (c.Mode == wire.Permit):
 			return nil, wire.Invalid("mode", "the session holds %.80q as %v and cannot also have it as %v; release it first", c.Key, h.mode, c.Mode)
 		case h != nil && h.covers(c):
-			if whole {
-				needed, whole = asked[:i:i], false
+			if !droppedAny {
+				needed, droppedAny = asked[:i:i], true
 			}
-		case !whole:
+		case droppedAny:
 			needed = append(needed, c)
 		}
 	}
 	return needed, nil
 }
 
-// repeat lets a call take over the session's waiting request.
-func (m *Manager) repeat(r *request, call *wire.Call, p poll) {
-	if !sameClaims(r.asked, call.Locks) {
-		m.answer(r.session, p.caller, wire.Answer{Problem: errAlreadyWaiting})
+// begin grants a new request at once if it can, and otherwise starts its wait.
+func (a *acquirer) begin(s *session, call *wire.Call, needed []wire.Claim, pending pendingCall) {
+	a.table.dropTokensForMemory()
+	if problem := a.limits.checkHolds(a.table.holdCount + a.waits.claimCount + len(needed)); problem != nil {
+		a.fail(s, pending, problem)
 		return
 	}
-	if r.poll.caller != p.caller {
-		m.answer(r.session, r.poll.caller, wire.Answer{Problem: errTakenOver})
-	}
-	if r.try != (call.Wait == 0) {
-		// Peers treat the two kinds differently, so it has to ask afresh.
-		s, needed := r.session, r.needed
-		m.keepPlace(r)
-		m.withdraw(r)
-		m.begin(s, call, needed, p)
+	kept := s.place
+	a.sessions.places.drop(s)
+	if a.canGrantAtOnce(s, needed) {
+		a.grantAtOnce(s, needed)
+		a.answerGranted(s, pending, call.Locks)
 		return
 	}
-	r.asked = call.Locks
-	m.detach(r)
-	m.attach(r, p)
-	m.schedule(r.session)
+	if problem := a.limits.checkWaiters(a.waits.claimCount + len(needed)); problem != nil {
+		a.fail(s, pending, problem)
+		return
+	}
+	a.lastID++
+	r := a.table.newRequest(a.lastID, needed)
+	r.try, r.holding = call.Wait == 0, s.holdCount > 0
+	r.wait = wait{session: s, asked: call.Locks, needed: needed, waitID: r.id, since: pending.arrived, call: pending}
+	a.giveTicket(r, kept)
+	a.startWait(r)
 }
 
-func sameClaims(a, b []wire.Claim) bool {
-	if len(a) != len(b) {
+// canGrantAtOnce reports whether the claims need no peer's reply, and nothing here
+// is in their way.
+func (a *acquirer) canGrantAtOnce(s *session, needed []wire.Claim) bool {
+	if a.clock.atCeiling() {
 		return false
 	}
-	if slices.Equal(a, b) {
-		return true
-	}
-	set := make(map[wire.Claim]bool, len(a))
-	for _, c := range a {
-		set[c] = true
-	}
-	return !slices.ContainsFunc(b, func(c wire.Claim) bool { return !set[c] })
-}
-
-// begin grants a new request on the spot, or sends it round.
-func (m *Manager) begin(s *session, call *wire.Call, needed []wire.Claim, p poll) {
-	if m.holds+m.claims+len(needed) > m.Limits.Holds {
-		m.fail(s, p, limitProblem("holds", "node %s is at its limit of %d locks held or waited for; release some", m.Name, m.Limits.Holds))
-		return
-	}
-	if m.bytes >= m.byteLimit {
-		m.fail(s, p, m.memoryProblem())
-		return
-	}
-	back := s.place
-	m.setPlace(s, nil)
-	if m.grantWithTokens(s, needed) {
-		m.answerGranted(s, p, call.Locks)
-		return
-	}
-	if m.claims+len(needed) > m.Limits.Waiters {
-		m.fail(s, p, limitProblem("waiters", "node %s is at its limit of %d waiters; try again later", m.Name, m.Limits.Waiters))
-		return
-	}
-
-	r := m.spareRequests.take()
-	r.id, r.from, r.try, r.holding = m.nextID(), m.Self, call.Wait == 0, s.holdCount > 0
-	r.wait = wait{session: s, asked: call.Locks, needed: needed, waitID: r.id, since: p.arrived, poll: p}
-	m.setClaims(r, needed)
-	switch {
-	case back != nil && m.now <= back.until && sameClaims(back.asked, call.Locks):
-		r.ticket, r.waitID, r.since = back.ticket, back.waitID, back.since
-	case m.isUpgrade(r):
-		r.ticket = m.frontTicket()
-	default:
-		r.ticket = wire.Ticket{Time: m.tick(), Node: m.Self}
-	}
-	m.noteHolding(r.ticket, r.holding)
-	// A request that is blocked here may not be parked for a long time, if a
-	// peer defers it too, so its wait is told now.
-	if (r.try || m.mayCloseCycle(r)) && m.obstructed(r) {
-		if !r.try {
-			m.Effects.Suspect()
-		} else if !m.onlyAwaitsSync(r) {
-			m.answerBusy(r)
-			return
+	for _, c := range needed {
+		k := a.table.keys.get(c.Key)
+		if !a.protocol.hasToken(k, c.Mode) || k != nil && a.table.blocksNewClaim(s, k, c) {
+			return false
 		}
 	}
-	m.enqueue(r)
-	m.local[r.id] = r
-	m.attach(r, p)
-	m.waiting.pushBack(&r.link, r)
-	m.claims += len(r.claims)
-	m.bytes += requestBytes(r.asked)
-	s.request = r
-	m.schedule(s)
-	m.Stats.Waits++
-	m.askAll(r)
-	m.advance(r)
+	return true
+}
+
+func (a *acquirer) grantAtOnce(s *session, needed []wire.Claim) {
+	fence := wire.Fence(a.clock.tick())
+	for _, c := range needed {
+		a.sessions.grantHold(s, a.table.use(c.Key), c.Mode, c.Count, fence)
+	}
+	a.stats.Grants++
+	a.stats.TokenHits++
+	a.stats.WaitTimes.Observe(0)
+}
+
+// giveTicket decides where r stands in the queues. kept may be nil.
+func (a *acquirer) giveTicket(r *request, kept *place) {
+	switch {
+	case kept != nil && kept.isFor(r.asked):
+		r.ticket, r.waitID, r.since = kept.ticket, kept.waitID, kept.since
+	case a.isUpgrade(r): //plant:true every-request-is-an-upgrade
+		r.ticket = a.frontTicket()
+	default:
+		r.ticket = wire.Ticket{Time: a.clock.tick(), Node: a.self}
+	}
+	a.cycles.noteRequest(r.ticket, r.holding)
 }
 
 // isUpgrade reports whether r only turns shared holds into exclusive ones. Every
 // conflicting waiter is waiting for those holds, so r must not wait for them.
-func (m *Manager) isUpgrade(r *request) bool {
-	if !r.holding || r.pooled {
+func (a *acquirer) isUpgrade(r *request) bool {
+	if !r.holding || r.wantsPermits {
 		return false
 	}
-	return !slices.ContainsFunc(r.claims, func(c claim) bool { return m.holdOf(r.session, c.key) == nil })
+	return !slices.ContainsFunc(r.claims, func(c claim) bool { return a.table.holdOf(r.session, c.key) == nil })
 }
 
-// grantWithTokens grants the claims if that needs nobody's leave.
-func (m *Manager) grantWithTokens(s *session, needed []wire.Claim) bool {
-	if m.clock >= m.ceiling {
-		return false
+// frontTicket is earlier than every ticket that this node has heard of.
+func (a *acquirer) frontTicket() wire.Ticket {
+	return wire.Ticket{
+		Time: -a.clock.tick(), //plant:zero front-is-one-fixed-place
+		Node: a.self,
 	}
-	for _, c := range needed {
-		k := m.keys[c.Key]
-		if k == nil {
-			if len(m.peers) > 0 {
-				return false
-			}
-			continue
-		}
-		if !m.hasToken(k, c.Mode) || k.heldAgainst(s, c.Mode) || k.queuedAgainst(newest, c.Mode) || conflictsWith(&k.unsynced, c.Mode) ||
-			c.Mode == wire.Permit && !m.permitsSuffice(s, k, c.Limit, c.Count+*k.unsynced.of(wire.Permit), nil) {
-			return false
-		}
-	}
-	fence := wire.Fence(m.tick())
-	for _, c := range needed {
-		m.take(s, m.use(c.Key), c.Mode, c.Count, fence)
-	}
-	m.Stats.Grants++
-	m.Stats.TokenHits++
-	m.Stats.WaitTimes.Observe(0)
-	return true
 }
 
-func (m *Manager) take(s *session, k *key, mode wire.Mode, count uint32, fence wire.Fence) {
-	h := Hold{Key: k.name, Mode: mode, Fence: fence, Count: count, Since: m.now}
-	m.setHold(s, k, h)
-	m.journal(s, Change{Kind: Held, Hold: h})
-}
-
-// advance grants a local request if nothing is in its way any more.
-func (m *Manager) advance(r *request) {
-	if r.owed != 0 || r.lot != nil {
+// startWait queues r and asks the peers. Their replies each lead to advance.
+//
+// Two things cannot wait for those replies, which a peer may defer for long. A try
+// that is blocked here is refused, and the detector is told of a blocked wait.
+func (a *acquirer) startWait(r *request) {
+	blocked := false
+	if r.try || a.cycles.mayCloseCycle(r) {
+		blocked = a.table.seekBlockedClaim(r)
+	}
+	switch {
+	case blocked && !r.try:
+		a.cycles.noteBlocked(r)
+	case blocked && !a.canWaitForSync(r):
+		a.answerBusy(r)
+		a.table.endRequest(r)
 		return
 	}
-	obstructed := m.obstructed(r)
+	a.table.enqueue(r)
+	a.waits.add(r)
+	a.sessions.startWait(r.session, r)
+	a.stats.Waits++
+	a.protocol.start(r)
+	a.advance(r)
+}
+
+// canWaitForSync reports whether a blocked try should wait after all.
+func (a *acquirer) canWaitForSync(try *request) bool {
+	return a.table.onlyAwaitsSync(try) //plant:true try-waits-at-home
+}
+
+// advance grants r if it has every reply and nothing here is in its way. A
+// request that is blocked here sleeps, and comes back when it is woken.
+func (a *acquirer) advance(r *request) {
+	if !a.protocol.hasEveryReply(r) || r.asleep() {
+		return
+	}
+	blocked := a.table.seekBlockedClaim(r)
 	switch {
-	case !obstructed && m.clock < m.ceiling:
-		m.grant(r)
-	case r.try && obstructed && m.onlyAwaitsSync(r):
-		m.awaitSync(r)
+	case !blocked && !a.clock.atCeiling():
+		a.grant(r)
+	case r.try && blocked && a.canWaitForSync(r):
+		a.table.sleepUntilSync(r)
 	case r.try:
-		m.giveUp(r)
-	case obstructed:
-		m.park(r)
+		a.giveUp(r)
+	case blocked:
+		r.sleep()
+		a.cycles.noteBlocked(r)
 	default:
-		m.starved = true
+		a.awaitsCeiling = true
 	}
 }
 
-func (m *Manager) grant(r *request) {
-	fence := wire.Fence(m.tick())
+func (a *acquirer) advanceAll() {
+	for r := range a.waits.all() {
+		a.advance(r)
+	}
+}
+
+func (a *acquirer) grant(r *request) {
+	fence := wire.Fence(a.clock.tick())
 	for i := range r.claims {
 		c := &r.claims[i]
-		m.take(r.session, c.key, c.mode, c.count, fence)
-		m.keepToken(c)
+		a.sessions.grantHold(r.session, c.key, c.mode, c.count, fence)
+		a.protocol.keepToken(c)
 	}
-	m.withdraw(r)
-	m.Stats.Grants++
-	m.Stats.WaitTimes.Observe(m.now.Sub(r.since))
-	m.answerGranted(r.session, r.poll, r.asked)
+	a.withdraw(r)
+	a.stats.Grants++
+	a.stats.WaitTimes.Observe(a.clock.now.Sub(r.since))
+	a.answerGranted(r.session, r.call, r.asked)
 }
 
-// withdraw takes a local request out of every queue, here and at the peers. The
-// lease, which did not run during the wait, starts again.
-func (m *Manager) withdraw(r *request) {
-	m.send(r.keepers(), Message{Kind: Cancel, ID: r.id})
-	m.dequeue(r)
-	delete(m.local, r.id)
-	m.detach(r)
-	m.waiting.remove(&r.link)
-	m.ended = append(m.ended, r)
-	m.claims -= len(r.claims)
-	m.bytes -= requestBytes(r.asked)
-	r.session.request = nil
-	m.restartLease(r.session)
-}
-
-func (m *Manager) keepPlace(r *request) {
-	if !r.try {
-		m.setPlace(r.session, &place{r.asked, r.ticket, r.waitID, r.since, m.now.Add(placeKeptFor)})
+func (a *acquirer) answerGranted(s *session, pending pendingCall, asked []wire.Claim) {
+	answer := a.sessions.renew(s, pending.arrived)
+	if pending.flags&wire.Brief == 0 || len(asked) > 1 {
+		answer.Holds = make([]wire.Hold, len(asked))
 	}
-}
-
-// giveUp ends a try that met resistance, or a wait that ran out.
-func (m *Manager) giveUp(r *request) {
-	m.keepPlace(r)
-	m.withdraw(r)
-	m.answerBusy(r)
-}
-
-// interrupt ends a session's wait, if it has one, with a problem.
-func (m *Manager) interrupt(s *session, problem *wire.Problem) {
-	m.setPlace(s, nil)
-	if r := s.request; r != nil {
-		m.withdraw(r)
-		m.fail(s, r.poll, problem)
+	for i, c := range asked {
+		h := a.table.holdNamed(s, c.Key)
+		answer.Fence = max(answer.Fence, h.fence)
+		if answer.Holds != nil {
+			answer.Holds[i] = h.describe()
+		}
 	}
+	a.sessions.answer(s, pending.caller, answer)
+}
+
+func (a *acquirer) answerBusy(r *request) {
+	what := fmt.Sprintf("%.80q", r.needed[0].Key)
+	if more := len(r.needed) - 1; more > 0 {
+		what += fmt.Sprintf(" and %d more", more)
+	}
+	why := "others hold it or asked first"
+	if a.clock.atCeiling() {
+		why = "the cluster is granting nothing for now"
+	}
+	answer := a.sessions.renew(r.session, r.call.arrived)
+	answer.Problem = wire.Problemf(wire.CodeBusy,
+		"%s was not granted in time: %s; nothing new is held, so ask again or give a longer wait", what, why)
+	a.stats.Busy++
+	a.sessions.answer(r.session, r.call.caller, answer)
+	a.closeIfAsked(r.session, r.call)
+}
+
+// moveToFront gives r a ticket ahead of all others. Its replies stay good: a peer
+// that let it pass at its old place lets it pass at an earlier one.
+func (a *acquirer) moveToFront(r *request) {
+	a.table.dequeue(r)
+	r.ticket = a.frontTicket()
+	a.table.enqueue(r)
+	a.protocol.announceTicket(r)
+	a.stats.Moves++
+	a.advance(r)
 }

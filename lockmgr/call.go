@@ -2,6 +2,15 @@ package lockmgr
 
 import "github.com/lockd/lockd/api/wire"
 
+// calls carries out what clients and the detector ask of sessions.
+type calls struct {
+	stats    *wire.Stats
+	limits   *limiter
+	acquirer *acquirer
+	sessions *sessions
+	table    *table
+}
+
 // ErrSessionGone is the answer to a call on a session that does not exist.
 var ErrSessionGone = wire.Problemf(wire.CodeSessionGone,
 	"the session is closed, expired or unknown, and its locks are not held; stop the work that they guarded and open a new session")
@@ -9,79 +18,94 @@ var ErrSessionGone = wire.Problemf(wire.CodeSessionGone,
 var errNotOwner = wire.Problemf(wire.CodeForbidden,
 	"another name opened this session; use that name's token, or an operator's")
 
-// Call makes a validated call whose session lives here, and that first reached
-// the cluster at arrived. It is answered exactly once, unless its caller hangs up.
-func (m *Manager) Call(caller Caller, call *wire.Call, arrived wire.Instant) {
-	s, problem := m.sessionFor(call)
+func (c *calls) handle(caller Caller, call *wire.Call, arrived wire.Instant) {
+	s := c.sessions.byID.get(call.Session)
 	if s == nil {
-		known := m.sessions[call.Session]
-		durable := known != nil && known.IsDurable() || problem == ErrSessionGone && m.ghosts.closeUnsynced()
-		if problem == ErrSessionGone && call.Op == wire.OpClose && call.Flags&wire.Repeated != 0 {
-			problem = nil
-		}
-		m.Effects.Answer(caller, wire.Answer{Session: call.Session, Problem: problem}, durable)
+		s = c.openOrRefuse(caller, call)
+	}
+	if s == nil {
 		return
 	}
-	if problem := s.admit(call); problem != nil {
-		m.answer(s, caller, wire.Answer{Problem: problem})
+	if call.Op == wire.OpGet { // anyone may read, so a read changes nothing
+		c.sessions.answerUnchanged(s, caller, wire.Answer{Info: c.info(s, call)})
+		return
+	}
+	if call.Owner != s.Owner && call.Flags&wire.Operator == 0 {
+		c.sessions.answerUnchanged(s, caller, wire.Answer{Problem: errNotOwner})
+		return
+	}
+	problem := s.admit(call)
+	if problem != nil {
+		c.sessions.answer(s, caller, wire.Answer{Problem: problem})
 		return
 	}
 	switch call.Op {
-	case wire.OpOpen, wire.OpRenew:
-		m.answerInfo(s, caller, call, m.renewed(s, arrived))
-	case wire.OpGet:
-		m.answerInfo(s, caller, call, wire.Answer{})
 	case wire.OpAcquire:
-		m.acquire(s, call, poll{caller, arrived, arrived.Add(call.Wait), call.Flags})
+		c.acquirer.acquire(s, call, pendingCall{caller, arrived, arrived.Add(call.Wait), call.Flags})
 	case wire.OpRelease:
-		m.release(s, caller, call, arrived)
+		c.release(s, caller, call, arrived)
+	case wire.OpOpen, wire.OpRenew:
+		answer := c.sessions.renew(s, arrived)
+		answer.Info = c.info(s, call)
+		c.sessions.answer(s, caller, answer)
 	case wire.OpAbort:
-		m.abortByOperator(s, call)
-		m.answerInfo(s, caller, call, wire.Answer{})
+		c.abortByOperator(s, call)
+		c.sessions.answer(s, caller, wire.Answer{Info: c.info(s, call)})
 	case wire.OpClose:
-		m.close(s)
-		m.Effects.Answer(caller, wire.Answer{Session: s.id}, s.IsDurable())
+		c.sessions.closed.add(s.id)
+		c.acquirer.closeSession(s)
+		c.sessions.answer(s, caller, wire.Answer{})
 	default:
 		panic("lockmgr: call was not validated")
 	}
-	m.settle()
 }
 
-// sessionFor finds or opens the session of a call.
-func (m *Manager) sessionFor(call *wire.Call) (*session, *wire.Problem) {
-	s := m.sessions[call.Session]
-	if s != nil && call.Op != wire.OpGet && call.Flags&wire.Operator == 0 && call.Owner != s.Owner {
-		return nil, errNotOwner
-	}
+// openOrRefuse takes a call whose session does not exist. It opens the session,
+// or else answers the call and returns nil.
+func (c *calls) openOrRefuse(caller Caller, call *wire.Call) *session {
 	if call.Op == wire.OpClose {
-		m.closed.add(call.Session)
+		c.sessions.closedUnseen.add(ownedID{call.Session, call.Owner})
 	}
-	switch {
-	case s != nil:
-		return s, nil
-	case call.Open == nil || m.closed.has(call.Session) || m.expired.has(call.Session):
-		return nil, ErrSessionGone
-	case len(m.sessions) >= m.Limits.Sessions:
-		return nil, limitProblem("sessions", "node %s is at its limit of %d sessions; close some, or use another node", m.Name, m.Limits.Sessions)
-	case m.bytes >= m.byteLimit:
-		return nil, m.memoryProblem()
+	if call.Open == nil || c.sessions.hasEnded(call.Session, call.Owner) {
+		problem := ErrSessionGone
+		if call.Op == wire.OpClose && call.Flags&wire.Repeated != 0 {
+			problem = nil
+		}
+		c.sessions.answerGone(call.Session, caller, problem)
+		return nil
 	}
-	profile := newProfile(call.Open, call.Owner, m.now)
-	s = m.open(call.Session, profile, m.now)
-	m.journal(s, Change{Kind: Opened, Profile: profile})
-	return s, nil
+	c.table.dropTokensForMemory()
+	if problem := c.limits.checkSessions(c.sessions.byID.len() + 1); problem != nil {
+		c.sessions.effects.Answer(caller, wire.Answer{Session: call.Session, Problem: problem}, false)
+		return nil
+	}
+	return c.sessions.open(call.Session, call.Open, call.Owner)
 }
 
-// admit refuses a late copy of an older call, and what an aborted session may
-// not do.
+// admit notes the seq of a call. It refuses a late copy of an older call, and
+// what an aborted session may not do.
+//
+// Only the owner counts a session's calls. If an abort, or an operator under
+// another name, could raise the seq, the owner's next calls would be stale.
 func (s *session) admit(call *wire.Call) *wire.Problem {
-	if call.Seq != 0 && call.Seq < s.seq {
-		return wire.Problemf(wire.CodeStale,
-			"seq %d is below the session's latest, %d, so this is a late copy of an older call and was ignored", call.Seq, s.seq)
+	if call.Seq != 0 && call.Owner == s.Owner && call.Op != wire.OpAbort {
+		if call.Seq < s.seq { //plant:false seq-ignored
+			return wire.Problemf(wire.CodeStale,
+				"seq %d is below the session's latest, %d, so this is a late copy of an older call and was ignored", call.Seq, s.seq)
+		}
+		s.seq = call.Seq
 	}
-	s.seq = max(s.seq, call.Seq)
 	if s.abort != nil && (call.Op == wire.OpAcquire || call.Op == wire.OpRenew || call.Op == wire.OpOpen) {
 		return s.abort.problem(wire.CodeAborted)
 	}
 	return nil
+}
+
+// info describes s, unless the call wants a brief answer.
+func (c *calls) info(s *session, call *wire.Call) *wire.Session {
+	if call.Flags&wire.Brief != 0 {
+		return nil
+	}
+	info := c.sessions.describe(s)
+	return &info
 }

@@ -2,7 +2,6 @@ package lockmgr
 
 import (
 	"cmp"
-	"maps"
 
 	"github.com/lockd/lockd/api/wire"
 )
@@ -10,7 +9,7 @@ import (
 //go:generate go tool msgp -io=false -tests=false
 //msgp:vartuple Change Hold Profile Terms
 
-// ChangeKind tells the changes of the hard state apart. The numbers are stored.
+// ChangeKind tells the changes of the journal apart. The numbers are stored.
 type ChangeKind uint8
 
 // The changes. Each sets something outright, so applying it twice is harmless.
@@ -79,44 +78,4 @@ func newProfile(spec *wire.SessionSpec, owner string, now wire.Instant) *Profile
 type Abort struct {
 	Reason   string
 	Incident *wire.Incident // nil if an operator did it
-}
-
-func (m *Manager) journal(s *session, change Change) {
-	change.Session, change.Seq = s.id, s.seq
-	s.journalledSeq = s.seq
-	m.Effects.Journal(change, s.IsDurable())
-}
-
-// Reserve makes room for a bulk Restore of this many sessions and holds.
-func (m *Manager) Reserve(sessions, holds int) {
-	m.sessions, m.keys = grown(m.sessions, sessions), grown(m.keys, holds)
-}
-
-func grown[K comparable, V any](old map[K]V, more int) map[K]V {
-	if more <= len(old) {
-		return old
-	}
-	larger := make(map[K]V, len(old)+more)
-	maps.Copy(larger, old)
-	return larger
-}
-
-// Restore loads part of a session from a copy of the journal, while suspended:
-// first Opened, then Aborted and Held. The session gets a full lease, since its
-// last home may have renewed it just before it stopped.
-func (m *Manager) Restore(change Change) {
-	s := m.sessions[change.Session]
-	switch change.Kind {
-	case Opened:
-		s = m.open(change.Session, change.Profile, m.leaseTime())
-		s.seq, s.journalledSeq = change.Seq, change.Seq
-	case Aborted:
-		s.abort = change.Abort
-		m.bytes += s.abort.bytes()
-	case Held:
-		m.setHold(s, m.use(change.Hold.Key), change.Hold)
-		m.settle()
-	default:
-		panic("lockmgr: a copy is restored from Opened, Aborted and Held only")
-	}
 }

@@ -2,6 +2,11 @@
 // leases and holds, and its side of the protocol that grants them. It is a pure
 // state machine: calls, messages and the time go in, and Effects come out.
 //
+// It is not meant for importing: it serves lockd's own server, and any release
+// may change it. Programs use package client.
+//
+// # The protocol
+//
 // The protocol is Ricart and Agrawala's ("An optimal algorithm for mutual
 // exclusion in computer networks", 1981). A request takes a ticket and goes to
 // every peer. A peer replies unless one of its own holds, or one of its own
@@ -19,4 +24,17 @@
 //     the detector, or a long poll that comes back. See voidReplies.
 //   - A released hold leaves a ghost, which defers peers until the journal
 //     behind the release is safe.
+//
+// # The parts
+//
+// Each part calls only those below it.
+//
+//	Manager   takes each input, and then wakes the requests that it has unblocked
+//	calls     finds a call's session, checks it, and releases, aborts or closes
+//	acquirer  takes an acquire from its call to its answer
+//	protocol  asks the peers, answers their requests, and keeps tokens
+//	sessions  keeps the sessions and their leases, and journals every change
+//	table     knows each key's holds, ghosts and queue, and so what blocks a request
+//
+// To follow an acquire, read calls.handle and then acquire.go from the top.
 package lockmgr

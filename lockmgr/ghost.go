@@ -1,117 +1,102 @@
 package lockmgr
 
-import (
-	"slices"
-
-	"github.com/lockd/lockd/api/wire"
-)
+import "github.com/lockd/lockd/api/wire"
 
 // ghosts are the holds given up whose change is not yet safe.
 //
 // A ghost defers peers as its hold did. Otherwise a peer could be granted the
 // key, this node could die, and the backup that adopts the session would bring
-// the hold back. Local requests ignore a short session's ghost: their grants
-// follow the release in the same journal, so no copy has one without the other.
+// the hold back.
 //
-// A durable session's ghost lasts until its change is synced, and blocks local
+// A short session's ghost lasts until every backup has the change. Local requests
+// ignore it: their grants follow the release in the same journal, so no copy has
+// one without the other.
+//
+// A durable session's ghost lasts until the change is synced. It blocks local
 // requests too, because a loss of power could bring its hold back.
 type ghosts struct {
-	short, durable       ghostQueue
-	mark                 Mark
-	synced, durableClose Mark
-}
-
-type ghostQueue struct {
-	queue []ghost // oldest first, from start
-	start int
+	short, durable fifo[ghost]
+	latest, synced Mark
 }
 
 type ghost struct {
 	key    *key
 	mark   Mark
-	amount uint32
+	amount uint32 // of permits; 1 in the other modes
 	mode   wire.Mode
 }
 
 // Mark is a point in a Manager's history of changes.
 type Mark uint64
 
-// Mark returns the point after every change so far. It moves only with the
-// changes that Acknowledged or Synced has to be told of.
-func (m *Manager) Mark() Mark { return m.ghosts.mark }
-
-func (g *ghosts) noteDurableClose() {
-	g.mark++
-	g.durableClose = g.mark
+func (g *ghosts) newMark() Mark {
+	g.latest++
+	return g.latest
 }
 
-func (g *ghosts) closeUnsynced() bool { return g.durableClose > g.synced }
+// ghostCounts sums the amounts of a key's ghosts. A nil one has none.
+type ghostCounts struct{ byMode[uint32] }
 
-func (m *Manager) haunt(k *key, mode wire.Mode, amount uint32, durable bool) {
-	q := &m.ghosts.short
-	if durable {
-		q = &m.ghosts.durable
-		*k.unsynced.of(mode) += amount
+func (g *ghostCounts) none() bool { return g == nil || *g == ghostCounts{} }
+
+func (g *ghostCounts) conflictWith(mode wire.Mode) bool {
+	if g.none() {
+		return false
 	}
-	*k.ghosts.of(mode) += amount
-	m.ghosts.mark++
-	q.queue = append(q.queue, ghost{k, m.ghosts.mark, amount, mode})
-	m.touch(k)
-}
-
-// Acknowledged tells that every backup has the changes up to mark.
-func (m *Manager) Acknowledged(mark Mark) {
-	m.lift(&m.ghosts.short, mark)
-	m.settle()
-}
-
-// Synced tells that the changes up to mark, which have been acknowledged, are on
-// the disks of this node and of every backup.
-func (m *Manager) Synced(mark Mark) {
-	m.ghosts.synced = max(m.ghosts.synced, mark)
-	m.lift(&m.ghosts.durable, mark)
-	for _, r := range slices.Clone(m.tries) {
-		if r.lot == nil {
-			continue
-		}
-		r.unpark()
-		if r.isGuest() {
-			m.answerGuest(r)
-		} else {
-			m.advance(r)
-		}
-	}
-	m.settle()
-}
-
-func (m *Manager) lift(g *ghostQueue, mark Mark) {
-	for ; g.start < len(g.queue) && g.queue[g.start].mark <= mark; g.start++ {
-		lifted := g.queue[g.start]
-		k := lifted.key
-		*k.ghosts.of(lifted.mode) -= lifted.amount
-		if g == &m.ghosts.durable {
-			*k.unsynced.of(lifted.mode) -= lifted.amount
-		}
-		if lifted.mode == wire.Permit && k.queue != nil {
-			k.queue.permitsFell = true
-		}
-		m.touch(k)
-	}
-	if g.start > len(g.queue)/2 {
-		g.queue, g.start = slices.Delete(g.queue, 0, g.start), 0
-	}
-}
-
-func (k *key) hauntedAgainst(mode wire.Mode) bool { return conflictsWith(&k.ghosts, mode) }
-
-func conflictsWith(ghosts *byMode[uint32], mode wire.Mode) bool {
 	for _, held := range modes {
-		if *ghosts.of(held) > 0 && holdConflict(held, mode) {
+		if *g.of(held) > 0 && held.ConflictsWith(mode) {
 			return true
 		}
 	}
 	return false
 }
 
-// permitsOut returns how many permits of k peers must count against this node.
-func (k *key) permitsOut() uint32 { return k.permits + *k.ghosts.of(wire.Permit) }
+func (g *ghostCounts) permits() uint32 {
+	if g == nil {
+		return 0
+	}
+	return *g.of(wire.Permit)
+}
+
+func (k *key) hasGhosts() bool { return !k.shortGhosts.none() || k.durableGhosts != nil }
+
+func (t *table) addGhost(k *key, mode wire.Mode, amount uint32, durable bool) {
+	all, counts := &t.ghosts.short, &k.shortGhosts
+	if durable {
+		if k.durableGhosts == nil {
+			k.durableGhosts = new(ghostCounts)
+		}
+		all, counts = &t.ghosts.durable, k.durableGhosts
+	}
+	*counts.of(mode) += amount
+	all.push(ghost{k, t.ghosts.newMark(), amount, mode})
+	t.memory.used += ghostBytes
+	t.markChanged(k)
+}
+
+func (t *table) liftShortGhosts(upTo Mark) {
+	for all := &t.ghosts.short; all.len() > 0 && all.first().mark <= upTo; {
+		g := all.pop()
+		t.lift(g, &g.key.shortGhosts)
+	}
+}
+
+func (t *table) liftDurableGhosts(upTo Mark) {
+	t.ghosts.synced = max(t.ghosts.synced, upTo)
+	for all := &t.ghosts.durable; all.len() > 0 && all.first().mark <= upTo; {
+		g := all.pop()
+		t.lift(g, g.key.durableGhosts)
+		if g.key.durableGhosts.none() {
+			g.key.durableGhosts = nil
+		}
+	}
+}
+
+func (t *table) lift(g ghost, counts *ghostCounts) {
+	*counts.of(g.mode) -= g.amount
+	if g.mode == wire.Permit && g.key.queue != nil {
+		g.key.queue.permitsFell = true
+	}
+	t.memory.used -= ghostBytes
+	t.markChanged(g.key)
+}

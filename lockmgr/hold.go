@@ -6,15 +6,15 @@ import "github.com/lockd/lockd/api/wire"
 type hold struct {
 	key       *key
 	session   *session
-	ofKey     link[hold]
-	ofSession link[hold]
+	ofKey     entry[hold]
+	ofSession entry[hold]
 	fence     wire.Fence
 	since     wire.Instant
 	count     uint32 // of permits
 	mode      wire.Mode
 }
 
-type share struct {
+type holdID struct {
 	key     *key
 	session *session
 }
@@ -24,76 +24,67 @@ func (h *hold) describe() wire.Hold {
 }
 
 // covers reports whether h is at least as strong as c.
-func (h *hold) covers(c wire.Claim) bool {
-	if h.mode == wire.Exclusive {
-		return c.Mode != wire.Permit
+func (h *hold) covers(c wire.Claim) bool { return wire.Claim{Mode: h.mode, Count: h.count}.Covers(c) }
+
+// holdNamed returns the hold of s on the named key, or nil.
+func (t *table) holdNamed(s *session, name string) *hold {
+	if newest := s.holds.tail; newest != nil && newest.item.key.name == name {
+		return newest.item // the usual case, found without hashing
 	}
-	return h.mode == c.Mode && h.count >= c.Count
+	if k := t.keys.get(name); k != nil {
+		return t.holdOf(s, k)
+	}
+	return nil
 }
 
-// holdOf returns the hold of s on k, or nil. k may be nil.
+// holdOf returns the hold of s on k, or nil.
 func (t *table) holdOf(s *session, k *key) *hold {
-	if k == nil {
-		return nil
-	}
 	switch first := k.holders.first(); {
 	case first == nil || first.session == s:
 		return first
-	case first.mode == wire.Exclusive:
+	case first.ofKey.next == nil:
 		return nil
 	}
-	return t.shares[share{k, s}]
+	return t.laterHolds.get(holdID{k, s})
 }
 
-// setHold makes or changes the hold of s on k.
-func (t *table) setHold(s *session, k *key, to Hold) *hold {
+// setHold makes or strengthens the hold of s on k.
+func (t *table) setHold(s *session, k *key, to Hold) {
 	h := t.holdOf(s, k)
 	if h == nil {
-		h = t.spareHolds.take()
+		h = t.freeHolds.take()
 		h.key, h.session = k, s
-		if k.holders.head != nil {
-			t.shares[share{k, s}] = h
+		if !k.holders.empty() {
+			t.laterHolds.set(holdID{k, s}, h)
 		}
 		k.holders.pushBack(&h.ofKey, h)
 		s.holds.pushBack(&h.ofSession, h)
 		s.holdCount++
-		t.holds++
-		t.bytes += holdBytes
+		t.holdCount++
+		t.memory.used += holdBytes
 	}
 	k.permits += to.Count - h.count
 	h.mode, h.count, h.fence, h.since = to.Mode, to.Count, to.Fence, to.Since
-	return h
 }
 
 // lower weakens a hold, and leaves a ghost of what it gave up.
-func (m *Manager) lower(h *hold, mode wire.Mode, count uint32) {
-	m.haunt(h.key, h.mode, max(h.count-count, 1), h.session.IsDurable())
+func (t *table) lower(h *hold, mode wire.Mode, count uint32) {
+	t.addGhost(h.key, h.mode, max(h.count-count, 1), h.session.IsDurable())
 	h.key.permits -= h.count - count
 	h.mode, h.count = mode, count
 }
 
 // free ends a hold.
-func (m *Manager) free(h *hold) {
-	m.lower(h, wire.None, 0)
+func (t *table) free(h *hold) {
+	t.lower(h, wire.None, 0)
 	h.key.holders.remove(&h.ofKey)
 	h.session.holds.remove(&h.ofSession)
 	h.session.holdCount--
-	m.holds--
-	m.bytes -= holdBytes
-	if len(m.shares) > 0 {
-		delete(m.shares, share{h.key, h.session})
+	t.holdCount--
+	t.memory.used -= holdBytes
+	if t.laterHolds.len() > 0 {
+		t.laterHolds.delete(holdID{h.key, h.session})
 	}
 	*h = hold{}
-	m.spareHolds.give(h)
-	m.Stats.Releases++
-}
-
-// heldAgainst reports whether a session other than s holds k in conflict with
-// mode. s may be nil.
-func (k *key) heldAgainst(s *session, mode wire.Mode) bool {
-	first := k.holders.first()
-	if first == nil || !holdConflict(first.mode, mode) {
-		return false
-	}
-	return first.session != s || first.ofKey.next != nil
+	t.freeHolds.put(h)
 }

@@ -6,19 +6,19 @@ import "github.com/google/btree"
 // sorted in when someone is about to read, so a hold that comes and goes
 // between two listings never pays for the tree.
 type index[T any] struct {
-	sorted *btree.BTreeG[*T]
-	fresh  list[T]
+	sorted   *btree.BTreeG[*T]
+	unsorted list[T]
 }
 
 func newIndex[T any](less func(a, b *T) bool) index[T] {
 	return index[T]{sorted: btree.NewG(32, less)}
 }
 
-func (x *index[T]) add(n *link[T], item *T) { x.fresh.pushBack(n, item) }
+func (x *index[T]) add(n *entry[T], item *T) { x.unsorted.pushBack(n, item) }
 
-func (x *index[T]) remove(n *link[T], item *T) {
-	if n.item != nil {
-		x.fresh.remove(n)
+func (x *index[T]) remove(n *entry[T], item *T) {
+	if n.listed() {
+		x.unsorted.remove(n)
 	} else {
 		x.sorted.Delete(item)
 	}
@@ -26,9 +26,9 @@ func (x *index[T]) remove(n *link[T], item *T) {
 
 // catchUp sorts in at most budget items, and reports whether none are left.
 func (x *index[T]) catchUp(budget int) bool {
-	for ; budget > 0 && x.fresh.head != nil; budget-- {
-		x.sorted.ReplaceOrInsert(x.fresh.head.item)
-		x.fresh.remove(x.fresh.head)
+	for ; budget > 0 && !x.unsorted.empty(); budget-- {
+		x.sorted.ReplaceOrInsert(x.unsorted.head.item)
+		x.unsorted.remove(x.unsorted.head)
 	}
-	return x.fresh.head == nil
+	return x.unsorted.empty()
 }

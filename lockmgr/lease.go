@@ -1,112 +1,151 @@
 package lockmgr
 
-import (
-	"container/heap"
-	"math"
+import "github.com/lockd/lockd/api/wire"
 
-	"github.com/lockd/lockd/api/wire"
-)
+// leases knows when each session expires.
+//
+// Leases run on a clock of their own, which stands still between views, when no
+// client can renew. So a view change touches no session.
+//
+// Leases of one ttl run out in the order in which they were restarted. So each ttl
+// has a queue, and a renewal only moves its session to the back.
+type leases struct {
+	clock  *clock
+	memory *memory
 
-// Never is a deadline that does not come.
-const Never = wire.Instant(math.MaxInt64)
+	paused    bool
+	pausedAt  wire.Instant
+	pausedFor wire.Duration // in all the pauses that have ended
 
-// Advance sets the time, and ends the leases and waits that have run out.
-func (m *Manager) Advance(now wire.Instant) {
-	m.now = now
-	for m.Deadline() <= now {
-		s := m.timers[0]
-		switch {
-		case s.deadline() > now:
-			s.due = s.deadline()
-			heap.Fix(&m.timers, 0)
-		case s.request != nil:
-			m.giveUp(s.request)
-		default:
-			m.Stats.Expiries++
-			m.expired.add(s.id)
-			m.close(s)
+	byTTL countedMap[wire.Duration, *leaseQueue]
+	// timers has each queue that is not empty, at or before the time when its first
+	// lease runs out. A timer that is early is set again when it fires.
+	timers     minHeap[leaseQueue]
+	freeQueues freeList[leaseQueue]
+}
+
+// leaseQueue is the leases of one ttl.
+type leaseQueue struct {
+	ttl      wire.Duration
+	running  list[session] // the first runs out first
+	sessions int           // counts those that wait too
+	timer    heapEntry[leaseQueue]
+}
+
+// lease is one session's part of leases.
+type lease struct {
+	sameTTL   *leaseQueue  // nil once the session is closed
+	expires   wire.Instant // by the lease clock; counts only while it runs
+	inRunning entry[session]
+}
+
+func newLeases(clock *clock, memory *memory) leases {
+	return leases{
+		clock: clock, memory: memory, paused: true, pausedAt: clock.now,
+		byTTL: newCountedMap[wire.Duration, *leaseQueue](memory),
+	}
+}
+
+// now reads the lease clock.
+func (l *leases) now() wire.Instant {
+	if l.paused {
+		return l.pausedAt.Add(-l.pausedFor)
+	}
+	return l.clock.now.Add(-l.pausedFor)
+}
+
+func (l *leases) pause() {
+	l.paused = true
+	l.pausedAt = l.clock.now //plant:skip new-view-lengthens-leases
+}
+
+func (l *leases) resume() {
+	if l.paused {
+		l.paused = false
+		l.pausedFor += l.clock.now.Sub(l.pausedAt)
+	}
+}
+
+// add gives a new session a full lease.
+func (l *leases) add(s *session) {
+	q := l.byTTL.get(s.TTL)
+	if q == nil {
+		q = l.freeQueues.take()
+		q.ttl = s.TTL
+		l.byTTL.set(q.ttl, q)
+		l.memory.used += leaseQueueBytes
+	}
+	q.sessions++
+	s.sameTTL = q
+	l.restart(s)
+}
+
+func (l *leases) remove(s *session) {
+	l.stop(s)
+	q := s.sameTTL
+	s.sameTTL = nil
+	q.sessions--
+	if q.sessions == 0 {
+		q.timer.leave()
+		l.byTTL.delete(q.ttl)
+		l.memory.used -= leaseQueueBytes
+		l.freeQueues.put(q)
+	}
+}
+
+// restart gives s a full lease.
+func (l *leases) restart(s *session) {
+	q := s.sameTTL
+	expires := l.now().Add(q.ttl)
+	if s.expires == expires && s.inRunning.listed() {
+		return
+	}
+	l.stop(s)
+	s.expires = expires
+	q.running.pushBack(&s.inRunning, s)
+	if !q.timer.inHeap() {
+		l.timers.push(&q.timer, q, rankAt(expires))
+	}
+}
+
+// stop keeps s from expiring until its lease is restarted.
+func (l *leases) stop(s *session) {
+	if s.inRunning.listed() {
+		s.sameTTL.running.remove(&s.inRunning)
+	}
+}
+
+// deadline returns the time, by the node's clock, before which no lease runs out.
+func (l *leases) deadline() wire.Instant {
+	if q := l.timers.first(); q != nil && !l.paused {
+		return wire.Instant(q.timer.rank.time).Add(l.pausedFor)
+	}
+	return Never
+}
+
+// nextExpired returns a session whose lease has run out, or nil. On the way it
+// sets again the timers that fired early.
+func (l *leases) nextExpired() *session {
+	for l.deadline() <= l.clock.now {
+		q := l.timers.first()
+		s := q.running.first()
+		if s != nil && s.expires <= l.now() {
+			return s
+		}
+		q.timer.leave()
+		if s != nil {
+			l.timers.push(&q.timer, q, rankAt(s.expires))
 		}
 	}
-	m.settle()
+	return nil
 }
 
-// Deadline returns when Advance may next have something to do.
-func (m *Manager) Deadline() wire.Instant {
-	if m.suspended || len(m.timers) == 0 {
-		return Never
-	}
-	return m.timers[0].due
-}
-
-func (s *session) deadline() wire.Instant {
-	switch {
-	case s.request == nil:
-		return s.expires
-	case s.request.try:
-		return Never // every peer answers a try at once
-	}
-	return s.request.poll.deadline
-}
-
-// leaseTime is the time by the lease clock, which stands still between views.
-func (m *Manager) leaseTime() wire.Instant {
-	if m.suspended {
-		return m.suspendedAt
-	}
-	return m.now
-}
-
-// restartLease gives s a full lease, unless it is on its last.
-func (m *Manager) restartLease(s *session) {
-	if s.abort == nil {
-		s.expires = m.leaseTime().Add(s.TTL)
-	}
-	m.schedule(s)
-}
-
-// schedule brings the timer of s forward if it would fire too late.
-func (m *Manager) schedule(s *session) {
-	if deadline := s.deadline(); deadline < s.due {
-		s.due = deadline
-		heap.Fix(&m.timers, s.timerSlot)
-	}
-}
-
-// shiftLeases gives back the time for which no client could renew, or come back
-// for its place.
-func (m *Manager) shiftLeases(by wire.Duration) {
-	for _, s := range m.timers {
-		s.expires = s.expires.Add(by)
-		if s.place != nil {
-			s.place.until = s.place.until.Add(by)
+func (l *leases) longestShortTTL() wire.Duration {
+	var longest wire.Duration
+	for ttl := range l.byTTL.entries {
+		if ttl <= wire.MaxShortTTL {
+			longest = max(longest, ttl)
 		}
 	}
+	return longest
 }
-
-// timers is a heap of every session, the one due first on top.
-type timers []*session
-
-func (t *timers) start(s *session) {
-	s.due = s.deadline()
-	heap.Push(t, s)
-}
-
-func (t *timers) stop(s *session) {
-	heap.Remove(t, s.timerSlot)
-	s.timerSlot = -1
-}
-
-func (t timers) Len() int           { return len(t) }
-func (t timers) Less(i, j int) bool { return t[i].due < t[j].due }
-func (t timers) Swap(i, j int) {
-	t[i], t[j] = t[j], t[i]
-	t[i].timerSlot, t[j].timerSlot = i, j
-}
-
-func (t *timers) Push(item any) {
-	s := item.(*session)
-	s.timerSlot = len(*t)
-	*t = append(*t, s)
-}
-
-func (t *timers) Pop() any { return popLast((*[]*session)(t)) }

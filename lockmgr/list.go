@@ -2,21 +2,26 @@ package lockmgr
 
 import "iter"
 
-// list is a doubly linked list whose links live inside its items, so that
+// list is a doubly linked list whose entries live inside its items, so that
 // joining and leaving allocate nothing.
 type list[T any] struct {
-	head, tail *link[T]
+	head, tail *entry[T]
 }
 
-type link[T any] struct {
-	prev, next *link[T]
+// entry is an item's place in one list.
+type entry[T any] struct {
+	prev, next *entry[T]
 	item       *T // nil while in no list
 }
 
-func (l *list[T]) pushBack(n *link[T], item *T) { l.insertAfter(l.tail, n, item) }
+func (n *entry[T]) listed() bool { return n.item != nil }
+
+func (l *list[T]) empty() bool { return l.head == nil }
+
+func (l *list[T]) pushBack(n *entry[T], item *T) { l.insertAfter(l.tail, n, item) }
 
 // insertAfter puts n after at, or first if at is nil.
-func (l *list[T]) insertAfter(at, n *link[T], item *T) {
+func (l *list[T]) insertAfter(at, n *entry[T], item *T) {
 	n.item, n.prev = item, at
 	if at == nil {
 		n.next, l.head = l.head, n
@@ -30,7 +35,7 @@ func (l *list[T]) insertAfter(at, n *link[T], item *T) {
 	}
 }
 
-func (l *list[T]) remove(n *link[T]) {
+func (l *list[T]) remove(n *entry[T]) {
 	if n.prev == nil {
 		l.head = n.next
 	} else {
@@ -41,7 +46,7 @@ func (l *list[T]) remove(n *link[T]) {
 	} else {
 		n.next.prev = n.prev
 	}
-	*n = link[T]{}
+	*n = entry[T]{}
 }
 
 func (l *list[T]) first() *T {

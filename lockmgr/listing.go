@@ -21,17 +21,19 @@ const scanBudget = 4096
 func (m *Manager) Locks(query wire.LockQuery) (locks []wire.Lock, ready bool) {
 	switch {
 	case query.Contended:
-		return m.LocksOf(m.contended(query)), true
+		return m.LocksOf(contendedKeys(&m.acquirer.waits, query)), true
 	case query.Key != "":
 		if !selects(query, query.Key) {
 			return nil, true
 		}
 		return m.LocksOf([]string{query.Key}), true
-	case !m.keyIndex.catchUp(indexBudget):
+	}
+	ready = m.table.inUse.catchUp(indexBudget)
+	if !ready {
 		return nil, false
 	}
 	filled := 0
-	m.keyIndex.sorted.AscendGreaterOrEqual(&key{name: max(query.Prefix, query.After)}, func(k *key) bool {
+	m.table.inUse.sorted.AscendGreaterOrEqual(&key{name: max(query.Prefix, query.After)}, func(k *key) bool {
 		if selects(query, k.name) {
 			locks, filled = appendLock(locks, filled, k)
 		}
@@ -44,9 +46,9 @@ func selects(query wire.LockQuery, name string) bool {
 	return name > query.After && strings.HasPrefix(name, query.Prefix) && (query.Key == "" || query.Key == name)
 }
 
-func (m *Manager) contended(query wire.LockQuery) []string {
+func contendedKeys(waits *waits, query wire.LockQuery) []string {
 	names := map[string]bool{}
-	for r := range m.waiting.all() {
+	for r := range waits.all() {
 		for _, c := range r.needed {
 			if !r.try && selects(query, c.Key) {
 				names[c.Key] = true
@@ -62,7 +64,7 @@ func (m *Manager) LocksOf(names []string) []wire.Lock {
 	var locks []wire.Lock
 	filled := 0
 	for _, name := range names {
-		if k := m.keys[name]; k != nil && filled < wire.MaxPageBytes {
+		if k := m.table.keys.get(name); k != nil && filled < wire.MaxPageBytes {
 			locks, filled = appendLock(locks, filled, k)
 		}
 	}
@@ -93,18 +95,19 @@ func appendLock(locks []wire.Lock, filled int, k *key) ([]wire.Lock, int) {
 }
 
 // Sessions returns the first query.Limit sessions after the cursor that query
-// selects. Unless rest is nil these are only the first of them, or none: ask for
-// rest after other inputs have had a turn.
+// selects. It looks at a bounded number in one go. If it stops early, rest is the
+// query for the remainder: ask that after other inputs have had a turn.
 func (m *Manager) Sessions(query wire.SessionQuery) (sessions []wire.Session, rest *wire.SessionQuery) {
-	if !m.sessionIndex.catchUp(indexBudget) {
+	ready := m.sessions.index.catchUp(indexBudget)
+	if !ready {
 		return nil, &query
 	}
 	after, _ := wire.ParseSessionID(query.Cursor)
 	query.Search = strings.ToLower(query.Search)
 	budget := scanBudget
-	m.sessionIndex.sorted.AscendGreaterOrEqual(&session{id: after}, func(s *session) bool {
+	m.sessions.index.sorted.AscendGreaterOrEqual(&session{id: after}, func(s *session) bool {
 		if s.id != after && s.matches(query) {
-			sessions = append(sessions, m.describe(s))
+			sessions = append(sessions, m.sessions.describe(s))
 			budget -= min(s.holdCount, wire.MaxListedLocks)
 			query.Limit--
 			query.Filled += sessions[len(sessions)-1].Msgsize()
@@ -112,7 +115,8 @@ func (m *Manager) Sessions(query wire.SessionQuery) (sessions []wire.Session, re
 				query.Limit = 0
 			}
 		}
-		if budget--; budget <= 0 && query.Limit > 0 {
+		budget--
+		if budget <= 0 && query.Limit > 0 {
 			query.Cursor, rest = s.id.String(), &query
 		}
 		return query.Limit > 0 && rest == nil
@@ -144,12 +148,12 @@ func (s *session) state() wire.State {
 	return wire.Active
 }
 
-func (m *Manager) describe(s *session) wire.Session {
+func (ss *sessions) describe(s *session) wire.Session {
 	info := wire.Session{
 		ID: s.id.String(), Name: s.Name, TTL: s.TTL, Priority: s.Priority, Labels: s.Labels,
-		OnDeadlock: "keep", StartedAt: s.StartedAt, Owner: s.Owner, Durable: s.IsDurable(), Node: m.Name, State: s.state(),
+		OnDeadlock: "keep", StartedAt: s.StartedAt, Owner: s.Owner, Durable: s.IsDurable(), Node: ss.node, State: s.state(),
 		Locks: make([]wire.Hold, 0, min(s.holdCount, wire.MaxListedLocks)), LockCount: s.holdCount,
-		WaitingFor: []wire.Claim{}, ValidForMS: s.expires.Sub(m.now).Std().Milliseconds(),
+		WaitingFor: []wire.Claim{}, ValidForMS: s.expires.Sub(ss.leases.now()).Std().Milliseconds(),
 	}
 	if s.ReleaseOnDeadlock {
 		info.OnDeadlock = "release"
@@ -161,7 +165,7 @@ func (m *Manager) describe(s *session) wire.Session {
 		info.Locks = append(info.Locks, h.describe())
 	}
 	if r := s.request; r != nil {
-		info.WaitingFor, info.Waited, info.ValidForMS = r.needed, m.now.Sub(r.since), s.TTL.Std().Milliseconds()
+		info.WaitingFor, info.Waited, info.ValidForMS = r.needed, ss.clock.now.Sub(r.since), s.TTL.Std().Milliseconds()
 	}
 	if s.abort != nil {
 		info.Reason = s.abort.Reason

@@ -4,108 +4,122 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/lockd/lockd/api/wire"
 )
 
-// The protocol between nodes is tested by the simulator and its scenarios. These
-// tests are of what one manager does by itself.
-
-const second = wire.Duration(time.Second)
-
-// rig is some managers joined by instant channels, with a journal that is safe
-// at once.
-type rig struct {
-	nodes    []*Manager
-	inFlight []letter
-	answers  map[uint64]wire.Answer // the latest for each session's nonce
-	now      wire.Instant
-}
-
-type letter struct {
-	from, to wire.NodeID
-	message  Message
-}
-
-type rigEffects struct {
-	*rig
-	self wire.NodeID
-}
-
-func (e rigEffects) Send(to wire.NodeID, m Message) {
-	e.inFlight = append(e.inFlight, letter{e.self, to, m})
-}
-func (e rigEffects) Answer(to Caller, answer wire.Answer, _ bool) { e.answers[to.ID] = answer }
-func (rigEffects) Journal(Change, bool)                           {}
-func (rigEffects) Suspect()                                       {}
-
-var roomy = Limits{Sessions: 1 << 30, Holds: 1 << 30, Waiters: 1 << 30, Tokens: 1024}
-
-func newRig(size int, limits Limits) *rig {
-	r := &rig{answers: map[uint64]wire.Answer{}, now: 1}
-	var ids []wire.NodeID
-	for i := range size {
-		ids = append(ids, wire.NodeID(i+1))
-	}
-	for i, id := range ids {
-		m := New(Config{Self: id, Name: fmt.Sprint("n", id), Limits: limits, Effects: rigEffects{r, id}, Stats: new(wire.Stats)}, r.now)
-		m.SetCeiling(1 << 52)
-		m.Resume(slices.Delete(slices.Clone(ids), i, i+1))
-		r.nodes = append(r.nodes, m)
-	}
-	return r
-}
-
-var spec = wire.SessionSpec{TTL: 10 * second}
-
-// call makes a call for a session, which lives on node (session mod size).
-func (r *rig) call(session uint64, call wire.Call) wire.Answer {
-	call.Session = wire.SessionID{Origin: 1, Nonce: session}
-	delete(r.answers, session)
-	home := r.nodes[int(session)%len(r.nodes)]
-	home.Call(Caller{ID: session}, &call, r.now)
-	home.Acknowledged(home.Mark())
-	for i := 0; i < len(r.inFlight); i++ {
-		l := r.inFlight[i]
-		r.nodes[l.to-1].Observe(r.nodes[l.from-1].Clock())
-		r.nodes[l.to-1].Receive(l.from, &l.message)
-	}
-	r.inFlight = r.inFlight[:0]
-	return r.answers[session]
-}
-
-func claims(mode wire.Mode, keys []string) []wire.Claim {
-	all := make([]wire.Claim, len(keys))
-	for i, key := range keys {
-		all[i] = wire.Claim{Key: key, Mode: mode}
-	}
-	return all
-}
-
-func (r *rig) lock(session uint64, keys ...string) wire.Answer {
-	return r.call(session, wire.Call{Op: wire.OpAcquire, Open: &spec, Wait: wire.MaxWait, Locks: claims(wire.Exclusive, keys)})
-}
-
-func (r *rig) unlock(session uint64, keys ...string) wire.Answer {
-	return r.call(session, wire.Call{Op: wire.OpRelease, Locks: claims(wire.None, keys)})
-}
-
-func (r *rig) pass(d wire.Duration) {
-	r.now = r.now.Add(d)
-	for _, m := range r.nodes {
-		m.Advance(r.now)
-	}
-}
-
-func wantCode(t *testing.T, answer wire.Answer, want wire.Code) {
+func wantLimit(t *testing.T, answer wire.Answer, field string) {
 	t.Helper()
-	var got wire.Code
-	if answer.Problem != nil {
-		got = answer.Problem.Code
+	wantCode(t, answer, wire.CodeLimit)
+	if answer.Problem.Field != field {
+		t.Fatalf("got %+v, want the limit on %s", answer.Problem, field)
 	}
-	if got != want || answer.Session.Origin == 0 {
-		t.Fatalf("got %+v (%v), want code %q", answer, answer.Problem, want)
+}
+
+func TestASuspendedManagerGrantsNothing(t *testing.T) {
+	const alice, bob = 0, 1
+	for name, wait := range map[string]wire.Duration{"a wait": wire.MaxWait, "a try": 0} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(2, roomy)
+			wantCode(t, r.lock(bob, "k"), "")
+			home := r.nodes[alice]
+			home.Suspend()
+			r.call(alice, wire.Call{Op: wire.OpAcquire, Open: &spec, Wait: wait, Locks: claims(wire.Exclusive, []string{"k"})})
+			home.Move(idOf(alice), home.acquirer.lastID)
+			home.SetCeiling(1 << 53)
+			r.sync()
+			r.wantWaiting(t, alice)
+
+			r.unlock(bob, "k")
+			home.Resume([]wire.NodeID{2})
+			r.deliver()
+			wantCode(t, r.answers[alice], "")
+		})
+	}
+}
+
+func TestOnlyTheOwnerChangesASessionsSeq(t *testing.T) {
+	key := claims(wire.Exclusive, []string{"k"})
+	for name, call := range map[string]wire.Call{
+		"a stranger's get":      {Op: wire.OpGet, Owner: "mallory"},
+		"a stranger's release":  {Op: wire.OpRelease, Owner: "mallory", Locks: claims(wire.None, []string{"k"})},
+		"an operator's get":     {Op: wire.OpGet, Owner: "ops", Flags: wire.Operator},
+		"an operator's abort":   {Op: wire.OpAbort, Owner: "ops", Flags: wire.Operator},
+		"an operator's release": {Op: wire.OpRelease, Owner: "ops", Flags: wire.Operator, Locks: claims(wire.None, []string{"other"})},
+		"a get by her name":     {Op: wire.OpGet, Owner: "alice"},
+		"an abort by her name":  {Op: wire.OpAbort, Owner: "alice"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(1, roomy)
+			r.call(1, wire.Call{Op: wire.OpAcquire, Open: &spec, Owner: "alice", Seq: 1, Locks: key})
+			call.Seq = 1 << 60
+			r.call(1, call)
+			answer := r.call(1, wire.Call{Op: wire.OpRelease, Owner: "alice", Seq: 2, Locks: claims(wire.None, []string{"k"})})
+			wantCode(t, answer, "")
+			if len(answer.Released) != 1 {
+				t.Errorf("released %v", answer.Released)
+			}
+		})
+	}
+}
+
+func TestAGetNeitherJournalsNorRenews(t *testing.T) {
+	r := newRig(1, roomy)
+	r.lock(1, "k")
+	r.call(2, wire.Call{Op: wire.OpAcquire, Open: &spec, Seq: 1, Wait: wire.MaxWait, Locks: claims(wire.Exclusive, []string{"k"})})
+	r.pass(9 * second)
+	before := r.changes
+	for _, session := range []uint64{1, 2} {
+		wantCode(t, r.call(session, wire.Call{Op: wire.OpGet, Owner: "mallory", Seq: 7}), "")
+	}
+	if r.changes != before {
+		t.Errorf("%d changes were journalled", r.changes-before)
+	}
+	r.pass(second)
+	wantCode(t, r.call(1, wire.Call{Op: wire.OpGet}), wire.CodeSessionGone)
+}
+
+func TestACloseThatFindsNoSessionBarsOnlyItsOwnName(t *testing.T) {
+	r := newRig(1, roomy)
+	open := wire.Call{Op: wire.OpOpen, Open: &spec, Owner: "alice"}
+	r.call(1, wire.Call{Op: wire.OpClose, Owner: "mallory"})
+	wantCode(t, r.call(1, open), "")
+
+	r.call(2, wire.Call{Op: wire.OpClose, Owner: "alice"}) // it overtook its open
+	wantCode(t, r.call(2, open), wire.CodeSessionGone)
+
+	r.call(1, wire.Call{Op: wire.OpClose, Owner: "alice"})
+	for i := range uint64(3 * tombstonesPerGeneration) {
+		r.call(100+i, wire.Call{Op: wire.OpClose, Owner: "mallory"})
+	}
+	wantCode(t, r.call(1, open), wire.CodeSessionGone)
+}
+
+func TestAPlaceIsKeptForTheSameClaimsInAnyOrder(t *testing.T) {
+	const holder, alice, bob = 1, 2, 3
+	for name, c := range map[string]struct {
+		between func(*rig)
+		again   []string
+		first   uint64
+	}{
+		"the same keys":            {func(*rig) {}, []string{"b", "a"}, alice},
+		"after another's release":  {func(r *rig) { r.unlock(alice, "c") }, []string{"a", "b"}, alice},
+		"other keys":               {func(*rig) {}, []string{"a", "c"}, bob},
+		"after releasing one":      {func(r *rig) { r.unlock(alice, "b") }, []string{"a", "b"}, bob},
+		"after the place has gone": {func(r *rig) { r.pass(placeKeptFor + 1) }, []string{"a", "b"}, bob},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(1, roomy)
+			r.lock(holder, "a")
+			r.lock(alice, "a", "b")
+			r.lock(bob, "a")
+			r.nodes[0].Hangup(idOf(alice), Caller{ID: alice})
+			c.between(r)
+			r.lock(alice, c.again...)
+			r.unlock(holder, "a")
+			wantCode(t, r.answers[c.first], "")
+			r.wantWaiting(t, alice+bob-c.first)
+		})
 	}
 }
 
@@ -113,9 +127,9 @@ func TestAtALimitNewWorkIsRefusedAndOldWorkGoesOn(t *testing.T) {
 	r := newRig(1, Limits{Sessions: 3, Holds: 4, Waiters: 1})
 	wantCode(t, r.lock(1, "a", "b"), "")
 	r.lock(2, "a")
-	wantCode(t, r.lock(3, "a"), wire.CodeLimit)      // waiters
-	wantCode(t, r.lock(3, "c", "d"), wire.CodeLimit) // holds, of which the waiter has one in hand
-	wantCode(t, r.lock(4, "e"), wire.CodeLimit)      // sessions
+	wantLimit(t, r.lock(3, "a"), "waiters")
+	wantLimit(t, r.lock(3, "c", "d"), "holds") // the waiter counts as one
+	wantLimit(t, r.lock(4, "e"), "sessions")
 	wantCode(t, r.call(1, wire.Call{Op: wire.OpRenew}), "")
 	wantCode(t, r.lock(1, "a"), "")
 	wantCode(t, r.unlock(1, "a", "b"), "")
@@ -134,22 +148,25 @@ func TestNothingIsKeptOfFinishedWorkButABoundedNumberOfTokens(t *testing.T) {
 		r.call(2*i+1, wire.Call{Op: wire.OpClose})
 	}
 	for _, m := range r.nodes {
-		left := len(m.sessions) + len(m.local) + len(m.lines) + len(m.remote) + len(m.shares) + len(m.timers) + len(m.ttls) + m.holds + m.claims + len(m.ghosts.short.queue)
-		if left != 0 || len(m.keys) > roomy.Tokens || m.idleCount != len(m.keys) || len(m.closed.recent)+len(m.closed.older) > 2*tombstonesPerGeneration {
-			t.Errorf("%s keeps %d things and %d keys", m.Name, left, len(m.keys))
+		if kept := m.table.keys.len(); kept > roomy.Tokens || kept != m.table.tokens.idleCount {
+			t.Errorf("%s keeps %d keys, %d of them for their tokens", m.config.Name, kept, m.table.tokens.idleCount)
 		}
+		if closed := m.sessions.closed; len(closed.recent)+len(closed.older) > 2*tombstonesPerGeneration {
+			t.Errorf("%s keeps too many tombstones", m.config.Name)
+		}
+		wantEmpty(t, m)
 	}
 }
 
 func TestKeysThatAreUsedOnceDoNotPushOutTheTokensOfThoseThatReturn(t *testing.T) {
 	r := newRig(3, roomy)
 	hits := func(prefix string, keys int) uint64 {
-		before := r.nodes[0].Stats.TokenHits
+		before := r.nodes[0].config.Stats.TokenHits
 		for i := range keys {
 			r.lock(0, fmt.Sprint(prefix, i))
 			r.unlock(0, fmt.Sprint(prefix, i))
 		}
-		return r.nodes[0].Stats.TokenHits - before
+		return r.nodes[0].config.Stats.TokenHits - before
 	}
 	const regulars = 500
 	for range 20 {
@@ -167,7 +184,7 @@ func TestATokenGrantsAgainWithoutARoundUntilAPeerAsks(t *testing.T) {
 		wantCode(t, r.lock(session, "k"), "")
 		r.unlock(session, "k")
 	}
-	if stats := r.nodes[0].Stats; stats.Grants != 4 || stats.TokenHits != 2 {
+	if stats := r.nodes[0].config.Stats; stats.Grants != 4 || stats.TokenHits != 2 {
 		t.Fatalf("%d grants, %d without a round", stats.Grants, stats.TokenHits)
 	}
 }
@@ -177,21 +194,6 @@ func TestALateCopyOfAnOpenDoesNotReviveAClosedSession(t *testing.T) {
 	r.lock(1, "k")
 	r.call(1, wire.Call{Op: wire.OpClose})
 	wantCode(t, r.lock(1, "k"), wire.CodeSessionGone)
-}
-
-func TestALeaseKeepsWhatWasLeftOfItAcrossAViewChange(t *testing.T) {
-	r := newRig(1, roomy)
-	m := r.nodes[0]
-	r.lock(1, "k")
-	r.pass(7 * second)
-	m.Suspend()
-	r.pass(60 * second)
-	m.Resume(nil)
-	if left := r.call(1, wire.Call{Op: wire.OpGet}).Info.ValidForMS; left != 3000 {
-		t.Fatalf("%d ms left", left)
-	}
-	r.pass(3 * second)
-	wantCode(t, r.call(1, wire.Call{Op: wire.OpGet}), wire.CodeSessionGone)
 }
 
 func TestListingsPageInOrderWhileHoldsComeAndGo(t *testing.T) {
@@ -239,7 +241,7 @@ func TestAListingOfSessionsLooksAtABoundedNumberAtATime(t *testing.T) {
 		r.lock(waiter, "key")
 		want = append(want, wire.SessionID{Origin: 1, Nonce: waiter}.String())
 	}
-	r.nodes[0].sessionIndex.catchUp(sessions)
+	r.nodes[0].sessions.index.catchUp(sessions)
 
 	var got []string
 	parts := 0

@@ -2,64 +2,77 @@ package lockmgr
 
 import "github.com/lockd/lockd/api/wire"
 
-// What things cost in memory, with their share of the maps and of the node's
-// copy of the journal.
+// memory is the running estimate of what a Manager keeps. Each part adds to it
+// what it takes, and subtracts the same when it lets go.
+type memory struct {
+	used, limit int64
+}
+
+func (m *memory) full() bool { return m.used >= m.limit }
+
+// What things cost, in bytes. A test compares these with the real heap.
 const (
-	sessionBytes = 300 + 150
-	labelBytes   = 80
-	holdBytes    = 96 + 60
-	keyBytes     = 170
-	waitBytes    = 400
-	claimBytes   = 400
+	sessionBytes    = 260 + journalSessionBytes
+	holdBytes       = 96 + journalHoldBytes
+	keyBytes        = 110
+	labelsBytes     = 340 // of a map that has any
+	labelBytes      = 72
+	abortBytes      = 64
+	leaseQueueBytes = 112
+	placeBytes      = 112
+	ghostBytes      = 48
+	queueBytes      = 288
+	requestBytes    = 460
+	claimBytes      = 96
+	wireClaimBytes  = 32
+	mapSlotBytes    = 48
+
+	// The node's copy of the journal shares its texts with the Manager.
+	journalSessionBytes = 150
+	journalHoldBytes    = 60
 )
 
-// Bytes estimates the memory that sessions, holds, waits and kept places take,
-// in the Manager and in the node's copy of the journal.
-func (m *Manager) Bytes() int64 { return m.bytes }
-
-// SetByteLimit has new sessions and locks refused while Bytes is at the limit.
-func (m *Manager) SetByteLimit(limit int64) { m.byteLimit = limit }
-
-func (m *Manager) memoryProblem() *wire.Problem {
-	return limitProblem("memory", "node %s is at its limit of %d bytes for sessions and locks; close or release some", m.Name, m.byteLimit)
-}
-
-// limitProblem says in its Field which limit was reached.
-func limitProblem(field, format string, args ...any) *wire.Problem {
-	problem := wire.Problemf(wire.CodeLimit, format, args...)
-	problem.Field = field
-	return problem
-}
+// textBytes allows for the allocator, which rounds sizes up by an eighth at most.
+func textBytes(text string) int64 { return int64(len(text) + len(text)/8 + 8) }
 
 func (p *Profile) bytes() int64 {
-	bytes := sessionBytes + len(p.Name) + len(p.Owner)
-	for name, value := range p.Labels {
-		bytes += labelBytes + len(name) + len(value)
+	bytes := sessionBytes + textBytes(p.Name) + textBytes(p.Owner)
+	if p.Labels == nil {
+		return bytes
 	}
-	return int64(bytes)
+	for name, value := range p.Labels {
+		bytes += labelBytes + textBytes(name) + textBytes(value)
+	}
+	return bytes + labelsBytes
 }
 
 func (a *Abort) bytes() int64 {
 	if a == nil {
 		return 0
 	}
-	return int64(a.Msgsize())
+	encoded := int64(a.Msgsize()) // its field names take about as much as string headers do
+	return abortBytes + encoded + encoded/8
 }
 
-func requestBytes(claims []wire.Claim) int64 {
-	bytes := waitBytes
-	for _, c := range claims {
-		bytes += claimBytes + len(c.Key)
+func (k *key) bytes() int64 { return keyBytes + textBytes(k.name) }
+
+func (p *place) bytes() int64 { return placeBytes + 5*int64(len(p.keyHashes)) }
+
+func (r *request) bytes() int64 { return requestBytes + claimBytes*int64(len(r.claims)) }
+
+// bytes counts the claims as the client sent them, which the wait keeps.
+func (w *wait) bytes() int64 {
+	bytes := wireClaimsBytes(w.asked)
+	if separate := &w.needed[0] != &w.asked[0]; separate {
+		bytes += wireClaimsBytes(w.needed)
 	}
-	return int64(bytes)
+	return bytes
 }
 
-func (m *Manager) setPlace(s *session, p *place) {
-	if s.place != nil {
-		m.bytes -= requestBytes(s.place.asked)
+func wireClaimsBytes(claims []wire.Claim) int64 {
+	bytes := wireClaimBytes * int64(cap(claims))
+	for i := range claims {
+		bytes += textBytes(claims[i].Key)
 	}
-	if p != nil {
-		m.bytes += requestBytes(p.asked)
-	}
-	s.place = p
+	return bytes
 }

@@ -1,7 +1,6 @@
 package lockmgr
 
 import (
-	"container/heap"
 	"math"
 
 	"github.com/lockd/lockd/api/wire"
@@ -9,102 +8,133 @@ import (
 
 // queue is who waits for one key, as far as this node knows.
 //
-// A request that something here blocks is parked at one key that blocks it, and
-// is not looked at again until that key lets it go. Whatever blocks the
-// earliest request in a lot blocks the rest too, so waking reads only the top
-// of each, however long the queue is.
+// A request that something here blocks sleeps at one key that blocks it, and is
+// not looked at again until that key changes. Sleepers are grouped so that
+// whatever blocks the earliest of a group blocks the rest too. So waking reads
+// only the first of each group, however long the queue is.
 type queue struct {
-	claims int
-	local  byMode[list[claim]] // in ticket order
-	guests byMode[int]         // how many claims of peers' requests
-	lots   [2]byMode[lot]      // of local requests, and of guests
+	claimCount int
+	local      byMode[list[claim]] // in ticket order
+	fromPeers  byMode[int]         // how many claims
 
-	// watchers are the guests' permit claims. They hear when permits fall.
-	watchers    list[claim]
-	permitsFell bool
+	// sleepers has a group for each mode of local requests, then for each of peers'.
+	sleepers [2 * len(modes)]minHeap[request]
+
+	peerPermitClaims list[claim] // their peers are told when permitsFell
+	permitsFell      bool
 }
 
-// request is a request that is waiting: either a local one, or a guest, which
-// is a peer's that this node has not finished answering.
+// request is a request that is waiting. It is either a local one, or a peer's
+// that this node has not finished answering.
 type request struct {
-	id      uint64 // unique on its home
-	from    wire.NodeID
-	ticket  wire.Ticket
-	claims  []claim
-	one     [1]claim // holds claims when there is one, to save an allocation
-	link    link[request]
-	try     bool
-	holding bool // its session holds something
-	pooled  bool // some claim is a permit
+	id       uint64      // unique on its home
+	ticket   wire.Ticket // its Node is the home
+	claims   []claim
+	oneClaim [1]claim // holds claims when there is one, to save an allocation
+	byAge    entry[request]
 
-	lot     *lot // where it is parked, or nil
-	lotSlot int
-	// cursor is the claim that blocked it last. The next search starts there,
+	try          bool
+	holding      bool // its session holds something
+	wantsPermits bool
+
+	inSleepers heapEntry[request]
+	// blockedAt is the claim that blocked it last. The next search starts there,
 	// so keys that free up one by one cost one pass in all.
-	cursor int
+	blockedAt int
 
-	wait // zero in a guest
+	wait // zero in a peer's request
 }
 
 // claim is one key of a request.
 type claim struct {
 	key          *key
 	request      *request
-	link         link[claim]
-	abroad       []uint32 // permits held by each peer, by its latest reply
+	inQueue      entry[claim]
+	peerPermits  []uint32 // held by each peer, by its latest reply
 	limit, count uint32
 	mode         wire.Mode
 }
 
-var beforeAll = wire.Ticket{Time: math.MinInt64}
+var (
+	beforeAll = wire.Ticket{Time: math.MinInt64}
+	afterAll  = wire.Ticket{Time: math.MaxInt64}
+)
 
-func (r *request) isGuest() bool { return r.session == nil }
+func (r *request) fromPeer() bool { return r.session == nil }
 
-// setClaims gives a new request its claims.
-func (m *Manager) setClaims(r *request, claims []wire.Claim) {
-	r.claims = r.one[:]
+// newRequest returns a request that is in no queue yet. endRequest disposes of it.
+func (t *table) newRequest(id uint64, claims []wire.Claim) *request {
+	r := t.freeRequests.take()
+	r.id, r.claims = id, r.oneClaim[:]
 	if len(claims) > 1 {
 		r.claims = make([]claim, len(claims))
 	}
 	for i, c := range claims {
-		r.claims[i] = claim{key: m.use(c.Key), request: r, mode: c.Mode, limit: c.Limit, count: c.Count}
-		r.pooled = r.pooled || c.Mode == wire.Permit
+		k := t.use(c.Key)
+		t.markChanged(k)
+		r.claims[i] = claim{key: k, request: r, mode: c.Mode, limit: c.Limit, count: c.Count}
+		r.wantsPermits = r.wantsPermits || c.Mode == wire.Permit
+	}
+	t.memory.used += r.bytes()
+	return r
+}
+
+func (t *table) endRequest(r *request) {
+	t.memory.used -= r.bytes()
+	t.endedRequests.push(r)
+}
+
+func (t *table) reuseEndedRequests() {
+	for t.endedRequests.len() > 0 {
+		r := t.endedRequests.pop()
+		*r = request{}
+		t.freeRequests.put(r)
 	}
 }
 
 // enqueue puts each claim of r in its key's queue.
-func (m *Manager) enqueue(r *request) {
+func (t *table) enqueue(r *request) {
 	for i := range r.claims {
 		c := &r.claims[i]
-		q := m.queueOf(c.key)
-		q.claims++
-		if !r.isGuest() {
-			insertByTicket(q.local.of(c.mode), c)
-			continue
+		if c.key.queue == nil {
+			c.key.queue = t.freeQueues.take()
+			t.memory.used += queueBytes
 		}
-		*q.guests.of(c.mode)++
-		if c.mode == wire.Permit {
-			q.watchers.pushBack(&c.link, c)
-		}
+		c.key.queue.add(c)
 	}
 }
 
 // dequeue undoes enqueue.
-func (m *Manager) dequeue(r *request) {
-	r.unpark()
+func (t *table) dequeue(r *request) {
+	r.stopSleeping()
 	for i := range r.claims {
 		c := &r.claims[i]
-		q := c.key.queue
-		q.claims--
-		m.touch(c.key)
-		if !r.isGuest() {
-			q.local.of(c.mode).remove(&c.link)
-			continue
-		}
-		*q.guests.of(c.mode)--
-		if c.mode == wire.Permit {
-			q.watchers.remove(&c.link)
-		}
+		c.key.queue.remove(c)
+		t.markChanged(c.key)
+	}
+}
+
+func (q *queue) add(c *claim) {
+	q.claimCount++
+	if !c.request.fromPeer() {
+		insertByTicket(q.local.of(c.mode), c)
+		return
+	}
+	*q.fromPeers.of(c.mode)++
+	if c.mode == wire.Permit {
+		q.peerPermitClaims.pushBack(&c.inQueue, c)
+	}
+}
+
+func (q *queue) remove(c *claim) {
+	q.claimCount--
+	if !c.request.fromPeer() {
+		q.local.of(c.mode).remove(&c.inQueue)
+		return
+	}
+	*q.fromPeers.of(c.mode)--
+	if c.mode == wire.Permit {
+		q.peerPermitClaims.remove(&c.inQueue)
 	}
 }
 
@@ -119,175 +149,44 @@ func insertByTicket(l *list[claim], c *claim) {
 			break
 		}
 	}
-	l.insertAfter(back, &c.link, c)
+	l.insertAfter(back, &c.inQueue, c)
 }
 
-// queuedAgainst reports whether a local request earlier than ticket waits for k
-// in conflict with mode.
-func (k *key) queuedAgainst(ticket wire.Ticket, mode wire.Mode) bool {
-	if k.queue == nil {
-		return false
-	}
+// peerWaitsAgainst reports whether a peer's request waits in conflict with mode.
+func (q *queue) peerWaitsAgainst(mode wire.Mode) bool {
 	for _, queued := range modes {
-		first := k.queue.local.of(queued).first()
-		if first != nil && queueConflict(queued, mode) && first.request.ticket.Before(ticket) {
+		if *q.fromPeers.of(queued) > 0 && queued.QueuesBehind(mode) {
 			return true
 		}
 	}
 	return false
 }
 
-// defers reports whether this node withholds its reply on k from a peer.
-func (k *key) defers(ticket wire.Ticket, mode wire.Mode) bool {
-	return k.heldAgainst(nil, mode) || k.hauntedAgainst(mode) || k.queuedAgainst(ticket, mode)
-}
-
-// blocked reports whether something that this node knows of is in c's way.
-func (m *Manager) blocked(c *claim) bool {
-	r, k := c.request, c.key
-	if r.isGuest() {
-		return k.defers(r.ticket, c.mode)
+// sleep leaves r at the key of the claim that blocked it last.
+func (r *request) sleep() {
+	c := &r.claims[r.blockedAt]
+	group := int(c.mode - wire.Shared)
+	if r.fromPeer() {
+		group += len(modes)
 	}
-	return m.blockedGiven(c, &k.unsynced)
+	c.key.queue.sleepers[group].push(&r.inSleepers, r, rankOf(r.ticket))
 }
 
-// blockedGiven is blocked, as if these were the only ghosts that count.
-func (m *Manager) blockedGiven(c *claim, ghosts *byMode[uint32]) bool {
-	r, k := c.request, c.key
-	if k.heldAgainst(r.session, c.mode) || k.queuedAgainst(r.ticket, c.mode) || conflictsWith(ghosts, c.mode) {
-		return true
+func (r *request) asleep() bool { return r.inSleepers.inHeap() }
+
+func (r *request) stopSleeping() { r.inSleepers.leave() }
+
+// sleepUntilSync sets aside a try that only durable ghosts block. It does not
+// sleep at a key, because it must be refused if anything else gets in its way.
+func (t *table) sleepUntilSync(try *request) {
+	t.triesAwaitingSync.push(&try.inSleepers, try, rankOf(try.ticket))
+}
+
+// takeTriesAwaitingSync returns the tries that were set aside, in ticket order.
+func (t *table) takeTriesAwaitingSync() (tries []*request) {
+	for r := t.triesAwaitingSync.first(); r != nil; r = t.triesAwaitingSync.first() {
+		r.stopSleeping()
+		tries = append(tries, r)
 	}
-	return c.mode == wire.Permit && !r.isGuest() && !m.permitsSuffice(r.session, k, c.limit, c.count+*ghosts.of(wire.Permit), c.abroad)
-}
-
-// onlyAwaitsSync reports whether r would be free to go without durable ghosts.
-func (m *Manager) onlyAwaitsSync(r *request) bool {
-	for i := range r.claims {
-		c := &r.claims[i]
-		var short byMode[uint32]
-		for mode := 0; r.isGuest() && mode < len(short); mode++ {
-			short[mode] = c.key.ghosts[mode] - c.key.unsynced[mode]
-		}
-		if m.blockedGiven(c, &short) {
-			return false
-		}
-	}
-	return true
-}
-
-func (m *Manager) awaitSync(try *request) {
-	try.lot = &m.tries
-	heap.Push(try.lot, try)
-}
-
-func (m *Manager) permitsSuffice(s *session, k *key, limit, count uint32, abroad []uint32) bool {
-	total := uint64(k.permits) + uint64(count)
-	if own := m.holdOf(s, k); own != nil {
-		total -= uint64(own.count)
-	}
-	for _, held := range abroad {
-		total += uint64(held)
-	}
-	return total <= uint64(limit)
-}
-
-// obstructed reports whether some claim of r is blocked, and leaves the cursor on it.
-func (m *Manager) obstructed(r *request) bool {
-	for range r.claims {
-		if m.blocked(&r.claims[r.cursor]) {
-			return true
-		}
-		if r.cursor++; r.cursor == len(r.claims) {
-			r.cursor = 0
-		}
-	}
-	return false
-}
-
-// park leaves r at the claim under its cursor.
-func (m *Manager) park(r *request) {
-	c := &r.claims[r.cursor]
-	side := 0
-	if r.isGuest() {
-		side = 1
-	}
-	r.lot = c.key.queue.lots[side].of(c.mode)
-	heap.Push(r.lot, r)
-	if m.mayCloseCycle(r) {
-		m.Effects.Suspect()
-	}
-}
-
-// mayCloseCycle reports whether anyone who holds something could be waiting for r:
-// its own session, or one that is queued behind it.
-func (m *Manager) mayCloseCycle(r *request) bool {
-	return r.holding || r.ticket.Before(m.latestHolding)
-}
-
-func (m *Manager) noteHolding(ticket wire.Ticket, holding bool) {
-	if holding && m.latestHolding.Before(ticket) {
-		m.latestHolding = ticket
-	}
-}
-
-func (r *request) unpark() {
-	if r.lot != nil {
-		heap.Remove(r.lot, r.lotSlot)
-		r.lot = nil
-	}
-}
-
-// wake takes up every request parked at k that k no longer blocks.
-func (m *Manager) wake(k *key) {
-	q := k.queue
-	for side := range q.lots {
-		for i := range q.lots[side] {
-			for l := &q.lots[side][i]; len(*l) > 0; {
-				r := (*l)[0]
-				if m.blocked(&r.claims[r.cursor]) {
-					break
-				}
-				r.unpark()
-				if r.isGuest() {
-					m.answerGuest(r)
-				} else {
-					m.advance(r)
-				}
-			}
-		}
-	}
-	if q.permitsFell {
-		q.permitsFell = false
-		for c := range q.watchers.all() {
-			if c.request.lot == nil {
-				m.answerGuest(c.request)
-			}
-		}
-	}
-}
-
-// lot is a heap of parked requests, earliest ticket first.
-type lot []*request
-
-func (l lot) Len() int           { return len(l) }
-func (l lot) Less(i, j int) bool { return l[i].ticket.Before(l[j].ticket) }
-func (l lot) Swap(i, j int) {
-	l[i], l[j] = l[j], l[i]
-	l[i].lotSlot, l[j].lotSlot = i, j
-}
-
-func (l *lot) Push(item any) {
-	r := item.(*request)
-	r.lotSlot = len(*l)
-	*l = append(*l, r)
-}
-
-func (l *lot) Pop() any { return popLast((*[]*request)(l)) }
-
-func popLast[T any](items *[]*T) *T {
-	last := len(*items) - 1
-	item := (*items)[last]
-	(*items)[last] = nil
-	*items = (*items)[:last]
-	return item
+	return tries
 }

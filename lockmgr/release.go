@@ -6,55 +6,59 @@ import (
 	"github.com/lockd/lockd/api/wire"
 )
 
-// release lowers each named hold to what its claim keeps.
-func (m *Manager) release(s *session, caller Caller, call *wire.Call, arrived wire.Instant) {
-	if problem := m.checkRelease(s, call.Locks); problem != nil {
-		m.answer(s, caller, wire.Answer{Problem: problem})
+var errWaitReleased = wire.Problemf(wire.CodeSuperseded,
+	"a key of this request was released while it waited, which cancels the wait; nothing new is held")
+
+// release lowers each named hold to what its claim keeps. Releasing a key also
+// cancels the session's wait for it, and the place kept from such a wait.
+func (c *calls) release(s *session, caller Caller, call *wire.Call, arrived wire.Instant) {
+	if problem := c.checkRelease(s, call.Locks); problem != nil {
+		c.sessions.answer(s, caller, wire.Answer{Problem: problem})
 		return
 	}
-	answer := m.renewed(s, arrived)
-	var touched map[string]bool // only if there is a wait or a place to cancel
-	if s.request != nil || s.place != nil {
-		touched = make(map[string]bool, len(call.Locks))
+	answer := c.sessions.renew(s, arrived)
+	var released map[string]bool // only if there is a wait to cancel
+	if s.request != nil {
+		released = make(map[string]bool, len(call.Locks))
 	}
 	for _, keep := range call.Locks {
-		h := m.holdOf(s, m.keys[keep.Key])
+		h := c.table.holdNamed(s, keep.Key)
 		if call.Fence != 0 && (h == nil || h.fence != call.Fence) {
 			continue
 		}
-		if touched != nil {
-			touched[keep.Key] = true
+		if released != nil {
+			released[keep.Key] = true
+		}
+		if s.place != nil && s.place.names(keep.Key) {
+			c.sessions.places.drop(s)
 		}
 		if h == nil {
 			continue
 		}
-		m.lowerTo(h, keep)
+		c.sessions.lowerHold(h, keep)
 		if call.Flags&wire.Brief == 0 {
 			answer.Released = append(answer.Released, keep.Key)
 		}
 	}
-	m.answer(s, caller, answer)
+	c.sessions.answer(s, caller, answer)
 
-	isTouched := func(c wire.Claim) bool { return touched[c.Key] }
-	if s.request != nil && slices.ContainsFunc(s.request.asked, isTouched) {
-		m.interrupt(s, errWaitReleased)
-	}
-	if s.place != nil && slices.ContainsFunc(s.place.asked, isTouched) {
-		m.setPlace(s, nil)
+	isReleased := func(asked wire.Claim) bool { return released[asked.Key] }
+	if s.request != nil && slices.ContainsFunc(s.request.asked, isReleased) {
+		c.acquirer.interrupt(s, errWaitReleased)
 	}
 }
 
-// checkRelease refuses to keep part of a hold in a way that it has no part.
-func (m *Manager) checkRelease(s *session, locks []wire.Claim) *wire.Problem {
+// checkRelease refuses to keep permits of a lock, or to keep a pool as shared.
+func (c *calls) checkRelease(s *session, locks []wire.Claim) *wire.Problem {
 	for _, keep := range locks {
 		if keepsNothing(keep) {
 			continue
 		}
-		switch h := m.holdOf(s, m.keys[keep.Key]); {
-		case h == nil:
-		case h.mode == wire.Permit && keep.Mode != wire.Permit:
+		switch h := c.table.holdNamed(s, keep.Key); {
+		case h == nil || h.mode.Covers(keep.Mode):
+		case h.mode == wire.Permit:
 			return wire.Invalid("keep", "the session holds permits of %.80q, which cannot become shared; give a count to keep some", keep.Key)
-		case h.mode != wire.Permit && keep.Mode == wire.Permit:
+		default:
 			return wire.Invalid("count", "the session holds %.80q as %v, not as a pool; leave out count", keep.Key, h.mode)
 		}
 	}
@@ -63,15 +67,4 @@ func (m *Manager) checkRelease(s *session, locks []wire.Claim) *wire.Problem {
 
 func keepsNothing(keep wire.Claim) bool {
 	return keep.Mode == wire.None || keep.Mode == wire.Permit && keep.Count == 0
-}
-
-func (m *Manager) lowerTo(h *hold, keep wire.Claim) {
-	switch {
-	case keepsNothing(keep):
-		m.journal(h.session, Change{Kind: Released, Hold: Hold{Key: h.key.name}})
-		m.free(h)
-	case h.mode != keep.Mode || h.count > keep.Count:
-		m.lower(h, keep.Mode, keep.Count)
-		m.journal(h.session, Change{Kind: Held, Hold: Hold{h.key.name, h.mode, h.fence, h.count, h.since}})
-	}
 }

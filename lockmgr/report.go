@@ -6,20 +6,21 @@ import (
 )
 
 // Report returns this node's share of the wait-for graph. Its cost follows the
-// waiters and the holders in their way, not the size of the table.
+// waiters and the holders in their way, not the size of the table. Ghosts and
+// tries are left out: both end without any session's help.
 func (m *Manager) Report() waitgraph.Report {
 	report := waitgraph.Report{
-		Node: m.Self, Name: m.Name, Time: m.now, Clock: m.clock,
-		Sessions: len(m.sessions), Holds: m.holds,
-		Waits:    make([]waitgraph.Wait, 0, len(m.local)),
+		Node: m.config.Self, Name: m.config.Name, Time: m.clock.now, Clock: m.clock.lamport,
+		Sessions: m.sessions.byID.len(), Holds: m.table.holdCount,
+		Waits:    make([]waitgraph.Wait, 0, m.protocol.local.len()),
 		Holdings: []waitgraph.Holding{},
-		Deferred: make([]waitgraph.RequestRef, 0, len(m.remote)),
+		Deferred: make([]waitgraph.RequestRef, 0, m.protocol.remote.len()),
 	}
 	reported := map[*key]bool{}
 	addHoldings := func(r *request) {
 		for i := range r.claims {
 			k := r.claims[i].key
-			if k.holders.head == nil || reported[k] {
+			if k.holders.empty() || reported[k] {
 				continue
 			}
 			reported[k] = true
@@ -28,8 +29,8 @@ func (m *Manager) Report() waitgraph.Report {
 			}
 		}
 	}
-	for r := range m.waiting.all() {
-		if r.try {
+	for r := range m.acquirer.waits.all() {
+		if r.try { //plant:false try-counts-as-a-wait
 			continue
 		}
 		report.Waits = append(report.Waits, waitgraph.Wait{
@@ -37,9 +38,9 @@ func (m *Manager) Report() waitgraph.Report {
 		})
 		addHoldings(r)
 	}
-	for r := range m.guests.all() {
-		if r.lot != nil && !r.try {
-			report.Deferred = append(report.Deferred, waitgraph.RequestRef{Node: r.from, Request: r.id})
+	for r := range m.protocol.peerRequests.all() { //plant:skip holders-for-peers-not-reported
+		if r.asleep() && !r.try {
+			report.Deferred = append(report.Deferred, waitgraph.RequestRef{Node: r.ticket.Node, Request: r.id})
 		}
 		addHoldings(r)
 	}
@@ -49,7 +50,7 @@ func (m *Manager) Report() waitgraph.Report {
 // Parties describes those of the sessions that live here.
 func (m *Manager) Parties(ids []wire.SessionID) (parties []waitgraph.Party) {
 	for _, id := range ids {
-		if s := m.sessions[id]; s != nil {
+		if s := m.sessions.byID.get(id); s != nil {
 			parties = append(parties, s.party())
 		}
 	}
@@ -57,5 +58,35 @@ func (m *Manager) Parties(ids []wire.SessionID) (parties []waitgraph.Party) {
 }
 
 func (s *session) party() waitgraph.Party {
-	return waitgraph.Party{Session: s.id, Name: s.Name, Priority: s.Priority, StartedAt: s.StartedAt}
+	return waitgraph.Party{
+		Session: s.id, Name: s.Name, Priority: s.Priority,
+		StartedAt: s.StartedAt, //plant:negate oldest-is-the-victim
+	}
+}
+
+// cycleAlarm tells the detector of the waits that could close a cycle.
+type cycleAlarm struct {
+	effects Effects
+	// latestHolding is the latest ticket of any request, from any node, whose
+	// session held something.
+	latestHolding wire.Ticket
+}
+
+func (a *cycleAlarm) noteRequest(ticket wire.Ticket, holding bool) {
+	if holding && a.latestHolding.Before(ticket) {
+		a.latestHolding = ticket
+	}
+}
+
+// mayCloseCycle reports whether a session that holds something could be waiting
+// for r: either r's own session, or one that is queued behind it.
+func (a *cycleAlarm) mayCloseCycle(r *request) bool {
+	aheadOfHolder := r.ticket.Before(a.latestHolding) //plant:false only-holders-trigger-a-round
+	return r.holding || aheadOfHolder
+}
+
+func (a *cycleAlarm) noteBlocked(r *request) {
+	if a.mayCloseCycle(r) {
+		a.effects.Suspect()
+	}
 }

@@ -2,86 +2,211 @@ package lockmgr
 
 import "github.com/lockd/lockd/api/wire"
 
+// sessions keeps the sessions that live here. They and their holds are all that
+// cannot be rebuilt, so each method that changes them also journals the change.
+type sessions struct {
+	node    string
+	effects Effects
+	stats   *wire.Stats
+	clock   *clock
+	memory  *memory
+	table   *table
+
+	byID   countedMap[wire.SessionID, *session]
+	index  index[session]
+	leases leases
+	places places
+
+	// The three are apart, so that a flood of one kind does not push out the others.
+	closed, expired tombstones[wire.SessionID]
+	// closedUnseen are the closes that found no session, and may have overtaken
+	// its open. Each bars only the name that sent it.
+	closedUnseen tombstones[ownedID]
+
+	lastDurableClose Mark
+	lastRestored     *session
+}
+
 // session is one thread of work. It waits for at most one request.
 type session struct {
 	id wire.SessionID
 	*Profile
-	link link[session] // in Manager.sessionIndex
-
-	holds     list[hold] // oldest first
-	holdCount int
-	request   *request
-	place     *place
-	abort     *Abort
-
+	lease
 	seq, journalledSeq uint64
 
-	expires wire.Instant // counts only while it has no request
-	// due is when its timer fires: no later than its lease or its wait runs out.
-	// A renewal leaves the timer alone, and the timer sets itself again.
-	due       wire.Instant
-	timerSlot int // -1 once it is closed
+	request   *request
+	abort     *Abort
+	place     *place
+	holds     list[hold] // oldest first
+	holdCount int
+	inIndex   entry[session]
 }
 
-func (m *Manager) open(id wire.SessionID, profile *Profile, leaseFrom wire.Instant) *session {
-	s := &session{id: id, Profile: profile, expires: leaseFrom.Add(profile.TTL)}
-	m.sessions[id] = s
-	m.sessionIndex.add(&s.link, s)
-	m.ttls[s.TTL]++
-	m.bytes += profile.bytes()
-	m.timers.start(s)
+type ownedID struct {
+	id    wire.SessionID
+	owner string
+}
+
+func (s *session) isClosed() bool { return s.sameTTL == nil }
+
+func (s *session) isInWait(waitID uint64) bool {
+	if s.request == nil {
+		return false
+	}
+	return s.request.waitID == waitID //plant:true abort-hits-any-wait
+}
+
+func newSessions(config Config, clock *clock, memory *memory, table *table) *sessions {
+	return &sessions{
+		node: config.Name, effects: config.Effects, stats: config.Stats, clock: clock, memory: memory, table: table,
+		byID:   newCountedMap[wire.SessionID, *session](memory),
+		index:  newIndex(func(a, b *session) bool { return a.id.Less(b.id) }),
+		leases: newLeases(clock, memory),
+		places: places{memory: memory},
+	}
+}
+
+// hasEnded reports whether an open of id by owner comes after the session's end.
+func (ss *sessions) hasEnded(id wire.SessionID, owner string) bool {
+	return ss.closed.has(id) || ss.expired.has(id) || ss.closedUnseen.has(ownedID{id, owner})
+}
+
+func (ss *sessions) open(id wire.SessionID, spec *wire.SessionSpec, owner string) *session {
+	s := ss.add(id, newProfile(spec, owner, ss.clock.now))
+	ss.journal(s, Change{Kind: Opened, Profile: s.Profile})
 	return s
 }
 
-func (m *Manager) close(s *session) {
-	m.interrupt(s, ErrSessionGone)
-	if s.timerSlot < 0 {
-		return // the wait that just ended was to close it on failure
-	}
-	for h := range s.holds.all() {
-		m.free(h)
-	}
-	m.journal(s, Change{Kind: Closed})
+func (ss *sessions) add(id wire.SessionID, profile *Profile) *session {
+	s := &session{id: id, Profile: profile}
+	ss.byID.set(id, s)
+	ss.index.add(&s.inIndex, s)
+	ss.leases.add(s)
+	ss.memory.used += profile.bytes()
+	return s
+}
+
+// close ends a session that is not waiting, and frees its holds.
+func (ss *sessions) close(s *session) {
+	ss.freeHolds(s)
+	ss.journal(s, Change{Kind: Closed})
 	if s.IsDurable() {
-		m.ghosts.noteDurableClose()
+		ss.lastDurableClose = ss.table.ghosts.newMark()
 	}
-	m.bytes -= s.Profile.bytes() + s.abort.bytes()
-	m.timers.stop(s)
-	if m.ttls[s.TTL]--; m.ttls[s.TTL] == 0 {
-		delete(m.ttls, s.TTL)
-	}
-	m.sessionIndex.remove(&s.link, s)
-	delete(m.sessions, s.id)
+	ss.memory.used -= s.Profile.bytes() + s.abort.bytes()
+	ss.lastRestored = nil // it may be s
+	ss.places.drop(s)
+	ss.leases.remove(s)
+	ss.index.remove(&s.inIndex, s)
+	ss.byID.delete(s.id)
 }
 
-// tombstones remembers the sessions ended most recently, so that a late copy
-// of the call that opened one does not open it again. A copy that is later
-// still takes its locks for one lease, as a dead client would.
-type tombstones struct {
-	recent, older map[wire.SessionID]struct{}
+func (ss *sessions) expire(s *session) {
+	ss.stats.Expiries++
+	ss.expired.add(s.id) //plant:skip expired-session-opens-again
+	ss.close(s)
 }
 
-const tombstonesPerGeneration = 4096
-
-func (t *tombstones) add(id wire.SessionID) {
-	if len(t.recent) == tombstonesPerGeneration {
-		clear(t.older)
-		t.recent, t.older = t.older, t.recent
+// renew restarts the lease of s, unless it is on its last. The answer says for
+// how long a call that arrived then can count on it.
+func (ss *sessions) renew(s *session, arrived wire.Instant) wire.Answer {
+	if s.abort != nil {
+		return wire.Answer{}
 	}
-	if t.recent == nil {
-		t.recent = map[wire.SessionID]struct{}{}
+	if s.request == nil {
+		ss.leases.restart(s)
 	}
-	t.recent[id] = struct{}{}
+	return wire.Answer{Waited: ss.clock.now.Sub(arrived), TTL: s.TTL}
 }
 
-func (t *tombstones) has(id wire.SessionID) bool {
-	_, recent := t.recent[id]
-	_, older := t.older[id]
-	return recent || older
+// startWait stops the lease of s, which does not run while it waits.
+func (ss *sessions) startWait(s *session, r *request) {
+	s.request = r
+	ss.leases.stop(s)
 }
 
-// ForgetExpiry lets a session that has expired be opened again.
-func (m *Manager) ForgetExpiry(id wire.SessionID) {
-	delete(m.expired.recent, id)
-	delete(m.expired.older, id)
+func (ss *sessions) endWait(s *session) {
+	s.request = nil
+	if s.abort == nil {
+		ss.leases.restart(s)
+	}
+}
+
+// keepPlace lets the next acquire of the same claims stand where r stood.
+func (ss *sessions) keepPlace(r *request) {
+	if !r.try {
+		ss.places.keep(r, ss.leases.now())
+	}
+}
+
+// startLastLease marks s as aborted. Its wait, if it has one, must be ended next.
+func (ss *sessions) startLastLease(s *session, abort *Abort) {
+	ss.leases.restart(s)
+	ss.setAbort(s, abort)
+	ss.journal(s, Change{Kind: Aborted, Abort: abort})
+}
+
+func (ss *sessions) setAbort(s *session, abort *Abort) {
+	ss.memory.used += abort.bytes() - s.abort.bytes()
+	s.abort = abort
+}
+
+func (ss *sessions) grantHold(s *session, k *key, mode wire.Mode, count uint32, fence wire.Fence) {
+	granted := Hold{Key: k.name, Mode: mode, Fence: fence, Count: count, Since: ss.clock.now}
+	ss.table.setHold(s, k, granted)
+	ss.journal(s, Change{Kind: Held, Hold: granted})
+}
+
+// lowerHold weakens or frees h, so that it is no more than keep.
+func (ss *sessions) lowerHold(h *hold, keep wire.Claim) {
+	switch {
+	case keepsNothing(keep):
+		ss.journal(h.session, Change{Kind: Released, Hold: Hold{Key: h.key.name}})
+		ss.table.free(h)
+		ss.stats.Releases++
+	case h.mode != keep.Mode || h.count > keep.Count:
+		ss.table.lower(h, keep.Mode, keep.Count)
+		ss.journal(h.session, Change{Kind: Held, Hold: Hold{h.key.name, h.mode, h.fence, h.count, h.since}})
+	}
+}
+
+func (ss *sessions) releaseAll(s *session) {
+	ss.freeHolds(s)
+	ss.journal(s, Change{Kind: Emptied})
+}
+
+func (ss *sessions) freeHolds(s *session) {
+	for h := range s.holds.all() {
+		ss.table.free(h)
+		ss.stats.Releases++
+	}
+}
+
+func (ss *sessions) journal(s *session, change Change) {
+	change.Session, change.Seq = s.id, s.seq
+	s.journalledSeq = s.seq
+	ss.effects.Journal(change, s.IsDurable())
+}
+
+// answer ends a call on s. The seq that the call brought is journalled first,
+// so that no later home takes an older call after this answer.
+func (ss *sessions) answer(s *session, to Caller, answer wire.Answer) {
+	if s.seq != s.journalledSeq {
+		ss.journal(s, Change{Kind: Numbered})
+	}
+	answer.Session = s.id
+	ss.effects.Answer(to, answer, s.IsDurable())
+}
+
+// answerUnchanged ends a call that had no effect on s.
+func (ss *sessions) answerUnchanged(s *session, to Caller, answer wire.Answer) {
+	answer.Session = s.id
+	ss.effects.Answer(to, answer, s.IsDurable())
+}
+
+// answerGone ends a call whose session does not exist. It may have been a durable
+// one, which a loss of power could bring back until its close is synced.
+func (ss *sessions) answerGone(id wire.SessionID, to Caller, problem *wire.Problem) {
+	durable := ss.lastDurableClose > ss.table.ghosts.synced
+	ss.effects.Answer(to, wire.Answer{Session: id, Problem: problem}, durable)
 }

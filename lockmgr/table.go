@@ -2,24 +2,31 @@ package lockmgr
 
 import "github.com/lockd/lockd/api/wire"
 
-// table holds the keys that this node has a reason to remember.
+// table holds the keys that this node has a reason to remember. A key is in use
+// while it has a hold, a ghost or a queue. After that it may stay on, idle, for
+// its token.
 type table struct {
-	keys      map[string]*key
-	keyIndex  index[key] // the keys in use
-	idle      list[key]  // the others, kept for their tokens, least recently used first
-	idleCount int
-	sightings []uint32 // hashes of keys that were in use lately; see worthKeeping
+	clock  *clock
+	memory *memory
 
-	bytes  int64
-	holds  int
-	shares map[share]*hold // the holds that joined others on their key
+	keys    countedMap[string, *key]
+	inUse   index[key]
+	changed fifo[*key] // keys that may have requests to wake, or be in use no more
+	tokens  tokens
+	ghosts  ghosts
 
-	dirty         []*key     // to be looked at by settle
-	ended         []*request // still readable until settle
-	spareKeys     spares[key]
-	spareHolds    spares[hold]
-	spareQueues   spares[queue]
-	spareRequests spares[request]
+	holdCount int
+	// laterHolds finds the holds that joined others on their key. A key's first
+	// holder, which is mostly its only one, is found without it.
+	laterHolds countedMap[holdID, *hold]
+
+	triesAwaitingSync minHeap[request]
+	endedRequests     fifo[*request] // still readable until the end of the input
+
+	freeKeys     freeList[key]
+	freeHolds    freeList[hold]
+	freeQueues   freeList[queue]
+	freeRequests freeList[request]
 }
 
 // key is what this node knows of one key. Other nodes' holds are not in it.
@@ -27,134 +34,122 @@ type key struct {
 	name    string
 	holders list[hold] // all in one mode
 	queue   *queue     // nil while nobody is known to wait
-	link    link[key]  // in keyIndex or idle
+	entry   entry[key] // in table.inUse or tokens.idle
 
-	permits  uint32         // summed over holders
-	ghosts   byMode[uint32] // for Permit, permits; otherwise holds
-	unsynced byMode[uint32] // those of the ghosts that were durable
+	durableGhosts *ghostCounts // nil while it has none
+	shortGhosts   ghostCounts
+	permits       uint32 // summed over holders
 
-	// A token is a standing reply from every peer, in this mode or a weaker one.
-	epoch uint32
-	token wire.Mode
+	tokenEpoch uint32
+	token      wire.Mode
 
-	isIdle, isDirty bool
-	returned        bool // it has been idle, and then used again
+	isIdle, isChanged bool
+	usedAgain         bool // after having been idle
 }
 
 // byMode has one T for each of Shared, Exclusive and Permit.
-type byMode[T any] [3]T
+type byMode[T any] [len(modes)]T
 
 func (b *byMode[T]) of(mode wire.Mode) *T { return &b[mode-wire.Shared] }
 
 var modes = [...]wire.Mode{wire.Shared, wire.Exclusive, wire.Permit}
 
-// queueConflict reports whether the later of two requests waits for the earlier.
-func queueConflict(a, b wire.Mode) bool { return a != wire.Shared || b != wire.Shared }
-
-// holdConflict reports whether two sessions cannot hold a key in these modes.
-// Permits are counted instead.
-func holdConflict(a, b wire.Mode) bool { return a != b || a == wire.Exclusive }
-
-func newTable() table {
-	return table{
-		keys:     map[string]*key{},
-		keyIndex: newIndex(func(a, b *key) bool { return a.name < b.name }),
-		shares:   map[share]*hold{},
+func newTable(tokenLimit int, clock *clock, memory *memory) *table {
+	return &table{
+		clock: clock, memory: memory,
+		keys:       newCountedMap[string, *key](memory),
+		inUse:      newIndex(func(a, b *key) bool { return a.name < b.name }),
+		tokens:     tokens{limit: tokenLimit},
+		laterHolds: newCountedMap[holdID, *hold](memory),
 	}
 }
 
-// use returns the named key, which stays in the table at least until settle.
+// use returns the named key, as one that is in use. The caller must give it a
+// hold, or mark it as changed.
 func (t *table) use(name string) *key {
-	k := t.keys[name]
+	k := t.keys.get(name)
 	switch {
 	case k == nil:
-		k = t.spareKeys.take()
+		k = t.freeKeys.take()
 		k.name = name
-		t.keys[name] = k
-		t.keyIndex.add(&k.link, k)
-		t.bytes += keyBytes + int64(len(name))
+		t.keys.set(name, k)
+		t.memory.used += k.bytes()
+		t.inUse.add(&k.entry, k)
 	case k.isIdle:
-		k.returned = true
-		t.leaveIdle(k)
-		t.keyIndex.add(&k.link, k)
-		t.bytes += keyBytes + int64(len(name))
+		k.usedAgain = true
+		t.tokens.removeIdle(k)
+		t.inUse.add(&k.entry, k)
 	}
-	t.touch(k)
 	return k
 }
 
-// touch notes that a key in use may have waiters to wake, or be in use no more.
-func (t *table) touch(k *key) {
-	if !k.isDirty {
-		k.isDirty = true
-		t.dirty = append(t.dirty, k)
+func (t *table) markChanged(k *key) {
+	if !k.isChanged {
+		k.isChanged = true
+		t.changed.push(k)
 	}
 }
 
-func (t *table) leaveIdle(k *key) {
-	t.idle.remove(&k.link)
-	t.idleCount--
-	k.isIdle = false
+// takeChanged returns the key that changed first. The caller must trim it.
+func (t *table) takeChanged() *key {
+	k := t.changed.pop()
+	k.isChanged = false
+	return k
 }
 
-func (t *table) evict(k *key) {
-	t.leaveIdle(k)
-	t.remove(k)
+// trim lets go of an empty queue, and of a key that is no longer in use.
+func (t *table) trim(k *key) {
+	if k.isChanged {
+		return // it has changed again, and will be trimmed after that
+	}
+	if k.queue != nil && k.queue.claimCount == 0 {
+		t.freeQueues.put(k.queue)
+		t.memory.used -= queueBytes
+		k.queue = nil
+	}
+	if k.queue != nil || !k.holders.empty() || k.hasGhosts() {
+		return
+	}
+	t.inUse.remove(&k.entry, k)
+	keep := t.tokens.admit(k, t.clock.lamport)
+	if !keep {
+		t.remove(k)
+		return
+	}
+	t.tokens.addIdle(k)
+	if t.tokens.idleCount > t.tokens.limit {
+		t.evict(t.tokens.idle.first())
+	}
+}
+
+// yieldToken gives up as much of a token as conflicts with a peer's request.
+func (t *table) yieldToken(k *key, asked wire.Mode) {
+	if !asked.ConflictsWith(wire.Shared) {
+		k.token = min(k.token, wire.Shared)
+		return
+	}
+	k.token = wire.None
+	if k.isIdle {
+		t.evict(k)
+	}
+}
+
+// dropTokensForMemory evicts idle keys while memory is at its limit. A token only
+// saves a round, so it must never be why a session or a lock is refused.
+func (t *table) dropTokensForMemory() {
+	for t.memory.full() && t.tokens.idleCount > 0 {
+		t.evict(t.tokens.idle.first())
+	}
+}
+
+func (t *table) evict(idle *key) {
+	t.tokens.removeIdle(idle)
+	t.remove(idle)
 }
 
 func (t *table) remove(k *key) {
-	delete(t.keys, k.name)
+	t.keys.delete(k.name)
+	t.memory.used -= k.bytes()
 	*k = key{}
-	t.spareKeys.give(k)
-}
-
-// settle wakes the waiters of every touched key, and of the keys that this
-// touches in turn. Every input ends with it.
-func (m *Manager) settle() {
-	for i := 0; i < len(m.dirty); i++ {
-		k := m.dirty[i]
-		m.dirty[i] = nil
-		k.isDirty = false
-		if k.queue != nil {
-			m.wake(k)
-		}
-		if !k.isDirty {
-			m.tidy(k)
-		}
-	}
-	m.dirty = m.dirty[:0]
-	for len(m.ended) > 0 {
-		r := popLast(&m.ended)
-		*r = request{}
-		m.spareRequests.give(r)
-	}
-}
-
-// tidy lets go of what a key no longer needs.
-func (m *Manager) tidy(k *key) {
-	if q := k.queue; q != nil && q.claims == 0 {
-		k.queue = nil
-		m.spareQueues.give(q)
-	}
-	if k.queue != nil || k.holders.head != nil || k.ghosts != (byMode[uint32]{}) {
-		return
-	}
-	m.keyIndex.remove(&k.link, k)
-	m.bytes -= keyBytes + int64(len(k.name))
-	if m.tokenOf(k) == wire.None || !m.worthKeeping(k) {
-		m.remove(k)
-		return
-	}
-	k.isIdle = true
-	m.idle.pushBack(&k.link, k)
-	if m.idleCount++; m.idleCount > m.Limits.Tokens {
-		m.evict(m.idle.first())
-	}
-}
-
-func (t *table) queueOf(k *key) *queue {
-	if k.queue == nil {
-		k.queue = t.spareQueues.take()
-	}
-	return k.queue
+	t.freeKeys.put(k)
 }

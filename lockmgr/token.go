@@ -6,67 +6,71 @@ import (
 	"github.com/lockd/lockd/api/wire"
 )
 
-func (m *Manager) tokenOf(k *key) wire.Mode {
-	if k.epoch != m.epoch {
+// tokens keeps this node's tokens. A token is a standing reply from every peer
+// for one key, in one mode or a weaker one. Dropping one is always safe.
+type tokens struct {
+	epoch uint32 // a token of an earlier one is void
+
+	idle      list[key] // kept only for their tokens, least recently used first
+	idleCount int
+	limit     int      // of idleCount
+	seenKeys  []uint32 // hashes of keys that were in use lately; see admit
+}
+
+func (t *tokens) voidAll() { t.epoch++ }
+
+func (t *tokens) modeOf(k *key) wire.Mode {
+	if k.tokenEpoch != t.epoch {
 		return wire.None
 	}
 	return k.token
 }
 
-// hasToken reports whether no peer can hold k, or be granted it, in conflict
-// with mode without asking this node first.
-func (m *Manager) hasToken(k *key, mode wire.Mode) bool {
-	token := m.tokenOf(k)
-	return len(m.peers) == 0 || token == wire.Exclusive || token == mode
+// allows reports whether the token of k is enough for a grant in mode. An
+// exclusive token says that no peer has anything, so it is good for permits too.
+func (t *tokens) allows(k *key, mode wire.Mode) bool {
+	token := t.modeOf(k)
+	return token == wire.Exclusive || token == mode
 }
 
-// keepToken turns the replies of a granted claim into a token, unless a peer is
-// waiting for the key: that peer will not ask again. A permit leaves no token,
-// since peers may hold other permits.
-func (m *Manager) keepToken(c *claim) {
-	if c.mode == wire.Permit || len(m.peers) == 0 {
-		return
-	}
-	k := c.key
-	for _, mode := range modes {
-		if *k.queue.guests.of(mode) > 0 && queueConflict(mode, c.mode) {
-			return
-		}
-	}
-	k.token, k.epoch = max(m.tokenOf(k), c.mode), m.epoch
+func (t *tokens) keep(k *key, mode wire.Mode) {
+	k.token, k.tokenEpoch = max(t.modeOf(k), mode), t.epoch
 }
 
-// openShare is the part of the token cache that takes any key.
-const openShare = 64
+// Until the idle keys are one in this many of their limit, any key is admitted.
+const freeAdmissionRatio = 64
 
-// worthKeeping reports whether a key that is no longer in use should stay for its
-// token. Beyond the open share, it must have been seen before. Otherwise keys that
-// are used once, such as order numbers, would push out the tokens that count.
-func (m *Manager) worthKeeping(k *key) bool {
-	if k.returned || m.idleCount <= m.Limits.Tokens/openShare {
+// admit decides whether a key that is no longer in use stays for its token. Once
+// there are many, it must have been seen before. Otherwise keys that are used
+// once, such as order numbers, would push out the tokens that count.
+func (t *tokens) admit(k *key, random int64) bool {
+	if t.modeOf(k) == wire.None {
+		return false
+	}
+	if k.usedAgain || t.idleCount <= t.limit/freeAdmissionRatio {
 		return true
 	}
-	if m.sightings == nil {
-		m.sightings = make([]uint32, m.Limits.Tokens)
+	if t.seenKeys == nil {
+		t.seenKeys = make([]uint32, t.limit)
 	}
 	hash := xxhash.Sum64String(k.name)
-	slot := &m.sightings[uint32(hash>>32)%uint32(len(m.sightings))]
+	slot := &t.seenKeys[uint32(hash>>32)%uint32(len(t.seenKeys))]
 	seen := *slot == uint32(hash)
 	// Two keys that share a slot and take turns must not always erase each other.
-	if toss := (uint64(m.clock) ^ hash) * 0x9e3779b97f4a7c15; *slot == 0 || toss>>63 == 0 {
+	if toss := (uint64(random) ^ hash) * 0x9e3779b97f4a7c15; *slot == 0 || toss>>63 == 0 {
 		*slot = uint32(hash)
 	}
 	return seen
 }
 
-// yieldToken gives up as much of a token as conflicts with a peer's request.
-func (m *Manager) yieldToken(k *key, asked wire.Mode) {
-	if asked == wire.Shared {
-		k.token = min(k.token, wire.Shared)
-		return
-	}
-	k.token = wire.None
-	if k.isIdle {
-		m.evict(k)
-	}
+func (t *tokens) addIdle(k *key) {
+	k.isIdle = true
+	t.idle.pushBack(&k.entry, k)
+	t.idleCount++
+}
+
+func (t *tokens) removeIdle(k *key) {
+	k.isIdle = false
+	t.idle.remove(&k.entry)
+	t.idleCount--
 }

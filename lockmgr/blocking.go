@@ -1,0 +1,122 @@
+package lockmgr
+
+import "github.com/lockd/lockd/api/wire"
+
+// What stands in the way of a claim, as far as this node knows:
+//
+//	                               a local claim     a peer's claim
+//	another session's hold         blocks it         blocks it
+//	an earlier local request       blocks it         blocks it
+//	a durable session's ghost      blocks it         blocks it
+//	a short session's ghost        is ignored        blocks it
+//	too few permits in the pool    block it          are for its home to judge
+//
+// The first four count only if their mode conflicts with the claim's.
+
+// seekBlockedClaim moves r.blockedAt to a claim that is blocked, and reports
+// whether there is one.
+func (t *table) seekBlockedClaim(r *request) bool {
+	for range r.claims {
+		if t.stillBlocked(r) {
+			return true
+		}
+		r.blockedAt++
+		if r.blockedAt == len(r.claims) {
+			r.blockedAt = 0
+		}
+	}
+	return false
+}
+
+// stillBlocked reports whether the claim at r.blockedAt is blocked.
+func (t *table) stillBlocked(r *request) bool {
+	c := &r.claims[r.blockedAt]
+	return c.key.awaitsSync(c.mode) || t.blockedApartFromSync(c, c.key.durableGhosts.permits())
+}
+
+// onlyAwaitsSync reports whether r would be free to go without durable ghosts.
+func (t *table) onlyAwaitsSync(r *request) bool {
+	for i := range r.claims {
+		if t.blockedApartFromSync(&r.claims[i], 0) {
+			return false
+		}
+	}
+	return true
+}
+
+// blockedApartFromSync looks at no durable ghost, but counts ghostPermits as taken.
+func (t *table) blockedApartFromSync(c *claim, ghostPermits uint32) bool {
+	r, k := c.request, c.key
+	switch {
+	case r.fromPeer():
+		return k.defers(r.ticket, c.mode)
+	case k.heldAgainst(r.session, c.mode) || k.queuedAgainst(r.ticket, c.mode):
+		return true
+	case c.mode != wire.Permit:
+		return false
+	}
+	total := t.permitsOfOthers(r.session, k) + uint64(ghostPermits) + uint64(c.count)
+	for _, held := range c.peerPermits {
+		total += uint64(held) //plant:skip peers-permits-not-counted
+	}
+	return total > uint64(c.limit)
+}
+
+// blocksNewClaim judges a local claim that has no ticket, on a key of which the
+// peers have nothing in conflict.
+func (t *table) blocksNewClaim(s *session, k *key, c wire.Claim) bool {
+	if k.heldAgainst(s, c.Mode) || k.queuedAgainst(afterAll, c.Mode) || k.awaitsSync(c.Mode) {
+		return true
+	}
+	return c.Mode == wire.Permit && t.permitsOfOthers(s, k)+uint64(k.durableGhosts.permits())+uint64(c.Count) > uint64(c.Limit)
+}
+
+// permitsOfOthers returns how many permits of k local sessions other than s hold.
+func (t *table) permitsOfOthers(s *session, k *key) uint64 {
+	if own := t.holdOf(s, k); own != nil {
+		return uint64(k.permits - own.count)
+	}
+	return uint64(k.permits)
+}
+
+// permitsForPeers returns how many permits of k peers must count against this node.
+func (k *key) permitsForPeers() uint32 {
+	return k.permits + k.shortGhosts.permits() + k.durableGhosts.permits()
+}
+
+// defers reports whether anything but a durable ghost blocks a peer's claim on k.
+func (k *key) defers(ticket wire.Ticket, mode wire.Mode) bool {
+	byGhost := k.shortGhosts.conflictWith(mode) //plant:false release-seen-before-the-backups
+	byRequest := k.queuedAgainst(ticket, mode)  //plant:false reply-ignores-an-earlier-request
+	return byGhost || byRequest || k.heldAgainst(nil, mode)
+}
+
+// awaitsSync reports whether a durable ghost of k conflicts with mode.
+func (k *key) awaitsSync(mode wire.Mode) bool {
+	return k.durableGhosts != nil && k.durableGhosts.conflictWith(mode)
+}
+
+// heldAgainst reports whether a session other than s holds k in conflict with
+// mode. s may be nil.
+func (k *key) heldAgainst(s *session, mode wire.Mode) bool {
+	first := k.holders.first()
+	if first == nil || !first.mode.ConflictsWith(mode) {
+		return false
+	}
+	return first.session != s || first.ofKey.next != nil
+}
+
+// queuedAgainst reports whether a local request earlier than ticket waits for k
+// in conflict with mode.
+func (k *key) queuedAgainst(ticket wire.Ticket, mode wire.Mode) bool {
+	if k.queue == nil {
+		return false
+	}
+	for _, queued := range modes {
+		first := k.queue.local.of(queued).first()
+		if first != nil && mode.QueuesBehind(queued) && first.request.ticket.Before(ticket) {
+			return true
+		}
+	}
+	return false
+}

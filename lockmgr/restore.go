@@ -1,0 +1,33 @@
+package lockmgr
+
+// Reserve makes room for a Restore of this many more sessions and holds.
+func (m *Manager) Reserve(sessions, holds int) {
+	m.sessions.byID.reserve(sessions)
+	m.table.keys.reserve(holds)
+}
+
+// Restore loads part of a session from a copy of the journal, while suspended:
+// first Opened, then Aborted and Held. Sessions may come in any order. Each gets a
+// full lease, since its last home may have renewed it just before it stopped.
+func (m *Manager) Restore(change Change) { m.sessions.restore(&change) }
+
+func (ss *sessions) restore(change *Change) {
+	if change.Kind == Opened {
+		s := ss.add(change.Session, change.Profile)
+		s.seq, s.journalledSeq = change.Seq, change.Seq
+		ss.lastRestored = s
+		return
+	}
+	s := ss.lastRestored // saves a look-up, since a session's parts mostly come together
+	if s == nil || s.id != change.Session {
+		s = ss.byID.get(change.Session)
+	}
+	switch change.Kind {
+	case Aborted:
+		ss.setAbort(s, change.Abort)
+	case Held:
+		ss.table.setHold(s, ss.table.use(change.Hold.Key), change.Hold)
+	default:
+		panic("lockmgr: a copy is restored from Opened, Aborted and Held only")
+	}
+}
