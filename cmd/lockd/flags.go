@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"time"
@@ -14,49 +13,9 @@ import (
 	"github.com/lockd/lockd/api/wire"
 )
 
-const envPrefix = "LOCKD_"
-
 // settingName gives the one spelling of a flag's or setting's name.
 func settingName(name string) string {
 	return strings.ToLower(strings.ReplaceAll(strings.TrimSpace(name), "_", "-"))
-}
-
-func envName(flag string) string {
-	return envPrefix + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
-}
-
-// applyEnvironment sets, from its variable, each flag that the command line
-// left alone. Only variables that are named for a flag are read, so those that
-// Kubernetes derives from a service called lockd do no harm.
-func applyEnvironment(flags *pflag.FlagSet) error {
-	settled := map[string]bool{"help": true}
-	flags.Visit(func(flag *pflag.Flag) {
-		settled[flag.Name] = true
-		for _, rival := range flag.Annotations[rivalsKey] {
-			settled[rival] = true
-		}
-	})
-	var errs []error
-	flags.VisitAll(func(flag *pflag.Flag) {
-		value := strings.TrimSpace(os.Getenv(envName(flag.Name)))
-		if settled[flag.Name] || value == "" {
-			return
-		}
-		if err := setFlag(flag, value); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", envName(flag.Name), err))
-		}
-	})
-	return errors.Join(errs...)
-}
-
-const rivalsKey = "rivals"
-
-// rivals marks flags that answer the same question, so that one on the command
-// line outranks the variables of them all.
-func rivals(flags *pflag.FlagSet, names ...string) {
-	for _, name := range names {
-		flags.Lookup(name).Annotations = map[string][]string{rivalsKey: names}
-	}
 }
 
 // setFlag gives a flag a value that did not come from the command line.

@@ -18,19 +18,19 @@ func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newAbortCommand(),
 		newClusterCommand(),
-		newDeadlocksCommand(),
-		newGraphCommand(),
+		onlyShows(newDeadlocksCommand()),
+		onlyShows(newGraphCommand()),
 		newKeygenCommand(),
-		newDemoCommand(),
-		newBenchCommand(),
-		newLabCommand(),
-		newLocksCommand(),
+		onlyShows(newDemoCommand()),
+		onlyShows(newBenchCommand()),
+		onlyShows(newLabCommand()),
+		onlyShows(newLocksCommand()),
 		newRunCommand(),
 		newServeCommand(),
-		newSessionsCommand(),
-		newSnapshotCommand(),
-		newStatusCommand(),
-		newVersionCommand(),
+		onlyShows(newSessionsCommand()),
+		onlyShows(newSnapshotCommand()),
+		onlyShows(newStatusCommand()),
+		onlyShows(newVersionCommand()),
 		newWatchPostgresCommand(),
 	}
 }
@@ -49,7 +49,7 @@ func run(ctx context.Context, args []string, std streams) int {
 	// Whatever fails before a command has begun is a fault of the command line.
 	begun := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		if err := applyEnvironment(cmd.Flags()); err != nil {
+		if err := applyEnvironment(cmd.Flags(), variablesOf(cmd)); err != nil {
 			return err
 		}
 		begun = true
@@ -87,7 +87,8 @@ func newRootCommand(std streams) *cobra.Command {
 		Short: "A distributed lock service that finds and breaks deadlocks",
 		Long: `lockd is a distributed lock service that finds and breaks deadlocks.
 
-Every flag is also an environment variable: --data-dir is LOCKD_DATA_DIR.`,
+The settings of serve, and the flags that find a cluster, are also environment
+variables: --data-dir is LOCKD_DATA_DIR. No variable changes how a key is locked.`,
 		Example: `  lockd demo                        # watch three nodes break real deadlocks
   lockd serve                       # start one node on 127.0.0.1:7400
   lockd run backup -- ./backup.sh   # run a command while holding a lock

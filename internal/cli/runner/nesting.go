@@ -99,6 +99,9 @@ func (r *run) acquireNested(ctx context.Context) (*grant, error) {
 	if err != nil {
 		return nil, err
 	}
+	if innermost.Seat == "" && g.seat != nil {
+		r.Tell(fmt.Sprintf("sharing the locks of session %s, because %s names it", g.session.ID(), sessionVariable))
+	}
 	g.outer = slices.DeleteFunc(slices.Clone(frames), func(f frame) bool { return f.Session == g.session.ID() })
 	return g, nil
 }

@@ -98,7 +98,7 @@ func TestARunJoinsASessionThatItIsGiven(t *testing.T) {
 	s := newStage(t)
 	owner := s.hold("owner", "a")
 	line := `LOCKD_SESSION=` + owner.ID() + ` lockd run a b -- lockd locks b`
-	s.start(line).wantExit(0).expect(owner.ID())
+	s.start(line).wantExit(0).expect(`(?s)because LOCKD_SESSION names it.*b +held.*` + owner.ID())
 	if len(s.lock("a").Holders) != 1 || len(s.lock("b").Holders) != 0 {
 		t.Error("the run should have released b, and only b")
 	}

@@ -43,7 +43,7 @@ func TestExitStatuses(t *testing.T) {
 		{`lockd run taken -- ./no/such/file`, 127, `command not found`},
 		{`touch plain; lockd run taken -- ./plain`, 126, `plain: permission denied`},
 		{`lockd run --wait 0 k taken -- touch ran`, 75, `"taken" is busy, held by "the-holder"`},
-		{`LOCKD_WAIT=50MS lockd run taken -- touch ran`, 75, `--wait 50ms`},
+		{`lockd run --wait 50MS taken -- touch ran`, 75, `--wait 50ms`},
 		{`lockd run --addr 127.0.0.1:` + closedPort(t) + ` k -- touch ran`, 69, `--addr`},
 	} {
 		s.start(c.line).wantExit(c.status).expect(c.says)
@@ -90,6 +90,15 @@ func TestLimitAdmitsThatManyAtOnce(t *testing.T) {
 func TestAFlagOutranksItsRivalsVariable(t *testing.T) {
 	s := newStage(t)
 	s.start(`LOCKD_SHARED=true lockd run --limit 2 k -- lockd locks`).wantExit(0).expect(`k +held +permit`)
+}
+
+func TestAVariableCannotWeakenALock(t *testing.T) {
+	s := newStage(t)
+	s.hold("holder", "k")
+	s.start(`export LOCKD_LIMIT=500; lockd locks && lockd run backup -- touch ran`).wantExit(64).expect(`(?s)k +held.*LOCKD_LIMIT.*--limit`)
+	if s.exists("ran") {
+		t.Error("the command ran")
+	}
 }
 
 func TestSignalsEndAWait(t *testing.T) {
