@@ -3,7 +3,8 @@
 // Its one rule is that the command's work lies inside the hold. The locks are
 // released only once the command has ended, and if the lease cannot be renewed,
 // all that the command started is killed, by this machine's clock, before the
-// lease can have run out.
+// lease can have run out. Package guard sees to that if the run itself is stopped
+// or killed.
 //
 // A run inside another joins the enclosing session, so that lockd sees a script
 // that holds one key and waits for a second. nesting.go tells how runs in

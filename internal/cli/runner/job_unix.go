@@ -21,8 +21,8 @@ import (
 // down a pipe. So unless we are a job of our own, the command gets the terminal
 // only once it has stopped for want of it.
 //
-// Invariant: this process never stops itself while the command runs, since
-// nobody would then watch the lease.
+// This process stops itself only once the command has stopped. It renews nothing
+// then, so the guard kills whatever is left when the lease ends.
 type job struct {
 	held    func() bool
 	tty     int  // the controlling terminal, or -1
@@ -51,15 +51,15 @@ func ourGroup() int {
 	return group
 }
 
-func (j *job) attributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setpgid: true, Foreground: j.eager && j.inForeground(ourGroup()), Ctty: j.tty}
-}
+// startsInForeground reports whether the command is to get the terminal as it
+// starts or resumes.
+func (j *job) startsInForeground() bool { return j.eager && j.inForeground(ourGroup()) }
 
 // control takes charge of the command, which has started.
 func (j *job) control(group int) {
 	j.group = group
-	// Not earlier, or the command would inherit this. These signals reach all of
-	// our group when one member uses the terminal from the background.
+	// These signals reach all of our group when one member uses the terminal from
+	// the background.
 	signal.Ignore(syscall.SIGTTIN, syscall.SIGTTOU)
 	go func() {
 		for s := range j.signals {
@@ -74,7 +74,7 @@ func (j *job) handle(s syscall.Signal) {
 	switch {
 	case j.closed:
 	case s == syscall.SIGCONT:
-		if j.eager && j.inForeground(ourGroup()) {
+		if j.startsInForeground() {
 			j.giveTerminal(j.group)
 		}
 		j.resume()

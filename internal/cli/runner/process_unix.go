@@ -4,84 +4,85 @@ package runner
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
-	"slices"
 	"syscall"
+	"time"
+
+	"github.com/lockd/lockd/internal/cli/runner/guard"
 )
 
-const shell = "/bin/sh"
+// forwarded returns the signals that are meant for the command.
+func forwarded() []os.Signal { return guard.Signals() }
 
-// forwarded returns the signals that are meant for the command. Under nohup,
-// HUP stays ignored, for the command too.
-func forwarded() []os.Signal {
-	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2}
-	return slices.DeleteFunc(signals, func(s os.Signal) bool { return s == syscall.SIGHUP && signal.Ignored(s) })
-}
-
-// process is the command, as the leader of a process group of its own.
+// process is the command: the child of a guard, and the leader of a process
+// group of its own.
 type process struct {
-	pid    int
-	exited chan exit
-	guard  *guard
-	job    *job
-	// adopting says that every descendant of this process, but the guard, is the
-	// command's doing.
-	adopting bool
-	termed   bool // the group has had a TERM
+	pid      int
+	exited   chan exit
+	guard    *guard.Guard
+	job      *job
+	termSent bool // the group has had a TERM
 }
 
-// start runs cmd. A command that has been suspended goes on only if held still
-// reports true.
-func start(cmd *exec.Cmd, held func() bool) (*process, error) {
-	p := &process{exited: make(chan exit, 1), adopting: adoptOrphans()}
-	p.guard, p.job = startGuard(), newJob(held)
-	cmd.SysProcAttr = p.job.attributes()
-	err := cmd.Start()
-	if errors.Is(err, syscall.ENOEXEC) { // a script with no #! line, as execvp has it
-		cmd = &exec.Cmd{
-			Path: shell, Args: append([]string{shell, cmd.Path}, cmd.Args[1:]...), Env: cmd.Env,
-			Stdin: cmd.Stdin, Stdout: cmd.Stdout, Stderr: cmd.Stderr, SysProcAttr: cmd.SysProcAttr,
-		}
-		err = cmd.Start()
-	}
+// newProcess starts the guard, which gets ready while the run waits for its locks.
+func newProcess() (*process, error) {
+	g, err := guard.New()
 	if err != nil {
-		p.close()
-		return nil, err
+		return nil, fmt.Errorf("cannot start the process that guards the command: %w", err)
 	}
-	p.pid = cmd.Process.Pid
-	p.guard.watch(p.pid)
-	p.job.control(p.pid)
-	go p.reap()
-	return p, nil
+	return &process{exited: make(chan exit, 1), guard: g}, nil
 }
 
-// reap stands in for Cmd.Wait, which tells of neither stops nor adopted orphans.
-func (p *process) reap() {
+// start runs cmd, which is killed at killAt unless extend puts that off. A
+// command that has been suspended goes on only if killAt is still to come.
+func (p *process) start(cmd *exec.Cmd, killAt func() time.Time) (err error) {
+	p.job = newJob(func() bool { return time.Now().Before(killAt()) })
+	command := guard.Command{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Foreground: p.job.startsInForeground()}
+	p.pid, err = p.guard.Start(command, killAt())
+	if err == nil {
+		p.job.control(p.pid)
+		go p.follow()
+		return nil
+	}
+	p.job.close()
+	if _, ok := errors.AsType[syscall.Errno](err); ok {
+		return cannotRun(cmd.Args[0], err)
+	}
+	return &Error{Status: StatusLost, Err: err}
+}
+
+// follow acts on the guard's events. It sends one exit, and a second if the guard
+// dies or kills after the command has ended.
+func (p *process) follow() {
 	for {
-		var status syscall.WaitStatus
-		pid, err := syscall.Wait4(-1, &status, syscall.WUNTRACED, nil)
-		switch {
-		case errors.Is(err, syscall.EINTR):
+		event, err := p.guard.Next()
+		if event.Expired {
+			err = errors.New("the lease ran out while this run was stopped")
+		}
+		switch status := event.Status; {
 		case err != nil:
-			return // no child is left
-		case pid != p.pid:
+			p.exited <- exit{lost: err}
+			return
+		case event.Kind != guard.Changed:
 		case status.Exited():
 			p.exited <- exit{status: status.ExitStatus()}
 		case status.Signaled():
 			p.job.killedBy(status.Signal())
-			p.exited <- exit{signalStatus(status.Signal()), status.Signal()}
+			p.exited <- exit{status: signalStatus(status.Signal()), signal: status.Signal()}
 		default:
 			p.job.stopped()
 		}
 	}
 }
 
+func (p *process) extend(killAt time.Time) { p.guard.Extend(killAt) }
+
 // forward passes a signal to the command's group.
 func (p *process) forward(s os.Signal) {
 	_ = syscall.Kill(-p.pid, s.(syscall.Signal))
-	p.termed = p.termed || s == syscall.SIGTERM
+	p.termSent = p.termSent || s == syscall.SIGTERM
 	if asksToEnd(s) { // which a stopped process cannot do
 		p.job.wake()
 	}
@@ -91,34 +92,24 @@ func asksToEnd(s os.Signal) bool { return s != syscall.SIGUSR1 && s != syscall.S
 
 // terminate asks all that the command started to end. The group is asked only
 // once, since a second TERM would cut short what it does about the first.
-func (p *process) terminate(scope scope) {
-	if !p.termed {
+func (p *process) terminate() {
+	if !p.termSent {
 		p.forward(syscall.SIGTERM)
 	}
-	p.signalStrays(scope, syscall.SIGTERM)
+	p.guard.SignalOutsideGroup(syscall.SIGTERM)
 }
 
 // kill ends all that the command started.
-func (p *process) kill(scope scope) {
-	_ = syscall.Kill(-p.pid, syscall.SIGKILL)
-	p.signalStrays(scope, syscall.SIGKILL)
-}
+func (p *process) kill() { p.guard.Kill() }
 
 // running reports whether anything that the command started is left.
-func (p *process) running(scope scope) bool {
-	return syscall.Kill(-p.pid, 0) == nil || p.signalStrays(scope, 0)
-}
+func (p *process) running() bool { return p.guard.Running() }
 
-func (p *process) signalStrays(scope scope, s syscall.Signal) (found bool) {
-	if p.adopting {
-		for _, pid := range strays(p.pid, p.guard.pid(), scope) {
-			found = syscall.Kill(pid, s) == nil || found
-		}
-	}
-	return found
-}
-
-func (p *process) close() {
-	p.guard.dismiss()
+// detach spares what the command chose to leave in the background, and takes
+// the terminal back.
+func (p *process) detach() {
+	p.guard.Dismiss()
 	p.job.close()
 }
+
+func (p *process) close() { p.guard.Close() }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
@@ -25,29 +26,35 @@ type process struct {
 	killed bool
 }
 
-func start(cmd *exec.Cmd, _ func() bool) (*process, error) {
+func newProcess() (*process, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, fmt.Errorf("creating a job object: %w", err)
 	}
-	p := &process{exited: make(chan exit, 1), job: job}
+	return &process{exited: make(chan exit, 1), job: job}, nil
+}
+
+func (p *process) start(cmd *exec.Cmd, _ func() time.Time) error {
 	if err := errors.Join(p.setLimits(windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE), cmd.Start()); err != nil {
-		return nil, err
+		return cannotRun(cmd.Args[0], err)
 	}
 	var assigned error
-	err = cmd.Process.WithHandle(func(handle uintptr) {
-		assigned = windows.AssignProcessToJobObject(job, windows.Handle(handle))
+	err := cmd.Process.WithHandle(func(handle uintptr) {
+		assigned = windows.AssignProcessToJobObject(p.job, windows.Handle(handle))
 	})
 	if err := errors.Join(err, assigned); err != nil {
 		_ = cmd.Process.Kill()
-		return nil, fmt.Errorf("putting the command in a job object: %w", err)
+		return cannotRun(cmd.Args[0], fmt.Errorf("putting the command in a job object: %w", err))
 	}
 	go func() {
 		_ = cmd.Wait()
 		p.exited <- exit{status: cmd.ProcessState.ExitCode()}
 	}()
-	return p, nil
+	return nil
 }
+
+// extend has nothing to do: only this process watches the lease.
+func (p *process) extend(time.Time) {}
 
 func (p *process) setLimits(flags uint32) error {
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
@@ -61,17 +68,16 @@ func (p *process) setLimits(flags uint32) error {
 func (p *process) forward(os.Signal) {}
 
 // terminate kills, since Windows has no way to ask a process to end.
-func (p *process) terminate(s scope) { p.kill(s) }
+func (p *process) terminate() { p.kill() }
 
-func (p *process) kill(scope) {
+func (p *process) kill() {
 	_ = windows.TerminateJobObject(p.job, StatusLost)
 	p.killed = true
 }
 
-func (p *process) running(scope) bool { return !p.killed }
+func (p *process) running() bool { return !p.killed }
 
-// close spares what the command chose to leave in the background.
-func (p *process) close() {
-	_ = p.setLimits(0)
-	_ = windows.CloseHandle(p.job)
-}
+// detach spares what the command chose to leave in the background.
+func (p *process) detach() { _ = p.setLimits(0) }
+
+func (p *process) close() { _ = windows.CloseHandle(p.job) }

@@ -78,6 +78,11 @@ func (r *run) execute() error {
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return cannotRun(r.Command[0], err)
 	}
+	p, err := newProcess()
+	if err != nil {
+		return err
+	}
+	defer p.close()
 	g, err := r.acquireUnlessSignalled()
 	if err != nil {
 		return err
@@ -88,7 +93,7 @@ func (r *run) execute() error {
 	defer inner.remove()
 	cmd := &exec.Cmd{Path: path, Args: r.Command, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	cmd.Env = append(append(os.Environ(), r.Env...), g.environment(inner)...)
-	return r.supervise(cmd, g, inner)
+	return r.supervise(p, cmd, g, inner)
 }
 
 func (r *run) acquireUnlessSignalled() (*grant, error) {

@@ -36,19 +36,12 @@ func killTime(s *client.Session) time.Time { return s.Deadline().Add(-min(s.TTL(
 type exit struct {
 	status int
 	signal syscall.Signal // that killed it, or 0
+	lost   error          // why its guard killed it, or can guard it no more
 }
 
 // abrupt reports whether the command had no chance to wait for its children.
 // A broken pipe is an ordinary way to end.
 func (e *exit) abrupt() bool { return e.signal != 0 && e.signal != syscall.SIGPIPE }
-
-// scope says which of the command's descendants must end.
-type scope bool
-
-const (
-	sparingDaemons scope = false // which are those that began a session of their own
-	withDaemons    scope = true
-)
 
 // supervisor watches the command and the lease, until nothing that relies on
 // the locks is left.
@@ -64,19 +57,17 @@ type supervisor struct {
 	lost        *Error    // why the locks can no longer be counted on
 	killAt      time.Time // zero until the command has been told to end
 	leaseEnd    time.Time // the latest killTime so far
-	scope       scope
-	// telling keeps a stream that nobody reads from delaying a KILL.
+	// telling writes messages in the background, so that a full pipe cannot delay a KILL.
 	telling sync.WaitGroup
 }
 
-func (r *run) supervise(cmd *exec.Cmd, g *grant, inner *seat) error {
-	s := &supervisor{run: r, session: g.session, inner: inner}
-	var err error
-	if s.process, err = start(cmd, func() bool { return time.Now().Before(killTime(g.session)) }); err != nil {
-		return cannotRun(r.Command[0], err)
+func (r *run) supervise(p *process, cmd *exec.Cmd, g *grant, inner *seat) error {
+	s := &supervisor{run: r, session: g.session, process: p, inner: inner}
+	if err := p.start(cmd, func() time.Time { return killTime(g.session) }); err != nil {
+		return err
 	}
 	s.watch()
-	s.process.close()
+	p.detach()
 	s.telling.Wait()
 	if s.lost == nil {
 		s.confirm()
@@ -93,8 +84,8 @@ func (r *run) supervise(cmd *exec.Cmd, g *grant, inner *seat) error {
 func (s *supervisor) watch() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	reports := make(chan report)
-	go s.checkSession(ctx, reports)
+	statuses := make(chan sessionStatus)
+	go s.checkSession(ctx, statuses)
 
 	for ended := s.session.Done(); !s.step(); {
 		pause := pollPeriod
@@ -104,11 +95,14 @@ func (s *supervisor) watch() {
 		select {
 		case exit := <-s.process.exited:
 			s.exit = &exit
+			if exit.lost != nil {
+				s.lose(exit.lost, 0)
+			}
 		case signal := <-s.signals:
 			s.interrupted = s.interrupted || asksToEnd(signal)
 			s.process.forward(signal)
-		case r := <-reports:
-			s.heed(r)
+		case r := <-statuses:
+			s.handleStatus(r)
 		case <-ended:
 			ended = nil
 		case <-time.After(pause):
@@ -118,10 +112,11 @@ func (s *supervisor) watch() {
 
 // step does what is due, and reports whether the locks can be released.
 func (s *supervisor) step() (done bool) {
-	// A session that is closed from outside has its deadline cut short. KILL can
-	// no longer come before that, so it keeps to the old one, and TERM gets a moment.
+	// leaseEnd only moves forward. Closing a session from outside cuts its deadline
+	// short, but by then it is too late to beat that, so TERM still gets a moment.
 	if end := killTime(s.session); end.After(s.leaseEnd) {
 		s.leaseEnd = end
+		s.process.extend(end)
 	}
 	if err := s.session.Err(); errors.Is(err, client.ErrAborted) {
 		s.lose(err, protectedGrace) // checkSession tells if it was by force
@@ -133,7 +128,7 @@ func (s *supervisor) step() (done bool) {
 	if s.exit != nil && s.killAt.IsZero() && (s.interrupted || s.exit.abrupt()) {
 		// A shell that is interrupted does not wait for its children.
 		s.killAt = time.Now().Add(leftoverGrace)
-		s.process.terminate(s.scope)
+		s.process.terminate()
 	}
 
 	if s.killAt.IsZero() {
@@ -142,10 +137,10 @@ func (s *supervisor) step() (done bool) {
 	}
 	overdue := time.Since(s.killAt)
 	if overdue >= 0 {
-		s.process.kill(s.scope)
+		s.process.kill()
 	}
 	// What outlasts KILL is a zombie, or stuck in the kernel.
-	return s.exit != nil && (overdue > time.Second || !s.process.running(s.scope)) && s.innerGone()
+	return s.exit != nil && (overdue > time.Second || !s.process.running()) && s.innerGone()
 }
 
 func (s *supervisor) innerGone() bool {
@@ -165,8 +160,8 @@ func (s *supervisor) lose(cause error, grace time.Duration) {
 	if s.lost != nil {
 		return
 	}
-	s.scope, s.lost = withDaemons, &Error{Status: StatusLost}
-	s.process.terminate(s.scope)
+	s.lost = &Error{Status: StatusLost}
+	s.process.terminate()
 	if s.victim || errors.Is(cause, client.ErrDeadlock) {
 		s.lost.Status, cause = StatusBusy, errors.New("the session lost a deadlock, and its last lease is ending")
 	}
@@ -176,24 +171,24 @@ func (s *supervisor) lose(cause error, grace time.Duration) {
 	s.telling.Go(func() { s.Tell(fmt.Sprintf("lock lost, stopping the command: %v", cause)) })
 }
 
-// report is what a node says of the session.
-type report struct {
+// sessionStatus is what a node says of the session.
+type sessionStatus struct {
 	session wire.Session
 	err     error
 }
 
-// checkSession asks after the session, since a renewal may be hours away.
-func (s *supervisor) checkSession(ctx context.Context, reports chan<- report) {
+// checkSession polls the session, since the next renewal may be hours away.
+func (s *supervisor) checkSession(ctx context.Context, statuses chan<- sessionStatus) {
 	for sleep.For(ctx, min(checkPeriod, s.session.TTL()/4)) {
 		session, err := s.client.Session(ctx, s.session.ID())
 		select {
-		case reports <- report{session, err}:
+		case statuses <- sessionStatus{session, err}:
 		case <-ctx.Done():
 		}
 	}
 }
 
-func (s *supervisor) heed(r report) {
+func (s *supervisor) handleStatus(r sessionStatus) {
 	switch {
 	case errors.Is(r.err, client.ErrSessionGone):
 		s.lose(r.err, unprotectedGrace)

@@ -1,0 +1,45 @@
+//go:build unix && !linux
+
+package guard
+
+import (
+	"iter"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const uptimeClock = unix.CLOCK_MONOTONIC
+
+func executable() (string, error) { return os.Executable() }
+
+// Only Linux lets a process keep track of descendants that leave the command's
+// group.
+
+func adoptOrphans() bool { return false }
+
+func descendants(int) iter.Seq[member] { return func(func(member) bool) {} }
+
+// setKillSwitch starts a shell that kills a process group when this process dies.
+// The shell is left to init at once, so that it does not count as our child.
+func setKillSwitch(group int) (remove func(), err error) {
+	const script = `exec 3<&0; { read removed <&3 || kill -s KILL -- "-$0"; } &`
+	input, pipe, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer input.Close()
+	cmd := exec.Command(shell, "-c", script, strconv.Itoa(group))
+	cmd.Stdin, cmd.SysProcAttr = input, &syscall.SysProcAttr{Setpgid: true}
+	if err := cmd.Run(); err != nil {
+		pipe.Close()
+		return nil, err
+	}
+	return func() {
+		_, _ = pipe.WriteString("\n")
+		pipe.Close()
+	}, nil
+}
