@@ -18,9 +18,9 @@ func newWatchPostgresCommand() *cobra.Command {
 		Long: `Report a PostgreSQL server's lock waits to lockd, which then finds the deadlocks
 that run through both, or through several servers. Run one watcher per server.
 
-A connection whose application_name has lockd:NAME stands for the lockd session
-with that id, or for whatever has that name on any watched server. Cycles wholly
-inside one server are left to it.
+A transaction that runs SET LOCAL application_name = 'lockd:NAME' stands for the
+lockd session with that id, or for whatever has that name on any watched server.
+Cycles wholly inside one server are left to it.
 
 The server must be PostgreSQL 14 or later. The role needs pg_read_all_stats, and
 pg_signal_backend for --cancel. PGPASSWORD or ~/.pgpass keeps its password out of ps.`,
@@ -32,14 +32,18 @@ pg_signal_backend for --cancel. PGPASSWORD or ~/.pgpass keeps its password out o
 	flags := cmd.Flags()
 	flags.BoolVar(&config.Cancel, "cancel", false, "let lockd break a deadlock by cancelling a waiting query")
 	flags.StringVar(&config.Name, "source", "", "the server's `NAME` in incidents, different for each watcher (default postgres-HOST:PORT)")
+	flags.BoolVar(&config.TrustConnectionTags, "trust-connection-tags", false, "believe a tag that outlasts its transaction; safe only if no client uses a pooler")
 	flags.BoolVar(&config.ShowQueries, "show-queries", false, "log the text of a cancelled query, which may hold private data")
 	durationVar(flags, &config.Interval, "interval", "the `DURATION` of the pause between two looks at the server")
 	return withClient(cmd, func(ctx context.Context, c *client.Client, args []string) (err error) {
-		if config.Server, err = pgwatch.ParseDSN(args[0]); err != nil {
+		config.Server, err = pgwatch.ParseDSN(args[0])
+		if err != nil {
 			return usagef("%w", err)
 		}
-		if config.Name = strings.TrimSpace(config.Name); config.Name == "" {
-			if config.Name, err = pgwatch.DefaultName(config.Server); err != nil {
+		config.Name = strings.TrimSpace(config.Name)
+		if config.Name == "" {
+			config.Name, err = pgwatch.DefaultName(config.Server)
+			if err != nil {
 				return usagef("name the server with --source, since this machine's name is unknown: %w", err)
 			}
 		}

@@ -2,9 +2,9 @@ package pgwatch
 
 import "slices"
 
-// untangle returns the waits that lockd should hear of, each with the blockers
+// reportableWaits returns the waits that lockd should hear of, each with the blockers
 // that are really in its way. It keeps the order, and one wait per connection.
-func untangle(waits []lockWait) []lockWait {
+func reportableWaits(waits []lockWait) []lockWait {
 	byPID := make(map[int32]*lockWait, len(waits))
 	var distinct []*lockWait
 	for _, w := range waits {
@@ -45,7 +45,8 @@ func blockersFirst(waits []*lockWait, byPID map[int32]*lockWait) (order []*lockW
 	}
 	for i := 0; i < len(order); i++ {
 		for _, w := range behind[order[i].PID] {
-			if pending[w.PID]--; pending[w.PID] == 0 {
+			pending[w.PID]--
+			if pending[w.PID] == 0 {
 				order = append(order, w)
 			}
 		}
@@ -53,9 +54,10 @@ func blockersFirst(waits []*lockWait, byPID map[int32]*lockWait) (order []*lockW
 	return order
 }
 
-// skipQueue leads a wait past those who merely queue ahead of it, whose own waits
-// it must have done already. Otherwise a bystander would be on the cycle, and
-// cancelling it would cure nothing. It also keeps a long queue's report linear.
+// skipQueue replaces the blockers that only queue ahead of w with the holders that
+// they wait for. Otherwise a bystander would be on the cycle, and cancelling it
+// would cure nothing. It also keeps a long queue's report linear. It must be
+// called for w's blockers before w.
 func (w *lockWait) skipQueue(byPID map[int32]*lockWait) {
 	var holders []int32
 	for _, pid := range w.Blockers {

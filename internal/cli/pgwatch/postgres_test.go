@@ -104,10 +104,13 @@ func (p *postgres) dsn(role string) string {
 	return fmt.Sprintf("postgres://%s:%s@%s/postgres?sslmode=disable", role, password, p.addr)
 }
 
-// connect returns a connection that lasts until the test ends. One that nothing
-// refers to would be closed by the garbage collector, and lose its locks.
 func (p *postgres) connect(role string) *pgx.Conn {
-	conn := must(pgx.Connect(p.Context(), p.dsn(role)))(p)
+	return p.keepOpen(must(pgx.Connect(p.Context(), p.dsn(role)))(p))
+}
+
+// keepOpen makes a connection last until the test ends. One that nothing refers
+// to would be closed by the garbage collector, and lose its locks.
+func (p *postgres) keepOpen(conn *pgx.Conn) *pgx.Conn {
 	socket := conn.PgConn().Conn()
 	p.Cleanup(func() { _ = socket.Close() })
 	return conn

@@ -1,7 +1,6 @@
 package pgwatch
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -22,23 +21,26 @@ type reports struct {
 	protected wire.SourceReport
 	byID      map[string]lockWait
 	overflow  bool // the newest waits did not fit
-	cutTag    bool // some tag was cut short
+	// ignored has an application_name for each doubt about a tag in these waits.
+	ignored map[doubt]string
 }
 
 func (w lockWait) id() string { return fmt.Sprintf("%d-%d", w.Worker, w.Since.UnixMicro()) }
 
-func (o observation) reports(source string, cancels bool) reports {
-	r := reports{ordinary: wire.SourceReport{CanCancel: cancels}, byID: map[string]lockWait{}}
-	names := map[int32]string{}
+func (o observation) reports(source string, cancels bool, identities map[int32]identity) reports {
+	r := reports{ordinary: wire.SourceReport{CanCancel: cancels}, byID: map[string]lockWait{}, ignored: map[doubt]string{}}
 	name := func(pid int32) string {
-		if names[pid] == "" {
-			tag, cut := tagOf(o.applications[pid])
-			names[pid], r.cutTag = cmp.Or(tag, untagged(source, pid, o.applications[pid])), r.cutTag || cut
+		id, application := identities[pid], o.connections[pid].Application
+		if id.tag != "" {
+			return id.tag
 		}
-		return names[pid]
+		if id.doubt != "" {
+			r.ignored[id.doubt] = application
+		}
+		return untagged(source, pid, application)
 	}
 	size := 0
-	for _, w := range untangle(o.waits) {
+	for _, w := range reportableWaits(o.waits) {
 		report := &r.ordinary
 		if cancels && !w.Cancellable {
 			report = &r.protected
@@ -51,7 +53,8 @@ func (o observation) reports(source string, cancels bool) reports {
 		for _, blocker := range w.Blockers {
 			wait.Blocker = name(blocker)
 			size += bytesPerWait + len(wait.ID) + len(wait.Waiter) + len(wait.Blocker) + len(wait.Resource)
-			if r.overflow = size > maxReportBytes; r.overflow {
+			if size > maxReportBytes {
+				r.overflow = true
 				return r
 			}
 			if wait.Blocker != wait.Waiter {

@@ -7,25 +7,6 @@ import (
 	"testing"
 )
 
-func TestTags(t *testing.T) {
-	const session = "1a-5f0c9e2b7d4a8c31"
-	for application, want := range map[string]string{
-		"lockd:" + session:                            session,
-		"billing LOCKD: tx-7 - 10.0.0.7":              "tx-7",
-		"billing(lockd:tx-7)":                         "tx-7",
-		"lockd:":                                      "",
-		"blockd:tx-7":                                 "",
-		"lockd watch-postgres":                        "",
-		"lockd:" + strings.Repeat("x", 56):            strings.Repeat("x", 56),
-		"lockd:" + strings.Repeat("x", 57):            "",
-		strings.Repeat("x", 37) + " lockd:" + session: session,
-	} {
-		if got, _ := tagOf(application); got != want {
-			t.Errorf("the tag of %q is %q, want %q", application, got, want)
-		}
-	}
-}
-
 func TestABadDSNIsRefusedWithoutItsPassword(t *testing.T) {
 	for _, dsn := range []string{
 		"postgres://app:123/secret@db/shop",
@@ -54,7 +35,7 @@ func TestALocalServerGoesByTheMachinesName(t *testing.T) {
 	}
 }
 
-func TestUntangle(t *testing.T) {
+func TestReportableWaits(t *testing.T) {
 	wait := func(pid int32, object string, blockers ...int32) lockWait {
 		return lockWait{PID: pid, Object: object, InRowQueue: object == "tuple", Blockers: blockers}
 	}
@@ -71,7 +52,7 @@ func TestUntangle(t *testing.T) {
 		{"a parallel query is one wait", []lockWait{wait(1, "a", 2, 2), wait(1, "a", 2)}, "1>[2] "},
 	} {
 		got := ""
-		for _, w := range untangle(test.waits) {
+		for _, w := range reportableWaits(test.waits) {
 			got += fmt.Sprintf("%d>%v ", w.PID, w.Blockers)
 		}
 		if got != test.want {
@@ -85,7 +66,7 @@ func TestAReportFitsInARequest(t *testing.T) {
 	for pid := range int32(20_000) {
 		o.waits = append(o.waits, lockWait{PID: pid + 2, Worker: pid + 2, Resource: `table "Accounts"`, Blockers: []int32{1}})
 	}
-	r := o.reports("db", false)
+	r := o.reports("db", false, nil)
 	if text, err := json.Marshal(r.ordinary); err != nil || len(text) > 1<<20 || !r.overflow || len(r.ordinary.Waits) < 3000 {
 		t.Errorf("%d waits take %d bytes: %v", len(r.ordinary.Waits), len(text), err)
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/lockd/lockd/client"
 )
 
 // minVersion is the first with pg_locks.waitstart, which tells one wait from the next.
@@ -70,8 +72,17 @@ func (s *server) check(ctx context.Context, cancels bool) error {
 
 // observation is the server's lock waits at about one moment.
 type observation struct {
-	applications map[int32]string // by process id
-	waits        []lockWait       // oldest first
+	connections map[int32]connection // by process id
+	waits       []lockWait           // oldest first
+}
+
+// connection is a row of connectionsQuery.
+type connection struct {
+	PID         int32
+	Application string
+	Idle        bool // it is in no transaction
+	Unused      bool // it has not yet run a statement
+	Waiting     bool // for a lock
 }
 
 // lockWait is a row of waitsQuery.
@@ -87,11 +98,14 @@ type lockWait struct {
 	Blockers    []int32
 }
 
-// applicationsQuery returns nothing while nobody waits. That spares the server
-// a reading of pg_locks, which briefly stops its lock manager.
-const applicationsQuery = `
-	SELECT pid, coalesce(application_name, '') FROM pg_stat_activity
-	WHERE EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock')`
+// connectionsQuery returns every connection while one waits for a lock, and
+// otherwise only those that may have a tag.
+const connectionsQuery = `
+	SELECT pid, coalesce(application_name, ''), state IS NOT DISTINCT FROM 'idle',
+	       query IS NOT DISTINCT FROM '', wait_event_type IS NOT DISTINCT FROM 'Lock'
+	FROM pg_stat_activity
+	WHERE application_name ILIKE '%` + client.TagPrefix + `%'
+	   OR EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock')`
 
 // A wait for a row shows as a wait for its holder's transaction, and the waiter's
 // own tuple lock tells which row it is. Only tables of the database that we are
@@ -124,15 +138,16 @@ const waitsQuery = `
 	ORDER BY w.waitstart, a.pid`
 
 func (s *server) observe(ctx context.Context) (observation, error) {
-	o := observation{applications: map[int32]string{}}
-	var pid int32
-	var application string
-	rows, _ := s.Query(ctx, applicationsQuery) // rows carries the error
-	_, err := pgx.ForEachRow(rows, []any{&pid, &application}, func() error {
-		o.applications[pid] = application
-		return nil
-	})
-	if err != nil || len(o.applications) == 0 {
+	o := observation{connections: map[int32]connection{}}
+	rows, _ := s.Query(ctx, connectionsQuery) // rows carries the error
+	connections, err := pgx.CollectRows(rows, pgx.RowToStructByPos[connection])
+	anyWaiting := false
+	for _, c := range connections {
+		o.connections[c.PID] = c
+		anyWaiting = anyWaiting || c.Waiting
+	}
+	// Reading pg_locks briefly stops the server's lock manager, so it needs a reason.
+	if err != nil || !anyWaiting {
 		return o, err
 	}
 	rows, _ = s.Query(ctx, waitsQuery)

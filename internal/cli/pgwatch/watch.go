@@ -26,10 +26,10 @@ const (
 	protectedSuffix = "-superusers"
 	// heartbeat is how often a report is sent while there is nothing to tell.
 	heartbeat = 2 * time.Second
-	// patience bounds a cycle, so that a dead connection is noticed.
-	patience = 8 * time.Second
-	// farewell bounds each attempt to clean up.
-	farewell = time.Second
+	// cycleTimeout bounds a cycle, so that a dead connection is noticed.
+	cycleTimeout = 8 * time.Second
+	// cleanupTimeout bounds each attempt to disconnect.
+	cleanupTimeout = time.Second
 )
 
 // Lockd takes a source's reports. A *client.Client is one.
@@ -44,6 +44,9 @@ type Config struct {
 	Interval time.Duration
 	// Cancel lets lockd choose a waiting query as a victim.
 	Cancel bool
+	// TrustConnectionTags believes a tag that outlasts its transaction, which is
+	// safe only if no client uses a pooler.
+	TrustConnectionTags bool
 	// ShowQueries puts a cancelled query's text in the log.
 	ShowQueries bool
 	Logger      *slog.Logger
@@ -53,8 +56,9 @@ type watcher struct {
 	Config
 	lockd  Lockd
 	server *server // nil while not connected
+	tags   tagHistory
 
-	standing  map[string]bool // the sources of which lockd may have waits
+	withWaits map[string]bool // the sources of which lockd may have waits
 	reported  time.Time
 	connected bool // ever
 	healthy   bool
@@ -65,7 +69,8 @@ type watcher struct {
 // server or of lockd. It fails only if one of them refuses it from the start,
 // for a wrong password, say, or a missing privilege.
 func Watch(ctx context.Context, lockd Lockd, config Config) error {
-	w := &watcher{Config: config, lockd: lockd, standing: map[string]bool{}, warned: map[string]bool{}}
+	w := &watcher{Config: config, lockd: lockd, withWaits: map[string]bool{}, warned: map[string]bool{}}
+	w.tags.trustConnections = config.TrustConnectionTags
 	defer w.disconnect(ctx)
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.MaxInterval = 100*time.Millisecond, 2*time.Second
@@ -77,7 +82,7 @@ func Watch(ctx context.Context, lockd Lockd, config Config) error {
 		case err == nil:
 			retry.Reset()
 			w.recovered()
-		case w.hopeless(err):
+		case w.isFatal(err):
 			return err
 		default:
 			pause, w.healthy = retry.NextBackOff(), false
@@ -91,7 +96,7 @@ func Watch(ctx context.Context, lockd Lockd, config Config) error {
 	}
 }
 
-func (w *watcher) hopeless(err error) bool {
+func (w *watcher) isFatal(err error) bool {
 	if _, ok := errors.AsType[setupError](err); ok {
 		return !w.connected
 	}
@@ -101,21 +106,21 @@ func (w *watcher) hopeless(err error) bool {
 }
 
 func (w *watcher) cycle(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, cycleTimeout)
 	defer cancel()
 	if w.server == nil {
-		var err error
-		if w.server, err = connect(ctx, w.Server, w.Cancel); err != nil {
+		server, err := connect(ctx, w.Server, w.Cancel)
+		if err != nil {
 			return err
 		}
-		w.connected = true
+		w.server, w.connected = server, true
 	}
 	seen, err := w.server.observe(ctx)
 	if err != nil {
 		w.disconnect(ctx)
 		return fmt.Errorf("PostgreSQL: %w", err)
 	}
-	r := seen.reports(w.Name, w.Cancel)
+	r := seen.reports(w.Name, w.Cancel, w.tags.identify(seen))
 	w.warnAbout(r)
 	orders, err := w.report(ctx, w.Name, r.ordinary, time.Since(w.reported) > heartbeat)
 	if err != nil {
@@ -132,16 +137,17 @@ func (w *watcher) cycle(ctx context.Context) error {
 
 // report sends a report, unless it is as empty as the last and not due.
 func (w *watcher) report(ctx context.Context, source string, report wire.SourceReport, due bool) (wire.SourceOrders, error) {
-	if len(report.Waits) == 0 && !w.standing[source] && !due {
+	if len(report.Waits) == 0 && !w.withWaits[source] && !due {
 		return wire.SourceOrders{}, nil
 	}
-	w.standing[source] = true // a report that fails may still have arrived
+	w.withWaits[source] = true // a report that fails may still have arrived
 	orders, err := w.lockd.Report(ctx, source, report)
 	if err != nil {
 		return orders, err
 	}
-	if w.reported = time.Now(); len(report.Waits) == 0 {
-		delete(w.standing, source)
+	w.reported = time.Now()
+	if len(report.Waits) == 0 {
+		delete(w.withWaits, source)
 	}
 	return orders, nil
 }
@@ -165,13 +171,13 @@ func (w *watcher) cancel(ctx context.Context, wait lockWait) {
 // disconnect also takes back the waits that can no longer be vouched for.
 // If that fails, lockd forgets them by itself.
 func (w *watcher) disconnect(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	if w.server != nil {
 		_ = w.server.Close(ctx)
 		w.server = nil
 	}
-	for source := range w.standing {
+	for source := range w.withWaits {
 		_, _ = w.report(ctx, source, wire.SourceReport{}, true)
 	}
 }
@@ -188,8 +194,10 @@ func (w *watcher) warnAbout(r reports) {
 	if r.overflow {
 		w.warnOnce("too many waits for one report; the newest are left out")
 	}
-	if r.cutTag {
-		w.warnOnce("a tag is ignored, as it reaches the 63 bytes at which PostgreSQL cuts application_name; use a shorter name")
+	for doubt, application := range r.ignored {
+		if w.firstTime(string(doubt)) {
+			w.Logger.Warn("ignoring a tag: "+string(doubt), "application_name", application)
+		}
 	}
 	if len(r.protected.Waits) > 0 {
 		w.warnOnce("a superuser's query waits, which only a superuser can cancel; it will not be chosen as a victim")
@@ -200,11 +208,17 @@ func (w *watcher) warnAbout(r reports) {
 const maxWarnings = 64
 
 func (w *watcher) warnOnce(message string, details ...any) {
+	if w.firstTime(fmt.Sprint(message, details)) {
+		w.Logger.Warn(message, details...)
+	}
+}
+
+// firstTime notes a warning, and reports whether it is new.
+func (w *watcher) firstTime(warning string) bool {
 	if len(w.warned) == maxWarnings {
 		clear(w.warned)
 	}
-	if key := fmt.Sprint(message, details); !w.warned[key] {
-		w.warned[key] = true
-		w.Logger.Warn(message, details...)
-	}
+	first := !w.warned[warning]
+	w.warned[warning] = true
+	return first
 }

@@ -1,0 +1,184 @@
+//go:build unix
+
+package pgwatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/client"
+	"github.com/lockd/lockd/internal/testrig/testenv"
+)
+
+// countingLockd counts the reports that have a wait.
+type countingLockd struct {
+	Lockd
+	reports atomic.Int64
+}
+
+func (c *countingLockd) Report(ctx context.Context, source string, report wire.SourceReport) (wire.SourceOrders, error) {
+	if len(report.Waits) > 0 {
+		c.reports.Add(1)
+	}
+	return c.Lockd.Report(ctx, source, report)
+}
+
+// awaitReports waits for n more of them.
+func (c *countingLockd) awaitReports(t *testing.T, n int64) {
+	n += c.reports.Load()
+	testenv.Eventually(t, "the waits are reported again and again", func() bool { return c.reports.Load() >= n })
+}
+
+// enoughToConfirm is several times the reports that confirm a deadlock.
+const enoughToConfirm = 25
+
+// A chain of three waits ends at a connection that is free to go on. It would
+// be a cycle if that connection were taken for the first.
+func TestTagsThatPostgreSQLMakesAlikeCostNoQuery(t *testing.T) {
+	long := "lockd:" + strings.Repeat("x", 54)
+	for name, test := range map[string]struct {
+		first, last string
+		doubt       doubt
+	}{
+		"not ASCII":                 {"lockd:注文", "lockd:返金", doubtMangled},
+		"cut":                       {long + "xxx-1", long + "xxx-2", doubtCut},
+		"cut at a wide character":   {long + "😀", long + "😎", ""}, // either doubt, by the server's version
+		"different after a bracket": {"lockd:job(a)1", "lockd:job(a)2", doubtUnclear},
+	} {
+		t.Run(name, func(t *testing.T) {
+			lockd, p := startLockd(t), startPostgres(t)
+			counter := &countingLockd{Lockd: lockd[0]}
+			log := p.watch(counter, Config{Name: "db", Cancel: true})
+			first, middle, last := p.holding("app", test.first), p.holding("app", "lockd:middle", 1), p.holding("app", test.last, 2)
+			firstQuery, middleQuery := p.blockOn(first, 1), p.blockOn(middle, 2)
+			counter.awaitReports(t, enoughToConfirm)
+			testenv.Check(t, last.Close(t.Context()), result(t, middleQuery), middle.Close(t.Context()), result(t, firstQuery))
+			if log.Count("ignoring a tag") != 1 || log.Count(strings.Split(string(test.doubt), ";")[0]) == 0 {
+				t.Errorf("want one warning that %s", test.doubt)
+			}
+		})
+	}
+}
+
+// startPgBouncer puts a pool of one connection in front of the server, and returns
+// a function that connects to it with an application_name, or with none.
+func (p *postgres) startPgBouncer() func(application string) *pgx.Conn {
+	program, addr := testenv.Program(p, "pgbouncer", "/usr/sbin/pgbouncer"), testenv.FreeAddr()
+	_, serverPort, _ := net.SplitHostPort(p.addr)
+	host, port, _ := net.SplitHostPort(addr)
+	file := filepath.Join(scratch.dir, port+".ini")
+	testenv.Check(p, os.WriteFile(file, fmt.Appendf(nil, `[databases]
+postgres = host=%[1]s port=%[2]s user=app password=%[3]s
+[pgbouncer]
+listen_addr = %[1]s
+listen_port = %[4]s
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+default_pool_size = 1
+`, host, serverPort, password, port), 0o644))
+	testenv.Background(p, command(p, program, file))
+	return func(application string) (conn *pgx.Conn) {
+		config := must(pgx.ParseConfig("postgres://app@" + addr + "/postgres?sslmode=disable&default_query_exec_mode=exec"))(p)
+		if application != "" {
+			config.RuntimeParams["application_name"] = application
+		}
+		testenv.Eventually(p, "PgBouncer is up", func() bool {
+			conn, _ = pgx.ConnectConfig(p.Context(), config)
+			return conn != nil
+		})
+		return p.keepOpen(conn)
+	}
+}
+
+// A job's client comes and goes, and a stranger gets its server connection and
+// locks a row. The job waits for a key whose holder waits for that row.
+func TestATagThatAPoolerPassesOnCostsNoQuery(t *testing.T) {
+	for _, recipe := range []string{"PGAPPNAME", "SET LOCAL"} {
+		t.Run(recipe, func(t *testing.T) {
+			lockd, p, ctx := startLockd(t), startPostgres(t), t.Context()
+			connect, counter := p.startPgBouncer(), &countingLockd{Lockd: lockd[0]}
+			log := p.watch(counter, Config{Name: "db", Cancel: true})
+			p.holding("app", "", 9)
+			p.blockOn(p.holding("app", ""), 9) // so that every look is counted
+			job, holder := must(lockd[0].NewSession(ctx))(t), must(lockd[1].NewSession(ctx))(t)
+
+			if recipe == "PGAPPNAME" {
+				conn := connect(job.Tag())
+				testenv.Check(t, update(ctx, conn, 2), conn.Close(ctx))
+			} else {
+				conn := connect("")
+				testenv.Check(t, begin(ctx, conn, job.Tag()), update(ctx, conn, 2))
+				must(conn.Exec(ctx, "COMMIT"))(t)
+			}
+			counter.awaitReports(t, 2)
+			stranger := connect("")
+			must(stranger.Exec(ctx, "BEGIN"))(t)
+			testenv.Check(t, update(ctx, stranger, 1))
+			var inherited string
+			testenv.Check(t, stranger.QueryRow(ctx, "SHOW application_name").Scan(&inherited))
+			t.Logf("the stranger is called %q", inherited) // the job's tag, before PgBouncer 1.22
+
+			must(holder.Lock(ctx, "k"))(t)
+			query := p.blockOn(p.holding("app", holder.Tag()), 1)
+			lock := async(func() error {
+				_, err := job.Lock(ctx, "k")
+				return err
+			})
+			counter.awaitReports(t, enoughToConfirm)
+			must(stranger.Exec(ctx, "COMMIT"))(t)
+			testenv.Check(t, result(t, query), holder.Close(ctx), result(t, lock))
+			if warned := log.Count("SET LOCAL") == 1; warned != (inherited != "") || recipe == "SET LOCAL" && warned {
+				t.Errorf("the stranger is called %q, and the watcher warned: %v", inherited, warned)
+			}
+		})
+	}
+}
+
+func TestARealDeadlockIsBrokenHoweverItIsTagged(t *testing.T) {
+	direct := func(p *postgres, tag string) *pgx.Conn {
+		return p.keepOpen(must(pgx.Connect(p.Context(), p.dsn("app")+"&application_name="+tag))(p))
+	}
+	for _, way := range []string{"through a pooler", "at login", "at login, after a transaction"} {
+		t.Run(way, func(t *testing.T) {
+			lockd, p, ctx := startLockd(t), startPostgres(t), t.Context()
+			counter := &countingLockd{Lockd: lockd[0]}
+			p.watch(counter, Config{Name: "db", TrustConnectionTags: strings.HasSuffix(way, "transaction")})
+			holder, job := must(lockd[0].NewSession(ctx))(t), must(lockd[1].NewSession(ctx))(t)
+			var conn *pgx.Conn
+			if way == "through a pooler" {
+				conn = p.startPgBouncer()("")
+				testenv.Check(t, begin(ctx, conn, job.Tag()))
+			} else {
+				conn = direct(p, job.Tag())
+				if way != "at login" {
+					p.holding("app", "", 9)
+					p.blockOn(p.holding("app", ""), 9)
+					testenv.Check(t, update(ctx, conn, 2))
+					counter.awaitReports(t, 2)
+				}
+				must(conn.Exec(ctx, "BEGIN"))(t)
+			}
+			testenv.Check(t, update(ctx, conn, 1))
+			must(holder.Lock(ctx, "k"))(t)
+			p.blockOn(p.holding("app", holder.Tag()), 1)
+			err := result(t, async(func() error {
+				_, err := job.Lock(ctx, "k")
+				return err
+			}))
+			if !errors.Is(err, client.ErrDeadlock) {
+				t.Errorf("got %v, want a deadlock", err)
+			}
+		})
+	}
+}
