@@ -9,8 +9,9 @@ import (
 // Bounds of one round. What a round leaves undone, the next one takes up.
 const (
 	maxVerdicts   = 1000
-	maxSteps      = 20_000 // in all its incidents
-	maxCycleSteps = 10_000 // in one incident
+	maxRoundBytes = 6 << 20 // of all its incidents, which are one entry of the Raft log
+	maxCycleSteps = 10_000  // in one incident
+	maxCycleText  = 1 << 20 // bytes of keys and names in one incident
 )
 
 // Budgets for the steps spent on the victims after each knot's first. A large
@@ -67,9 +68,9 @@ type round struct {
 	broken, unbroken quota
 }
 
-type quota struct{ verdicts, steps int }
+type quota struct{ verdicts, bytes int }
 
-func (q quota) spent() bool { return q.verdicts >= maxVerdicts || q.steps >= maxSteps }
+func (q quota) spent() bool { return q.verdicts >= maxVerdicts || q.bytes >= maxRoundBytes }
 
 // confirmer is given the knots that use an outside wait. It returns what is
 // confirmed of them, and whether it has seen any wait for the first time.
@@ -148,7 +149,7 @@ func (r *round) condemn(knot *net, cycle []link) bool {
 		verdict := knot.verdict(cycle)
 		r.Verdicts = append(r.Verdicts, verdict)
 		q.verdicts++
-		q.steps += len(verdict.Incident.Cycle)
+		q.bytes += verdict.Incident.Msgsize()
 	}
 	return !r.broken.spent()
 }

@@ -3,6 +3,7 @@ package waitgraph
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/lockd/lockd/api/wire"
@@ -93,6 +94,23 @@ func TestALongCycleIsCutShort(t *testing.T) {
 	incident := Analyze(&s.Cut).Verdicts[0].Incident
 	if len(incident.Cycle) != maxCycleSteps || incident.Length != maxCycleSteps+5 || len(incident.Summary) > 1000 {
 		t.Fatalf("got %d of %d steps: %s", len(incident.Cycle), incident.Length, incident.Summary)
+	}
+}
+
+func TestLongKeysAreBoundedInBytes(t *testing.T) {
+	s := newStage()
+	for i := range 8 {
+		s.ring(fmt.Sprint(i, strings.Repeat("x", 900)), 2000)
+	}
+	plan, bytes := NewDetector(0).Plan(&s.Cut), 0
+	for _, verdict := range plan.Verdicts {
+		size := verdict.Incident.Msgsize()
+		if bytes += size; size > 2*maxCycleText || verdict.Incident.Length != 2000 {
+			t.Errorf("an incident of %d steps has %d bytes", verdict.Incident.Length, size)
+		}
+	}
+	if bytes > maxRoundBytes+2*maxCycleText || !plan.Again {
+		t.Errorf("the round has %d bytes, again %v", bytes, plan.Again)
 	}
 }
 

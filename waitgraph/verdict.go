@@ -28,7 +28,7 @@ func (n *net) verdict(links []link) Verdict {
 			Summary:  summary(cycle),
 			Cause:    shape.cause(),
 			Cure:     shape.cure(),
-			Cycle:    incidentSteps(cycle[:min(len(cycle), maxCycleSteps)]),
+			Cycle:    incidentSteps(cycle[:stepsThatFit(cycle)]),
 			Length:   len(cycle),
 		},
 	}
@@ -52,6 +52,18 @@ func (n *net) verdict(links []link) Verdict {
 		}
 	}
 	return v
+}
+
+// stepsThatFit returns how many of a cycle's steps its incident shows.
+func stepsThatFit(cycle []step) int {
+	text := 0
+	for i, s := range cycle {
+		text += len(s.party.Name) + len(s.party.nodeName()) + len(s.resource.name) + len(s.resource.sourceName())
+		if i == maxCycleSteps || text > maxCycleText {
+			return i
+		}
+	}
+	return len(cycle)
 }
 
 func incidentSteps(cycle []step) []wire.Step {
