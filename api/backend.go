@@ -34,6 +34,10 @@ type Backend interface {
 	Cluster() wire.Cluster
 	// Ready returns nil if the node can grant, or else why not.
 	Ready() error
+	// Alive returns nil unless the node is stuck, and Warning what slows it down
+	// or "". Neither blocks. Alive's error is plain text.
+	Alive() error
+	Warning() string
 	// Remove takes a node, by name or id, out of the cluster for good.
 	Remove(ctx context.Context, node string) error
 	EndGrace(ctx context.Context) error

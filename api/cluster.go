@@ -8,7 +8,8 @@ import (
 )
 
 type health struct {
-	Status string `json:"status"`
+	Status  string `json:"status"`
+	Warning string `json:"warning,omitempty" jsonschema:"What slows the node down, and what to do about it."`
 }
 
 type statsList struct {
@@ -22,7 +23,10 @@ type whoami struct {
 }
 
 func (s *Server) alive(r request) *wire.Problem {
-	return r.reply(http.StatusOK, health{"ok"})
+	if err := s.backend.Alive(); err != nil {
+		return wire.Problemf(wire.CodeUnavailable, "%v", err)
+	}
+	return r.reply(http.StatusOK, health{Status: "ok"})
 }
 
 func (s *Server) ready(r request) *wire.Problem {
@@ -31,7 +35,7 @@ func (s *Server) ready(r request) *wire.Problem {
 	}
 	err := s.backend.Ready()
 	if err == nil {
-		return r.reply(http.StatusOK, health{"ready"})
+		return r.reply(http.StatusOK, health{Status: "ready", Warning: s.backend.Warning()})
 	}
 	return wire.Problemf(wire.CodeUnavailable, "%s", problemOf(err).Detail)
 }

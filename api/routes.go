@@ -96,7 +96,7 @@ func routes() []route {
 		{method: post, path: "/v1/cluster/end-grace", id: "endGrace", summary: "Grant again, although lost sessions' leases may still run", role: Operator,
 			handle: (*Server).endGrace, status: http.StatusNoContent},
 
-		{method: get, path: "/healthz", id: "isAlive", summary: "Tell that the process is alive", role: public,
+		{method: get, path: "/healthz", id: "isAlive", summary: "Tell whether the node is alive, or stuck", role: public,
 			handle: (*Server).alive, answer: health{}},
 		{method: get, path: "/readyz", id: "isReady", summary: "Tell whether the node can grant", role: public,
 			handle: (*Server).ready, answer: health{}},

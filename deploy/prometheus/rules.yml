@@ -17,13 +17,21 @@ groups:
           summary: "{{ $labels.job }} lost sessions, and grants nothing for another {{ $value | humanizeDuration }}."
           description: Once every client that held a lock has stopped, `lockd cluster end-grace` ends the wait.
 
+      - alert: LockdNoDetector
+        expr: max by (namespace, job) (lockd_detector) == 0 and max by (namespace, job) (lockd_ready) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} grants locks but has no leader, so no deadlock is broken."
+          description: Each node's log says why none is elected. Look for stalled or full disks.
+
       - alert: LockdNodeDown
         expr: (lockd_ready or 0 * up{job=~".*lockd.*"}) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} is down or cannot grant."
-          description: Read its log. If it is gone for good, replace it.
+          description: Its `/readyz` and its log say why, such as a stalled or full disk. If it is gone for good, replace it.
 
       - alert: LockdNoSpareVoter
         expr: |

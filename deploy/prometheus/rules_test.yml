@@ -49,6 +49,20 @@ tests:
           - {labels: '{alertname="LockdNodeDown"}', value: 1}
           - {labels: '{alertname="LockdNoSpareVoter"}', value: 1}
 
+  - name: the nodes grant, but none leads
+    interval: 1m
+    input_series:
+      - {series: 'lockd_ready{job="lockd",instance="n1"}', values: 1x5}
+      - {series: 'lockd_detector{job="lockd",instance="n1"}', values: 1 0x4}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 3m
+        exp_samples:
+          - {labels: '{alertname="LockdNoDetector"}', value: 1}
+
   - name: every node is down
     interval: 1m
     input_series:

@@ -73,10 +73,13 @@ spec:
             httpGet: {path: /healthz, port: http, scheme: {{ upper $scheme }}}
             periodSeconds: 2
             failureThreshold: 150
-          # Not /readyz: a restart does not bring a lost majority back.
+          # Not /readyz: a restart does not bring a lost majority back. /healthz fails while the node is hung or its
+          # disk is stalled. The others take over in seconds without a restart, so it can wait out a hiccup of the storage.
           livenessProbe:
             httpGet: {path: /healthz, port: http, scheme: {{ upper $scheme }}}
             timeoutSeconds: 5
+            periodSeconds: 10
+            failureThreshold: 6
           readinessProbe:
             httpGet: {path: /readyz, port: http, scheme: {{ upper $scheme }}}
             periodSeconds: 2
