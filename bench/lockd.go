@@ -76,7 +76,7 @@ func (l lockdSetup) start(ctx context.Context, s *site, o *options) (err error) 
 	case l.rest:
 		s.system, err = workload.REST(cfg)
 	case l.apart:
-		s.system = workload.LockdApart(cfg)
+		s.system = workload.LockdPerThread(cfg)
 	default:
 		s.system, err = workload.Lockd(cfg)
 	}

@@ -42,7 +42,7 @@ const keysPerHolder = 1000
 func holding(holds int) trial {
 	return trial{name: fmt.Sprint(holds, " holds"), alone: true, run: func(ctx context.Context, s *site, o *options) (figures, error) {
 		// The holders are not closed: the servers are about to be thrown away.
-		holders, err := workload.Gather(ctx, s.system, max(3, int(float64(holds)*o.scale)/keysPerHolder))
+		holders, err := workload.OpenLockers(ctx, s.system, max(3, int(float64(holds)*o.scale)/keysPerHolder))
 		if err != nil {
 			return nil, err
 		}

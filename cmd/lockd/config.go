@@ -80,7 +80,8 @@ func unknownSetting(flags *pflag.FlagSet, name string) error {
 
 func applySetting(flag *pflag.Flag, value *yaml.Node) error {
 	items := []*yaml.Node{value}
-	if value = unalias(value); value.Kind == yaml.SequenceNode && flag.Value.Type() == "list" {
+	value = unalias(value)
+	if value.Kind == yaml.SequenceNode && flag.Value.Type() == "list" {
 		items = value.Content
 	}
 	for _, item := range items {

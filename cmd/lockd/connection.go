@@ -29,7 +29,7 @@ func connectionFlags(cmd *cobra.Command) *connection {
 	listVar(flags, &c.addrs, "addr", "the `URL` of a node, or several with commas (default http://"+defaultHTTP+")")
 	flags.StringVar(&c.token, "token", "", "the `SECRET` of an API token; LOCKD_TOKEN keeps it out of ps")
 	flags.StringVar(&c.tokenFile, "token-file", "", "a `FILE` that holds that secret")
-	rivals(flags, "token", "token-file")
+	alternatives(flags, "token", "token-file")
 	flags.StringVar(&c.caCert, "ca-cert", "", "a PEM `FILE` of the authorities to trust for https")
 	return c
 }

@@ -13,8 +13,8 @@ import (
 const (
 	envPrefix = "LOCKD_"
 	// The keys of our annotations, on a command and on a flag.
-	onlyShowsKey = "only-shows"
-	rivalsKey    = "rivals"
+	onlyShowsKey    = "only-shows"
+	alternativesKey = "alternatives"
 )
 
 func envName(flag string) string {
@@ -49,8 +49,8 @@ func applyEnvironment(flags *pflag.FlagSet, allowed func(flag string) bool) erro
 	given := map[string]bool{"help": true}
 	flags.Visit(func(flag *pflag.Flag) {
 		given[flag.Name] = true
-		for _, rival := range flag.Annotations[rivalsKey] {
-			given[rival] = true
+		for _, alternative := range flag.Annotations[alternativesKey] {
+			given[alternative] = true
 		}
 	})
 	var errs []error
@@ -69,10 +69,10 @@ func applyEnvironment(flags *pflag.FlagSet, allowed func(flag string) bool) erro
 	return errors.Join(errs...)
 }
 
-// rivals marks flags that answer the same question, so that one on the command
+// alternatives marks flags that answer the same question, so that one on the command
 // line outranks the variables of them all.
-func rivals(flags *pflag.FlagSet, names ...string) {
+func alternatives(flags *pflag.FlagSet, names ...string) {
 	for _, name := range names {
-		flags.Lookup(name).Annotations = map[string][]string{rivalsKey: names}
+		flags.Lookup(name).Annotations = map[string][]string{alternativesKey: names}
 	}
 }

@@ -111,7 +111,8 @@ func (l *listValue) String() string { return "" }
 
 func (l *listValue) Set(text string) error {
 	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			*l = append(*l, item)
 		}
 	}

@@ -33,7 +33,7 @@ reads a saved snapshot, and needs no cluster.`,
 	formatName := flags.String("format", "table", "the `FORMAT`: table, json, dot or mermaid")
 	from := flags.String("from", "", "a `FILE` that 'lockd snapshot' saved, or - for standard input")
 	asJSON := jsonFlag(cmd)
-	rivals(flags, "format", "json")
+	alternatives(flags, "format", "json")
 	return withClient(cmd, func(ctx context.Context, c *client.Client, _ []string) error {
 		format := settingName(*formatName)
 		if !slices.Contains([]string{"table", "json", "dot", "mermaid"}, format) {
@@ -48,8 +48,11 @@ reads a saved snapshot, and needs no cluster.`,
 		var err error
 		if *from == "" {
 			cut, err = takeCut(ctx, c)
-		} else if cut, err = loadCut(*from, cmd.InOrStdin()); err != nil {
-			err = usagef("--from: %w", err)
+		} else {
+			cut, err = loadCut(*from, cmd.InOrStdin())
+			if err != nil {
+				err = usagef("--from: %w", err)
+			}
 		}
 		if err != nil {
 			return err

@@ -25,7 +25,8 @@ func (l listing[T]) fetch() (items []T, next string, err error) {
 			size = min(size, l.limit-uint(len(items)))
 		}
 		var more []T
-		if more, next, err = l.page(int(size), next); err != nil {
+		more, next, err = l.page(int(size), next)
+		if err != nil {
 			return nil, "", err
 		}
 		items = append(items, more...)

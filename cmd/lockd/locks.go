@@ -28,7 +28,8 @@ func newLocksCommand() *cobra.Command {
 	return withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		query := wire.LockQuery{Prefix: *prefix, Contended: *contended}
 		if len(args) == 1 {
-			if query.Key = args[0]; query.Key == "" {
+			query.Key = args[0]
+			if query.Key == "" {
 				return usagef("a key cannot be empty")
 			}
 		}

@@ -51,7 +51,7 @@ The exit status is the command's, or 128+n after signal n, or else:
 	flags := cmd.Flags()
 	flags.BoolVar(&f.shared, "shared", false, "share the keys with other readers")
 	flags.IntVar(&f.limit, "limit", 0, "take one permit of a pool of `N`")
-	rivals(flags, "shared", "limit")
+	alternatives(flags, "shared", "limit")
 	durationVar(flags, &f.wait, "wait", "give up after this long; 0 only tries (default for ever)")
 	durationVar(flags, &f.ttl, "ttl", "the lease: how long the locks outlive a machine that dies")
 	flags.BoolVar(&f.durable, "durable", false, "make the locks outlive a loss of power, as a --ttl over 1m does")
@@ -94,10 +94,10 @@ func keysThenCommand(cmd *cobra.Command, args []string) error {
 func (f *runFlags) request(cmd *cobra.Command, args []string) (runner.Request, error) {
 	keys, command := args[:cmd.ArgsLenAtDash()], args[cmd.ArgsLenAtDash():]
 	request := runner.Request{
-		Wait:    client.Forever,
-		Command: command,
-		Tell:    func(message string) { report(cmd.ErrOrStderr(), message) },
-		Chatty:  isTerminal(cmd.ErrOrStderr()),
+		Wait:         client.Forever,
+		Command:      command,
+		Tell:         func(message string) { report(cmd.ErrOrStderr(), message) },
+		ShowBlockers: isTerminal(cmd.ErrOrStderr()),
 	}
 	if cmd.Flags().Changed("wait") {
 		request.Wait = f.wait

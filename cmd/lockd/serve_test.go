@@ -29,7 +29,8 @@ func startServe(t *testing.T, args ...string) *served {
 	s.Dir, s.Stderr, s.Env = t.TempDir(), &s.log, append(os.Environ(), "LOCKD_DATADIR=x", "LOCKD_PORT=tcp://10.0.0.1:7400")
 	testenv.Check(t, s.Start())
 	t.Cleanup(func() {
-		if _ = s.Wait(); t.Failed() {
+		_ = s.Wait()
+		if t.Failed() {
 			t.Log(&s.log)
 		}
 	})

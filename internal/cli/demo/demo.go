@@ -83,6 +83,6 @@ func runBank(ctx context.Context, urls []string, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	w.narrator.farewell(w.moves.Load(), w.audits.Load(), total)
+	w.narrator.summary(w.moves.Load(), w.audits.Load(), total)
 	return nil
 }

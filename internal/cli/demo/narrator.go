@@ -38,8 +38,8 @@ Press Ctrl-C to stop, and to count the money.
 `, urls[0], strings.Join(urls, ", "))
 }
 
-// deadlock tells of an incident whose victim was answered so long after the
-// request that closed the cycle.
+// deadlock describes an incident. took is the time from the request that closed
+// the cycle to the victim's answer.
 func (n *narrator) deadlock(incident *wire.Incident, took time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -60,7 +60,7 @@ func (n *narrator) deadlock(incident *wire.Incident, took time.Duration) {
 	_, _ = io.WriteString(n.out, text.String())
 }
 
-func (n *narrator) farewell(moves, audits, total int64) {
+func (n *narrator) summary(moves, audits, total int64) {
 	fmt.Fprintf(n.out, "Deadlocks broken: %d. Transfers made: %d. Audits passed: %d.\n", n.deadlocks, moves, audits)
 	fmt.Fprintf(n.out, "No money was lost: the accounts hold $%d, as they did at the start.\n", total)
 }

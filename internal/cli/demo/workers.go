@@ -15,10 +15,10 @@ import (
 	"github.com/lockd/lockd/internal/lib/sleep"
 )
 
-// The pace is a reader's, not the cluster's.
+// The demo is slow enough for a person to follow.
 const (
-	betweenClashes = 2500 * time.Millisecond
-	// thinkTime parts the waits of a cycle, so that the dashboard shows it forming.
+	betweenDeadlocks = 2500 * time.Millisecond
+	// thinkTime separates the waits of a cycle, so that the dashboard shows it forming.
 	thinkTime = 500 * time.Millisecond
 
 	poolKey     = "pool/database"
@@ -51,7 +51,7 @@ func (w *workers) run(ctx context.Context) error {
 			return nil
 		})
 	}
-	repeat(betweenClashes, w.clash)
+	repeat(betweenDeadlocks, w.causeDeadlock)
 	repeat(3*time.Second, w.auditor)
 	for i := range poolClients {
 		repeat(0, func(ctx context.Context, _ int) error { return w.statement(ctx, i) })
@@ -75,27 +75,27 @@ func (w *workers) do(ctx context.Context, node int, name string, job func(contex
 
 func (w *workers) newName(kind string) string { return fmt.Sprintf("%s-%d", kind, w.jobs.Add(1)) }
 
-// leg is one side of a clash.
-type leg struct {
+// transfer is one of the moves that deadlock.
+type transfer struct {
 	kind     string
 	from, to *account
 }
 
-// clash starts moves that lock the same accounts in opposite orders, each on
+// causeDeadlock starts moves that lock the same accounts in opposite orders, each on
 // its own node: a payment and its refund, or now and then a ring of three gifts.
-func (w *workers) clash(ctx context.Context, round int) error {
+func (w *workers) causeDeadlock(ctx context.Context, round int) error {
 	some, shop := rand.Perm(customers), w.shops[rand.IntN(shops)]
 	a, b, c := w.customers[some[0]], w.customers[some[1]], w.customers[some[2]]
-	legs := []leg{{"payment", a, shop}, {"refund", shop, a}}
+	transfers := []transfer{{"payment", a, shop}, {"refund", shop, a}}
 	if round%3 == 2 {
-		legs = []leg{{"gift", a, b}, {"gift", b, c}, {"gift", c, a}}
+		transfers = []transfer{{"gift", a, b}, {"gift", b, c}, {"gift", c, a}}
 	}
-	rand.Shuffle(len(legs), func(i, j int) { legs[i], legs[j] = legs[j], legs[i] })
+	rand.Shuffle(len(transfers), func(i, j int) { transfers[i], transfers[j] = transfers[j], transfers[i] })
 
 	var group errgroup.Group
 	var lastRequest atomic.Pointer[time.Time]
-	for i, l := range legs {
-		// A rerun does not dawdle, so it gets through.
+	for i, l := range transfers {
+		// A rerun does not pause, so it gets through.
 		think := sync.OnceFunc(func() {
 			sleep.For(ctx, thinkTime*time.Duration(i+1))
 			lastRequest.Store(new(time.Now()))

@@ -16,11 +16,13 @@ type centralServer struct {
 func (s *centralServer) receive(from int, m message) {
 	switch m.kind {
 	case request:
-		if s.queue = append(s.queue, from); len(s.queue) == 1 {
+		s.queue = append(s.queue, from)
+		if len(s.queue) == 1 {
 			s.send(from, message{kind: grant})
 		}
 	case release:
-		if s.queue = s.queue[1:]; len(s.queue) > 0 {
+		s.queue = s.queue[1:]
+		if len(s.queue) > 0 {
 			s.send(s.queue[0], message{kind: grant})
 		}
 	}

@@ -26,11 +26,12 @@ type Election struct {
 	Leaders   []int  `json:"leaders"` // all that some live process believes in
 }
 
-// electionCase sets the scene, and returns who calls the election.
+// electionCase is one election to measure. Its prepare crashes or splits the
+// network, and returns who calls the election.
 type electionCase struct {
 	algorithm, name string
 	start           func(port) process
-	scene           func(net *network, n int) (callers []int)
+	prepare         func(net *network, n int) (callers []int)
 }
 
 var (
@@ -57,9 +58,9 @@ func highestCrashed(net *network, n int) []int {
 	return []int{0}
 }
 
-func (c electionCase) hold(s setting) Election {
+func (c electionCase) run(s setting) Election {
 	net := newNetwork(s, s.nodes, c.start)
-	for _, caller := range c.scene(net, s.nodes) {
+	for _, caller := range c.prepare(net, s.nodes) {
 		net.processes[caller].(voter).begin()
 	}
 	net.Run(time.Second)

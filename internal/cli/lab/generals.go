@@ -23,19 +23,21 @@ type Agreement struct {
 func measureAgreement(s setting, generals, traitors int) Agreement {
 	a := Agreement{Generals: generals, Traitors: traitors, Runs: 200}
 	for i := range a.Runs {
-		var failure string
-		if a.Messages, failure = campaign(s.run(i), generals, traitors); failure == "" {
+		messages, failure := runAgreement(s.run(i), generals, traitors)
+		a.Messages = messages
+		if failure == "" {
 			continue
 		}
-		if a.Failures++; a.Failures == 1 {
+		a.Failures++
+		if a.Failures == 1 {
 			a.Counterexample, a.firstFailure = failure, s.run(i)
 		}
 	}
 	return a
 }
 
-// campaign runs the algorithm once, and says how it failed if it did.
-func campaign(s setting, n, m int) (messages int, failure string) {
+// runAgreement runs the algorithm once, and says how it failed if it did.
+func runAgreement(s setting, n, m int) (messages int, failure string) {
 	generals := make([]*general, n)
 	net := newNetwork(s, n, func(p port) process {
 		generals[p.id] = &general{port: p, m: m}

@@ -7,17 +7,17 @@ const (
 	beatInterval = 100 * time.Millisecond
 )
 
-// heart is process 0. It beats until it crashes.
-type heart struct{ port }
+// heartbeatSender is process 0. It beats until it crashes.
+type heartbeatSender struct{ port }
 
-func (h heart) receive(int, message) {}
+func (h heartbeatSender) receive(int, message) {}
 
-func (h heart) beat() {
+func (h heartbeatSender) beat() {
 	h.send(1, message{kind: heartbeat})
 	h.after(beatInterval, h.beat)
 }
 
-// monitor is process 1. It suspects the heart when a beat is not followed by
+// monitor is process 1. It suspects process 0 when a beat is not followed by
 // another within the time-out.
 type monitor struct {
 	port
@@ -48,8 +48,8 @@ type Detection struct {
 }
 
 const (
-	lives       = 100
-	beatsInLife = 100
+	crashRuns   = 100
+	beatsPerRun = 100
 )
 
 func measureDetections(s setting) (rows []Detection) {
@@ -62,24 +62,24 @@ func measureDetections(s setting) (rows []Detection) {
 }
 
 func measureDetection(s setting, delay, timeout time.Duration) Detection {
-	d := Detection{DelayMs: delay.Milliseconds(), TimeoutMs: timeout.Milliseconds(), Beats: lives * beatsInLife}
+	d := Detection{DelayMs: delay.Milliseconds(), TimeoutMs: timeout.Milliseconds(), Beats: crashRuns * beatsPerRun}
 	var total time.Duration
-	for i := range lives {
-		mistakes, detect := watchOneLife(s.run(i), delay, timeout, beatsInLife)
+	for i := range crashRuns {
+		mistakes, detect := watchOneCrash(s.run(i), delay, timeout, beatsPerRun)
 		d.FalseSuspicions += mistakes
 		total += detect
 	}
-	d.DetectMs = mean(int(total/time.Microsecond), lives*1000)
+	d.DetectMs = mean(int(total/time.Microsecond), crashRuns*1000)
 	return d
 }
 
-// watchOneLife crashes a heart at some time after its last beat.
-func watchOneLife(s setting, delay, timeout time.Duration, beats int) (mistakes int, detect time.Duration) {
+// watchOneCrash crashes the sender at some time after its last beat.
+func watchOneCrash(s setting, delay, timeout time.Duration, beats int) (mistakes int, detect time.Duration) {
 	var net *network
 	var suspected time.Duration
 	net = newNetwork(s, 2, func(p port) process {
 		if p.id == 0 {
-			return heart{p}
+			return heartbeatSender{p}
 		}
 		return &monitor{port: p, timeout: timeout, suspect: func() {
 			suspected = net.Now()
@@ -87,7 +87,7 @@ func watchOneLife(s setting, delay, timeout time.Duration, beats int) (mistakes 
 		}}
 	})
 	net.delay = func() time.Duration { return net.Skewed(delay) }
-	net.processes[0].(heart).beat()
+	net.processes[0].(heartbeatSender).beat()
 	net.Run(time.Duration(beats)*beatInterval - net.Between(1, beatInterval))
 	crash := net.Now()
 	net.crash(0)

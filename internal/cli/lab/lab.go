@@ -47,7 +47,7 @@ func Run(seed uint64, nodes int) (*Results, error) {
 		r.Scaling = append(r.Scaling, measureScaling(setting{seed: seed, nodes: size}))
 	}
 	for _, c := range electionCases {
-		r.Elections = append(r.Elections, c.hold(s))
+		r.Elections = append(r.Elections, c.run(s))
 	}
 	r.Detection = measureDetections(s)
 	for _, army := range [][2]int{{4, 1}, {3, 1}, {7, 2}, {6, 2}} {

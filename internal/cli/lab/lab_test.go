@@ -100,7 +100,7 @@ func TestElectionsAreThoseOfTheTheory(t *testing.T) {
 			{Messages: bully(n-1, 1), Leaders: []int{n - 2}},
 			{Messages: bully(low, n-low) + bully(n-low, 0) + low, Leaders: []int{low - 1, n - 1}},
 		} {
-			got := electionCases[i].hold(setting{seed: 1, nodes: n})
+			got := electionCases[i].run(setting{seed: 1, nodes: n})
 			if got.Messages != want.Messages || !slices.Equal(got.Leaders, want.Leaders) {
 				t.Errorf("%d nodes: got %+v, but the theory says %d messages and leaders %v", n, got, want.Messages, want.Leaders)
 			}
@@ -149,7 +149,8 @@ func TestOnlyChandyLamportSeesNoPhantoms(t *testing.T) {
 
 func TestTheSeedDecidesEverything(t *testing.T) {
 	first, again, other := mustRun(t, 7, 3), mustRun(t, 7, 3), mustRun(t, 8, 3)
-	if other.Seed = 7; !reflect.DeepEqual(first, again) || reflect.DeepEqual(first, other) {
+	other.Seed = 7
+	if !reflect.DeepEqual(first, again) || reflect.DeepEqual(first, other) {
 		t.Error("results do not follow the seed")
 	}
 }

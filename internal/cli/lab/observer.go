@@ -24,17 +24,17 @@ const (
 	chandyLamport method = "Chandy-Lamport"
 )
 
-// observed is a keyKeeper that also reports its queue, in rounds that process 0
+// observed is a keyOwner that also reports its queue, in rounds that process 0
 // begins.
 type observed struct {
-	keyKeeper
+	keyOwner
 	method   method
 	recorder *snapshot.Recorder[[]int, message]
 	report   func(queue []int)
 }
 
 func newObserved(p port, m method, report func(queue []int)) *observed {
-	o := &observed{keyKeeper: keyKeeper{port: p}, method: m, report: report}
+	o := &observed{keyOwner: keyOwner{port: p}, method: m, report: report}
 	var peers []wire.NodeID // itself too: it sends itself messages about its own key
 	for id := range p.n {
 		peers = append(peers, wire.NodeID(id))
@@ -72,7 +72,7 @@ func (o *observed) receive(from int, m message) {
 		}
 	default:
 		o.recorder.Message(wire.NodeID(from), m)
-		o.keyKeeper.receive(from, m)
+		o.keyOwner.receive(from, m)
 	}
 }
 

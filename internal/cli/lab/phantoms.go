@@ -20,8 +20,8 @@ type Observation struct {
 // the square of it, so it does not follow the size of the other experiments.
 const observedNodes = 4
 
-// observe runs rounds of detection. Nothing here
-// breaks a deadlock, so a real one lasts, and the system is then started afresh.
+// observe runs rounds of detection. Nothing here breaks a deadlock, so after a
+// real one the system is started afresh.
 func observe(s setting, m method, rounds int) Observation {
 	o := Observation{Method: string(m)}
 	s.jitter = true
@@ -29,7 +29,8 @@ func observe(s setting, m method, rounds int) Observation {
 		system := newObservedSystem(s.run(i), m)
 		for found := o.Real; o.Real == found && o.Rounds < rounds; {
 			o.Rounds++
-			if cycle := findCycle(system.round(o.Rounds)); cycle != nil {
+			cycle := findCycle(system.round(o.Rounds))
+			if cycle != nil {
 				phantom := system.truth().Cycle(cycle) != nil
 				o.Phantoms += count(phantom)
 				o.Real += count(!phantom)
@@ -86,7 +87,8 @@ func findCycle(queues [][]int) []string {
 		var cycle []string
 		for at, waits := start, true; waits && !slices.Contains(cycle, strconv.Itoa(at)); {
 			cycle = append(cycle, strconv.Itoa(at))
-			if at, waits = blocker[at]; waits && at == start {
+			at, waits = blocker[at]
+			if waits && at == start {
 				return cycle
 			}
 		}

@@ -33,7 +33,8 @@ func (r *ricartAgrawala) receive(from int, m message) {
 			r.send(from, message{kind: reply})
 		}
 	case reply:
-		if r.awaited--; r.awaited == 0 {
+		r.awaited--
+		if r.awaited == 0 {
 			r.enter()
 		}
 	}

@@ -39,8 +39,8 @@ func (t textbook) size() int               { return len(t.processes) }
 func (t textbook) messages() int           { return t.sent }
 func (t textbook) clock() *sched.Scheduler { return t.Scheduler }
 
-// stay is how long a user remains in the critical section.
-const stay = 3 * hop
+// timeInside is how long a user remains in the critical section.
+const timeInside = 3 * hop
 
 // section is the users of a mutex, and the checkers' record of what they saw.
 type section struct {
@@ -84,10 +84,10 @@ func (c *section) ask(node int) *check.Request {
 func (c *section) enter(node int) {
 	u := &c.users[node]
 	u.request.Granted, u.request.Left = c.Now(), c.Now()
-	u.hold = &check.Hold{Holder: u.request.Asker, Claim: u.request.Claims[0], From: c.Now(), To: c.Now() + stay}
+	u.hold = &check.Hold{Holder: u.request.Asker, Claim: u.request.Claims[0], From: c.Now(), To: c.Now() + timeInside}
 	c.holds = append(c.holds, u.hold)
 	c.diagram.note(node, "enters")
-	c.After(stay, func() {
+	c.After(timeInside, func() {
 		if !u.crashed {
 			u.request = nil
 			c.exits++
@@ -98,7 +98,8 @@ func (c *section) enter(node int) {
 	})
 }
 
-// crash stops a process, and with it the user on that node, who is owed nothing.
+// crash stops a process, and with it the user on that node. Its request and hold
+// end there.
 func (c *section) crash(process int) {
 	c.mutex.crash(process)
 	if process >= len(c.users) {

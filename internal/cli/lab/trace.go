@@ -14,9 +14,9 @@ var traces = map[string]func(setting){
 	"token-ring":      traceMutex(startTokenRing),
 	"ricart-agrawala": traceMutex(startRicartAgrawala),
 	"lockd":           traceMutex(startLockd),
-	"ring-election":   func(s setting) { ringFromLowest.hold(s) },
-	"bully":           func(s setting) { bullyInTwo.hold(s) },
-	"heartbeat":       func(s setting) { watchOneLife(s, 50*time.Millisecond, 150*time.Millisecond, 12) },
+	"ring-election":   func(s setting) { ringFromLowest.run(s) },
+	"bully":           func(s setting) { bullyInTwo.run(s) },
+	"heartbeat":       func(s setting) { watchOneCrash(s, 50*time.Millisecond, 150*time.Millisecond, 12) },
 	"generals":        traceCounterexample,
 	"polling":         traceObservation(polling),
 	"chandy-lamport":  traceObservation(chandyLamport),
@@ -55,7 +55,7 @@ func traceMutex(start startMutex) func(setting) {
 func traceCounterexample(s setting) {
 	failure := measureAgreement(setting{seed: s.seed}, 3, 1).firstFailure
 	failure.diagram = s.diagram
-	campaign(failure, 3, 1)
+	runAgreement(failure, 3, 1)
 }
 
 func traceObservation(m method) func(setting) {

@@ -38,7 +38,8 @@ func DefaultName(config *pgx.ConnConfig) (string, error) {
 	host := config.Host
 	if host == "localhost" || strings.HasPrefix(host, "/") || net.ParseIP(host).IsLoopback() {
 		var err error
-		if host, err = os.Hostname(); err != nil {
+		host, err = os.Hostname()
+		if err != nil {
 			return "", err
 		}
 	}

@@ -63,13 +63,14 @@ type watcher struct {
 	connected bool // ever
 	healthy   bool
 	warned    map[string]bool // since it last recovered
+	explained map[doubt]bool  // ever
 }
 
 // Watch reports the server's waits until ctx ends. It outlasts any outage of the
 // server or of lockd. It fails only if one of them refuses it from the start,
 // for a wrong password, say, or a missing privilege.
 func Watch(ctx context.Context, lockd Lockd, config Config) error {
-	w := &watcher{Config: config, lockd: lockd, withWaits: map[string]bool{}, warned: map[string]bool{}}
+	w := &watcher{Config: config, lockd: lockd, withWaits: map[string]bool{}, warned: map[string]bool{}, explained: map[doubt]bool{}}
 	w.tags.trustConnections = config.TrustConnectionTags
 	defer w.disconnect(ctx)
 	retry := backoff.NewExponentialBackOff()
@@ -195,7 +196,8 @@ func (w *watcher) warnAbout(r reports) {
 		w.warnOnce("too many waits for one report; the newest are left out")
 	}
 	for doubt, application := range r.ignored {
-		if w.firstTime(string(doubt)) {
+		if !w.explained[doubt] {
+			w.explained[doubt] = true
 			w.Logger.Warn("ignoring a tag: "+string(doubt), "application_name", application)
 		}
 	}
@@ -208,17 +210,11 @@ func (w *watcher) warnAbout(r reports) {
 const maxWarnings = 64
 
 func (w *watcher) warnOnce(message string, details ...any) {
-	if w.firstTime(fmt.Sprint(message, details)) {
-		w.Logger.Warn(message, details...)
-	}
-}
-
-// firstTime notes a warning, and reports whether it is new.
-func (w *watcher) firstTime(warning string) bool {
 	if len(w.warned) == maxWarnings {
 		clear(w.warned)
 	}
-	first := !w.warned[warning]
-	w.warned[warning] = true
-	return first
+	if key := fmt.Sprint(message, details); !w.warned[key] {
+		w.warned[key] = true
+		w.Logger.Warn(message, details...)
+	}
 }

@@ -19,10 +19,10 @@ const (
 
 // grant is the locks of a run.
 type grant struct {
-	session *client.Session
-	fence   client.Fence
-	outer   []frame // the enclosing runs whose sessions this one did not join
-	seat    *seat   // in the session that it joined, if any
+	session  *client.Session
+	fence    client.Fence
+	outer    []outerRun // the enclosing runs whose sessions this one did not join
+	joinLock *joinLock  // of the session that it joined, if any
 }
 
 // acquire waits for the locks, and gives a failure its exit status.
@@ -32,8 +32,8 @@ func (r *run) acquire(ctx context.Context) (*grant, error) {
 		ctx, cancel = context.WithTimeout(ctx, r.Wait+answerAllowance)
 		defer cancel()
 	}
-	if r.Chatty {
-		defer r.narrate(ctx)()
+	if r.ShowBlockers {
+		defer r.showBlockers(ctx)()
 	}
 	g, err := r.acquireNested(ctx)
 	switch {
@@ -74,7 +74,8 @@ func (r *run) acquireIn(ctx context.Context, session *client.Session) (g *grant,
 		wait = max(0, wait-time.Since(r.began))
 	}
 	g = &grant{session: session}
-	if g.fence, err = session.Acquire(ctx, wait, r.Claims...); err == nil {
+	g.fence, err = session.Acquire(ctx, wait, r.Claims...)
+	if err == nil {
 		err = awaitRenewal(ctx, session)
 	}
 	if err != nil {
@@ -103,5 +104,5 @@ func (g *grant) release(tell func(string)) {
 	if err := g.session.Close(ctx); err != nil && left == releaseTimeout {
 		tell("no node confirmed the release; the locks are free when the lease ends, if not before")
 	}
-	g.seat.leave()
+	g.joinLock.unlock()
 }

@@ -14,22 +14,22 @@ import (
 
 const (
 	// A wait shorter than quietWait is not worth a message.
-	quietWait     = 200 * time.Millisecond
-	narratePeriod = 2 * time.Second
-	lookupTimeout = 2 * time.Second
+	quietWait      = 200 * time.Millisecond
+	blockersPeriod = 2 * time.Second
+	lookupTimeout  = 2 * time.Second
 	// Bounds on what one message looks up and names.
 	maxLookups = 16
 	maxNamed   = 3
 )
 
-// narrate tells who is in the way, and again when that changes, until the
+// showBlockers tells who is in the way, and again when that changes, until the
 // function that it returns is called.
-func (r *run) narrate(ctx context.Context) (stop func()) {
+func (r *run) showBlockers(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	var narrator sync.WaitGroup
-	narrator.Go(func() {
+	var showing sync.WaitGroup
+	showing.Go(func() {
 		told := ""
-		for pause := quietWait; sleep.For(ctx, pause); pause = narratePeriod {
+		for pause := quietWait; sleep.For(ctx, pause); pause = blockersPeriod {
 			if key, who := r.blockers(ctx); who != "" && key+who != told {
 				told = key + who
 				r.Tell(fmt.Sprintf("waiting for %q, %s", key, who))
@@ -38,7 +38,7 @@ func (r *run) narrate(ctx context.Context) (stop func()) {
 	})
 	return func() {
 		cancel()
-		narrator.Wait()
+		showing.Wait()
 	}
 }
 

@@ -24,23 +24,23 @@ import (
 // This process stops itself only once the command has stopped. It renews nothing
 // then, so the guard kills whatever is left when the lease ends.
 type job struct {
-	held    func() bool
-	tty     int  // the controlling terminal, or -1
-	eager   bool // the command gets the terminal without asking
-	signals chan os.Signal
+	leaseHolds   func() bool
+	tty          int  // the controlling terminal, or -1
+	ownsTerminal bool // the command gets the terminal without asking
+	signals      chan os.Signal
 
-	mu         sync.Mutex
-	group      int  // the command's
-	halted     bool // the command is stopped
-	suspending bool // we have been told to stop, and will when the command has
-	closed     bool
+	mu             sync.Mutex
+	group          int // the command's
+	commandStopped bool
+	suspending     bool // we have been told to stop, and will when the command has
+	closed         bool
 }
 
-func newJob(held func() bool) *job {
-	j := &job{held: held, tty: -1, signals: make(chan os.Signal, 8)}
+func newJob(leaseHolds func() bool) *job {
+	j := &job{leaseHolds: leaseHolds, tty: -1, signals: make(chan os.Signal, 8)}
 	if tty, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
 		j.tty = tty
-		j.eager = ourGroup() == os.Getpid() && term.IsTerminal(0) && term.IsTerminal(1)
+		j.ownsTerminal = ourGroup() == os.Getpid() && term.IsTerminal(0) && term.IsTerminal(1)
 	}
 	signal.Notify(j.signals, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH)
 	return j
@@ -53,7 +53,7 @@ func ourGroup() int {
 
 // startsInForeground reports whether the command is to get the terminal as it
 // starts or resumes.
-func (j *job) startsInForeground() bool { return j.eager && j.inForeground(ourGroup()) }
+func (j *job) startsInForeground() bool { return j.ownsTerminal && j.inForeground(ourGroup()) }
 
 // control takes charge of the command, which has started.
 func (j *job) control(group int) {
@@ -78,7 +78,7 @@ func (j *job) handle(s syscall.Signal) {
 			j.giveTerminal(j.group)
 		}
 		j.resume()
-	case s == syscall.SIGTSTP && j.halted:
+	case s == syscall.SIGTSTP && j.commandStopped:
 		j.suspend()
 	default:
 		j.suspending = j.suspending || s == syscall.SIGTSTP
@@ -90,7 +90,7 @@ func (j *job) handle(s syscall.Signal) {
 func (j *job) stopped() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.halted = true
+	j.commandStopped = true
 	switch {
 	case j.suspending:
 		j.suspend()
@@ -119,8 +119,8 @@ func (j *job) suspend() {
 
 // resume lets the command go on, unless the lease ran out while it was stopped.
 func (j *job) resume() {
-	if j.held() {
-		j.halted, j.suspending = false, false
+	if j.leaseHolds() {
+		j.commandStopped, j.suspending = false, false
 		_ = syscall.Kill(-j.group, syscall.SIGCONT)
 	}
 }
@@ -161,7 +161,7 @@ func (j *job) close() {
 	close(j.signals)
 	signal.Ignore(syscall.SIGTTOU)
 	// A command that failed to start may have taken the terminal first.
-	if j.inForeground(j.group) || j.group == 0 && j.eager && !j.foregroundAlive() {
+	if j.inForeground(j.group) || j.group == 0 && j.ownsTerminal && !j.foregroundAlive() {
 		j.giveTerminal(ourGroup())
 		_ = syscall.Kill(0, syscall.SIGCONT)
 	}

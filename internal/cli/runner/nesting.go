@@ -20,43 +20,44 @@ import (
 const (
 	sessionVariable = "LOCKD_SESSION"
 	fenceVariable   = "LOCKD_FENCE"
-	framesVariable  = "LOCKD_RUNS" // for inner runs only
+	runsVariable    = "LOCKD_RUNS" // for inner runs only
 )
 
-// frame is an enclosing run, as its inner runs know it.
+// outerRun is a run around this one.
 //
 // A session is one thread of work: two inner runs that joined it at once would
-// both "hold" any key that they share. So each run offers one seat, and only the
-// inner run in that seat joins. Any other waits in a session of its own. Every
-// enclosing run is held up by that wait, so it also waits in each one's session
-// as soon as that seat is free. That way it gets a key that an enclosing run
-// holds, and lockd sees a deadlock that passes through one.
-type frame struct {
-	Session string `json:"session"`
-	Seat    string `json:"seat"` // empty if the session is not a run's
+// both "hold" any key that they share. So each run has a join lock, and only the
+// inner run that holds it joins. Any other waits in a session of its own.
+//
+// That wait holds up every outer run. So the inner run also waits in each outer
+// run's session, as soon as it can take that run's join lock. It can then get a
+// key that an outer run holds, and lockd sees a deadlock that passes through one.
+type outerRun struct {
+	Session  string `json:"session"`
+	JoinLock string `json:"seat"` // its path, or empty if the session is not a run's
 }
 
-// enclosing returns the frames around this process, outermost first, with one
+// enclosing returns the runs around this process, outermost first, with one
 // for each session.
-func enclosing() []frame {
+func enclosing() []outerRun {
 	session := strings.TrimSpace(os.Getenv(sessionVariable))
 	if session == "" {
 		return nil
 	}
-	var frames []frame
-	if json.Unmarshal([]byte(os.Getenv(framesVariable)), &frames) != nil || len(frames) == 0 || frames[len(frames)-1].Session != session {
-		return []frame{{Session: session}}
+	var outerRuns []outerRun
+	if json.Unmarshal([]byte(os.Getenv(runsVariable)), &outerRuns) != nil || len(outerRuns) == 0 || outerRuns[len(outerRuns)-1].Session != session {
+		return []outerRun{{Session: session}}
 	}
-	return frames
+	return outerRuns
 }
 
 // environment is what the command of this grant is told.
-func (g *grant) environment(inner *seat) []string {
-	frames, _ := json.Marshal(append(g.outer, frame{g.session.ID(), inner.path()})) // strings always encode
+func (g *grant) environment(inner *joinLock) []string {
+	outerRuns, _ := json.Marshal(append(g.outer, outerRun{g.session.ID(), inner.path()})) // strings always encode
 	return []string{
 		sessionVariable + "=" + g.session.ID(),
 		fmt.Sprintf("%s=%d", fenceVariable, g.fence),
-		framesVariable + "=" + string(frames),
+		runsVariable + "=" + string(outerRuns),
 	}
 }
 
@@ -65,68 +66,69 @@ type attempt func(context.Context) (*grant, error)
 
 // acquireNested locks in an enclosing run's session if it can, else in its own.
 func (r *run) acquireNested(ctx context.Context) (*grant, error) {
-	frames := enclosing()
-	if len(frames) == 0 {
+	outerRuns := enclosing()
+	if len(outerRuns) == 0 {
 		return r.acquireAlone(ctx)
 	}
-	innermost := frames[len(frames)-1]
-	seat, err := findSeat(innermost)
+	innermost := outerRuns[len(outerRuns)-1]
+	lock, err := findJoinLock(innermost)
 	if err != nil {
 		return nil, err
 	}
-	// A seat that is gone belonged to a run that has left us in the background.
-	seated, err := seat.take()
-	if err != nil && (innermost.Seat == "" || !errors.Is(err, fs.ErrNotExist)) {
+	// If the file is gone, its run has ended and left us in the background.
+	mayJoin, err := lock.tryLock()
+	if err != nil && (innermost.JoinLock == "" || !errors.Is(err, fs.ErrNotExist)) {
 		return nil, err
 	}
 
-	attempts, others := []attempt{r.acquireAlone}, frames
-	if seated {
-		others = frames[:len(frames)-1]
+	attempts, others := []attempt{r.acquireAlone}, outerRuns
+	if mayJoin {
+		others = outerRuns[:len(outerRuns)-1]
 		attempts[0] = func(ctx context.Context) (*grant, error) {
-			g, err := r.acquireSeated(ctx, innermost, seat)
-			if innermost.Seat != "" && errors.Is(err, client.ErrSessionGone) {
+			g, err := r.acquireJoined(ctx, innermost, lock)
+			if innermost.JoinLock != "" && errors.Is(err, client.ErrSessionGone) {
 				// That run uses another cluster, or is about to stop us.
 				return r.acquireAlone(ctx)
 			}
 			return g, err
 		}
 	}
-	for _, f := range others {
-		attempts = append(attempts, func(ctx context.Context) (*grant, error) { return r.acquireOnceSeated(ctx, f) })
+	for _, outer := range others {
+		attempts = append(attempts, func(ctx context.Context) (*grant, error) { return r.acquireWhenJoinable(ctx, outer) })
 	}
 	g, err := race(ctx, attempts)
 	if err != nil {
 		return nil, err
 	}
-	if innermost.Seat == "" && g.seat != nil {
+	if innermost.JoinLock == "" && g.joinLock != nil {
 		r.Tell(fmt.Sprintf("sharing the locks of session %s, because %s names it", g.session.ID(), sessionVariable))
 	}
-	g.outer = slices.DeleteFunc(slices.Clone(frames), func(f frame) bool { return f.Session == g.session.ID() })
+	g.outer = slices.DeleteFunc(slices.Clone(outerRuns), func(outer outerRun) bool { return outer.Session == g.session.ID() })
 	return g, nil
 }
 
-func (r *run) acquireSeated(ctx context.Context, f frame, seat *seat) (g *grant, err error) {
-	session, err := r.client.Join(ctx, f.Session)
+func (r *run) acquireJoined(ctx context.Context, outer outerRun, lock *joinLock) (g *grant, err error) {
+	session, err := r.client.Join(ctx, outer.Session)
 	if err == nil {
 		g, err = r.acquireIn(ctx, session)
 	}
 	if err != nil {
-		seat.leave()
+		lock.unlock()
 		return nil, err
 	}
-	g.seat = seat
+	g.joinLock = lock
 	return g, nil
 }
 
-// acquireOnceSeated locks in a frame's session when its seat comes free. Unless
-// that session is aborted, a failure counts as busy, and other attempts go on.
-func (r *run) acquireOnceSeated(ctx context.Context, f frame) (*grant, error) {
-	seat, err := findSeat(f)
-	for err == nil && sleep.For(ctx, seatPeriod) {
-		var seated bool
-		if seated, err = seat.take(); seated {
-			g, err := r.acquireSeated(ctx, f, seat)
+// acquireWhenJoinable locks in an outer run's session once its join lock is free.
+// Unless that session is aborted, a failure counts as busy, and other attempts go on.
+func (r *run) acquireWhenJoinable(ctx context.Context, outer outerRun) (*grant, error) {
+	lock, err := findJoinLock(outer)
+	for err == nil && sleep.For(ctx, joinPeriod) {
+		var mayJoin bool
+		mayJoin, err = lock.tryLock()
+		if mayJoin {
+			g, err := r.acquireJoined(ctx, outer, lock)
 			if err == nil || errors.Is(err, client.ErrDeadlock) || errors.Is(err, client.ErrAborted) {
 				return g, err
 			}

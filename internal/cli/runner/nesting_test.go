@@ -70,7 +70,7 @@ func TestADeadlockThroughAParallelInnerRunIsFound(t *testing.T) {
 			s := newStage(t)
 			alice := s.start(`lockd run --priority 1 b -- sh -c 'await go; lockd run a -- true'`)
 			s.awaitQueue("b", 1, 0)
-			bob := s.start(`lockd run a -- sh -c 'lockd run x -- sh -c "touch seated; await go" & await seated; ` + second + ` -- true'`)
+			bob := s.start(`lockd run a -- sh -c 'lockd run x -- sh -c "touch joined; await go" & await joined; ` + second + ` -- true'`)
 			s.awaitQueue("b", 1, 1)
 			s.write("go", "")
 			bob.wantExit(75)
@@ -82,7 +82,7 @@ func TestADeadlockThroughAParallelInnerRunIsFound(t *testing.T) {
 
 func TestAnInnerRunInTheBackgroundKeepsItsLock(t *testing.T) {
 	s := newStage(t)
-	p := s.start(`lockd run a -- sh -c 'lockd run b -- sh -c "touch seated; await end; lockd locks b" & await seated; echo leaving'`)
+	p := s.start(`lockd run a -- sh -c 'lockd run b -- sh -c "touch joined; await end; lockd locks b" & await joined; echo leaving'`)
 	p.expect("leaving")
 	s.start(`lockd run --wait 200ms b -- true`).wantExit(75)
 	s.write("end", "")

@@ -87,7 +87,7 @@ func TestLimitAdmitsThatManyAtOnce(t *testing.T) {
 	p.wantExit(0).expect(`^(done\n){5}$`)
 }
 
-func TestAFlagOutranksItsRivalsVariable(t *testing.T) {
+func TestAFlagOutranksItsAlternativesVariable(t *testing.T) {
 	s := newStage(t)
 	s.start(`LOCKD_SHARED=true lockd run --limit 2 k -- lockd locks`).wantExit(0).expect(`k +held +permit`)
 }

@@ -33,8 +33,8 @@ type Request struct {
 
 	// Tell gives the user a line of news.
 	Tell func(message string)
-	// Chatty tells who is in the way during a wait.
-	Chatty bool
+	// ShowBlockers tells who is in the way during a wait.
+	ShowBlockers bool
 }
 
 // Error is the end of a run with a status other than 0. Err is nil if the user
@@ -89,7 +89,7 @@ func (r *run) execute() error {
 	}
 	defer g.release(r.Tell)
 
-	inner := newSeat()
+	inner := newJoinLock()
 	defer inner.remove()
 	cmd := &exec.Cmd{Path: path, Args: r.Command, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	cmd.Env = append(append(os.Environ(), r.Env...), g.environment(inner)...)

@@ -49,7 +49,7 @@ type supervisor struct {
 	*run
 	session *client.Session
 	process *process
-	inner   *seat
+	inner   *joinLock
 
 	exit        *exit
 	interrupted bool      // a signal asked the command to end
@@ -61,7 +61,7 @@ type supervisor struct {
 	telling sync.WaitGroup
 }
 
-func (r *run) supervise(p *process, cmd *exec.Cmd, g *grant, inner *seat) error {
+func (r *run) supervise(p *process, cmd *exec.Cmd, g *grant, inner *joinLock) error {
 	s := &supervisor{run: r, session: g.session, process: p, inner: inner}
 	if err := p.start(cmd, func() time.Time { return killTime(g.session) }); err != nil {
 		return err
@@ -144,7 +144,7 @@ func (s *supervisor) step() (done bool) {
 }
 
 func (s *supervisor) innerGone() bool {
-	taken, err := s.inner.take()
+	taken, err := s.inner.tryLock()
 	return taken || err != nil || s.lost != nil
 }
 

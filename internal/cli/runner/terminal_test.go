@@ -71,7 +71,8 @@ func TestCtrlCEndsALoopOfRuns(t *testing.T) {
 	shell.expect(`(?s)pid \d.*prompt> `)
 	shell.press("exit\n")
 	shell.wantExit(130)
-	if s.wantNoSessions(); s.exists("went-on") {
+	s.wantNoSessions()
+	if s.exists("went-on") {
 		t.Error("the loop went on")
 	}
 }

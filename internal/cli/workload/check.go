@@ -12,8 +12,8 @@ import (
 // ErrUnsafe means that the system broke exclusion, or gave a fence out of order.
 var ErrUnsafe = errors.New("the locks are not safe")
 
-// guard watches one key that clients share.
-type guard struct {
+// checkedKey watches one key that clients share.
+type checkedKey struct {
 	key     string
 	holders atomic.Int64 // each reader adds 1, and each writer adds writer
 	fence   atomic.Uint64
@@ -21,16 +21,16 @@ type guard struct {
 
 const writer = 1 << 32
 
-func newGuards(prefix string, n int) []guard {
-	guards := make([]guard, n)
+func newCheckedKeys(prefix string, n int) []checkedKey {
+	checkedKeys := make([]checkedKey, n)
 	for i, key := range numberedKeys(prefix, 0, n) {
-		guards[i].key = key
+		checkedKeys[i].key = key
 	}
-	return guards
+	return checkedKeys
 }
 
 // lock takes the key, and checks that nobody else has it.
-func (g *guard) lock(ctx context.Context, locker Locker) error {
+func (g *checkedKey) lock(ctx context.Context, locker Locker) error {
 	fence, err := locker.Lock(ctx, g.key)
 	if err != nil {
 		return err
@@ -46,18 +46,18 @@ func (g *guard) lock(ctx context.Context, locker Locker) error {
 
 // leave comes just before the release. It yields first, so that a client that
 // was granted the key wrongly gets the chance to find this one inside.
-func (g *guard) leave(weight int64) {
+func (g *checkedKey) leave(weight int64) {
 	runtime.Gosched()
 	g.holders.Add(-weight)
 }
 
-func (g *guard) unlock(ctx context.Context, locker Locker) error {
+func (g *checkedKey) unlock(ctx context.Context, locker Locker) error {
 	g.leave(writer)
 	return locker.Unlock(ctx, g.key)
 }
 
 // read takes the key shared, checks that no writer has it, and releases it.
-func (g *guard) read(ctx context.Context, reader Reader) (time.Duration, error) {
+func (g *checkedKey) read(ctx context.Context, reader Reader) (time.Duration, error) {
 	began := time.Now()
 	if err := reader.RLock(ctx, g.key); err != nil {
 		return 0, err
@@ -70,18 +70,18 @@ func (g *guard) read(ctx context.Context, reader Reader) (time.Duration, error) 
 	return latency, reader.RUnlock(ctx, g.key)
 }
 
-// settleTime lets a request reach its queue.
-const settleTime = 20 * time.Millisecond
+// queueTime lets a request reach its queue.
+const queueTime = 20 * time.Millisecond
 
 // checkBlocking shows that a held key keeps another client waiting. It is all
 // the proof there is for workloads whose clients share no key.
 func checkBlocking(ctx context.Context, system System) error {
-	pair, err := Gather(ctx, system, 2)
+	pair, err := OpenLockers(ctx, system, 2)
 	if err != nil {
 		return err
 	}
 	defer pair.Close()
-	g := &newGuards(newPrefix(), 1)[0]
+	g := &newCheckedKeys(newPrefix(), 1)[0]
 	if err := g.lock(ctx, pair[0]); err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func checkBlocking(ctx context.Context, system System) error {
 	defer cancel()
 	second := make(chan error, 1)
 	go func() { second <- g.lock(ctx, pair[1]) }()
-	time.Sleep(settleTime)
+	time.Sleep(queueTime)
 	if err := g.unlock(ctx, pair[0]); err != nil {
 		cancel()
 		<-second

@@ -33,7 +33,7 @@ type outcome struct {
 // and returns the time from the closing request to the victim's answer.
 func (w *worker) deadlock(ctx context.Context, round int) (time.Duration, error) {
 	keys := numberedKeys(w.ownPrefix(), 2*round, 2)
-	sides := make(Crowd, 2)
+	sides := make(Lockers, 2)
 	for i := range sides {
 		side, err := w.system.Open(ctx, round+i)
 		if err == nil {
@@ -53,7 +53,7 @@ func (w *worker) deadlock(ctx context.Context, round int) (time.Duration, error)
 		outcomes <- ended
 	}
 	go cross(0)
-	time.Sleep(settleTime)
+	time.Sleep(queueTime)
 	closing := time.Now()
 	cross(1)
 

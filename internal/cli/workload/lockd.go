@@ -57,13 +57,13 @@ func (l lockd) Open(ctx context.Context, n int) (Locker, error) {
 	return lockdSession{c, l.options, s}, err
 }
 
-// apart gives each thread of work a Go client, and so a connection, of its own.
-type apart Config
+// clientPerThread gives each thread of work a Go client, and so a connection, of its own.
+type clientPerThread Config
 
-// LockdApart is a lockd cluster as so many programs of one thread each would use it.
-func LockdApart(cfg Config) System { return apart(cfg) }
+// LockdPerThread is a lockd cluster as many programs of one thread each would use it.
+func LockdPerThread(cfg Config) System { return clientPerThread(cfg) }
 
-func (a apart) Open(ctx context.Context, n int) (Locker, error) {
+func (a clientPerThread) Open(ctx context.Context, n int) (Locker, error) {
 	a.Addrs = []string{a.Addrs[n%len(a.Addrs)]}
 	c, err := client.New(a.Config)
 	if err != nil {
@@ -74,14 +74,14 @@ func (a apart) Open(ctx context.Context, n int) (Locker, error) {
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	return soleSession{lockdSession{c, options, s}}, nil
+	return sessionWithClient{lockdSession{c, options, s}}, nil
 }
 
-func (apart) Close() error { return nil }
+func (clientPerThread) Close() error { return nil }
 
-type soleSession struct{ lockdSession }
+type sessionWithClient struct{ lockdSession }
 
-func (s soleSession) Close(context.Context) error { return s.client.Close() }
+func (s sessionWithClient) Close(context.Context) error { return s.client.Close() }
 
 func (l lockd) Close() (err error) {
 	for _, c := range l.clients {

@@ -63,29 +63,29 @@ func each(n, limit int, f func(i int) error) error {
 	return group.Wait()
 }
 
-// Crowd is a number of open lockers.
-type Crowd []Locker
+// Lockers is a number of open lockers.
+type Lockers []Locker
 
-// Gather opens n lockers.
-func Gather(ctx context.Context, system System, n int) (Crowd, error) {
-	crowd := make(Crowd, n)
+// OpenLockers opens n lockers.
+func OpenLockers(ctx context.Context, system System, n int) (Lockers, error) {
+	lockers := make(Lockers, n)
 	err := each(n, atOnce, func(i int) error {
 		locker, err := system.Open(ctx, i)
 		if err != nil {
 			return fmt.Errorf("opening client %d: %w", i, err)
 		}
-		crowd[i] = locker
+		lockers[i] = locker
 		return nil
 	})
 	if err != nil {
-		crowd.Close()
+		lockers.Close()
 		return nil, err
 	}
-	return crowd, nil
+	return lockers, nil
 }
 
 // Hold makes each locker take so many keys of its own, and keep them.
-func (c Crowd) Hold(ctx context.Context, keysEach int) error {
+func (c Lockers) Hold(ctx context.Context, keysEach int) error {
 	prefix := newPrefix()
 	// Few large requests at a time, so that what is measured is holds, not queues.
 	return each(len(c), max(4, atOnce/keysEach), func(i int) error {
@@ -103,7 +103,7 @@ func (c Crowd) Hold(ctx context.Context, keysEach int) error {
 }
 
 // Close closes the lockers. One that cannot be closed is left to its lease.
-func (c Crowd) Close() {
+func (c Lockers) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	var closers sync.WaitGroup

@@ -47,9 +47,9 @@ type step func(ctx context.Context) (time.Duration, error)
 
 // run is one run of a workload.
 type run struct {
-	system System
-	prefix string
-	guards []guard
+	system      System
+	prefix      string
+	checkedKeys []checkedKey
 
 	measuring, over atomic.Bool
 	workers         []*worker
@@ -72,7 +72,7 @@ func (w Workload) Run(ctx context.Context, system System, length time.Duration, 
 	if err := checkBlocking(ctx, system); err != nil {
 		return Result{}, err
 	}
-	idle, err := Gather(ctx, system, w.idle)
+	idle, err := OpenLockers(ctx, system, w.idle)
 	if err != nil {
 		return Result{}, err
 	}
@@ -80,18 +80,19 @@ func (w Workload) Run(ctx context.Context, system System, length time.Duration, 
 	if err := idle.Hold(ctx, 1); err != nil {
 		return Result{}, err
 	}
-	crowd, err := Gather(ctx, system, w.Clients)
+	lockers, err := OpenLockers(ctx, system, w.Clients)
 	if err != nil {
 		return Result{}, err
 	}
-	defer crowd.Close()
+	defer lockers.Close()
 
 	r := &run{system: system, prefix: newPrefix()}
-	r.guards = newGuards(r.prefix, w.keys)
-	steps := make([]step, len(crowd))
-	for i, locker := range crowd {
+	r.checkedKeys = newCheckedKeys(r.prefix, w.keys)
+	steps := make([]step, len(lockers))
+	for i, locker := range lockers {
 		r.workers = append(r.workers, &worker{run: r, number: i, locker: locker, random: rand.New(rand.NewPCG(1, uint64(i)))})
-		if steps[i] = w.step(r.workers[i]); steps[i] == nil {
+		steps[i] = w.step(r.workers[i])
+		if steps[i] == nil {
 			return Result{}, ErrUnsupported
 		}
 	}

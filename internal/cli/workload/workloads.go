@@ -79,7 +79,7 @@ func (w *worker) pair(ctx context.Context, key string) (time.Duration, error) {
 	return time.Since(began), w.locker.Unlock(ctx, key)
 }
 
-func (w *worker) guardedPair(ctx context.Context, g *guard) (time.Duration, error) {
+func (w *worker) checkedPair(ctx context.Context, g *checkedKey) (time.Duration, error) {
 	began := time.Now()
 	if err := g.lock(ctx, w.locker); err != nil {
 		return 0, err
@@ -105,9 +105,9 @@ func ownKey(w *worker) step {
 }
 
 func zipfKey(w *worker) step {
-	zipf := rand.NewZipf(w.random, zipfSkew, 1, uint64(len(w.guards)-1))
+	zipf := rand.NewZipf(w.random, zipfSkew, 1, uint64(len(w.checkedKeys)-1))
 	return func(ctx context.Context) (time.Duration, error) {
-		return w.guardedPair(ctx, &w.guards[zipf.Uint64()])
+		return w.checkedPair(ctx, &w.checkedKeys[zipf.Uint64()])
 	}
 }
 
@@ -117,21 +117,22 @@ func mostlyReads(w *worker) step {
 		return nil
 	}
 	return func(ctx context.Context) (time.Duration, error) {
-		g := &w.guards[w.random.IntN(len(w.guards))]
+		g := &w.checkedKeys[w.random.IntN(len(w.checkedKeys))]
 		if w.random.IntN(readsPerOne+1) == 0 {
-			return w.guardedPair(ctx, g)
+			return w.checkedPair(ctx, g)
 		}
 		return g.read(ctx, reader)
 	}
 }
 
 // lockTwo takes two shared keys in the order that all clients keep to.
-func (w *worker) lockTwo(ctx context.Context, locker Locker) (first, second *guard, err error) {
-	n := len(w.guards)
+func (w *worker) lockTwo(ctx context.Context, locker Locker) (first, second *checkedKey, err error) {
+	n := len(w.checkedKeys)
 	i := w.random.IntN(n)
 	j := (i + 1 + w.random.IntN(n-1)) % n
-	first, second = &w.guards[min(i, j)], &w.guards[max(i, j)]
-	if err = first.lock(ctx, locker); err == nil {
+	first, second = &w.checkedKeys[min(i, j)], &w.checkedKeys[max(i, j)]
+	err = first.lock(ctx, locker)
+	if err == nil {
 		err = second.lock(ctx, locker)
 	}
 	return first, second, err

@@ -51,11 +51,11 @@ func (a *Alerter) Run(ctx context.Context) {
 	}
 	defer a.client.CloseIdleConnections()
 	a.node.WhileLeading(ctx, func(term context.Context) {
-		var couriers sync.WaitGroup
+		var senders sync.WaitGroup
 		for _, r := range a.receivers {
-			couriers.Go(func() { a.newCourier(r).run(term) })
+			senders.Go(func() { a.newSender(r).run(term) })
 		}
-		couriers.Wait()
+		senders.Wait()
 	})
 }
 

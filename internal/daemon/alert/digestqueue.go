@@ -14,7 +14,7 @@ const (
 	// digestBurst is how many messages one interval may have, so that a storm of
 	// different patterns is a few messages too.
 	digestBurst = 3
-	// bareAfter is how many refusals it takes before every other attempt is bare.
+	// After bareAfter refusals, every other attempt leaves out the users' text.
 	bareAfter = 3
 	// minLifetime outlasts Alertmanager's default group_wait and group_interval,
 	// so that an alert cannot end before anyone is told of it.
@@ -57,7 +57,8 @@ func (q *digestQueue) take(now time.Time) (*attempt, time.Time) {
 		return nil, time.Time{}
 	}
 	for _, event := range q.next(0) {
-		if g := q.pending.add(event); g != nil && q.told[g.topic].IsZero() {
+		g := q.pending.add(event)
+		if g != nil && q.told[g.topic].IsZero() {
 			q.news = true
 		}
 	}
@@ -76,7 +77,7 @@ func (q *digestQueue) take(now time.Time) (*attempt, time.Time) {
 		}
 	}
 	q.sending = true
-	return &attempt{message: q.render(d), settle: q.settle}, time.Time{}
+	return &attempt{message: q.render(d), finish: q.finish}, time.Time{}
 }
 
 func (q *digestQueue) due() time.Time {
@@ -88,7 +89,7 @@ func (q *digestQueue) due() time.Time {
 	return later(due, q.retryAt)
 }
 
-func (q *digestQueue) settle(now time.Time, failed *failure) {
+func (q *digestQueue) finish(now time.Time, failed *failure) {
 	q.sending = false
 	if failed != nil {
 		q.retryAt = now.Add(q.backOff.NextBackOff())

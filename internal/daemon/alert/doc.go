@@ -1,13 +1,13 @@
 // Package alert tells receivers outside the cluster of deadlocks and stuck
 // holders: Standard Webhooks, Slack-compatible chats and Alertmanager.
 //
-// The history is the outbox. It is replicated by Raft, and holds a cursor for
-// each receiver. Only the detector delivers, with one courier per receiver that
-// reads on from the cursor and commits it behind what was accepted. A crash
+// Alerts are read from the history, which Raft replicates with a cursor for
+// each receiver. Only the detector delivers, with one sender per receiver that
+// reads on from the cursor, and moves it past what was accepted. A crash
 // between the two repeats an alert and never loses one. Nothing here runs on the
 // path of a grant or an abort.
 //
-// A courier owns the network and the pace. What it sends comes from a queue:
+// A sender owns the network and the pace. What it sends comes from a queue:
 // an eventQueue gives a message for each event, and a digestQueue folds events
 // by pattern for the formats that people read.
 //

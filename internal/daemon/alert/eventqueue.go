@@ -12,22 +12,22 @@ import (
 )
 
 // maxRefusals is how often an event may fail, with others accepted in between,
-// before it counts as poison and is dropped. A receiver that accepts nothing
+// before it is dropped. A receiver that accepts nothing
 // is down, and its events wait for as long as the history keeps them.
 const maxRefusals = 30
 
-// eventQueue gives a message for each event. One that fails steps aside, so an
-// event that the receiver chokes on holds up the cursor but no other event.
+// eventQueue gives a message for each event. One that fails is retried later, so
+// an event that the receiver refuses holds up the cursor but no other event.
 type eventQueue struct {
 	*reader
 	sending  map[uint64]bool
-	retries  []*parcel // by due time
-	accepted uint64    // successes so far
+	retries  []*delivery // by due time
+	accepted uint64      // successes so far
 }
 
-// parcel is an event that is owed. It holds the id alone, so that the history's
-// limits bound a dead receiver's memory too.
-type parcel struct {
+// delivery is an event that is yet to be accepted. It holds the id alone, so
+// that the history's limits bound a dead receiver's memory too.
+type delivery struct {
 	event    uint64
 	due      time.Time
 	backOff  *backoff.ExponentialBackOff
@@ -41,8 +41,9 @@ func newEventQueue(events *reader) *eventQueue {
 }
 
 func (q *eventQueue) take(now time.Time) (*attempt, time.Time) {
-	if fresh := q.next(1); fresh != nil {
-		return q.start(&parcel{event: fresh[0].ID, backOff: newBackOff(), accepted: q.accepted}, fresh[0], now), time.Time{}
+	fresh := q.next(1)
+	if fresh != nil {
+		return q.start(&delivery{event: fresh[0].ID, backOff: newBackOff(), accepted: q.accepted}, fresh[0], now), time.Time{}
 	}
 	for len(q.retries) > 0 {
 		p := q.retries[0]
@@ -53,23 +54,23 @@ func (q *eventQueue) take(now time.Time) (*attempt, time.Time) {
 		if events, gap := q.log.Since(p.event-1, 1); !gap {
 			return q.start(p, events[0], now), time.Time{}
 		}
-		q.overrun(1)
+		q.countLost(1)
 	}
 	return nil, time.Time{}
 }
 
-func (q *eventQueue) start(p *parcel, event wire.Event, now time.Time) *attempt {
+func (q *eventQueue) start(p *delivery, event wire.Event, now time.Time) *attempt {
 	if p.tooLarge {
 		event = abridge(event)
 	}
 	q.sending[p.event] = true
 	return &attempt{
 		message: webhookMessage(event, q.receiver.signers, now),
-		settle:  func(now time.Time, failed *failure) { q.settle(p, now, failed) },
+		finish:  func(now time.Time, failed *failure) { q.finish(p, now, failed) },
 	}
 }
 
-func (q *eventQueue) settle(p *parcel, now time.Time, failed *failure) {
+func (q *eventQueue) finish(p *delivery, now time.Time, failed *failure) {
 	delete(q.sending, p.event)
 	if failed == nil {
 		q.accepted++
@@ -94,9 +95,9 @@ func (q *eventQueue) settle(p *parcel, now time.Time, failed *failure) {
 // cursor also forgets retries of events that left the history, which bounds them.
 func (q *eventQueue) cursor() uint64 {
 	dropped, before := q.log.Dropped(), len(q.retries)
-	q.retries = slices.DeleteFunc(q.retries, func(p *parcel) bool { return p.event <= dropped })
+	q.retries = slices.DeleteFunc(q.retries, func(p *delivery) bool { return p.event <= dropped })
 	if lost := before - len(q.retries); lost > 0 {
-		q.overrun(uint64(lost))
+		q.countLost(uint64(lost))
 	}
 	done := q.last
 	for event := range q.sending {

@@ -15,7 +15,7 @@ type reader struct {
 	logger   *slog.Logger
 	last     uint64 // the last event read
 
-	complained time.Time
+	loggedAt time.Time
 }
 
 // next returns up to limit unread events, or all of them if limit is 0.
@@ -25,17 +25,17 @@ func (r *reader) next(limit int) []wire.Event {
 		return nil
 	}
 	if gap {
-		r.overrun(events[0].ID - r.last - 1)
+		r.countLost(events[0].ID - r.last - 1)
 	}
 	r.last = events[len(events)-1].ID
 	return events
 }
 
-// overrun counts events that left the history before the receiver took them.
-func (r *reader) overrun(count uint64) {
+// countLost counts events that left the history before the receiver took them.
+func (r *reader) countLost(count uint64) {
 	total := r.receiver.dropped.Add(count)
-	if time.Since(r.complained) >= complainEvery {
-		r.complained = time.Now()
+	if time.Since(r.loggedAt) >= logEvery {
+		r.loggedAt = time.Now()
 		r.logger.Error("alerts dropped: the receiver is further behind than the history reaches", "dropped", total)
 	}
 }

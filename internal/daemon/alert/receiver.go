@@ -49,7 +49,8 @@ func newReceiver(kind kind, position int, text string, signers signers) (*receiv
 	}
 	r := &receiver{kind: kind, position: position, signers: signers}
 	if kind == alertmanager {
-		if r.labels, err = parseLabels(u.EscapedFragment()); err != nil {
+		r.labels, err = parseLabels(u.EscapedFragment())
+		if err != nil {
 			return nil, err
 		}
 		u = alertsEndpoint(u)

@@ -34,12 +34,13 @@ func setKillSwitch(group int) (remove func(), err error) {
 	defer input.Close()
 	cmd := exec.Command(shell, "-c", script, strconv.Itoa(group))
 	cmd.Stdin, cmd.SysProcAttr = input, &syscall.SysProcAttr{Setpgid: true}
-	if err := cmd.Run(); err != nil {
-		pipe.Close()
-		return nil, err
-	}
-	return func() {
+	remove = func() {
 		_, _ = pipe.WriteString("\n")
 		pipe.Close()
-	}, nil
+	}
+	if err := cmd.Run(); err != nil {
+		remove()
+		return nil, err
+	}
+	return remove, nil
 }

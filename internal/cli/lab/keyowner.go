@@ -10,10 +10,10 @@ import (
 
 const grantKey = "grant key"
 
-// keyKeeper is a process of the system in which deadlocks are looked for. It
+// keyOwner is a process of the system in which deadlocks are looked for. It
 // keeps the queue of the key with its own number, and runs transactions that
 // each lock two keys, one after the other.
-type keyKeeper struct {
+type keyOwner struct {
 	port
 	queue []int // for its key: the holder, and then those who wait
 	held  []int // by its transaction
@@ -22,7 +22,7 @@ type keyKeeper struct {
 
 // transact takes its keys in rising order, which cannot deadlock, but for a
 // rare careless transaction.
-func (k *keyKeeper) transact() {
+func (k *keyOwner) transact() {
 	k.wants = k.net.Perm(k.n)[:2]
 	if !k.net.Percent(2) {
 		slices.Sort(k.wants)
@@ -30,7 +30,7 @@ func (k *keyKeeper) transact() {
 	k.send(k.wants[0], message{kind: request})
 }
 
-func (k *keyKeeper) receive(from int, m message) {
+func (k *keyOwner) receive(from int, m message) {
 	if m.kind == grantKey {
 		k.granted()
 		return
@@ -52,8 +52,9 @@ func enqueue(queue []int, from int, m message) []int {
 	return queue
 }
 
-func (k *keyKeeper) granted() {
-	if k.held, k.wants = append(k.held, k.wants[0]), k.wants[1:]; len(k.wants) > 0 {
+func (k *keyOwner) granted() {
+	k.held, k.wants = append(k.held, k.wants[0]), k.wants[1:]
+	if len(k.wants) > 0 {
 		k.send(k.wants[0], message{kind: request})
 		return
 	}
@@ -65,7 +66,7 @@ func (k *keyKeeper) granted() {
 }
 
 // party tells the checker the truth about its transaction.
-func (k *keyKeeper) party() check.Party {
+func (k *keyOwner) party() check.Party {
 	claims := func(keys []int) (c []wire.Claim) {
 		for _, key := range keys {
 			c = append(c, wire.Claim{Key: strconv.Itoa(key), Mode: wire.Exclusive})
