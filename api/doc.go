@@ -1,5 +1,6 @@
 // Package api serves one node over HTTP: REST, server-sent events, the client
-// stream and the dashboard.
+// stream and the dashboard. It is part of the server, and not meant for importing:
+// programs use the packages client and api/wire.
 //
 // It keeps no lock state. REST and the stream both turn what they receive into
 // a wire.Call, validate it, mark it with the caller's name, and hand it to a

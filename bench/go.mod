@@ -25,6 +25,9 @@ require (
 	github.com/jackc/pgpassfile v1.0.0 // indirect
 	github.com/jackc/pgservicefile v0.0.0-20240606120523-5a60cdf6a761 // indirect
 	github.com/philhofer/fwd v1.2.1 // indirect
+	github.com/lockd/lockd/api/wire v0.0.0
+	github.com/lockd/lockd/client v0.0.0
+	github.com/lockd/lockd/internal/lib v0.0.0 // indirect
 	github.com/tinylib/msgp v1.6.5 // indirect
 	go.etcd.io/etcd/api/v3 v3.7.5 // indirect
 	go.etcd.io/etcd/client/pkg/v3 v3.7.5 // indirect
@@ -41,3 +44,9 @@ require (
 )
 
 replace github.com/lockd/lockd => ../
+
+replace github.com/lockd/lockd/api/wire => ../api/wire
+
+replace github.com/lockd/lockd/internal/lib => ../internal/lib
+
+replace github.com/lockd/lockd/client => ../client

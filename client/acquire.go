@@ -140,7 +140,7 @@ func (s *Session) abandonAcquire(err error) {
 		if len(undo) > 0 {
 			release := s.newCall(wire.OpRelease)
 			release.claims = undo
-			s.startRelease(release)
+			release.startRelease()
 		}
 	}
 	k.resolve(err)

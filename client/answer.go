@@ -17,18 +17,19 @@ func (c *Client) receive(a *wire.Answer, origin wire.Origin, now instant) *wire.
 		return a.Problem
 	}
 	delete(c.pending, a.ID)
-	switch s := k.session; {
-	case k.sentAs != s.id:
-		s.restart(k, origin)
+	switch {
+	case k.sentAs != k.session.id:
+		k.restart(origin)
 	case a.Problem != nil:
-		s.refused(k, a, origin, now)
+		k.refused(a, origin, now)
 	default:
-		s.succeeded(k, a, now)
+		k.succeeded(a, now)
 	}
 	return nil
 }
 
-func (s *Session) succeeded(k *call, a *wire.Answer, now instant) {
+func (k *call) succeeded(a *wire.Answer, now instant) {
+	s := k.session
 	s.opened = true
 	if s.joined && a.Info != nil && s.deadline == 0 {
 		s.inherit(a.Info)
@@ -54,82 +55,86 @@ func (s *Session) succeeded(k *call, a *wire.Answer, now instant) {
 			s.holds.lower(claim) // again, for a grant that was on its way when it was sent
 		}
 	}
-	s.complete(k, nil)
+	k.complete(nil)
 }
 
-func (s *Session) refused(k *call, a *wire.Answer, origin wire.Origin, now instant) {
+func (k *call) refused(a *wire.Answer, origin wire.Origin, now instant) {
+	s := k.session
 	p := a.Problem
 	switch p.Code {
 	case wire.CodeSessionGone:
-		s.gone(k, p, origin, now)
+		k.gone(p, origin, now)
 	case wire.CodeDeadlock, wire.CodeAborted:
 		s.opened = true
 		err := errorOf(p)
 		s.abort(err, p.Deadlock != nil || p.Code == wire.CodeDeadlock)
-		s.complete(k, err)
+		k.complete(err)
 	case wire.CodeBusy:
 		s.opened = true
 		s.extend(k.sentAt, a, now)
 		if k.wait > wire.DefaultWait.Std() {
 			s.client.send(k) // the long poll comes back for its place
 		} else {
-			s.fail(k, errorOf(p))
+			k.fail(errorOf(p))
 		}
 	case wire.CodeStale: // overtaken by another call of this session
 		s.opened = true
 		s.client.delayed = append(s.client.delayed, k)
 	case wire.CodeSuperseded, wire.CodeAlreadyWaiting:
 		s.opened = true
-		s.fail(k, errorOf(p))
-	case wire.CodeInvalid: // it changed nothing, and nor did any earlier sending
-		s.complete(k, errorOf(p))
+		k.fail(errorOf(p))
+	case wire.CodeInvalid: // no sending of an invalid call changes anything
+		k.complete(errorOf(p))
 	case wire.CodeLimit:
 		if k.op == wire.OpAcquire || k.op == wire.OpOpen {
-			s.fail(k, errorOf(p))
+			k.fail(errorOf(p))
 		} else {
 			s.client.delayed = append(s.client.delayed, k)
 		}
 	default:
-		s.fail(k, errorOf(p))
+		k.fail(errorOf(p))
 	}
 }
 
 // fail ends a call that was refused.
-func (s *Session) fail(k *call, err error) {
+func (k *call) fail(err error) {
+	s := k.session
 	switch {
 	case s.acquiring == k && k.uncertain:
 		s.abandonAcquire(err)
 	case k.op == wire.OpRelease:
-		s.end(err) // or it would renew a hold that nobody knows of
-		s.complete(k, err)
+		s.end(err) // Otherwise its renewals would keep a hold that the caller has let go of.
+		k.complete(err)
 	default:
-		s.complete(k, err)
+		k.complete(err)
 	}
 }
 
 // gone handles the news that the home does not know the session.
-func (s *Session) gone(k *call, p *wire.Problem, origin wire.Origin, now instant) {
+func (k *call) gone(p *wire.Problem, origin wire.Origin, now instant) {
+	s := k.session
 	switch {
 	case k.op == wire.OpClose:
-		s.complete(k, nil)
+		k.complete(nil)
 	case !s.opened:
 		// Either the origin has retired, or the call that would have opened the
 		// session may yet arrive. In both cases this id is no use.
 		s.id = wire.SessionID{}
-		s.restart(k, origin)
+		k.restart(origin)
 	default:
 		err := errorOf(p)
 		s.closed, s.deadline = true, min(s.deadline, now)
 		s.end(err)
-		s.complete(k, err)
+		k.complete(err)
 	}
 }
 
 // restart deals with a call that was sent under an id the session has given up.
-func (s *Session) restart(k *call, origin wire.Origin) {
+func (k *call) restart(origin wire.Origin) {
+	s := k.session
 	switch {
 	case k.op != wire.OpOpen && k.op != wire.OpAcquire:
-		s.complete(k, nil)
+		k.complete(nil)
 	case origin == k.sentAs.Origin: // give the node time to learn a new one
 		s.client.delayed = append(s.client.delayed, k)
 	default:
@@ -137,16 +142,18 @@ func (s *Session) restart(k *call, origin wire.Origin) {
 	}
 }
 
-// complete retires a call that was answered, and so is in none of the client's lists.
-func (s *Session) complete(k *call, err error) {
+// complete retires a call that was answered. None of the client's lists has it any
+// more, so its caller may reuse it.
+func (k *call) complete(err error) {
 	if !k.resolved {
 		k.reusable = true
 	}
-	s.retire(k, err)
+	k.retire(err)
 }
 
 // retire resolves a call that will not be sent again.
-func (s *Session) retire(k *call, err error) {
+func (k *call) retire(err error) {
+	s := k.session
 	switch k.op {
 	case wire.OpAcquire:
 		if s.acquiring == k {

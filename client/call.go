@@ -36,8 +36,8 @@ type call struct {
 	resolved bool
 	// reusable means that the client has no reference left.
 	reusable bool
-	// counted means that its caller was awaiting it when it was resolved.
-	awaited atomic.Bool
+	awaited  atomic.Bool // its caller has begun to wait for it
+	// counted means that the client's gathering waits for its caller to run.
 	counted bool
 	done    chan struct{}
 	fence   wire.Fence
@@ -119,7 +119,7 @@ func (k *call) cancel(err error) {
 // send queues a call for the writer.
 func (c *Client) send(k *call) {
 	if c.closed && c.life.Err() != nil {
-		k.session.retire(k, ErrClosed)
+		k.retire(ErrClosed)
 		return
 	}
 	c.queue = append(c.queue, k)
@@ -174,7 +174,8 @@ func (k *call) size() int {
 	return size
 }
 
-// sending makes the next sending of the call.
+// sending returns the call as it goes on the wire this time. A call that is
+// repeated gets a new id and a new sequence number each time.
 func (k *call) sending(id uint64, origin wire.Origin, now instant) wire.Call {
 	s := k.session
 	out := wire.Call{ID: id, Op: k.op, Locks: k.claims, Fence: k.only, Flags: wire.Brief}
@@ -227,7 +228,7 @@ func (c *Client) giveUp(err error) {
 			c.queue = append(c.queue, k)
 		} else {
 			s.end(err)
-			s.retire(k, err)
+			k.retire(err)
 		}
 	}
 }

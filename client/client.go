@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
@@ -40,11 +39,7 @@ type Config struct {
 
 // Client talks to one cluster. Goroutines share it.
 type Client struct {
-	addrs       []string
-	header      http.Header
-	transport   *http.Transport
-	giveUpAfter time.Duration
-	preferred   atomic.Int64 // the index of the address to try first
+	nodes nodes
 
 	life    context.Context // ends when the client is closed
 	stop    context.CancelFunc
@@ -78,16 +73,18 @@ func New(cfg Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{
-		addrs:       addrs,
-		header:      http.Header{},
-		giveUpAfter: cmp.Or(cfg.GiveUpAfter, defaultGiveUpAfter),
-		transport: &http.Transport{
-			Proxy:                 http.ProxyFromEnvironment,
-			DialContext:           dialTCP,
-			TLSClientConfig:       cfg.TLS.Clone(),
-			TLSHandshakeTimeout:   dialTimeout,
-			ResponseHeaderTimeout: headerTimeout,
-			IdleConnTimeout:       30 * time.Second,
+		nodes: nodes{
+			addrs:       addrs,
+			header:      http.Header{},
+			giveUpAfter: cmp.Or(cfg.GiveUpAfter, defaultGiveUpAfter),
+			transport: &http.Transport{
+				Proxy:                 http.ProxyFromEnvironment,
+				DialContext:           dialTCP,
+				TLSClientConfig:       cfg.TLS.Clone(),
+				TLSHandshakeTimeout:   dialTimeout,
+				ResponseHeaderTimeout: headerTimeout,
+				IdleConnTimeout:       30 * time.Second,
+			},
 		},
 		work:     make(chan struct{}, 1),
 		clock:    newClock(),
@@ -98,14 +95,15 @@ func New(cfg Config) (*Client, error) {
 		if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r == 0x7f }) {
 			return nil, errorOf(wire.Invalid("token", "it has a line break or a control character in it"))
 		}
-		c.header.Set("Authorization", "Bearer "+token)
+		c.nodes.header.Set("Authorization", "Bearer "+token)
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
+	c.nodes.life = c.life
 	return c, nil
 }
 
 // Addrs returns the URLs of the nodes, as the client understood them.
-func (c *Client) Addrs() []string { return append([]string(nil), c.addrs...) }
+func (c *Client) Addrs() []string { return append([]string(nil), c.nodes.addrs...) }
 
 // Close ends every session, and waits up to 2 s for their locks to be released.
 // The locks of a Do that is still running stay held until its function returns.
@@ -127,7 +125,7 @@ func (c *Client) Close() error {
 	}
 	c.stop()
 	c.workers.Wait()
-	c.transport.CloseIdleConnections()
+	c.nodes.transport.CloseIdleConnections()
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -146,7 +144,12 @@ func (c *Client) busy() bool {
 func (c *Client) start() {
 	if !c.started {
 		c.started = true
-		c.workers.Go(c.keepConnected)
-		c.workers.Go(c.keepTime)
+		for _, work := range []func(){c.keepConnected, c.keepTime} {
+			c.workers.Add(1)
+			go func() {
+				defer c.workers.Done()
+				work()
+			}()
+		}
 	}
 }

@@ -71,7 +71,7 @@ func (c *Client) expectWithin(ttl time.Duration) {
 
 func (c *Client) bearableSilence(now instant) time.Duration {
 	switch {
-	case len(c.addrs) == 1:
+	case len(c.nodes.addrs) == 1:
 		return c.patience
 	case c.silentAt == 0 || now-c.silentAt > calmAfter:
 		return min(c.patience, firstSilence)
@@ -79,9 +79,9 @@ func (c *Client) bearableSilence(now instant) time.Duration {
 	return min(c.patience, c.silence)
 }
 
-// serve carries calls until the conn fails, and returns why it did.
-func (cn *conn) serve() error {
-	c := cn.client
+// serve carries c's calls until the conn fails, and returns why it did.
+func (cn *conn) serve(c *Client) error {
+	cn.client = c
 	cn.ctx, cn.fail = context.WithCancelCause(c.life)
 	context.AfterFunc(cn.ctx, func() { _ = cn.socket.CloseNow() })
 	c.mu.Lock()
@@ -161,7 +161,7 @@ func (cn *conn) readAnswers() error {
 			return errorOf(unable)
 		}
 		for _, notice := range cn.answers.Notices {
-			if notice.Kind == wire.NoticeLeaving && len(cn.client.addrs) > 1 {
+			if notice.Kind == wire.NoticeLeaving && len(cn.client.nodes.addrs) > 1 {
 				return errLeaving
 			}
 		}
@@ -223,11 +223,11 @@ func (cn *conn) watch(now instant) {
 		cn.fail(errSilent)
 	case len(c.pending) == 0:
 		cn.heardAt, cn.answeredAt = now, now
-	case cn.unreadySince != 0 && cn.heardAt-cn.unreadySince > c.patience && len(c.addrs) > 1:
+	case cn.unreadySince != 0 && cn.heardAt-cn.unreadySince > c.patience && len(c.nodes.addrs) > 1:
 		cn.fail(errNotReady)
 	case now-cn.heardAt > silence/4:
 		if cn.stalled() {
-			cn.fail(unavailable([]error{c.nodeError(cn.node, errNotReady)}))
+			cn.fail(unavailable([]error{c.nodes.nodeError(cn.node, errNotReady)}))
 		}
 		cn.probedAt, cn.probeDue = now, true
 		c.wakeWriter()

@@ -30,11 +30,11 @@ func (c *Client) keepConnected() {
 	var failingSince time.Time // zero unless the cluster seems unavailable
 	for reached := false; c.awaitCalls(); sleep.For(c.life, pause.NextBackOff()) {
 		began := time.Now()
-		cn, err := c.dial()
+		cn, err := c.nodes.dial()
 		if err == nil {
 			reached = true
-			err = cn.serve()
-			c.prefer(cn.node + 1)
+			err = cn.serve(c)
+			c.nodes.prefer(cn.node + 1)
 			if time.Since(began) > time.Second {
 				pause.Reset()
 			}
@@ -49,7 +49,7 @@ func (c *Client) keepConnected() {
 		// Where no node has ever answered, the address is more likely wrong
 		// than the cluster down, and waiting would only hide that.
 		reached = reached || errors.Is(err, errNotReady)
-		hopeless := !reached || isRefusal(err) || time.Since(failingSince) > c.giveUpAfter
+		hopeless := !reached || isRefusal(err) || time.Since(failingSince) > c.nodes.giveUpAfter
 		if idle := c.noteOutage(err, hopeless); idle {
 			failingSince = time.Time{}
 		}
@@ -88,18 +88,16 @@ func (c *Client) noteOutage(err error, hopeless bool) (idle bool) {
 	return len(c.queue) == 0
 }
 
-func (c *Client) prefer(node int) { c.preferred.Store(int64(node % len(c.addrs))) }
-
 // dial returns a conn to the first node that is ready. It tries the next as
 // soon as one fails or is slow, so a silent node costs little.
-func (c *Client) dial() (*conn, error) {
-	ctx, cancel := context.WithTimeout(c.life, min(dialTimeout, max(c.giveUpAfter, time.Second)))
+func (n *nodes) dial() (*conn, error) {
+	ctx, cancel := context.WithTimeout(n.life, min(dialTimeout, max(n.giveUpAfter, time.Second)))
 	defer cancel()
-	won, failed := make(chan *conn), make(chan error, len(c.addrs))
+	won, failed := make(chan *conn), make(chan error, len(n.addrs))
 	over := make(chan struct{})
 	defer close(over)
 	try := func(node int) {
-		cn, err := c.connect(ctx, node)
+		cn, err := n.connect(ctx, node)
 		if err != nil {
 			failed <- err
 			return
@@ -112,16 +110,16 @@ func (c *Client) dial() (*conn, error) {
 	}
 
 	var causes []error
-	for first, tried := int(c.preferred.Load()), 0; len(causes) < len(c.addrs); {
+	for first, tried := int(n.preferred.Load()), 0; len(causes) < len(n.addrs); {
 		var next <-chan time.Time
-		if tried < len(c.addrs) {
-			go try((first + tried) % len(c.addrs))
+		if tried < len(n.addrs) {
+			go try((first + tried) % len(n.addrs))
 			tried++
 			next = time.After(dialStagger)
 		}
 		select {
 		case cn := <-won:
-			c.prefer(cn.node)
+			n.prefer(cn.node)
 			return cn, nil
 		case err := <-failed:
 			causes = append(causes, err)
@@ -136,16 +134,15 @@ func (c *Client) dial() (*conn, error) {
 
 // isRefusal reports whether a node gave an answer that any other would give too.
 func isRefusal(err error) bool {
-	_, answered := errors.AsType[*Error](err)
-	return answered && !errors.Is(err, ErrUnavailable)
+	return errors.As(err, new(*Error)) && !errors.Is(err, ErrUnavailable)
 }
 
 // connect opens a conn to one node, and waits until that knows a view.
-func (c *Client) connect(ctx context.Context, node int) (*conn, error) {
-	cn := &conn{client: c, node: node, cork: &cork{transport: c.transport}}
-	socket, response, err := websocket.Dial(ctx, c.addrs[node]+wire.StreamPath, &websocket.DialOptions{
+func (n *nodes) connect(ctx context.Context, node int) (*conn, error) {
+	cn := &conn{node: node, cork: &cork{transport: n.transport}}
+	socket, response, err := websocket.Dial(ctx, n.addrs[node]+wire.StreamPath, &websocket.DialOptions{
 		HTTPClient:   &http.Client{Transport: cn.cork},
-		HTTPHeader:   c.header,
+		HTTPHeader:   n.header,
 		Subprotocols: []string{wire.StreamProtocol},
 	})
 	if response != nil && response.Body != nil {
@@ -163,13 +160,14 @@ func (c *Client) connect(ctx context.Context, node int) (*conn, error) {
 		}
 		_ = socket.CloseNow()
 	}
-	return nil, c.nodeError(node, err)
+	return nil, n.nodeError(node, err)
 }
 
 // upgradeFailure says why a node did not open a WebSocket.
 func upgradeFailure(response *http.Response) error {
 	err := failureOf(response)
-	if refused, ok := errors.AsType[*Error](err); ok && refused.Field == "Sec-WebSocket-Protocol" {
+	var refused *Error
+	if errors.As(err, &refused) && refused.Field == "Sec-WebSocket-Protocol" {
 		return fmt.Errorf("it is older than this client, and does not speak %s: upgrade the nodes first", wire.StreamProtocol)
 	}
 	return err
@@ -190,11 +188,12 @@ func (cn *conn) awaitOrigin(ctx context.Context) error {
 }
 
 // nodeError says which node failed, without the layers that only repeat its URL.
-func (c *Client) nodeError(node int, err error) error {
+func (n *nodes) nodeError(node int, err error) error {
 	if isRefusal(err) {
 		return err
 	}
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+	var wrapped *url.Error
+	if errors.As(err, &wrapped) {
 		err = wrapped.Err
 	}
 	switch {
@@ -203,7 +202,7 @@ func (c *Client) nodeError(node int, err error) error {
 	case errors.Is(err, ErrUnavailable):
 		err = fmt.Errorf("%w: %w", errNotReady, errors.Unwrap(err))
 	}
-	return fmt.Errorf("%s: %w", c.addrs[node], err)
+	return fmt.Errorf("%s: %w", n.addrs[node], err)
 }
 
 func dialTCP(ctx context.Context, network, addr string) (net.Conn, error) {

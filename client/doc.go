@@ -1,4 +1,5 @@
-// Package client is lockd's Go client.
+// Package client is lockd's Go client. It is meant for importing, and is a module
+// of its own that needs only Go 1.23 and none of the server's libraries.
 //
 // A [Session] is one thread of work: it holds locks under a lease that it
 // renews itself, and waits for one request at a time. [Client.Do] runs a

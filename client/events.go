@@ -36,7 +36,7 @@ func (c *Client) Events(ctx context.Context, after string) iter.Seq2[Event, erro
 	return func(yield func(Event, error) bool) {
 		f := follower{client: c, last: after, yield: yield}
 		for pause := newBackOff(25*time.Millisecond, time.Second); ; {
-			err := c.failOver(ctx, func(node int) error { return f.follow(ctx, node) })
+			err := c.nodes.failOver(ctx, func(node int) error { return f.follow(ctx, node) })
 			switch {
 			case f.stopped:
 				return
@@ -69,7 +69,7 @@ func (f *follower) follow(ctx context.Context, node int) error {
 	if f.last != "" {
 		r.header = http.Header{"Last-Event-Id": {f.last}}
 	}
-	response, err := f.client.ask(ctx, node, r)
+	response, err := f.client.nodes.ask(ctx, node, r)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (f *follower) follow(ctx context.Context, node int) error {
 	defer silence.Stop()
 	f.read(response.Body, func() { silence.Reset(eventSilence) })
 	if !f.stopped {
-		f.client.prefer(node + 1)
+		f.client.nodes.prefer(node + 1)
 	}
 	return nil
 }

@@ -91,10 +91,10 @@ func (c *Client) Patterns(ctx context.Context) ([]wire.Pattern, error) {
 
 // Graph returns the wait-for graph in a format: json (the default), dot or mermaid.
 func (c *Client) Graph(ctx context.Context, format string) ([]byte, error) {
-	return c.fetch(ctx, get("/v1/graph", url.Values{"format": {format}}))
+	return c.nodes.fetch(ctx, get("/v1/graph", url.Values{"format": {format}}))
 }
 
 // Snapshot returns a fresh consistent cut, as JSON.
 func (c *Client) Snapshot(ctx context.Context) ([]byte, error) {
-	return c.fetch(ctx, get("/v1/snapshot", nil))
+	return c.nodes.fetch(ctx, get("/v1/snapshot", nil))
 }

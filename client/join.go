@@ -41,7 +41,8 @@ func (s *Session) inherit(info *wire.Session) {
 }
 
 // spareInherited limits a release to what was taken since joining.
-func (s *Session) spareInherited(k *call) {
+func (k *call) spareInherited() {
+	s := k.session
 	claims := k.claims[:0]
 	for _, claim := range k.claims {
 		held, floor := s.holds.Get(claim.Key), s.inherited.Get(claim.Key)
@@ -65,9 +66,9 @@ func (s *Session) leave() []*call {
 	for key := range s.holds.All() {
 		k := s.newCall(wire.OpRelease)
 		k.claims = append(k.one[:0], Claim{Key: key})
-		s.spareInherited(k)
+		k.spareInherited()
 		if len(k.claims) > 0 {
-			s.startRelease(k)
+			k.startRelease()
 			calls = append(calls, k)
 		}
 	}

@@ -142,8 +142,9 @@ func (c *Client) tend() time.Duration {
 	return min(tick, max(c.sessions[0].wake-now, 5*time.Millisecond))
 }
 
-// schedule is a heap of the live sessions, by when each next needs a look. An
-// answer that extends a lease leaves the heap alone: the look finds nothing to do.
+// schedule is a heap of the live sessions, by when each must next be tended.
+// Extending a lease does not move a session in it. The session is then tended
+// early, which costs less than fixing the heap for every answer.
 type schedule []*Session
 
 func (h schedule) Len() int           { return len(h) }

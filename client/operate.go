@@ -17,7 +17,7 @@ func (c *Client) Abort(ctx context.Context, session, reason string, force bool) 
 		return err
 	}
 	body := map[string]any{"reason": reason, "force": force}
-	_, err = c.fetch(ctx, request{method: http.MethodPost, path: path + "/abort", body: body})
+	_, err = c.nodes.fetch(ctx, request{method: http.MethodPost, path: path + "/abort", body: body})
 	return err
 }
 
@@ -27,13 +27,13 @@ func (c *Client) RemoveNode(ctx context.Context, node string) error {
 	if err != nil {
 		return err
 	}
-	_, err = c.fetch(ctx, request{method: http.MethodDelete, path: path})
+	_, err = c.nodes.fetch(ctx, request{method: http.MethodDelete, path: path})
 	return err
 }
 
 // EndGrace lets the cluster grant again before the leases of lost sessions have run out.
 func (c *Client) EndGrace(ctx context.Context) error {
-	_, err := c.fetch(ctx, request{method: http.MethodPost, path: "/v1/cluster/end-grace"})
+	_, err := c.nodes.fetch(ctx, request{method: http.MethodPost, path: "/v1/cluster/end-grace"})
 	return err
 }
 

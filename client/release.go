@@ -47,12 +47,12 @@ func (s *Session) release(ctx context.Context, claims ...Claim) error {
 	}
 	s.client.mu.Lock()
 	if s.joined {
-		s.spareInherited(k)
+		k.spareInherited()
 	}
 	needed := !s.closed && s.id.Origin != 0 && len(k.claims) > 0
 	if needed {
 		k.watched = s.watches(ctx)
-		s.startRelease(k)
+		k.startRelease()
 	}
 	err = s.err
 	s.client.mu.Unlock()
@@ -62,7 +62,8 @@ func (s *Session) release(ctx context.Context, claims ...Claim) error {
 	return err
 }
 
-func (s *Session) startRelease(k *call) {
+func (k *call) startRelease() {
+	s := k.session
 	for _, claim := range k.claims {
 		s.holds.lower(claim)
 	}

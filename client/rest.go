@@ -32,18 +32,18 @@ type request struct {
 }
 
 // fetch makes a request and returns the body of its answer.
-func (c *Client) fetch(ctx context.Context, r request) ([]byte, error) {
+func (n *nodes) fetch(ctx context.Context, r request) ([]byte, error) {
 	var body []byte
-	var unknown error // why a request that cannot be repeated may not have arrived
-	err := c.failOver(ctx, func(node int) error {
-		response, err := c.ask(ctx, node, r)
+	var unknown error // set if a request that cannot be repeated may or may not have arrived
+	err := n.failOver(ctx, func(node int) error {
+		response, err := n.ask(ctx, node, r)
 		if err == nil {
 			defer response.Body.Close()
 			body, err = io.ReadAll(response.Body)
 		}
-		if dial, ok := errors.AsType[*net.OpError](err); r.once && err != nil && !isRefusal(err) && (!ok || dial.Op != "dial") {
-			c.prefer(node + 1)
-			unknown = unavailable([]error{c.nodeError(node, err)})
+		if r.once && err != nil && !isRefusal(err) && !neverConnected(err) {
+			n.prefer(node + 1)
+			unknown = unavailable([]error{n.nodeError(node, err)})
 			return nil
 		}
 		return err
@@ -51,10 +51,15 @@ func (c *Client) fetch(ctx context.Context, r request) ([]byte, error) {
 	return body, cmp.Or(err, unknown)
 }
 
+func neverConnected(err error) bool {
+	var failed *net.OpError
+	return errors.As(err, &failed) && failed.Op == "dial"
+}
+
 // decode makes a request whose answer is a T in JSON.
 func decode[T any](ctx context.Context, c *Client, r request) (T, error) {
 	var result T
-	body, err := c.fetch(ctx, r)
+	body, err := c.nodes.fetch(ctx, r)
 	if err != nil {
 		return result, err
 	}
@@ -66,25 +71,25 @@ func decode[T any](ctx context.Context, c *Client, r request) (T, error) {
 
 // failOver tries each node in turn. It goes round again only while some node
 // answers that it is unavailable, which a new view may soon mend.
-func (c *Client) failOver(ctx context.Context, try func(node int) error) error {
+func (n *nodes) failOver(ctx context.Context, try func(node int) error) error {
 	pause := newBackOff(25*time.Millisecond, 500*time.Millisecond)
-	for began := time.Now(); c.life.Err() == nil; {
+	for began := time.Now(); n.life.Err() == nil; {
 		var causes []error
-		first := int(c.preferred.Load())
-		for i := range c.addrs {
-			node := (first + i) % len(c.addrs)
+		first := int(n.preferred.Load())
+		for i := range n.addrs {
+			node := (first + i) % len(n.addrs)
 			err := try(node)
 			if err == nil || isRefusal(err) {
 				return err
 			}
-			c.prefer(node + 1)
-			causes = append(causes, c.nodeError(node, err))
+			n.prefer(node + 1)
+			causes = append(causes, n.nodeError(node, err))
 			if ctx.Err() != nil {
 				return fmt.Errorf("%w: %w", ctx.Err(), unavailable(causes))
 			}
 		}
 		recovering := slices.ContainsFunc(causes, func(err error) bool { return errors.Is(err, errNotReady) })
-		if !recovering || time.Since(began) > c.giveUpAfter {
+		if !recovering || time.Since(began) > n.giveUpAfter {
 			return unavailable(causes)
 		}
 		if !sleep.For(ctx, pause.NextBackOff()) {
@@ -95,7 +100,7 @@ func (c *Client) failOver(ctx context.Context, try func(node int) error) error {
 }
 
 // ask makes a request of one node, and returns its answer if that is a success.
-func (c *Client) ask(ctx context.Context, node int, r request) (*http.Response, error) {
+func (n *nodes) ask(ctx context.Context, node int, r request) (*http.Response, error) {
 	var body []byte
 	if r.body != nil {
 		var err error
@@ -104,7 +109,7 @@ func (c *Client) ask(ctx context.Context, node int, r request) (*http.Response, 
 			return nil, err
 		}
 	}
-	target := c.addrs[node] + r.path
+	target := n.addrs[node] + r.path
 	if len(r.query) > 0 {
 		target += "?" + r.query.Encode()
 	}
@@ -112,12 +117,12 @@ func (c *Client) ask(ctx context.Context, node int, r request) (*http.Response, 
 	if err != nil {
 		return nil, err
 	}
-	out.Header = c.header.Clone()
+	out.Header = n.header.Clone()
 	out.Header.Set("Content-Type", "application/json")
 	for name, values := range r.header {
 		out.Header[name] = values
 	}
-	response, err := c.transport.RoundTrip(out)
+	response, err := n.transport.RoundTrip(out)
 	if err != nil {
 		return nil, err
 	}

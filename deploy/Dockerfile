@@ -2,11 +2,10 @@
 
 FROM --platform=$BUILDPLATFORM docker.io/library/golang:1.26 AS build
 WORKDIR /src
-COPY go.mod go.sum ./
-RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION
-RUN mkdir -p /out/data \
+RUN --mount=type=cache,target=/go/pkg/mod \
+    mkdir -p /out/data \
  && cp /etc/ssl/certs/ca-certificates.crt /out/ \
  && CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
     go build -trimpath -ldflags "-s -w -X main.version=$VERSION" -o /out/lockd ./cmd/lockd

@@ -1,6 +1,6 @@
 // Package clienttest starts real lockd nodes inside a test's process, on free
 // loopback ports, for testing code that uses the client. Unlike the client, it
-// imports the whole server.
+// imports the whole server, so it is a module of its own.
 package clienttest
 
 import (

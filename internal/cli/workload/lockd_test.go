@@ -7,13 +7,18 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
-	"github.com/lockd/lockd/client/clienttest"
+	"github.com/lockd/lockd/internal/daemon/daemontest"
 )
 
 func TestEveryWorkloadRunsOnLockdAndLeavesNothing(t *testing.T) {
-	cluster := clienttest.Start(t, 3)
+	cfg := client.Config{Addrs: daemontest.URLs(daemontest.Start(t, 3))}
+	c, err := client.New(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
 	for way, connect := range map[string]func(Config) (System, error){"stream": Lockd, "rest": REST} {
-		system, err := connect(Config{Config: client.Config{Addrs: cluster.URLs}})
+		system, err := connect(Config{Config: cfg})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -30,7 +35,7 @@ func TestEveryWorkloadRunsOnLockdAndLeavesNothing(t *testing.T) {
 			}
 		}
 	}
-	page, err := cluster.Client.Sessions(t.Context(), wire.SessionQuery{})
+	page, err := c.Sessions(t.Context(), wire.SessionQuery{})
 	if err != nil || len(page.Sessions) > 0 {
 		t.Errorf("left %+v, %v", page.Sessions, err)
 	}

@@ -24,6 +24,15 @@ func Start(t testing.TB, n int, tweak ...func(*daemon.Config)) []*daemon.Daemon 
 	return daemons
 }
 
+// URLs returns where clients reach the nodes.
+func URLs(nodes []*daemon.Daemon) []string {
+	urls := make([]string, len(nodes))
+	for i, node := range nodes {
+		urls[i] = node.URL()
+	}
+	return urls
+}
+
 // Restart starts a stopped node again, with the same files and ports. It does
 // not wait for the node to be ready.
 func Restart(t testing.TB, stopped *daemon.Daemon) *daemon.Daemon {

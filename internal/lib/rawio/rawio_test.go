@@ -55,14 +55,15 @@ func TestErrorsAreThoseOfAnOrdinaryConnection(t *testing.T) {
 	near, far := pair(t)
 	_ = near.SetReadDeadline(time.Now())
 	_, err := near.Read(make([]byte, 1))
-	if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "read" || !failed.Timeout() || !errors.Is(err, os.ErrDeadlineExceeded) {
+	var failed *net.OpError
+	if !errors.As(err, &failed) || failed.Op != "read" || !failed.Timeout() || !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Errorf("past the deadline: %v", err)
 	}
 	far.Close()
 	for err = nil; err == nil; {
 		_, err = near.Write([]byte("x"))
 	}
-	if failed, ok := errors.AsType[*net.OpError](err); !ok || failed.Op != "write" {
+	if !errors.As(err, &failed) || failed.Op != "write" {
 		t.Errorf("to a closed peer: %v", err)
 	}
 	if _, err := far.Read(make([]byte, 1)); !errors.Is(err, net.ErrClosed) {

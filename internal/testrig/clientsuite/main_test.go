@@ -1,9 +1,10 @@
-package client_test
+package clientsuite
 
 import (
 	"context"
 	"errors"
 	"log"
+	"os"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -11,19 +12,38 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
-	"github.com/lockd/lockd/client/clienttest"
+	"github.com/lockd/lockd/internal/daemon"
+	"github.com/lockd/lockd/internal/daemon/daemontest"
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
-// cluster serves every test that leaves its nodes running, and the examples.
-var cluster *clienttest.Cluster
+// cluster serves every test that leaves its nodes running.
+var cluster struct {
+	URLs   []string
+	Client *client.Client
+}
 
 func TestMain(m *testing.M) {
-	var err error
-	if cluster, err = clienttest.NewCluster(3); err != nil {
+	dir, err := os.MkdirTemp("", "lockd-test-")
+	if err != nil {
 		log.Fatal(err)
 	}
-	defer cluster.Close()
+	defer os.RemoveAll(dir)
+	ctx, cancel := context.WithTimeout(context.Background(), testenv.Patience)
+	defer cancel()
+	nodes, err := daemon.StartLocal(ctx, dir, 3)
+	if err != nil {
+		log.Panic(err)
+	}
+	for _, node := range nodes {
+		defer node.Close()
+	}
+	cluster.URLs = daemontest.URLs(nodes)
+	cluster.Client, err = client.New(client.Config{Addrs: cluster.URLs})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer cluster.Client.Close()
 	m.Run()
 }
 

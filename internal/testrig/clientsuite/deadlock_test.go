@@ -1,4 +1,4 @@
-package client_test
+package clientsuite
 
 import (
 	"context"
@@ -168,14 +168,14 @@ func TestEventsResumeOnAnotherNode(t *testing.T) {
 		}
 		return lost.Incident.ID
 	}
-	link := newProxy(t, cluster.URLs[0])
+	proxied := newProxy(t, cluster.URLs[0])
 	want := []string{incident()}
-	for event, err := range connect(t, link.url, cluster.URLs[1]).Events(t.Context(), "0") {
+	for event, err := range connect(t, proxied.url, cluster.URLs[1]).Events(t.Context(), "0") {
 		check(t, err)
 		switch {
 		case event.Deadlock == nil || len(want) == 1 && event.Deadlock.ID != want[0]:
 		case len(want) == 1:
-			link.cut()
+			proxied.cut()
 			want = append(want, incident())
 		case event.Deadlock.ID != want[1]:
 			t.Fatalf("got incident %s after %s, want %s", event.Deadlock.ID, want[0], want[1])

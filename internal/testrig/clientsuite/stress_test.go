@@ -1,4 +1,4 @@
-package client_test
+package clientsuite
 
 import (
 	"context"
@@ -21,8 +21,8 @@ import (
 func TestBrokenConnectionsAndCancellationsLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
 	const cuts, workers = 15, 16
-	links := []*proxy{newProxy(t, cluster.URLs[0]), newProxy(t, cluster.URLs[1]), newProxy(t, cluster.URLs[2])}
-	c := connect(t, links[0].url, links[1].url, links[2].url)
+	proxies := []*proxy{newProxy(t, cluster.URLs[0]), newProxy(t, cluster.URLs[1]), newProxy(t, cluster.URLs[2])}
+	c := connect(t, proxies[0].url, proxies[1].url, proxies[2].url)
 	keys := []string{newKey(), newKey(), newKey()}
 	var inside [3]atomic.Bool
 	var grants atomic.Int64
@@ -60,8 +60,8 @@ func TestBrokenConnectionsAndCancellationsLeaveNothingBehind(t *testing.T) {
 	for range cuts {
 		enough := grants.Load() + 5
 		testenv.Eventually(t, "locks are granted again", func() bool { return grants.Load() >= enough || ctx.Err() != nil })
-		for _, link := range links {
-			link.cut()
+		for _, proxied := range proxies {
+			proxied.cut()
 		}
 	}
 	over.Store(true)

@@ -1,4 +1,4 @@
-package client_test
+package clientsuite
 
 import (
 	"context"
@@ -15,7 +15,6 @@ import (
 	"github.com/lockd/lockd/api"
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
-	"github.com/lockd/lockd/client/clienttest"
 	"github.com/lockd/lockd/internal/daemon"
 	"github.com/lockd/lockd/internal/daemon/daemontest"
 	"github.com/lockd/lockd/internal/testrig/testenv"
@@ -33,10 +32,10 @@ func TestSessionsRenewThemselvesEvenWhileWaiting(t *testing.T) {
 
 func TestOnASilentNetworkTheContextEndsBeforeASuccessorStarts(t *testing.T) {
 	t.Parallel()
-	ctx, key, link := t.Context(), newKey(), newProxy(t, cluster.URLs[0])
-	alice := must(connect(t, link.url).NewSession(ctx, client.WithTTL(2*time.Second)))(t)
+	ctx, key, proxied := t.Context(), newKey(), newProxy(t, cluster.URLs[0])
+	alice := must(connect(t, proxied.url).NewSession(ctx, client.WithTTL(2*time.Second)))(t)
 	must(alice.Lock(ctx, key))(t)
-	link.silence()
+	proxied.silence()
 	stuck := lockLater(ctx, alice, newKey())
 	must(sessionOn(t, 1).Lock(ctx, key))(t)
 	if deadline := alice.Deadline(); !deadline.Before(time.Now()) {
@@ -49,27 +48,27 @@ func TestOnASilentNetworkTheContextEndsBeforeASuccessorStarts(t *testing.T) {
 
 func TestSilentNodeIsLeftAndTheWaitKeepsItsPlace(t *testing.T) {
 	t.Parallel()
-	ctx, key, link := t.Context(), newKey(), newProxy(t, cluster.URLs[0])
+	ctx, key, proxied := t.Context(), newKey(), newProxy(t, cluster.URLs[0])
 	alice, carol := sessionOn(t, 1), sessionOn(t, 2)
-	bob := must(preferring(t, link).NewSession(ctx))(t)
+	bob := must(preferring(t, proxied).NewSession(ctx))(t)
 	must(alice.Lock(ctx, key))(t)
 	first := lockLater(ctx, bob, key)
 	awaitState(t, key, "exclusive | exclusive")
 	lockLater(ctx, carol, key)
 	awaitState(t, key, "exclusive | exclusive | exclusive")
 
-	link.silence()
+	proxied.silence()
 	check(t, bob.Unlock(ctx, newKey())) // answered only by another node
 	check(t, alice.Unlock(ctx, key))
 	check(t, <-first)
 }
 
-// preferring returns a client whose stream runs through link, and that has
-// another node to turn to, once link's has been chosen.
-func preferring(t *testing.T, link *proxy) *client.Client {
+// preferring returns a client whose stream runs through proxied, and that has
+// another node to turn to, once proxied's has been chosen.
+func preferring(t *testing.T, proxied *proxy) *client.Client {
 	spare := newProxy(t, cluster.URLs[1])
 	spare.silence()
-	c := connect(t, link.url, spare.url)
+	c := connect(t, proxied.url, spare.url)
 	must(c.NewSession(t.Context()))(t)
 	spare.cut()
 	spare.dropCalls.Store(false)
@@ -79,13 +78,13 @@ func preferring(t *testing.T, link *proxy) *client.Client {
 
 func TestGrantWhoseAnswerIsLostIsUndoneOnAnotherNode(t *testing.T) {
 	t.Parallel()
-	key, link := newKey(), newProxy(t, cluster.URLs[0])
-	alice := must(preferring(t, link).NewSession(t.Context()))(t)
+	key, proxied := newKey(), newProxy(t, cluster.URLs[0])
+	alice := must(preferring(t, proxied).NewSession(t.Context()))(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	link.dropAnswers.Store(true)
+	proxied.dropAnswers.Store(true)
 	waiting := lockLater(ctx, alice, key)
 	awaitState(t, key, "exclusive")
-	link.silence()
+	proxied.silence()
 	cancel()
 	if err := <-waiting; err == nil {
 		t.Skip("the client failed over before the call could be cancelled")
@@ -96,10 +95,10 @@ func TestGrantWhoseAnswerIsLostIsUndoneOnAnotherNode(t *testing.T) {
 
 func TestRepeatedReleaseCannotFreeALaterHold(t *testing.T) {
 	t.Parallel()
-	ctx, key, link := t.Context(), newKey(), newProxy(t, cluster.URLs[0])
-	alice := must(preferring(t, link).NewSession(ctx))(t)
+	ctx, key, proxied := t.Context(), newKey(), newProxy(t, cluster.URLs[0])
+	alice := must(preferring(t, proxied).NewSession(ctx))(t)
 	first := must(alice.Lock(ctx, key))(t)
-	link.dropAnswers.Store(true)
+	proxied.dropAnswers.Store(true)
 	impatient, cancel := context.WithCancel(ctx)
 	cancel()
 	wantErr(t, alice.Unlock(impatient, key), context.Canceled)
@@ -110,20 +109,21 @@ func TestRepeatedReleaseCannotFreeALaterHold(t *testing.T) {
 }
 
 func TestLocksAndWaitsSurviveTheirNode(t *testing.T) {
-	ctx, own := t.Context(), clienttest.Start(t, 3)
-	alice, bob := must(own.Client.NewSession(ctx))(t), must(own.Client.NewSession(ctx))(t)
+	ctx, nodes := t.Context(), daemontest.Start(t, 3)
+	c := connect(t, daemontest.URLs(nodes)...)
+	alice, bob := must(c.NewSession(ctx))(t), must(c.NewSession(ctx))(t)
 	fence := must(alice.Lock(ctx, "k"))(t)
 	waiting := lockLater(ctx, bob, "k")
-	testenv.Eventually(t, "bob waits", func() bool { return state(t, own.Client, "k") == "exclusive | exclusive" })
+	testenv.Eventually(t, "bob waits", func() bool { return state(t, c, "k") == "exclusive | exclusive" })
 
-	home := must(own.Client.Session(ctx, alice.ID()))(t).Node
-	own.Crash(int(home[1] - '1'))
+	home := must(c.Session(ctx, alice.ID()))(t).Node
+	check(t, nodes[home[1]-'1'].Close())
 	if again := must(alice.Lock(ctx, "k"))(t); again != fence || len(waiting) > 0 {
 		t.Fatalf("the hold with fence %d became %d, or bob's wait ended", fence, again)
 	}
 	check(t, alice.Unlock(ctx, "k"))
 	check(t, <-waiting)
-	check(t, own.Client.Do(ctx, func(ctx context.Context, s *client.Session) error { return errOf(s.Lock(ctx, "new")) }))
+	check(t, c.Do(ctx, func(ctx context.Context, s *client.Session) error { return errOf(s.Lock(ctx, "new")) }))
 }
 
 func TestDoOpensWithItsFirstLockAndOnlyThen(t *testing.T) {

@@ -1,4 +1,4 @@
-package client_test
+package clientsuite
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 	"github.com/lockd/lockd/api/wire"
 )
 
-// proxy is a TCP link to a node that can fall silent without closing.
+// proxy relays TCP to a node, and can fall silent without closing.
 type proxy struct {
 	url                    string
 	dropCalls, dropAnswers atomic.Bool

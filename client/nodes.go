@@ -1,0 +1,21 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+	"time"
+)
+
+// nodes is how a client reaches the cluster, by REST or with a new conn. It
+// remembers which node to try first.
+type nodes struct {
+	addrs       []string
+	header      http.Header
+	transport   *http.Transport
+	giveUpAfter time.Duration
+	life        context.Context // ends when the client is closed
+	preferred   atomic.Int64    // an index into addrs
+}
+
+func (n *nodes) prefer(node int) { n.preferred.Store(int64(node % len(n.addrs))) }

@@ -1,0 +1,3 @@
+module github.com/lockd/lockd/internal/lib
+
+go 1.23
