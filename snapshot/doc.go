@@ -3,6 +3,9 @@
 // Lamport, "Distributed Snapshots: Determining Global States of Distributed
 // Systems" (1985).
 //
+// It is not meant for importing: it serves lockd's own server, and any release may
+// change it.
+//
 // An initiator records its own state and sends a marker down every channel. A
 // node records its state when the first marker reaches it, and passes markers
 // on before any other message. What then arrives on a channel before that

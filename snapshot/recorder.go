@@ -54,7 +54,8 @@ func (r *Recorder[S, M]) Start(id ID) (done *Local[S, M]) {
 // other message. If it is the last, done is this node's part.
 func (r *Recorder[S, M]) Marker(id ID, from wire.NodeID) (first bool, done *Local[S, M]) {
 	i := r.find(id)
-	if first = i < 0; first {
+	first = i < 0
+	if first {
 		i = r.begin(id)
 	}
 	rec := r.open[i]

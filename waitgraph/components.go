@@ -63,7 +63,8 @@ func (t *tarjan) leave() {
 		parent.low = min(parent.low, top.low)
 		return
 	}
-	for t.count++; t.state[top.vertex] > 0; t.open = t.open[:len(t.open)-1] {
+	t.count++
+	for ; t.state[top.vertex] > 0; t.open = t.open[:len(t.open)-1] {
 		t.state[t.open[len(t.open)-1]] = -t.count
 	}
 }

@@ -11,9 +11,11 @@ import (
 // Each source looks at its own moment, so waits that never existed together can
 // meet in one cut. But a wait that was seen both before and after some instant
 // existed at that instant. The instant used is the end of the round in which the
-// last wait of a deadlock came under suspicion. The next cut begins after it,
-// and shows a source's report s. Report s+1 may have been observed earlier, but
-// a source observes only after its last report was answered, so s+2 was not.
+// last wait of a deadlock came under suspicion.
+//
+// Say that the next cut shows a source's report number s. Report s+1 may have been
+// observed before the instant, and been slow to arrive. But a source observes only
+// after its last report was answered, so report s+2 was observed after it.
 type suspicions struct {
 	view    uint64
 	round   int
@@ -43,34 +45,39 @@ type suspicion struct {
 
 // progress follows one source's reports.
 type progress struct {
-	// horizon is the latest round before which the source's latest observation
-	// cannot have begun.
-	horizon int
-	marks   []mark // the serials that are not yet two behind, oldest first
+	// observedSince is a round such that the source's latest observation began after
+	// every earlier round had ended.
+	observedSince int
+	serials       []seenSerial // the serials that are not yet two behind, oldest first
 }
 
-// mark is a serial, with the last round that showed it.
-type mark struct {
+// seenSerial is a serial, with the last round that showed it.
+type seenSerial struct {
 	serial uint64
 	round  int
 }
 
+func (m seenSerial) isTwoBehind(latest uint64) bool {
+	return latest-m.serial >= 2
+}
+
 // review is the detector's confirmer.
-func (s *suspicions) review(scene *scene, suspects []*net) (confirmed []*net, fresh bool) {
-	if len(suspects) == 0 || s.view != scene.cut.View {
-		*s = suspicions{view: scene.cut.View}
+func (s *suspicions) review(indexed *indexedCut, suspects []*needGraph) (confirmed []*needGraph, fresh bool) {
+	if len(suspects) == 0 || s.view != indexed.cut.View {
+		*s = suspicions{view: indexed.cut.View}
 	}
 	if len(suspects) == 0 {
 		return nil, false
 	}
 	s.round++
-	s.follow(scene.sources)
+	s.follow(indexed.sources)
 	earlier := s.waits
 	s.waits = make(map[waitName]suspicion, len(earlier))
-	for _, knot := range suspects {
-		fresh = s.suspect(knot, earlier) || fresh
-		if n := s.confirmedOf(knot); n != nil {
-			confirmed = append(confirmed, n)
+	for _, deadlock := range suspects {
+		fresh = s.suspect(deadlock, earlier) || fresh
+		deadlock = s.confirmedOf(deadlock) //plant:skip sources-believed-at-once
+		if deadlock != nil {
+			confirmed = append(confirmed, deadlock)
 		}
 	}
 	return confirmed, fresh
@@ -81,26 +88,26 @@ func (s *suspicions) follow(sources []*source) {
 	s.sources = make(map[sourceName]*progress, len(sources))
 	for _, from := range sources {
 		p := earlier[from.name()]
-		if p == nil || from.Serial < p.marks[len(p.marks)-1].serial {
+		if p == nil || from.Serial < p.serials[len(p.serials)-1].serial {
 			p = &progress{}
 		}
-		for len(p.marks) > 0 && from.Serial-p.marks[0].serial >= 2 {
-			p.horizon, p.marks = p.marks[0].round, p.marks[1:]
+		for len(p.serials) > 0 && p.serials[0].isTwoBehind(from.Serial) {
+			p.observedSince, p.serials = p.serials[0].round, p.serials[1:]
 		}
-		if last := len(p.marks) - 1; last >= 0 && p.marks[last].serial == from.Serial {
-			p.marks = p.marks[:last]
+		if last := len(p.serials) - 1; last >= 0 && p.serials[last].serial == from.Serial {
+			p.serials = p.serials[:last]
 		}
-		p.marks = append(p.marks, mark{from.Serial, s.round})
+		p.serials = append(p.serials, seenSerial{from.Serial, s.round})
 		s.sources[from.name()] = p
 	}
 }
 
-// suspect notes the waits of a knot, and reports whether any is new.
-func (s *suspicions) suspect(knot *net, earlier map[waitName]suspicion) (fresh bool) {
-	for member, p := range knot.members {
-		fence := newestFence(knot.holdings.at(p))
-		for _, x := range knot.needs.at(int32(member)) {
-			name := knot.ask(x.ask).name()
+// suspect notes the waits of a deadlock, and reports whether any is new.
+func (s *suspicions) suspect(deadlock *needGraph, earlier map[waitName]suspicion) (fresh bool) {
+	for member, p := range deadlock.members {
+		fence := newestFence(deadlock.holdings.at(p))
+		for _, x := range deadlock.needs.at(int32(member)) {
+			name := deadlock.want(x.want).name()
 			known, ok := earlier[name]
 			if !ok || fence > known.fence {
 				known, fresh = suspicion{s.round, fence}, true
@@ -111,29 +118,29 @@ func (s *suspicions) suspect(knot *net, earlier map[waitName]suspicion) (fresh b
 	return fresh
 }
 
-// confirmedOf returns the waits of a knot that all existed at one instant, or
+// confirmedOf returns the waits of a deadlock that all existed at one instant, or
 // nil if no outside wait is among them. So a cycle can be confirmed while
-// newcomers keep joining its knot, or while a source that has no part in it is silent.
-func (s *suspicions) confirmedOf(knot *net) *net {
-	seenAgain := func(name waitName) bool { return s.waits[name].since < s.sources[name.source].horizon }
-	horizon := math.MaxInt
-	for _, x := range knot.needs.items {
-		if name := knot.ask(x.ask).name(); isOutside(x) && seenAgain(name) {
-			horizon = min(horizon, s.sources[name.source].horizon)
+// newcomers keep joining its deadlock, or while a source that has no part in it is silent.
+func (s *suspicions) confirmedOf(deadlock *needGraph) *needGraph {
+	seenAgain := func(name waitName) bool { return s.waits[name].since < s.sources[name.source].observedSince }
+	observedSince := math.MaxInt
+	for _, x := range deadlock.needs.items {
+		if name := deadlock.want(x.want).name(); isOutside(x) && seenAgain(name) {
+			observedSince = min(observedSince, s.sources[name.source].observedSince)
 		}
 	}
-	if horizon == math.MaxInt {
+	if observedSince == math.MaxInt {
 		return nil
 	}
-	return knot.only(func(x need) bool {
-		name := knot.ask(x.ask).name()
-		return s.waits[name].since < horizon && (!isOutside(x) || seenAgain(name))
+	return deadlock.filter(func(x need) bool {
+		name := deadlock.want(x.want).name()
+		return s.waits[name].since < observedSince && (!isOutside(x) || seenAgain(name))
 	})
 }
 
 func (from *source) name() sourceName { return sourceName{from.node.Node, from.Name} }
 
-func (a ask) name() waitName {
+func (a want) name() waitName {
 	if a.claim != nil {
 		return waitName{session: a.party.Session, number: a.party.wait.ID}
 	}

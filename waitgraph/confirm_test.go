@@ -94,15 +94,15 @@ func TestAnUnconfirmedCycleLeavesOtherVerdictsAlone(t *testing.T) {
 }
 
 func TestAnUnbreakableDeadlockKeepsItsFingerprint(t *testing.T) {
-	w := newWatch(t, newStage().report("firm1", "x", "y", "row").report("firm2", "y", "x", "row"))
+	w := newWatch(t, newStage().report("fixed1", "x", "y", "row").report("fixed2", "y", "x", "row"))
 	w.round("", true)
 	w.round("", false)
-	w.round("", false, "firm1", "firm2")
-	first := w.round("report (y x)", false, "firm1", "firm2").Verdicts[0]
-	if second := w.round("report (y x)", false, "firm1").Verdicts[0]; second.Fingerprint != first.Fingerprint {
+	w.round("", false, "fixed1", "fixed2")
+	first := w.round("report (y x)", false, "fixed1", "fixed2").Verdicts[0]
+	if second := w.round("report (y x)", false, "fixed1").Verdicts[0]; second.Fingerprint != first.Fingerprint {
 		t.Error("the same waits have two fingerprints")
 	}
-	w.source("firm1").Waits[0].Wait.ID = "next"
+	w.source("fixed1").Waits[0].Wait.ID = "next"
 	if Analyze(&w.Cut).Verdicts[0].Fingerprint == first.Fingerprint {
 		t.Error("other waits have the same fingerprint")
 	}

@@ -14,13 +14,14 @@ const (
 	maxCycleText  = 1 << 20 // bytes of keys and names in one incident
 )
 
-// Budgets for the steps spent on the victims after each knot's first. A large
-// cut gets fewer, since reading it has taken most of the time that a round
-// should. Once a round has run out, more victims per reading matter more.
+// Budgets for the search steps spent on each deadlock's victims after its first.
+// A large cut gets fewer steps, since reading it has used most of the round's time.
+// After a round has run out of steps, the next gets many more, so that the cut is
+// read fewer times in all.
 const (
 	maxSearchWork = 2_000_000
 	minSearchWork = 300_000
-	workPerAsk    = 8
+	workPerWant   = 8
 	catchUpWork   = 10_000_000
 )
 
@@ -46,7 +47,7 @@ func (d *Detector) Plan(cut *Cut) Plan {
 	}
 	r.plan(d.suspicions.review)
 	d.behind = r.budget < 0 && r.Again
-	r.Stuck = d.stuck.review(r.scene)
+	r.Stuck = d.stuck.review(r.indexedCut)
 	return r.Plan
 }
 
@@ -54,17 +55,19 @@ func (d *Detector) Plan(cut *Cut) Plan {
 // it were confirmed. It accepts any cut, however it was made.
 func Analyze(cut *Cut) Plan {
 	r := newRound(cut)
-	r.plan(func(_ *scene, suspects []*net) (confirmed []*net, fresh bool) { return suspects, false })
+	r.plan(func(_ *indexedCut, suspects []*needGraph) (confirmed []*needGraph, fresh bool) {
+		return suspects, false
+	})
 	return r.Plan
 }
 
 // round is the making of one plan.
 type round struct {
-	*scene
+	*indexedCut
 	Plan
 	budget int // of search steps
 	// Deadlocks that nobody can break come up in every round, so they have a
-	// quota of their own and cannot crowd out the others.
+	// quota of their own and cannot use up that of the others.
 	broken, unbroken quota
 }
 
@@ -72,52 +75,55 @@ type quota struct{ verdicts, bytes int }
 
 func (q quota) spent() bool { return q.verdicts >= maxVerdicts || q.bytes >= maxRoundBytes }
 
-// confirmer is given the knots that use an outside wait. It returns what is
+// confirmer is given the deadlocks that use an outside wait. It returns what is
 // confirmed of them, and whether it has seen any wait for the first time.
-type confirmer func(s *scene, suspects []*net) (confirmed []*net, fresh bool)
+type confirmer func(s *indexedCut, suspects []*needGraph) (confirmed []*needGraph, fresh bool)
 
 func newRound(cut *Cut) *round {
-	s := newScene(cut)
-	return &round{scene: s, budget: max(minSearchWork, maxSearchWork-workPerAsk*len(s.asks))}
+	s := indexCut(cut)
+	return &round{indexedCut: s, budget: max(minSearchWork, maxSearchWork-workPerWant*len(s.wants))}
 }
 
 // plan deals first with what the cut alone proves, so that no report of a
 // source can delay or change that.
 func (r *round) plan(confirm confirmer) {
-	var suspects []*net
+	var suspects []*needGraph
 	if r.holderWaits() {
-		holds := r.holdNet()
-		if !r.chooseVictims(holds) {
+		holds := r.holdGraph()
+		complete := r.chooseVictims(holds)
+		if !complete {
 			return
 		}
 		queues := r.queueNeeds()
 		if len(queues) > 0 {
-			r.Tangled = !r.chooseMoves(holds.plus(queues))
+			r.Tangled = !r.chooseMoves(holds.withExtraNeeds(queues))
 		}
 		if len(r.outside) > 0 {
-			suspects = r.suspects(holds.plus(queues, r.outsideNeeds()))
+			suspects = r.suspects(holds.withExtraNeeds(queues, r.outsideNeeds()))
 		}
 	}
-	confirmed, fresh := confirm(r.scene, suspects)
+	confirmed, fresh := confirm(r.indexedCut, suspects)
 	r.Again = r.Again || fresh
 	for _, n := range confirmed {
-		if r.chooseVictims(n.only(func(x need) bool { return !isQueued(x) })) {
-			r.chooseMoves(n.only(func(need) bool { return true }))
+		complete := r.chooseVictims(n.filter(func(x need) bool { return !isQueued(x) }))
+		if complete {
+			r.chooseMoves(n.filter(func(need) bool { return true }))
 		}
 	}
 }
 
-// suspects returns the knots that use an outside wait, and notes the strangers in them.
-func (r *round) suspects(n *net) (suspects []*net) {
-	for _, members := range n.knots() {
-		knot := n.part(members)
-		if !slices.ContainsFunc(knot.needs.items, isOutside) {
+// suspects returns the deadlocks that use an outside wait. It notes the
+// sessions in them that the next cut must describe.
+func (r *round) suspects(n *needGraph) (suspects []*needGraph) {
+	for _, members := range n.deadlocks() {
+		deadlock := n.subgraph(members)
+		if !slices.ContainsFunc(deadlock.needs.items, isOutside) {
 			continue
 		}
-		suspects = append(suspects, knot)
-		for member := range knot.size() {
+		suspects = append(suspects, deadlock)
+		for member := range deadlock.size() {
 			// Only a wait in lockd is sure to describe a session in the next cut too.
-			if p := knot.party(member); !p.outside && p.wait == nil {
+			if p := deadlock.party(member); !p.outside && p.wait == nil {
 				r.Describe = append(r.Describe, p.Session)
 			}
 		}
@@ -125,28 +131,28 @@ func (r *round) suspects(n *net) (suspects []*net) {
 	return suspects
 }
 
-// chooseVictims reports whether it has dealt with every cycle of a net of hard edges.
-func (r *round) chooseVictims(n *net) (complete bool) {
+// chooseVictims reports whether it has dealt with every cycle of a graph of hard edges.
+func (r *round) chooseVictims(n *needGraph) (complete bool) {
 	complete = true
-	for _, members := range n.knots() {
+	for _, members := range n.deadlocks() {
 		if r.broken.spent() {
 			return false
 		}
 		n.sortByValue(members)
-		knot := n.part(members)
-		complete = knot.untie(&r.budget, func(cycle []link) bool { return r.condemn(knot, cycle) }) && complete
+		deadlock := n.subgraph(members)
+		complete = deadlock.findVictims(&r.budget, func(cycle []cycleEdge) bool { return r.addVerdict(deadlock, cycle) }) && complete
 	}
 	return complete
 }
 
-// condemn adds the verdict on a cycle, and reports whether there is room for more.
-func (r *round) condemn(knot *net, cycle []link) bool {
+// addVerdict adds the verdict on a cycle, and reports whether there is room for more.
+func (r *round) addVerdict(deadlock *needGraph, cycle []cycleEdge) bool {
 	q := &r.unbroken
-	if cycle[0].need.demand == endable {
+	if cycle[0].need.class == endable {
 		q, r.Again = &r.broken, true
 	}
 	if !q.spent() {
-		verdict := knot.verdict(cycle)
+		verdict := deadlock.verdict(cycle)
 		r.Verdicts = append(r.Verdicts, verdict)
 		q.verdicts++
 		q.bytes += verdict.Incident.Msgsize()
@@ -154,11 +160,11 @@ func (r *round) condemn(knot *net, cycle []link) bool {
 	return !r.broken.spent()
 }
 
-// chooseMoves reports whether it found a move for every knot.
-func (r *round) chooseMoves(n *net) (complete bool) {
+// chooseMoves reports whether it found a move for every deadlock.
+func (r *round) chooseMoves(n *needGraph) (complete bool) {
 	complete = true
-	for _, members := range n.knots() {
-		if p := n.part(members).mover(); p != nil {
+	for _, members := range n.deadlocks() {
+		if p := n.subgraph(members).partyToMove(); p != nil {
 			p.moved, r.Again = true, true
 			r.Moves = append(r.Moves, WaitRef{p.Session, p.wait.ID})
 		} else {

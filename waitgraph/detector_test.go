@@ -64,9 +64,9 @@ func TestScenarios(t *testing.T) {
 			report("db", "alice", "bob", "row"), "abort bob (bob alice)"},
 		{"an outside name is youngest", newStage().hold("alice", a).wait("bob", a).report("db", "alice", "tx", "row").
 			report("db", "tx", "bob", "row"), "abort tx cancel db/tx (tx bob alice)"},
-		{"only a wait that can be ended is", newStage().wait("alice", a).hold("bob", a).report("firm", "bob", "alice", "row"), "abort alice (alice bob)"},
+		{"only a wait that can be ended is", newStage().wait("alice", a).hold("bob", a).report("fixed", "bob", "alice", "row"), "abort alice (alice bob)"},
 		{"ending a lockd wait does not end an outside one", newStage().hold("runner", a).wait("alice", a).
-			report("firm", "alice", "tx", "row").report("firm2", "tx", "alice", "row"), "report (tx alice)"},
+			report("fixed", "alice", "tx", "row").report("fixed2", "tx", "alice", "row"), "report (tx alice)"},
 		{"a wait with two blockers is cancelled once", newStage().report("db", "x", "z", "r").report("db", "y", "z", "r").
 			report("db2", "z", "x", "r").report("db2", "z", "y", "r"), "abort z cancel db2/z (z x)"},
 		{"an outside party does not block itself", newStage().report("db", "tx", "tx", "row"), ""},
@@ -123,7 +123,8 @@ func TestBoundedRoundsAddUpToTheGreedyChoice(t *testing.T) {
 		}
 		var closed []wire.SessionID
 		for _, v := range plan.Verdicts {
-			if victims++; v.Session.Nonce != uint64(victims) {
+			victims++
+			if v.Session.Nonce != uint64(victims) {
 				t.Fatalf("victim %d is %v", victims, v.Session)
 			}
 			closed = append(closed, v.Session)
@@ -152,7 +153,7 @@ func TestUnbreakableDeadlocksDoNotCrowdOutOthers(t *testing.T) {
 	s := newStage()
 	for i := range maxVerdicts + 1 {
 		x, y := fmt.Sprint("x", i), fmt.Sprint("y", i)
-		s.report("firm", x, y, "row").report("firm", y, x, "row")
+		s.report("fixed", x, y, "row").report("fixed", y, x, "row")
 	}
 	s.report("db", "p", "q", "row").report("db", "q", "p", "row")
 	verdicts := Analyze(&s.Cut).Verdicts

@@ -9,39 +9,39 @@ const (
 	maxNeighbors = 12 // drawn on each side of one resource
 )
 
-// site is a resource with the groups around it.
-type site struct {
+// drawnResource is a resource with the groups around it.
+type drawnResource struct {
 	waiters, holders []*group // at most maxNeighbors each
 	deadlocked       bool
 	id               string // once drawn
 }
 
-// drafter makes the Drawing of a scene.
-type drafter struct {
-	*scene
+// drawer makes the Drawing of a cut.
+type drawer struct {
+	*indexedCut
 	Drawing
-	keys   []ContendedKey
-	knots  []int        // by party
-	wants  lists[int32] // by party: its asks
-	sites  []site       // by resource
-	drawn  []*group
-	arrows map[string]bool
+	keys           []ContendedKey
+	deadlocks      []int           // by party
+	wantsOf        lists[int32]    // by party
+	drawnResources []drawnResource // by resource
+	drawn          []*group
+	arrows         map[string]bool
 }
 
-func newDrafter(s *scene, keys []ContendedKey, knots []int, waiting int) *drafter {
-	d := &drafter{
-		scene: s, Drawing: Drawing{Figures: []Figure{}, Arrows: []Arrow{}, Hidden: waiting},
-		keys: keys, knots: knots, sites: make([]site, len(keys)), arrows: map[string]bool{},
-		wants: roomFor[int32](s.asks, len(s.parties), func(a *askRef) int32 { return a.party }),
+func newDrawer(s *indexedCut, keys []ContendedKey, deadlocks []int, waiting int) *drawer {
+	d := &drawer{
+		indexedCut: s, Drawing: Drawing{Figures: []Figure{}, Arrows: []Arrow{}, Hidden: waiting},
+		keys: keys, deadlocks: deadlocks, drawnResources: make([]drawnResource, len(keys)), arrows: map[string]bool{},
+		wantsOf: roomFor[int32](s.wants, len(s.parties), func(a *wantRef) int32 { return a.party }),
 	}
-	heldIn := make([]int, len(keys)) // the knot of one of its holders
+	heldIn := make([]int, len(keys)) // the deadlock of one of its holders
 	for _, h := range s.holdings.items {
-		heldIn[h.resource] = max(heldIn[h.resource], knots[h.party])
+		heldIn[h.resource] = max(heldIn[h.resource], deadlocks[h.party])
 	}
-	for i, a := range s.asks {
-		d.wants.push(a.party, int32(i))
-		if knot := knots[a.party]; knot != 0 && knot == heldIn[a.resource] {
-			d.sites[a.resource].deadlocked = true
+	for i, a := range s.wants {
+		d.wantsOf.push(a.party, int32(i))
+		if deadlock := deadlocks[a.party]; deadlock != 0 && deadlock == heldIn[a.resource] {
+			d.drawnResources[a.resource].deadlocked = true
 		}
 	}
 	return d
@@ -50,18 +50,18 @@ func newDrafter(s *scene, keys []ContendedKey, knots []int, waiting int) *drafte
 // draw draws deadlocks first, then the resources in the order given. It follows
 // each chain towards its holders before it starts another, so that what fits is
 // connected.
-func (d *drafter) draw(ranked []int32) Drawing {
+func (d *drawer) draw(ranked []int32) Drawing {
 	groups := d.groups()
 	for _, deadlocked := range [...]bool{true, false} {
 		for i := range groups {
-			if g := &groups[i]; (d.knots[g.members[0]] != 0) == deadlocked {
+			if g := &groups[i]; (d.deadlocks[g.members[0]] != 0) == deadlocked {
 				d.place(g)
 			}
 		}
 	}
 	for _, deadlocked := range [...]bool{true, false} {
 		for _, r := range ranked {
-			if d.sites[r].deadlocked == deadlocked && d.hasRoom() {
+			if d.drawnResources[r].deadlocked == deadlocked && d.hasRoom() {
 				d.drawChain(r)
 			}
 		}
@@ -73,25 +73,25 @@ func (d *drafter) draw(ranked []int32) Drawing {
 }
 
 // hasRoom reports whether a resource fits, with a waiter and a holder.
-func (d *drafter) hasRoom() bool { return len(d.Figures)+3 <= maxFigures }
+func (d *drawer) hasRoom() bool { return len(d.Figures)+3 <= maxFigures }
 
-func (d *drafter) place(g *group) {
+func (d *drawer) place(g *group) {
 	join := func(side *[]*group) {
 		if len(*side) < maxNeighbors {
 			*side = append(*side, g)
 		}
 	}
 	for _, h := range d.holdings.at(g.members[0]) {
-		join(&d.sites[h.resource].holders)
+		join(&d.drawnResources[h.resource].holders)
 	}
-	for _, a := range d.wants.at(g.members[0]) {
-		join(&d.sites[d.asks[a].resource].waiters)
+	for _, a := range d.wantsOf.at(g.members[0]) {
+		join(&d.drawnResources[d.wants[a].resource].waiters)
 	}
 }
 
-func (d *drafter) drawChain(start int32) {
+func (d *drawer) drawChain(start int32) {
 	for chain := []int32{start}; len(chain) > 0 && d.hasRoom(); chain = chain[1:] {
-		at := &d.sites[chain[0]]
+		at := &d.drawnResources[chain[0]]
 		if at.id != "" {
 			continue
 		}
@@ -102,17 +102,17 @@ func (d *drafter) drawChain(start int32) {
 			}
 			if i < len(at.holders) {
 				d.drawGroup(at.holders[i])
-				wants := d.wants.at(at.holders[i].members[0])
+				wants := d.wantsOf.at(at.holders[i].members[0])
 				for _, a := range wants[:min(len(wants), maxNeighbors)] {
-					chain = append(chain, d.asks[a].resource)
+					chain = append(chain, d.wants[a].resource)
 				}
 			}
 		}
 	}
 }
 
-func (d *drafter) drawResource(r int32) {
-	key, at := d.keys[r], &d.sites[r]
+func (d *drawer) drawResource(r int32) {
+	key, at := d.keys[r], &d.drawnResources[r]
 	at.id = "key:" + hashID(d.resources[r].identify(nil).sum())
 	d.Figures = append(d.Figures, Figure{
 		ID: at.id, Kind: key.Kind, Label: key.Key, Source: key.Source, Limit: key.Limit, Held: key.Held,
@@ -120,12 +120,12 @@ func (d *drafter) drawResource(r int32) {
 	})
 }
 
-func (d *drafter) drawGroup(g *group) {
+func (d *drawer) drawGroup(g *group) {
 	if g.id != "" || len(d.Figures) == maxFigures {
 		return
 	}
 	p := &d.parties[g.members[0]]
-	f := Figure{Waiting: p.waiting, Deadlocked: d.knots[g.members[0]] != 0, Outside: p.outside, Waited: d.longestWait(g)}
+	f := Figure{Waiting: p.waiting, Deadlocked: d.deadlocks[g.members[0]] != 0, Outside: p.outside, Waited: d.longestWait(g)}
 	if len(g.members) == 1 {
 		f.ID, f.Kind, f.Label, f.Session, f.Node = "session:"+p.id(), KindSession, p.Name, p.id(), p.nodeName()
 	} else {
@@ -138,23 +138,23 @@ func (d *drafter) drawGroup(g *group) {
 	d.Figures, d.drawn = append(d.Figures, f), append(d.drawn, g)
 }
 
-func (d *drafter) drawArrows(g *group) {
+func (d *drawer) drawArrows(g *group) {
 	p := g.members[0]
-	add := func(from, to, kind, mode string, at *site) {
+	add := func(from, to, kind, mode string, at *drawnResource) {
 		if at.id == "" || len(d.Arrows) == maxArrows {
 			return
 		}
 		if id := from + ">" + to; !d.arrows[id] {
 			d.arrows[id] = true
-			d.Arrows = append(d.Arrows, Arrow{ID: id, From: from, To: to, Kind: kind, Mode: mode, Deadlocked: at.deadlocked && d.knots[p] != 0})
+			d.Arrows = append(d.Arrows, Arrow{ID: id, From: from, To: to, Kind: kind, Mode: mode, Deadlocked: at.deadlocked && d.deadlocks[p] != 0})
 		}
 	}
-	for _, a := range d.wants.at(p) {
-		at := &d.sites[d.asks[a].resource]
-		add(g.id, at.id, ArrowWaits, d.ask(a).mode(), at)
+	for _, a := range d.wantsOf.at(p) {
+		at := &d.drawnResources[d.wants[a].resource]
+		add(g.id, at.id, ArrowWaits, d.want(a).mode(), at)
 	}
 	for _, h := range d.holdings.at(p) {
-		at := &d.sites[h.resource]
+		at := &d.drawnResources[h.resource]
 		add(at.id, g.id, ArrowHeld, h.mode(), at)
 	}
 }

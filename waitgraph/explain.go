@@ -41,12 +41,12 @@ func (s step) heldPhrase() string {
 	return resourcePhrase(r.name, r.sourceName())
 }
 
-func (a ask) wantedPhrase() string {
+func (a want) wantedPhrase() string {
 	name := a.resource.name
 	switch {
 	case a.claim == nil:
 	case a.claim.Mode == wire.Permit:
-		more := max(1, int(a.claim.Count)-int(permitsHeld.weight(a.own)))
+		more := max(1, int(a.claim.Count)-int(permitsHeld.amount(a.own)))
 		noun := "permit"
 		if a.own != nil {
 			noun = "more permit"
@@ -61,13 +61,13 @@ func (a ask) wantedPhrase() string {
 // reason tells why a cycle's first party is its victim.
 func reason(cycle []step) string {
 	victim := cycle[0]
-	if victim.firm {
+	if victim.unendable {
 		return "There is no victim, because no source of these waits can cancel them. End one of them by hand."
 	}
 	var rival *party // the next to go
 	among := "in the cycle"
 	for _, s := range cycle[1:] {
-		if s.firm {
+		if s.unendable {
 			among = "of those in the cycle whose wait can be ended"
 		} else if rival == nil || byValue(s.party, rival) > 0 {
 			rival = s.party

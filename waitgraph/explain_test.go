@@ -79,11 +79,11 @@ func TestIncidentsExplainThemselves(t *testing.T) {
 			"holds 1 permit of the pool `db` and waits for 1 more permit of the pool `db` (limit 10)", "",
 			"`worker*` takes a permit of the pool `db` and then asks for more.", "all the permits you need in one request",
 		}},
-		{newStage().hold("alice", exclusive("key")).wait("bob", exclusive("key")).report("firm", "alice", "bob", "row 5"), []string{
-			"holds `row 5` in `firm` and waits for `key`", "the only one in the cycle that can be ended", "`row *` in `firm`", "Take every lockd lock before `row *` in `firm`",
+		{newStage().hold("alice", exclusive("key")).wait("bob", exclusive("key")).report("fixed", "alice", "bob", "row 5"), []string{
+			"holds `row 5` in `fixed` and waits for `key`", "the only one in the cycle that can be ended", "`row *` in `fixed`", "Take every lockd lock before `row *` in `fixed`",
 		}},
-		{newStage().report("firm-a", "x", "y", "row").report("firm-b", "y", "x", "row"), []string{
-			"`y` holds `row` in `firm-a`", "There is no victim", "the other way round", "Each system sees only its own part",
+		{newStage().report("fixed-a", "x", "y", "row").report("fixed-b", "y", "x", "row"), []string{
+			"`y` holds `row` in `fixed-a`", "There is no victim", "the other way round", "Each system sees only its own part",
 		}},
 	} {
 		i := incidentOf(test.stage)
@@ -139,7 +139,7 @@ func TestLeastRotationAgreesWithBruteForce(t *testing.T) {
 		var s shape
 		least, shortest := hashes, len(hashes)
 		for i, hash := range hashes {
-			s = append(s, stride{hash: hash})
+			s = append(s, shapeStep{hash: hash})
 			least = slices.MinFunc([][]uint64{least, rotated(i)}, slices.Compare)
 			if i > 0 && slices.Equal(hashes, rotated(i)) {
 				shortest = min(shortest, i)

@@ -49,7 +49,8 @@ func TestMergeIsLinearAndLeavesNobodyOut(t *testing.T) {
 	for _, s := range []*stage{readers, upgraders(size)} {
 		g, waiters, blockers := Merge(&s.Cut), map[string]bool{}, map[string]bool{}
 		for _, e := range g.Edges {
-			if waiters[e.Waiter], blockers[e.Blocker] = true, true; e.Kind != EdgeHold || e.Waiter == e.Blocker {
+			waiters[e.Waiter], blockers[e.Blocker] = true, true
+			if e.Kind != EdgeHold || e.Waiter == e.Blocker {
 				t.Fatalf("got %+v", e)
 			}
 		}
@@ -108,7 +109,8 @@ func TestADrawingIsBoundedAndWhole(t *testing.T) {
 		o := Summarize(&shape.build(2000).Cut)
 		d, ids, shown := o.Drawing, map[string]bool{}, 0
 		for _, f := range d.Figures {
-			if ids[f.ID] = true; f.Waiting {
+			ids[f.ID] = true
+			if f.Waiting {
 				shown += max(f.Count, 1)
 			}
 		}

@@ -12,7 +12,7 @@ type lists[T any] struct {
 
 type span struct{ from, to int32 }
 
-// none is the number of no party, holding or gate.
+// none is the number of no party, holding or counter.
 const none = -1
 
 func (l lists[T]) at(i int32) []T { return l.items[l.spans[i].from:l.spans[i].to] }

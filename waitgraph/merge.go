@@ -1,6 +1,6 @@
 package waitgraph
 
-// maxFanOut bounds a gate's edges, per waiter and holder.
+// maxFanOut bounds a counter's edges, per waiter and holder.
 const maxFanOut = 16
 
 // Merge returns the wait-for graph of a cut.
@@ -9,17 +9,17 @@ const maxFanOut = 16
 // only one of them does, and each of the others has an edge to one holder. A
 // waiter that no holder of a key blocks has edges to the requests just ahead.
 func Merge(cut *Cut) *Graph {
-	holds := newScene(cut).holdNet()
-	n, knots := holds.wholeNet(), holds.knotNumbers()
+	holds := indexCut(cut).holdGraph()
+	n, deadlocks := holds.wholeGraph(), holds.deadlockNumbers()
 	m := merger{
-		net: n, holders: sortInto(n.stakes.items, len(n.totals), stakeGate), fanned: make([]bool, len(n.totals)),
-		Graph: &Graph{Snapshot: cut.ID, Time: cut.Time, Sessions: make([]Vertex, len(n.parties)), Edges: make([]Edge, 0, len(n.asks))},
+		needGraph: n, holders: sortInto(n.contributions.items, len(n.totals), counterOfContribution), hasAllEdges: make([]bool, len(n.totals)),
+		Graph: &Graph{Snapshot: cut.ID, Time: cut.Time, Sessions: make([]Vertex, len(n.parties)), Edges: make([]Edge, 0, len(n.wants))},
 	}
 	for i := range n.parties {
 		p := &n.parties[i]
 		m.Sessions[i] = Vertex{
 			ID: p.id(), Name: p.Name, Node: p.nodeName(), Priority: p.Priority,
-			Waiting: p.waiting, Deadlocked: knots[i] != 0, Outside: p.outside,
+			Waiting: p.waiting, Deadlocked: deadlocks[i] != 0, Outside: p.outside,
 		}
 	}
 	for _, x := range n.needs.items {
@@ -27,21 +27,21 @@ func Merge(cut *Cut) *Graph {
 		case x.kind == holdNeed:
 			m.addHolders(x)
 		case x.kind == outsideNeed:
-			m.addEdge(x, m.holders.at(x.gate)[0], EdgeOutside)
-		case !n.asks[x.ask].heldUp:
-			m.addEdge(x, m.holders.at(x.gate)[0], EdgeQueue)
+			m.addEdge(x, m.holders.at(x.counter)[0], EdgeOutside)
+		case !n.wants[x.want].blockedByHold:
+			m.addEdge(x, m.holders.at(x.counter)[0], EdgeQueue)
 		}
 	}
 	return m.Graph
 }
 
-// knotNumbers returns, for each party, the number of its knot of hard edges, or 0.
-func (n *net) knotNumbers() []int {
+// deadlockNumbers returns, for each party, the number of its deadlock of hard edges, or 0.
+func (n *needGraph) deadlockNumbers() []int {
 	if len(n.outside) > 0 {
-		n = n.plus(n.outsideNeeds())
+		n = n.withExtraNeeds(n.outsideNeeds())
 	}
 	numbers := make([]int, len(n.members))
-	for i, members := range n.knots() {
+	for i, members := range n.deadlocks() {
 		for _, member := range members {
 			numbers[member] = i + 1
 		}
@@ -50,23 +50,23 @@ func (n *net) knotNumbers() []int {
 }
 
 type merger struct {
-	*net
+	*needGraph
 	*Graph
-	holders lists[stake] // by gate
-	fanned  []bool       // by gate: one waiter has its edges to all holders
+	holders     lists[contribution] // by counter
+	hasAllEdges []bool              // by counter: one waiter has its edges to all holders
 }
 
 func (m *merger) addHolders(x need) {
-	holders := m.holders.at(x.gate)
-	h, w := int64(len(holders)), int64(len(m.needsByGate().at(x.gate)))
-	if m.fanned[x.gate] && h*w > maxFanOut*(h+w) {
+	holders := m.holders.at(x.counter)
+	h, w := int64(len(holders)), int64(len(m.needsByCounter().at(x.counter)))
+	if m.hasAllEdges[x.counter] && h*w > maxFanOut*(h+w) {
 		if holders[0].party == x.party {
 			holders = holders[1:]
 		}
 		m.addEdge(x, holders[0], EdgeHold)
 		return
 	}
-	m.fanned[x.gate] = true
+	m.hasAllEdges[x.counter] = true
 	for i, s := range holders {
 		if s.party != x.party {
 			m.addEdge(x, s, EdgeHold)
@@ -77,8 +77,8 @@ func (m *merger) addHolders(x need) {
 	}
 }
 
-func (m *merger) addEdge(x need, s stake, kind string) {
-	a := m.ask(x.ask)
+func (m *merger) addEdge(x need, s contribution, kind string) {
+	a := m.want(x.want)
 	edge := Edge{
 		Waiter: m.Sessions[x.party].ID, Blocker: m.Sessions[s.party].ID,
 		Key: a.resource.name, Kind: kind, Mode: a.mode(), Waited: a.waited(), Source: a.resource.sourceName(),

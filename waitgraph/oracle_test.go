@@ -23,7 +23,7 @@ type oracleWait struct {
 	Wait
 	home        *Report
 	id, blocker string
-	firm        bool
+	unendable   bool
 }
 
 func newOracle(s *stage) *oracle {
@@ -37,7 +37,7 @@ func newOracle(s *stage) *oracle {
 		for _, from := range r.Sources {
 			for _, w := range from.Waits {
 				party := *s.actor(s.name(w.Wait.Waiter))
-				o.waits = append(o.waits, oracleWait{Wait: Wait{Party: party}, id: w.Wait.Waiter, blocker: w.Wait.Blocker, firm: !from.CanCancel})
+				o.waits = append(o.waits, oracleWait{Wait: Wait{Party: party}, id: w.Wait.Waiter, blocker: w.Wait.Blocker, unendable: !from.CanCancel})
 			}
 		}
 	}
@@ -101,16 +101,16 @@ func (o *oracle) greedy(waits []oracleWait) (victims []string, kept []oracleWait
 	waits = slices.Clone(waits)
 	rank := map[bool]int{false: 1}
 	slices.SortFunc(waits, func(a, b oracleWait) int {
-		return cmp.Or(rank[a.firm]-rank[b.firm], cmp.Compare(b.Party.Priority, a.Party.Priority), cmp.Compare(a.Party.StartedAt, b.Party.StartedAt))
+		return cmp.Or(rank[a.unendable]-rank[b.unendable], cmp.Compare(b.Party.Priority, a.Party.Priority), cmp.Compare(a.Party.StartedAt, b.Party.StartedAt))
 	})
 	for len(waits) > 0 {
 		n := 1
-		for n < len(waits) && waits[n].id == waits[0].id && waits[n].firm == waits[0].firm {
+		for n < len(waits) && waits[n].id == waits[0].id && waits[n].unendable == waits[0].unendable {
 			n++
 		}
 		if with := slices.Concat(kept, waits[:n]); len(o.stuck(with, false)) == 0 {
 			kept = with
-		} else if !waits[0].firm {
+		} else if !waits[0].unendable {
 			victims = append(victims, waits[0].id)
 		}
 		waits = waits[n:]
@@ -119,7 +119,7 @@ func (o *oracle) greedy(waits []oracleWait) (victims []string, kept []oracleWait
 }
 
 func without(waits []oracleWait, victims []string) []oracleWait {
-	return slices.DeleteFunc(slices.Clone(waits), func(w oracleWait) bool { return !w.firm && slices.Contains(victims, w.id) })
+	return slices.DeleteFunc(slices.Clone(waits), func(w oracleWait) bool { return !w.unendable && slices.Contains(victims, w.id) })
 }
 
 func (o *oracle) check(plan Plan) error {
@@ -135,7 +135,8 @@ func (o *oracle) check(plan Plan) error {
 			got = append(got, v.Incident.Victim)
 		}
 	}
-	if want = append(want, more...); !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+	want = append(want, more...)
+	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
 		return fmt.Errorf("victims are %v, want %v", got, want)
 	}
 	if plan.Again != (len(got)+len(plan.Moves) > 0) {
@@ -218,7 +219,7 @@ func randomStage(seed uint64, outside bool) *stage {
 	}
 	for i := rng.IntN(6); outside && i > 0; i-- {
 		pair := rng.Perm(actors)
-		s.report([]string{"db", "firm"}[rng.IntN(2)], s.names[pair[0]], s.names[pair[1]], "row")
+		s.report([]string{"db", "fixed"}[rng.IntN(2)], s.names[pair[0]], s.names[pair[1]], "row")
 	}
 	return s
 }
@@ -303,7 +304,7 @@ func TestThinnedQueuesLeaveTheSameSessionsStuck(t *testing.T) {
 		for i := range s.Reports {
 			s.Reports[i].Deferred = slices.DeleteFunc(s.Reports[i].Deferred, func(RequestRef) bool { return rng.IntN(3) == 0 })
 		}
-		r, o := newScene(&s.Cut).holdNet().wholeNet().reduce(nil), newOracle(s)
+		r, o := indexCut(&s.Cut).holdGraph().wholeGraph().reduce(nil), newOracle(s)
 		got := len(slices.DeleteFunc(r.pending, func(pending int32) bool { return pending == 0 }))
 		if want := len(o.stuck(o.waits, true)); got != want {
 			t.Fatalf("seed %d: %d are stuck, want %d", seed, got, want)

@@ -17,8 +17,8 @@ type outsideWait struct {
 	blocker int32
 }
 
-// addSources joins the sources' waits to the scene.
-func (c *casting) addSources() {
+// addSources joins the sources' waits to the cut.
+func (c *indexer) addSources() {
 	for i := range c.cut.Reports {
 		report := &c.cut.Reports[i]
 		for j := range report.Parties {
@@ -34,8 +34,8 @@ func (c *casting) addSources() {
 	}
 }
 
-func (c *casting) addOutsideWaits(from *source, names map[string]int32) {
-	resources, counted := map[string]int32{}, map[[2]int32]bool{}
+func (c *indexer) addOutsideWaits(from *source, names map[string]int32) {
+	resources, seen := map[string]int32{}, map[[2]int32]bool{}
 	for i := range from.Waits {
 		wait := &from.Waits[i]
 		waiter, blocker := c.named(names, wait.Wait.Waiter), c.named(names, wait.Wait.Blocker)
@@ -43,22 +43,23 @@ func (c *casting) addOutsideWaits(from *source, names map[string]int32) {
 			continue // a party never blocks itself
 		}
 		p := &c.parties[waiter]
-		if p.waiting = true; p.home == nil {
-			p.value(&wait.Wait)
+		p.waiting = true
+		if p.home == nil {
+			p.takeValueFrom(&wait.Wait)
 		}
 		r := c.resource(resources, wait.Wait.Resource, from)
-		if !counted[[2]int32{waiter, r}] {
-			counted[[2]int32{waiter, r}] = true
+		if !seen[[2]int32{waiter, r}] {
+			seen[[2]int32{waiter, r}] = true
 			c.resources[r].waiters++
 		}
-		c.asks = append(c.asks, askRef{party: waiter, resource: r, index: int32(len(c.outside)), own: none, outside: true})
+		c.wants = append(c.wants, wantRef{party: waiter, resource: r, index: int32(len(c.outside)), own: none, outside: true})
 		c.outside = append(c.outside, outsideWait{wait, blocker})
 		c.held = append(c.held, holding{party: blocker, resource: r})
 	}
 }
 
 // named returns the session or other party that a source means by name.
-func (c *casting) named(names map[string]int32, name string) int32 {
+func (c *indexer) named(names map[string]int32, name string) int32 {
 	name = strings.TrimSpace(name)
 	p, known := names[name]
 	if known {
@@ -73,9 +74,9 @@ func (c *casting) named(names map[string]int32, name string) int32 {
 	return p
 }
 
-// value gives a party that no node described the best value that any of its
+// takeValueFrom gives a party that no node described the best value that any of its
 // waits claims for it.
-func (p *party) value(wait *wire.SourceWait) {
+func (p *party) takeValueFrom(wait *wire.SourceWait) {
 	if wait.Priority != 0 && (p.Priority == 0 || wait.Priority > p.Priority) {
 		p.Priority = wait.Priority
 	}
@@ -84,15 +85,16 @@ func (p *party) value(wait *wire.SourceWait) {
 	}
 }
 
-// outsideNeeds returns a need for each outside wait, on its blocker's own gate.
-func (s *scene) outsideNeeds() []need {
+// outsideNeeds returns a need for each outside wait, which names its blocker as
+// its counter; see withExtraNeeds.
+func (s *indexedCut) outsideNeeds() []need {
 	needs := make([]need, len(s.outside))
 	for i, wait := range s.outside {
-		at := int32(len(s.asks) - len(s.outside) + i)
-		a := &s.asks[at]
-		needs[i] = need{party: a.party, gate: wait.blocker, ask: at, kind: outsideNeed, demand: firm}
+		at := int32(len(s.wants) - len(s.outside) + i)
+		a := &s.wants[at]
+		needs[i] = need{party: a.party, counter: wait.blocker, want: at, kind: outsideNeed, class: unendable}
 		if s.resources[a.resource].source.CanCancel {
-			needs[i].demand = endable
+			needs[i].class = endable
 		}
 	}
 	return needs

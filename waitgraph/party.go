@@ -12,14 +12,14 @@ import (
 // party is a session, or a name that sources share.
 type party struct {
 	*Party
-	home    *Report // nil if only sources name it
-	wait    *Wait
-	claims  span // of scene.asks
-	waiting bool // in lockd or outside
-	outside bool // it is no session, and Name is the shared name
-	heldUp  bool // a hold is in the way of its request
-	moved   bool // by this round
-	ended   demand
+	home          *Report // nil if only sources name it
+	wait          *Wait
+	claims        span // of indexedCut.wants
+	waiting       bool // in lockd or outside
+	outside       bool // it is no session, and Name is the shared name
+	blockedByHold bool // a hold is in the way of its request
+	moved         bool // by this round
+	ended         waitClass
 }
 
 // youngest is the start of a party that gave none.
@@ -57,9 +57,9 @@ func byValue(a, b *party) int {
 	return 1
 }
 
-// sortByValue puts members of a net in the order of byValue. It sorts copies of
+// sortByValue puts members of a graph in the order of byValue. It sorts copies of
 // what decides nearly every comparison, to stay in the cache.
-func (n *net) sortByValue(members []int32) {
+func (n *needGraph) sortByValue(members []int32) {
 	type rank struct {
 		priority int64
 		started  wire.Instant

@@ -11,11 +11,11 @@ type Plan struct {
 	Stuck    []wire.Stuck
 	// Again asks for another round without waiting for a trigger.
 	Again bool
-	// Tangled tells of a knot that needs a move, but is waiting for a holder
+	// Tangled tells of a deadlock that needs a move, which must wait for a holder
 	// outside it. That holder's release begins no wait, and so triggers no round.
 	Tangled bool
-	// Describe lists the sessions in a suspected deadlock that only sources name, so
-	// that their names and values are unknown. Their homes should list them in
+	// Describe lists the sessions in a suspected deadlock that only sources name.
+	// Their names, priorities and ages are unknown, so their homes should put them in
 	// Report.Parties of the next cuts. Until then they count as youngest.
 	Describe []wire.SessionID `msg:"Strangers"`
 }

@@ -14,22 +14,23 @@ import (
 // ahead of it. What remains is about one edge per request, key and home, and it
 // has the same paths.
 type queues struct {
-	*scene
-	needs []need
-	lanes [][]lane // by resource
-	// covered is the place of one home's latest request that waited for all the
-	// readers in a lane. Later ones from that home wait for it, and so for them.
-	covered map[crossing]int
+	*indexedCut
+	needs      []need
+	homeQueues [][]homeQueue // by resource
+	// covered is the place of the latest request from one home that waited for all
+	// the readers at another. Later requests from the first home wait for that one,
+	// and so need no edges of their own to those readers.
+	covered map[homePair]int
 }
 
-// lane is the requests of one home for one key, so far.
-type lane struct {
+// homeQueue is the requests of one home for one key, so far.
+type homeQueue struct {
 	home    wire.NodeID
 	writer  int32    // the party of the last that is not shared, or none
 	readers []queued // the shared ones after it
 }
 
-type crossing struct {
+type homePair struct {
 	resource int32
 	from, to wire.NodeID
 }
@@ -53,8 +54,8 @@ type deferral struct {
 }
 
 // queueNeeds returns the soft edges between the requests that no verdict has
-// ended, each on the own gate of the party ahead.
-func (s *scene) queueNeeds() []need {
+// ended, each naming the party ahead as its counter; see withExtraNeeds.
+func (s *indexedCut) queueNeeds() []need {
 	if !s.queued {
 		return nil
 	}
@@ -62,13 +63,13 @@ func (s *scene) queueNeeds() []need {
 	deferrals := s.deferrals(requests)
 	slices.SortFunc(requests, func(a, b request) int { return a.ticket.Compare(b.ticket) })
 	q := queues{
-		scene: s, needs: make([]need, 0, len(s.asks)+len(deferrals.items)),
-		lanes: make([][]lane, len(s.resources)), covered: map[crossing]int{},
+		indexedCut: s, needs: make([]need, 0, len(s.wants)+len(deferrals.items)),
+		homeQueues: make([][]homeQueue, len(s.resources)), covered: map[homePair]int{},
 	}
 	for i, r := range requests {
 		claims := s.parties[r.party].claims
 		for at := claims.from; at < claims.to; at++ {
-			if s.sharesQueue(s.asks[at]) {
+			if s.sharesQueue(s.wants[at]) {
 				q.join(at, r.home, deferrals.at(r.party), i+1)
 			}
 		}
@@ -76,12 +77,12 @@ func (s *scene) queueNeeds() []need {
 	return q.needs
 }
 
-func (s *scene) sharesQueue(a askRef) bool { return s.resources[a.resource].waiters > 1 }
+func (s *indexedCut) sharesQueue(a wantRef) bool { return s.resources[a.resource].waiters > 1 }
 
-func (s *scene) requests() []request {
+func (s *indexedCut) requests() []request {
 	requests := make([]request, 0, len(s.parties))
 	for i := range s.parties {
-		if p := &s.parties[i]; p.ended&endable == 0 && slices.ContainsFunc(s.asks[p.claims.from:p.claims.to], s.sharesQueue) {
+		if p := &s.parties[i]; p.ended&endable == 0 && slices.ContainsFunc(s.wants[p.claims.from:p.claims.to], s.sharesQueue) {
 			requests = append(requests, request{p.wait.Ticket, int32(i), p.home.Node})
 		}
 	}
@@ -90,7 +91,7 @@ func (s *scene) requests() []request {
 
 // deferrals lists the deferrals by party. One that names no recorded wait is of
 // a request that has been granted or withdrawn, and does not count.
-func (s *scene) deferrals(requests []request) lists[deferral] {
+func (s *indexedCut) deferrals(requests []request) lists[deferral] {
 	named := map[wire.NodeID]map[uint64]int32{}
 	for _, r := range requests {
 		p := &s.parties[r.party]
@@ -112,41 +113,44 @@ func (s *scene) deferrals(requests []request) lists[deferral] {
 	return sortInto(deferrals, len(s.parties), func(d *deferral) int32 { return d.party })
 }
 
-func (q *queues) join(ask int32, home wire.NodeID, deferrals []deferral, place int) {
-	a := q.asks[ask]
-	lanes, own := q.lanes[a.resource], none
-	for i := range lanes {
-		l := &lanes[i]
+// isReader reports whether requests in mode pass each other.
+func isReader(mode wire.Mode) bool { return !mode.QueuesBehind(wire.Shared) }
+
+func (q *queues) join(want int32, home wire.NodeID, deferrals []deferral, place int) {
+	a := q.wants[want]
+	homeQueues, own := q.homeQueues[a.resource], none
+	for i := range homeQueues {
+		l := &homeQueues[i]
 		if l.home == home {
 			own = i
 		}
 		if l.home == home || slices.Contains(deferrals, deferral{a.party, l.home}) {
-			q.waitFor(ask, home, l, place)
+			q.waitFor(want, home, l, place)
 		}
 	}
 	if own == none {
-		own, lanes = len(lanes), append(lanes, lane{home: home, writer: none})
-		q.lanes[a.resource] = lanes
+		own, homeQueues = len(homeQueues), append(homeQueues, homeQueue{home: home, writer: none})
+		q.homeQueues[a.resource] = homeQueues
 	}
-	if l := &lanes[own]; a.mode == wire.Shared {
+	if l := &homeQueues[own]; isReader(a.mode) {
 		l.readers = append(l.readers, queued{a.party, place})
 	} else {
 		l.writer, l.readers = a.party, l.readers[:0]
 	}
 }
 
-func (q *queues) waitFor(ask int32, home wire.NodeID, l *lane, place int) {
-	a := q.asks[ask]
+func (q *queues) waitFor(want int32, home wire.NodeID, l *homeQueue, place int) {
+	a := q.wants[want]
 	add := func(ahead int32) {
-		q.needs = append(q.needs, need{party: a.party, gate: ahead, ask: ask, kind: queueNeed, demand: endable})
+		q.needs = append(q.needs, need{party: a.party, counter: ahead, want: want, kind: queueNeed, class: endable})
 	}
 	if l.writer != none {
 		add(l.writer)
 	}
-	if a.mode == wire.Shared || len(l.readers) == 0 {
+	if isReader(a.mode) || len(l.readers) == 0 {
 		return
 	}
-	way := crossing{a.resource, home, l.home}
+	way := homePair{a.resource, home, l.home}
 	covered := q.covered[way]
 	for i := len(l.readers) - 1; i >= 0 && l.readers[i].place > covered; i-- {
 		add(l.readers[i].party)

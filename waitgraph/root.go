@@ -13,29 +13,31 @@ type root struct {
 	party    *party
 	resource *resource     // of those it blocks, the one with most waiters
 	age      wire.Duration // of its oldest hold that is in the way
-	waiters  int           // directly or through others, as counted by census.count
+	waiters  int           // directly or through others, as counted by waiterTally.count
 	waited   wire.Duration // by the longest of them
 }
 
-// wholeNet returns the net with every kind of edge.
-func (n *net) wholeNet() *net { return n.plus(n.queueNeeds(), n.outsideNeeds()) }
+// wholeGraph returns the graph with every kind of edge.
+func (n *needGraph) wholeGraph() *needGraph {
+	return n.withExtraNeeds(n.queueNeeds(), n.outsideNeeds())
+}
 
 // roots returns the roots, the one that has been in the way longest first.
-func (n *net) roots() []root {
+func (n *needGraph) roots() []root {
 	var roots []root
 	for member := range n.size() {
 		r := root{member: member, party: n.party(member)}
 		if r.party.waiting {
 			continue
 		}
-		for _, s := range n.stakes.at(member) {
-			needs := n.needsByGate().at(s.gate)
+		for _, s := range n.contributions.at(member) {
+			needs := n.needsByCounter().at(s.counter)
 			if s.holding != none && len(needs) > 0 {
-				r.blocks(n.ask(needs[0].ask).resource, r.party.age(n.hold(s.holding)))
+				r.blocks(n.want(needs[0].want).resource, r.party.age(n.hold(s.holding)))
 				continue
 			}
 			for _, x := range needs { // a source does not tell how long something has been held
-				a := n.ask(x.ask)
+				a := n.want(x.want)
 				r.blocks(a.resource, a.waited())
 			}
 		}
@@ -59,37 +61,39 @@ func (r *root) blocks(held *resource, age wire.Duration) {
 	r.age = max(r.age, age)
 }
 
-// census counts the waiters behind roots. Until it forgets, it counts each for
-// one root only, so all the counts together take linear time.
-type census struct {
-	*net
-	stamp           int32
-	counted, passed []int32 // stamps, by member and by gate
-	queue           []int32
-	work            int // steps taken
+// waiterTally counts the waiters behind roots. Until forget is called, it counts
+// each waiter for one root only, so all the counts together take linear time.
+type waiterTally struct {
+	*needGraph
+	stamp        int32
+	seen, passed []int32 // stamps, by member and by counter
+	queue        []int32
+	work         int // steps taken
 }
 
-func newCensus(n *net) *census {
-	return &census{net: n, stamp: 1, counted: make([]int32, len(n.members)), passed: make([]int32, len(n.totals))}
+func newWaiterTally(n *needGraph) *waiterTally {
+	return &waiterTally{needGraph: n, stamp: 1, seen: make([]int32, len(n.members)), passed: make([]int32, len(n.totals))}
 }
 
-func (c *census) forget() { c.stamp++ }
+func (c *waiterTally) forget() { c.stamp++ }
 
-func (c *census) count(r *root) {
+func (c *waiterTally) count(r *root) {
 	r.waiters, r.waited = 0, 0
-	byGate := c.needsByGate()
+	byCounter := c.needsByCounter()
 	c.queue = append(c.queue[:0], r.member)
 	for i := 0; i < len(c.queue); i++ {
-		for _, s := range c.stakes.at(c.queue[i]) {
-			if c.work++; c.passed[s.gate] == c.stamp {
+		for _, s := range c.contributions.at(c.queue[i]) {
+			c.work++
+			if c.passed[s.counter] == c.stamp {
 				continue
 			}
-			c.passed[s.gate] = c.stamp
-			for _, x := range byGate.at(s.gate) {
-				if c.work++; c.counted[x.party] != c.stamp {
-					c.counted[x.party] = c.stamp
+			c.passed[s.counter] = c.stamp
+			for _, x := range byCounter.at(s.counter) {
+				c.work++
+				if c.seen[x.party] != c.stamp {
+					c.seen[x.party] = c.stamp
 					r.waiters++
-					r.waited = max(r.waited, c.ask(x.ask).waited())
+					r.waited = max(r.waited, c.want(x.want).waited())
 					c.queue = append(c.queue, x.party)
 				}
 			}

@@ -2,36 +2,36 @@ package waitgraph
 
 import "slices"
 
-// link is one edge of a cycle: a need, and the stake that is in its way.
-type link struct {
-	need  *need
-	stake *stake
+// cycleEdge is one edge of a cycle: a need, and the contribution that is in its way.
+type cycleEdge struct {
+	need         *need
+	contribution *contribution
 }
 
-// search looks for cycles from a candidate through the demands kept so far. It
-// goes both ways at once, and always advances the side that has cost less. So
-// it ends as soon as either side runs out, and in a tangle the two sides meet
-// long before one alone would have come round.
+// search looks for cycles from a candidate through the waits kept so far. It goes
+// forward along the edges and backward against them at once, and always advances
+// the side that has cost less. So it ends as soon as either side runs out. In a
+// dense graph the two sides meet long before one alone would have come round.
 type search struct {
-	*net
-	kept             []demand   // by member
-	holders, waiters lists[hop] // by gate: the kept stakes and needs
-	work             int        // steps taken
+	*needGraph
+	kept             []waitClass    // by member
+	holders, waiters lists[itemRef] // by counter: the kept contributions and needs
+	work             int            // steps taken
 
 	// The rest belongs to one call of findCycle.
 	origin        int32
 	within        *reduction // if not nil, the search keeps to what this left stuck
 	ahead, behind side
 	reached       []visit // by member
-	passed        []passage
-	meeting       via // from a member ahead to one behind, or to the origin
+	passed        []counterVisit
+	meeting       edgeRef // from a member ahead to one behind, or to the origin
 }
 
-// hop is a member's stake or need, by its place among the net's.
-type hop struct{ party, index int32 }
+// itemRef is a member's contribution or need, by its index in the graph.
+type itemRef struct{ party, index int32 }
 
-// via is a link, by the places of its need and its stake.
-type via struct{ need, stake int32 }
+// edgeRef is an edge, by the indexes of its need and its contribution.
+type edgeRef struct{ need, contribution int32 }
 
 type side struct {
 	stamp int32 // new for each call, so that old marks need no clearing
@@ -41,24 +41,24 @@ type side struct {
 // visit tells which side reached a member first, and how.
 type visit struct {
 	stamp int32
-	via   via
+	by    edgeRef
 }
 
-// passage holds the stamps of the sides that have passed a gate.
-type passage struct {
+// counterVisit holds the stamps of the sides that have passed a counter.
+type counterVisit struct {
 	ahead, behind int32
-	goal          hop // a stake in the gate, of the last origin that had one
+	goal          itemRef // the contribution in it of the latest origin that had one
 }
 
-// headStart is for the forward side, which settles most searches at once.
+// headStart is for the forward side, which decides most searches at once.
 const headStart = 8 // steps
 
-func newSearch(n *net) *search {
+func newSearch(n *needGraph) *search {
 	s := &search{
-		net: n, kept: make([]demand, len(n.members)), reached: make([]visit, len(n.members)),
-		holders: roomFor[hop](n.stakes.items, len(n.totals), stakeGate),
-		waiters: roomFor[hop](n.needs.items, len(n.totals), needGate),
-		passed:  slices.Repeat([]passage{{goal: hop{party: none}}}, len(n.totals)),
+		needGraph: n, kept: make([]waitClass, len(n.members)), reached: make([]visit, len(n.members)),
+		holders: roomFor[itemRef](n.contributions.items, len(n.totals), counterOfContribution),
+		waiters: roomFor[itemRef](n.needs.items, len(n.totals), counterOfNeed),
+		passed:  slices.Repeat([]counterVisit{{goal: itemRef{party: none}}}, len(n.totals)),
 	}
 	s.ahead.stamp = -1
 	return s
@@ -66,26 +66,26 @@ func newSearch(n *net) *search {
 
 func (s *search) keep(c candidate) {
 	for at := s.needs.spans[c.member]; at.from < at.to; at.from++ {
-		if x := &s.needs.items[at.from]; x.demand == c.demand {
-			s.waiters.push(x.gate, hop{c.member, at.from})
+		if x := &s.needs.items[at.from]; x.class == c.class {
+			s.waiters.push(x.counter, itemRef{c.member, at.from})
 		}
 	}
-	for at := s.stakes.spans[c.member]; at.from < at.to && s.kept[c.member] == 0; at.from++ {
-		s.holders.push(s.stakes.items[at.from].gate, hop{c.member, at.from})
+	for at := s.contributions.spans[c.member]; at.from < at.to && s.kept[c.member] == 0; at.from++ {
+		s.holders.push(s.contributions.items[at.from].counter, itemRef{c.member, at.from})
 	}
-	s.kept[c.member] |= c.demand
+	s.kept[c.member] |= c.class
 }
 
 // findCycle returns a cycle that starts with a need of c, or nil.
-func (s *search) findCycle(c candidate, within *reduction) []link {
-	s.origin, s.within, s.meeting = c.member, within, via{none, none}
+func (s *search) findCycle(c candidate, within *reduction) []cycleEdge {
+	s.origin, s.within, s.meeting = c.member, within, edgeRef{none, none}
 	s.ahead = side{s.ahead.stamp + 2, s.ahead.queue[:0]}
 	s.behind = side{s.behind.stamp + 2, append(s.behind.queue[:0], s.origin)}
-	// With its gates marked, the forward side knows the origin when it gets there.
-	for at := s.stakes.spans[s.origin]; at.from < at.to; at.from++ {
-		s.passed[s.stakes.items[at.from].gate].goal = hop{s.origin, at.from}
+	// With its counters marked, the forward side knows the origin when it gets there.
+	for at := s.contributions.spans[s.origin]; at.from < at.to; at.from++ {
+		s.passed[s.contributions.items[at.from].counter].goal = itemRef{s.origin, at.from}
 	}
-	s.forward(s.origin, c.demand)
+	s.forward(s.origin, c.class)
 	for balance, next, back := -headStart, 0, 0; s.meeting.need == none; {
 		if next == len(s.ahead.queue) || back == len(s.behind.queue) {
 			return nil
@@ -103,24 +103,26 @@ func (s *search) findCycle(c candidate, within *reduction) []link {
 	return s.trace()
 }
 
-// forward reaches the kept members in the way of a member's demands.
-func (s *search) forward(member int32, demands demand) {
+// forward reaches the kept members in the way of these classes of a member's waits.
+func (s *search) forward(member int32, classes waitClass) {
 	for at := s.needs.spans[member]; at.from < at.to; at.from++ {
 		x := &s.needs.items[at.from]
-		if s.work++; x.demand&demands == 0 || s.within != nil && !s.within.unmet(*x) {
+		s.work++
+		if x.class&classes == 0 || s.within != nil && !s.within.unmet(*x) {
 			continue
 		}
-		gate := &s.passed[x.gate]
-		if gate.goal.party == s.origin && member != s.origin {
-			s.meeting = via{at.from, gate.goal.index}
+		counter := &s.passed[x.counter]
+		if counter.goal.party == s.origin && member != s.origin {
+			s.meeting = edgeRef{at.from, counter.goal.index}
 			return
 		}
-		if gate.ahead == s.ahead.stamp {
+		if counter.ahead == s.ahead.stamp {
 			continue
 		}
-		gate.ahead = s.ahead.stamp
-		for _, holder := range s.holders.at(x.gate) {
-			if s.reach(&s.ahead, &s.behind, holder.party, via{at.from, holder.index}) {
+		counter.ahead = s.ahead.stamp
+		for _, holder := range s.holders.at(x.counter) {
+			met := s.reach(&s.ahead, &s.behind, holder.party, edgeRef{at.from, holder.index})
+			if met {
 				return
 			}
 		}
@@ -129,17 +131,19 @@ func (s *search) forward(member int32, demands demand) {
 
 // backward reaches the kept members that a member is in the way of.
 func (s *search) backward(member int32) {
-	for at := s.stakes.spans[member]; at.from < at.to; at.from++ {
-		gate := s.stakes.items[at.from].gate
-		if s.work++; s.passed[gate].behind == s.behind.stamp {
+	for at := s.contributions.spans[member]; at.from < at.to; at.from++ {
+		counter := s.contributions.items[at.from].counter
+		s.work++
+		if s.passed[counter].behind == s.behind.stamp {
 			continue
 		}
-		s.passed[gate].behind = s.behind.stamp
-		for _, waiter := range s.waiters.at(gate) {
+		s.passed[counter].behind = s.behind.stamp
+		for _, waiter := range s.waiters.at(counter) {
 			if s.within != nil && !s.within.unmet(s.needs.items[waiter.index]) {
 				continue
 			}
-			if s.reach(&s.behind, &s.ahead, waiter.party, via{waiter.index, at.from}) {
+			met := s.reach(&s.behind, &s.ahead, waiter.party, edgeRef{waiter.index, at.from})
+			if met {
 				return
 			}
 		}
@@ -147,7 +151,7 @@ func (s *search) backward(member int32) {
 }
 
 // reach takes one side to a member, and reports whether it met the other there.
-func (s *search) reach(own, other *side, member int32, way via) (met bool) {
+func (s *search) reach(own, other *side, member int32, way edgeRef) (met bool) {
 	s.work++
 	switch v := &s.reached[member]; {
 	case v.stamp == own.stamp, member == s.origin, s.within != nil && !s.within.stuck(member):
@@ -161,16 +165,18 @@ func (s *search) reach(own, other *side, member int32, way via) (met bool) {
 	return false
 }
 
-func (s *search) trace() []link {
-	lookUp := func(way via) link { return link{&s.needs.items[way.need], &s.stakes.items[way.stake]} }
+func (s *search) trace() []cycleEdge {
+	lookUp := func(way edgeRef) cycleEdge {
+		return cycleEdge{&s.needs.items[way.need], &s.contributions.items[way.contribution]}
+	}
 	meeting := lookUp(s.meeting)
-	cycle := append(make([]link, 0, len(s.ahead.queue)+len(s.behind.queue)), meeting)
+	cycle := append(make([]cycleEdge, 0, len(s.ahead.queue)+len(s.behind.queue)), meeting)
 	for l := meeting; l.need.party != s.origin; cycle = append(cycle, l) {
-		l = lookUp(s.reached[l.need.party].via)
+		l = lookUp(s.reached[l.need.party].by)
 	}
 	slices.Reverse(cycle)
-	for l := meeting; l.stake.party != s.origin; cycle = append(cycle, l) {
-		l = lookUp(s.reached[l.stake.party].via)
+	for l := meeting; l.contribution.party != s.origin; cycle = append(cycle, l) {
+		l = lookUp(s.reached[l.contribution.party].by)
 	}
 	return cycle
 }

@@ -9,22 +9,22 @@ import (
 
 // shape is a cycle as the code that caused it would know it: without ids, with
 // repeats taken out, and starting at the same place whoever the victim was.
-type shape []stride
+type shape []shapeStep
 
-// stride is one step of a shape. Its party holds what the stride before asks for.
-type stride struct {
+// shapeStep is one step of a shape. Its party holds what the step before asks for.
+type shapeStep struct {
 	hash    uint64 // of all that the methods below return
-	ask     *ask   // an example
+	want    *want  // an example
 	upgrade bool   // the party asks for more of the very key that it holds
 }
 
 func shapeOf(cycle []step) shape {
 	s := make(shape, 0, min(len(cycle), maxClauses))
 	var d digest
-	before := &cycle[len(cycle)-1].ask
+	before := &cycle[len(cycle)-1].want
 	for i := range cycle {
-		a := &cycle[i].ask
-		next := stride{ask: a, upgrade: a.claim != nil && a.resource == before.resource}
+		a := &cycle[i].want
+		next := shapeStep{want: a, upgrade: a.claim != nil && a.resource == before.resource}
 		d = d[:0].text(a.mode())
 		for _, text := range [...]string{a.party.Name, a.resource.name, a.resource.sourceName()} {
 			d = append(appendMasked(d, text), 0xff) // which UTF-8 never has
@@ -32,7 +32,8 @@ func shapeOf(cycle []step) shape {
 		if next.upgrade {
 			d = d.text("upgrade")
 		}
-		if next.hash = d.sum(); len(s) == 0 || s[len(s)-1].hash != next.hash {
+		next.hash = d.sum()
+		if len(s) == 0 || s[len(s)-1].hash != next.hash {
 			s = append(s, next)
 		}
 		before = a
@@ -45,7 +46,7 @@ func shapeOf(cycle []step) shape {
 }
 
 // leastRotation returns where the least of the shape's rotations starts, and
-// after how many strides the shape repeats itself. Two candidates are compared
+// after how many steps the shape repeats itself. Two candidates are compared
 // until they differ, which rules out every start that the greater has passed.
 func (s shape) leastRotation() (start, period int) {
 	n := len(s)
@@ -69,16 +70,16 @@ func (s shape) leastRotation() (start, period int) {
 
 func (s shape) pattern() string {
 	var d digest
-	for _, stride := range s {
-		d = d.number(stride.hash)
+	for _, step := range s {
+		d = d.number(step.hash)
 	}
 	return fmt.Sprintf("%012x", d.sum()>>16)
 }
 
-func (s shape) before(i int) stride { return s[(i+len(s)-1)%len(s)] }
+func (s shape) before(i int) shapeStep { return s[(i+len(s)-1)%len(s)] }
 
-func (s stride) name() string    { return mask(s.ask.party.Name) }
-func (s stride) key() string     { return mask(s.ask.resource.name) }
-func (s stride) source() string  { return mask(s.ask.resource.sourceName()) }
-func (s stride) isOutside() bool { return s.ask.claim == nil }
-func (s stride) isPool() bool    { return s.ask.claim != nil && s.ask.claim.Mode == wire.Permit }
+func (s shapeStep) name() string    { return mask(s.want.party.Name) }
+func (s shapeStep) key() string     { return mask(s.want.resource.name) }
+func (s shapeStep) source() string  { return mask(s.want.resource.sourceName()) }
+func (s shapeStep) isOutside() bool { return s.want.claim == nil }
+func (s shapeStep) isPool() bool    { return s.want.claim != nil && s.want.claim.Mode == wire.Permit }

@@ -87,13 +87,13 @@ func (s *stage) ring(prefix string, size int) *stage {
 	return s
 }
 
-// source returns a source of the first node, which can cancel unless its name starts with "firm".
+// source returns a source of the first node, which can cancel unless its name starts with "fixed".
 func (s *stage) source(name string) *Source {
 	r := &s.Reports[0]
 	i := slices.IndexFunc(r.Sources, func(from Source) bool { return from.Name == name })
 	if i < 0 {
 		i = len(r.Sources)
-		r.Sources = append(r.Sources, Source{Name: name, CanCancel: !strings.HasPrefix(name, "firm"), Serial: 1})
+		r.Sources = append(r.Sources, Source{Name: name, CanCancel: !strings.HasPrefix(name, "fixed"), Serial: 1})
 	}
 	return &r.Sources[i]
 }

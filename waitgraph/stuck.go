@@ -19,23 +19,24 @@ type stuckRoots struct {
 	reported map[string]wire.Instant
 }
 
-func (s *stuckRoots) review(scene *scene) (events []wire.Stuck) {
-	now := scene.cut.Time
-	maps.DeleteFunc(s.reported, func(_ string, seen wire.Instant) bool { return now.Sub(seen) > s.grace() })
-	if s.after <= 0 || !s.anyLongWait(scene) {
+func (s *stuckRoots) review(indexed *indexedCut) (events []wire.Stuck) {
+	now := indexed.cut.Time
+	maps.DeleteFunc(s.reported, func(_ string, seen wire.Instant) bool { return now.Sub(seen) > s.rememberFor() })
+	if s.after <= 0 || !s.anyLongWait(indexed) {
 		return nil
 	}
 	if s.reported == nil {
 		s.reported = map[string]wire.Instant{}
 	}
-	n := scene.holdNet().wholeNet()
-	census := newCensus(n)
+	n := indexed.holdGraph().wholeGraph()
+	tally := newWaiterTally(n)
 	for _, r := range n.roots() {
 		// A long queue that moves has a long wait, but no holder to blame.
 		if r.age < s.after {
 			break
 		}
-		if census.count(&r); r.waited < s.after {
+		tally.count(&r)
+		if r.waited < s.after {
 			continue
 		}
 		id := r.party.id()
@@ -50,13 +51,13 @@ func (s *stuckRoots) review(scene *scene) (events []wire.Stuck) {
 	return events
 }
 
-// grace is how long a root is remembered. It must span the gap between two
+// rememberFor is how long a root is remembered. It must span the gap between two
 // rounds, however short the threshold is.
-func (s *stuckRoots) grace() wire.Duration { return max(s.after, wire.DefaultWait) }
+func (s *stuckRoots) rememberFor() wire.Duration { return max(s.after, wire.DefaultWait) }
 
-func (s *stuckRoots) anyLongWait(scene *scene) bool {
-	for i := int32(0); int(i) < len(scene.asks); i++ {
-		a := scene.ask(i)
+func (s *stuckRoots) anyLongWait(indexed *indexedCut) bool {
+	for i := int32(0); int(i) < len(indexed.wants); i++ {
+		a := indexed.want(i)
 		if a.waited() >= s.after {
 			return true
 		}

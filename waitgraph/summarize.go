@@ -12,14 +12,14 @@ const maxListed = 10
 
 // Summarize returns the overview of a cut.
 func Summarize(cut *Cut) *Overview {
-	n := newScene(cut).holdNet()
-	knots, keys := n.knotNumbers(), n.contendedKeys()
+	n := indexCut(cut).holdGraph()
+	deadlocks, keys := n.deadlockNumbers(), n.contendedKeys()
 	o := &Overview{Snapshot: cut.ID, Time: cut.Time, Contended: len(keys), Keys: []ContendedKey{}}
 	for i := range n.parties {
 		if n.parties[i].waiting {
 			o.Waiting++
 		}
-		if knots[i] != 0 {
+		if deadlocks[i] != 0 {
 			o.Deadlocked++
 		}
 	}
@@ -33,13 +33,13 @@ func Summarize(cut *Cut) *Overview {
 	for _, r := range ranked[:min(len(ranked), maxListed)] {
 		o.Keys = append(o.Keys, keys[r])
 	}
-	o.Blockers = n.wholeNet().topBlockers()
-	o.Drawing = newDrafter(n.scene, keys, knots, o.Waiting).draw(ranked)
+	o.Blockers = n.wholeGraph().topBlockers()
+	o.Drawing = newDrawer(n.indexedCut, keys, deadlocks, o.Waiting).draw(ranked)
 	return o
 }
 
 // contendedKeys describes every resource, by its number.
-func (s *scene) contendedKeys() []ContendedKey {
+func (s *indexedCut) contendedKeys() []ContendedKey {
 	keys := make([]ContendedKey, len(s.resources))
 	for i, r := range s.resources {
 		keys[i] = ContendedKey{Key: r.name, Kind: KindKey, Source: r.sourceName(), Waiters: int(r.waiters)}
@@ -49,14 +49,16 @@ func (s *scene) contendedKeys() []ContendedKey {
 	}
 	for _, h := range s.holdings.items {
 		key := &keys[h.resource]
-		if key.Holders++; h.hold != nil && h.hold.Mode == wire.Permit {
+		key.Holders++
+		if h.hold != nil && h.hold.Mode == wire.Permit {
 			key.Kind = KindPool
 			key.Held += uint64(permitCount(h.hold.Count))
 		}
 	}
-	for i, ref := range s.asks {
-		a, key := s.ask(int32(i)), &keys[ref.resource]
-		if key.Waited = max(key.Waited, a.waited()); ref.mode == wire.Permit {
+	for i, ref := range s.wants {
+		a, key := s.want(int32(i)), &keys[ref.resource]
+		key.Waited = max(key.Waited, a.waited())
+		if ref.mode == wire.Permit {
 			key.Kind, key.Limit = KindPool, max(key.Limit, a.claim.Limit)
 		}
 	}
@@ -66,17 +68,17 @@ func (s *scene) contendedKeys() []ContendedKey {
 // topBlockers first gives each waiter to one root, which is linear, and then
 // counts again for each root alone, while the budget lasts. So readers that
 // block the same writers are each shown with all of them.
-func (n *net) topBlockers() []Blocker {
-	roots, census := n.roots(), newCensus(n)
+func (n *needGraph) topBlockers() []Blocker {
+	roots, tally := n.roots(), newWaiterTally(n)
 	for i := range roots {
-		census.count(&roots[i])
+		tally.count(&roots[i])
 	}
 	mostWaiters := func(a, b root) int { return cmp.Compare(b.waiters, a.waiters) }
 	slices.SortStableFunc(roots, mostWaiters)
-	budget := census.work + minSearchWork
-	for i := 0; i < len(roots) && census.work < budget; i++ {
-		census.forget()
-		census.count(&roots[i])
+	budget := tally.work + minSearchWork
+	for i := 0; i < len(roots) && tally.work < budget; i++ {
+		tally.forget()
+		tally.count(&roots[i])
 	}
 	slices.SortStableFunc(roots, mostWaiters)
 	blockers := []Blocker{}

@@ -2,20 +2,20 @@ package waitgraph
 
 import "github.com/lockd/lockd/api/wire"
 
-// step is a link with its numbers looked up.
+// step is an edge with its numbers looked up.
 type step struct {
-	ask
-	blocker *party
-	held    *wire.Hold // the blocker's; nil outside lockd
-	firm    bool
+	want
+	blocker   *party
+	held      *wire.Hold // the blocker's; nil outside lockd
+	unendable bool
 }
 
-// verdict describes a cycle of a knot, and names the waits of its first demand
+// verdict describes a cycle of a deadlock, and names the waits of its first party
 // if they can be ended.
-func (n *net) verdict(links []link) Verdict {
-	cycle := make([]step, len(links))
-	for i, l := range links {
-		cycle[i] = step{n.ask(l.need.ask), n.party(l.stake.party), n.hold(l.stake.holding), l.need.demand == firm}
+func (n *needGraph) verdict(edges []cycleEdge) Verdict {
+	cycle := make([]step, len(edges))
+	for i, l := range edges {
+		cycle[i] = step{n.want(l.need.want), n.party(l.contribution.party), n.hold(l.contribution.holding), l.need.class == unendable}
 	}
 	shape := shapeOf(cycle)
 	v := Verdict{
@@ -33,7 +33,7 @@ func (n *net) verdict(links []link) Verdict {
 		},
 	}
 	victim := cycle[0]
-	if victim.firm {
+	if victim.unendable {
 		return v
 	}
 	v.Incident.Victim, v.Session = v.Incident.Cycle[0].Session, victim.party.Session
@@ -41,11 +41,11 @@ func (n *net) verdict(links []link) Verdict {
 		v.Wait = wait.ID
 	}
 	cancelled := map[Cancel]bool{}
-	for _, x := range n.needs.at(links[0].need.party) {
-		if !isOutside(x) || x.demand == firm {
+	for _, x := range n.needs.at(edges[0].need.party) {
+		if !isOutside(x) || x.class == unendable {
 			continue
 		}
-		a := n.ask(x.ask)
+		a := n.want(x.want)
 		if c := (Cancel{a.resource.source.Name, a.outside.Wait.ID}); !cancelled[c] {
 			cancelled[c] = true
 			v.Cancels = append(v.Cancels, c)

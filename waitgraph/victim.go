@@ -2,21 +2,22 @@ package waitgraph
 
 import "slices"
 
-// candidate is one demand of a member of a knot.
+// candidate is one class of the waits of a deadlock's member.
 type candidate struct {
 	member int32
-	demand demand
+	class  waitClass
 }
 
-// untie chooses the victims of a knot of hard edges, whose members are in order
-// of value. It keeps demands from the most to the least valuable, and one that
-// would be stuck among those kept is a victim. So the first is never one, and no
-// victim could be spared. Demands that cannot be ended come first of all.
+// findVictims chooses the victims of a deadlock of hard edges, whose members are in order
+// of value. It goes through the candidates from the most to the least valuable.
+// One that would be stuck among those kept so far is a victim, and any other is
+// kept. So the first is never a victim, and no victim could be spared. Waits that
+// cannot be ended come first of all.
 //
 // It passes each victim's cycle to found, and stops if that returns false, or
 // once it has used up budget. It always finds the first victim, in linear time,
 // and reports whether it found them all.
-func (n *net) untie(budget *int, found func(cycle []link) bool) (complete bool) {
+func (n *needGraph) findVictims(budget *int, found func(cycle []cycleEdge) bool) (complete bool) {
 	candidates := n.candidates()
 	first := n.firstVictim(candidates)
 	s := newSearch(n)
@@ -25,26 +26,30 @@ func (n *net) untie(budget *int, found func(cycle []link) bool) (complete bool) 
 		if i > first && s.work > *budget {
 			return false
 		}
-		var cycle []link
+		var cycle []cycleEdge
 		if i >= first {
-			cycle = s.closes(c)
+			cycle = s.cycleClosedBy(c)
 		}
-		if cycle == nil {
+		isVictim := cycle != nil
+		if !isVictim { //plant:true victim-stays-in-the-graph
 			s.keep(c)
-			continue
 		}
-		if n.party(c.member).ended |= c.demand; !found(cycle) {
-			return false
+		if isVictim {
+			n.party(c.member).ended |= c.class
+			wantsMore := found(cycle)
+			if !wantsMore {
+				return false
+			}
 		}
 	}
 	return true
 }
 
-func (n *net) candidates() []candidate {
+func (n *needGraph) candidates() []candidate {
 	candidates := make([]candidate, 0, len(n.members))
-	for _, d := range [...]demand{firm, endable} {
+	for _, d := range [...]waitClass{unendable, endable} {
 		for member := range n.size() {
-			if slices.ContainsFunc(n.needs.at(member), func(x need) bool { return x.demand == d }) {
+			if slices.ContainsFunc(n.needs.at(member), func(x need) bool { return x.class == d }) {
 				candidates = append(candidates, candidate{member, d})
 			}
 		}
@@ -55,27 +60,28 @@ func (n *net) candidates() []candidate {
 // firstVictim returns the least i for which candidates[:i+1] are stuck. Adding
 // them one by one would cost a search each, but a reduction can be carried on as
 // they are taken away, so it works from the other end.
-func (n *net) firstVictim(candidates []candidate) int {
+func (n *needGraph) firstVictim(candidates []candidate) int {
 	r, first := n.reduce(nil), len(candidates)
 	for i, c := range slices.Backward(candidates) {
-		if r.withdraw(c.member, c.demand) {
+		wasStuck := r.withdraw(c.member, c.class)
+		if wasStuck {
 			first = i
 		}
 	}
 	return first
 }
 
-// closes returns the cycle in which c would be stuck among those kept, if it would be.
-func (s *search) closes(c candidate) []link {
+// cycleClosedBy returns the cycle in which c would be stuck among those kept, if it would be.
+func (s *search) cycleClosedBy(c candidate) []cycleEdge {
 	cycle := s.findCycle(c, nil)
-	if !slices.ContainsFunc(cycle, func(l link) bool { return l.need.counted }) {
+	if !slices.ContainsFunc(cycle, func(l cycleEdge) bool { return l.need.partial }) {
 		return cycle
 	}
 	// A cycle through a pool is no deadlock while other holders can finish.
-	counts := slices.Clone(s.kept)
-	counts[c.member] |= c.demand
+	inForce := slices.Clone(s.kept)
+	inForce[c.member] |= c.class
 	s.work += len(s.members)
-	r := s.reduce(counts)
+	r := s.reduce(inForce)
 	if !r.stuck(c.member) {
 		return nil
 	}

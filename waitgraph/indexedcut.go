@@ -2,14 +2,15 @@ package waitgraph
 
 import "github.com/lockd/lockd/api/wire"
 
-// scene is a cut with its names turned into numbers. A cut may come from a
-// file, so what no node would report, such as a session that waits twice, is
-// left out here, and the rest of the package can rely on that.
-type scene struct {
+// indexedCut is a cut with its names turned into numbers.
+//
+// A cut may come from a file, and have what no node would report, such as a session
+// that waits twice. That is left out here, so the rest of the package can ignore it.
+type indexedCut struct {
 	cut       *Cut
 	parties   []party
 	resources []resource
-	asks      []askRef
+	wants     []wantRef
 	holdings  lists[holding] // by party
 	sources   []*source
 	outside   []outsideWait
@@ -29,25 +30,25 @@ type holding struct {
 	hold            *wire.Hold // nil outside lockd
 }
 
-// askRef is one claim of a waiting request, or one wait that a source reported.
-type askRef struct {
+// wantRef is one claim of a waiting request, or one wait that a source reported.
+type wantRef struct {
 	party, resource int32
-	index           int32 // in the party's claims, or in scene.outside
+	index           int32 // in the party's claims, or in indexedCut.outside
 	own             int32 // the party's holding of the key, or none
 	mode            wire.Mode
 	outside         bool
-	heldUp          bool // a hold on the key is in its way
+	blockedByHold   bool // a hold on the key is in its way
 }
 
-// casting is the making of a scene.
-type casting struct {
-	*scene
+// indexer builds an indexedCut.
+type indexer struct {
+	*indexedCut
 	sessions map[wire.SessionID]int32
 	keys     map[string]int32
 	held     []holding
 }
 
-func newScene(cut *Cut) *scene {
+func indexCut(cut *Cut) *indexedCut {
 	var waits, claims, holdings int
 	for i := range cut.Reports {
 		report := &cut.Reports[i]
@@ -57,11 +58,11 @@ func newScene(cut *Cut) *scene {
 		}
 	}
 	keys := min(claims, holdings+1) // a guess
-	c := casting{
-		scene:    &scene{cut: cut, parties: make([]party, 0, waits+1), resources: make([]resource, 0, keys), asks: make([]askRef, 0, claims)},
-		sessions: make(map[wire.SessionID]int32, waits),
-		keys:     make(map[string]int32, keys),
-		held:     make([]holding, 0, holdings),
+	c := indexer{
+		indexedCut: &indexedCut{cut: cut, parties: make([]party, 0, waits+1), resources: make([]resource, 0, keys), wants: make([]wantRef, 0, claims)},
+		sessions:   make(map[wire.SessionID]int32, waits),
+		keys:       make(map[string]int32, keys),
+		held:       make([]holding, 0, holdings),
 	}
 	for i := range cut.Reports {
 		c.addWaits(&cut.Reports[i])
@@ -72,10 +73,10 @@ func newScene(cut *Cut) *scene {
 	}
 	c.addSources()
 	c.sortHoldings()
-	return c.scene
+	return c.indexedCut
 }
 
-func (c *casting) session(described *Party, home *Report) int32 {
+func (c *indexer) session(described *Party, home *Report) int32 {
 	p, known := c.sessions[described.Session]
 	if !known {
 		p = c.addParty(party{Party: described, home: home})
@@ -84,12 +85,12 @@ func (c *casting) session(described *Party, home *Report) int32 {
 	return p
 }
 
-func (c *casting) addParty(p party) int32 {
+func (c *indexer) addParty(p party) int32 {
 	c.parties = append(c.parties, p)
 	return int32(len(c.parties) - 1)
 }
 
-func (c *casting) resource(known map[string]int32, name string, from *source) int32 {
+func (c *indexer) resource(known map[string]int32, name string, from *source) int32 {
 	r, ok := known[name]
 	if !ok {
 		r = int32(len(c.resources))
@@ -99,7 +100,7 @@ func (c *casting) resource(known map[string]int32, name string, from *source) in
 	return r
 }
 
-func (c *casting) addWaits(report *Report) {
+func (c *indexer) addWaits(report *Report) {
 	for i := range report.Waits {
 		wait := &report.Waits[i]
 		p := c.session(&wait.Party, report)
@@ -108,36 +109,36 @@ func (c *casting) addWaits(report *Report) {
 		}
 		for j := range wait.Claims {
 			claim := &wait.Claims[j]
-			c.asks = append(c.asks, askRef{party: p, resource: c.resource(c.keys, claim.Key, nil), index: int32(j), own: none, mode: claim.Mode})
+			c.wants = append(c.wants, wantRef{party: p, resource: c.resource(c.keys, claim.Key, nil), index: int32(j), own: none, mode: claim.Mode})
 		}
 		c.parties[p].wait = wait
 	}
 }
 
 // countWaiters drops the claims that repeat a key, and gives each party the rest.
-func (c *casting) countWaiters() {
+func (c *indexer) countWaiters() {
 	type tally struct{ waiters, latest int32 }
-	tallies, asks := make([]tally, len(c.resources)), c.asks[:0]
-	for _, a := range c.asks {
+	tallies, wants := make([]tally, len(c.resources)), c.wants[:0]
+	for _, a := range c.wants {
 		t, p := &tallies[a.resource], &c.parties[a.party]
 		if t.waiters > 0 && t.latest == a.party {
 			continue
 		}
 		*t = tally{t.waiters + 1, a.party}
 		if !p.waiting {
-			p.waiting, p.claims.from = true, int32(len(asks))
+			p.waiting, p.claims.from = true, int32(len(wants))
 		}
-		asks = append(asks, a)
-		p.claims.to = int32(len(asks))
+		wants = append(wants, a)
+		p.claims.to = int32(len(wants))
 	}
-	c.asks = asks
+	c.wants = wants
 	for i, t := range tallies {
 		c.resources[i].waiters = t.waiters
 		c.queued = c.queued || t.waiters > 1
 	}
 }
 
-func (c *casting) addHoldings(report *Report) {
+func (c *indexer) addHoldings(report *Report) {
 	for i := range report.Holdings {
 		reported := &report.Holdings[i]
 		if key, wanted := c.keys[reported.Hold.Key]; wanted {
@@ -148,7 +149,7 @@ func (c *casting) addHoldings(report *Report) {
 
 // sortHoldings lists the holdings by party, once each, and shows every claim
 // what its party has of the key already.
-func (c *casting) sortHoldings() {
+func (c *indexer) sortHoldings() {
 	sorted := sortInto(c.held, len(c.parties), func(h *holding) int32 { return h.party })
 	c.holdings = lists[holding]{make([]span, 0, len(c.parties)), c.held[:0]}
 	after := make([]int32, len(c.resources)) // the place after each one's latest holding
@@ -162,7 +163,7 @@ func (c *casting) sortHoldings() {
 		}
 		c.holdings.endList()
 		for i := c.parties[p].claims.from; i < c.parties[p].claims.to; i++ {
-			if a := &c.asks[i]; after[a.resource] > first {
+			if a := &c.wants[i]; after[a.resource] > first {
 				a.own = after[a.resource] - 1
 			}
 		}
@@ -171,7 +172,7 @@ func (c *casting) sortHoldings() {
 
 // holderWaits reports whether anyone who holds what others want waits too.
 // Every cycle has such a party, since tickets order the soft edges.
-func (s *scene) holderWaits() bool {
+func (s *indexedCut) holderWaits() bool {
 	for _, h := range s.holdings.items {
 		if s.parties[h.party].waiting {
 			return true
@@ -181,7 +182,7 @@ func (s *scene) holderWaits() bool {
 }
 
 // hold returns the hold of a holding, which may be none.
-func (s *scene) hold(holding int32) *wire.Hold {
+func (s *indexedCut) hold(holding int32) *wire.Hold {
 	if holding == none {
 		return nil
 	}

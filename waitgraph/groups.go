@@ -6,7 +6,8 @@ import (
 	"github.com/lockd/lockd/api/wire"
 )
 
-// minCrowd is how many parties in the same position are drawn as one.
+// minCrowd is the least number of parties that are drawn as one figure, a crowd,
+// when they wait for and hold the same things.
 const minCrowd = 4
 
 // group is the parties that one figure shows: a crowd, or a single one.
@@ -17,7 +18,7 @@ type group struct {
 }
 
 // groups folds the parties in the same position. Crowds come first, largest first.
-func (d *drafter) groups() []group {
+func (d *drawer) groups() []group {
 	numbers := make(map[uint64]int32, len(d.parties))
 	var positions []uint64
 	parties, numberOf := make([]int32, len(d.parties)), make([]int32, len(d.parties))
@@ -46,16 +47,16 @@ func (d *drafter) groups() []group {
 	return append(crowds, singles...)
 }
 
-func (d *drafter) position(p int32) (sum uint64) {
+func (d *drawer) position(p int32) (sum uint64) {
 	var buffer [128]byte
-	for _, i := range d.wants.at(p) {
-		a := d.ask(i)
+	for _, i := range d.wantsOf.at(p) {
+		a := d.want(i)
 		sum += a.resource.identify(buffer[:0]).text(ArrowWaits).text(a.mode()).sum()
 	}
 	for _, h := range d.holdings.at(p) {
 		sum += d.resources[h.resource].identify(buffer[:0]).text(ArrowHeld).text(h.mode()).sum()
 	}
-	if d.knots[p] != 0 {
+	if d.deadlocks[p] != 0 {
 		sum++
 	}
 	return sum
@@ -63,27 +64,29 @@ func (d *drafter) position(p int32) (sum uint64) {
 
 // identify adds what tells the resource from all others, in any cut.
 func (r *resource) identify(d digest) digest {
-	if d = d.text(r.name); r.source != nil {
+	d = d.text(r.name)
+	if r.source != nil {
 		d = d.text(r.source.Name).number(uint64(r.source.node.Node))
 	}
 	return d
 }
 
-func (d *drafter) longestWait(g *group) (waited wire.Duration) {
+func (d *drawer) longestWait(g *group) (waited wire.Duration) {
 	for _, p := range g.members {
-		for _, a := range d.wants.at(p) {
-			waited = max(waited, d.ask(a).waited())
+		for _, a := range d.wantsOf.at(p) {
+			waited = max(waited, d.want(a).waited())
 		}
 	}
 	return waited
 }
 
 // commonName returns the members' masked name, or "" if they differ in it.
-func (d *drafter) commonName(g *group) string {
+func (d *drawer) commonName(g *group) string {
 	name := mask(d.parties[g.members[0]].Name)
 	var other []byte
 	for _, p := range g.members[1:] {
-		if other = appendMasked(other[:0], d.parties[p].Name); string(other) != name {
+		other = appendMasked(other[:0], d.parties[p].Name)
+		if string(other) != name {
 			return ""
 		}
 	}

@@ -3,29 +3,29 @@ package waitgraph
 import "slices"
 
 // maxRefinements bounds how often a component with a pool in it is reduced and
-// split again. Stopping early leaves a knot too large, which costs no victim.
+// split again. Stopping early leaves a deadlock too large, which costs no victim.
 const maxRefinements = 8
 
-// knots returns the members of each knot. A knot is a deadlock: parties that
-// wait for each other in cycles, and would be stuck even if everyone else
-// finished. Whoever merely waits for a knot, or is in its way, is no part of it.
-func (n *net) knots() (knots [][]int32) {
+// deadlocks returns the members of each deadlock. They wait for each other
+// in cycles, and would be stuck even if everyone else finished. Whoever merely
+// waits for a deadlock, or is in its way, is no part of it.
+func (n *needGraph) deadlocks() (deadlocks [][]int32) {
 	candidates, whole := n.stuckComponents(), len(n.members)
 	for refinement := 0; len(candidates) > 0; refinement++ {
 		var smaller [][]int32
 		for _, members := range candidates {
 			if len(members) == whole || refinement == maxRefinements || !slices.ContainsFunc(members, n.waitsForPool) {
-				knots = append(knots, members)
+				deadlocks = append(deadlocks, members)
 				continue
 			}
 			// A cycle through a pool may be stuck only because of a holder in
 			// another component, so it is judged again on its own.
-			for _, inner := range n.part(members).stuckComponents() {
+			for _, inner := range n.subgraph(members).stuckComponents() {
 				for i, member := range inner {
 					inner[i] = members[member]
 				}
 				if len(inner) == len(members) {
-					knots = append(knots, inner)
+					deadlocks = append(deadlocks, inner)
 				} else {
 					smaller = append(smaller, inner)
 				}
@@ -33,16 +33,16 @@ func (n *net) knots() (knots [][]int32) {
 		}
 		candidates = smaller
 	}
-	return knots
+	return deadlocks
 }
 
-func (n *net) waitsForPool(member int32) bool {
-	return slices.ContainsFunc(n.needs.at(member), isCounted)
+func (n *needGraph) waitsForPool(member int32) bool {
+	return slices.ContainsFunc(n.needs.at(member), isPartial)
 }
 
-// stuckComponents reduces the net, and returns the strongly connected
+// stuckComponents reduces the graph, and returns the strongly connected
 // components of what is left that have more than one member.
-func (n *net) stuckComponents() (found [][]int32) {
+func (n *needGraph) stuckComponents() (found [][]int32) {
 	r := n.reduce(nil)
 	stuck := make([]int32, 0, len(n.members))
 	for member := range n.size() {
@@ -64,35 +64,35 @@ func (n *net) stuckComponents() (found [][]int32) {
 }
 
 // remainder returns the graph of the unmet needs, with its edges reversed. Its
-// vertices are the members, then the gates that several of them hold.
+// vertices are the members, then the counters to which several of them contribute.
 func (r *reduction) remainder() lists[int32] {
-	edges := emptyLists[int32](len(r.members), len(r.stakes.items)+len(r.needs.items))
-	addWaiters := func(gate int32) {
-		unmet := r.gates[gate].unmet
-		for _, x := range r.byGate.items[unmet.from:unmet.to] {
+	edges := emptyLists[int32](len(r.members), len(r.contributions.items)+len(r.needs.items))
+	addWaiters := func(counter int32) {
+		unmet := r.counters[counter].unmet
+		for _, x := range r.byCounter.items[unmet.from:unmet.to] {
 			edges.items = append(edges.items, x.party)
 		}
 	}
 	var shared []int32
-	vertex := make([]int32, len(r.gates))
+	vertex := make([]int32, len(r.counters))
 	for member := range r.size() {
-		for _, s := range r.stakes.at(member) {
+		for _, s := range r.contributions.at(member) {
 			switch {
 			case !r.stuck(member):
-			case r.gates[s.gate].load == int64(s.weight):
-				addWaiters(s.gate)
+			case r.counters[s.counter].value == int64(s.amount):
+				addWaiters(s.counter)
 			default:
-				if vertex[s.gate] == 0 {
-					vertex[s.gate] = r.size() + int32(len(shared))
-					shared = append(shared, s.gate)
+				if vertex[s.counter] == 0 {
+					vertex[s.counter] = r.size() + int32(len(shared))
+					shared = append(shared, s.counter)
 				}
-				edges.items = append(edges.items, vertex[s.gate])
+				edges.items = append(edges.items, vertex[s.counter])
 			}
 		}
 		edges.endList()
 	}
-	for _, gate := range shared {
-		addWaiters(gate)
+	for _, counter := range shared {
+		addWaiters(counter)
 		edges.endList()
 	}
 	return edges

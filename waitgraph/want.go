@@ -5,8 +5,8 @@ import "github.com/lockd/lockd/api/wire"
 // modeOutside stands for the mode of a wait that a source reported.
 const modeOutside = "outside"
 
-// ask is an askRef with its numbers looked up, for the code that describes it.
-type ask struct {
+// want is a wantRef with its numbers looked up, for the code that describes it.
+type want struct {
 	party    *party
 	resource *resource
 	claim    *wire.Claim  // nil outside lockd
@@ -14,9 +14,9 @@ type ask struct {
 	outside  *OutsideWait // nil in lockd
 }
 
-func (s *scene) ask(i int32) ask {
-	ref := &s.asks[i]
-	a := ask{party: &s.parties[ref.party], resource: &s.resources[ref.resource], own: s.hold(ref.own)}
+func (s *indexedCut) want(i int32) want {
+	ref := &s.wants[i]
+	a := want{party: &s.parties[ref.party], resource: &s.resources[ref.resource], own: s.hold(ref.own)}
 	if ref.outside {
 		a.outside = s.outside[ref.index].OutsideWait
 	} else {
@@ -25,7 +25,7 @@ func (s *scene) ask(i int32) ask {
 	return a
 }
 
-func (a ask) mode() string {
+func (a want) mode() string {
 	if a.claim == nil {
 		return modeOutside
 	}
@@ -33,7 +33,7 @@ func (a ask) mode() string {
 }
 
 // waited compares instants of one node only, so clocks need not agree.
-func (a ask) waited() wire.Duration {
+func (a want) waited() wire.Duration {
 	if a.claim == nil {
 		return max(0, a.resource.source.node.Time.Sub(a.outside.Since))
 	}
