@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lockd/lockd/internal/testrig/proctest"
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
@@ -37,12 +36,6 @@ func TestTargetsAreJudgedByMedians(t *testing.T) {
 		if !strings.HasSuffix(got, c.want) {
 			t.Errorf("%+v: got %s, want it to end with %s", c.goal, got, c.want)
 		}
-	}
-}
-
-func TestPatchStillApplies(t *testing.T) {
-	if _, err := proctest.Overlay(t.TempDir(), blinding...); err != nil {
-		t.Fatal(err)
 	}
 }
 

@@ -6,19 +6,9 @@ import (
 	"github.com/lockd/lockd/internal/testrig/proctest"
 )
 
-// blinding is the patch that takes detection out of a build, to measure its
+// blinding names the anchors that take detection out of a build, to measure its
 // cost. lockd has no setting for that, since nobody should run it so.
-var blinding = []proctest.Patch{
-	// No round ever begins.
-	cutShort("internal/core/detector.go", "func (d *detector) idle(n *Node) bool {", "return false"),
-	// No node tells the detector of a wait.
-	cutShort("internal/core/cut.go", "func (n *Node) passOnSuspicion() {", "return"),
-}
-
-// cutShort makes statement the first of a function.
-func cutShort(file, function, statement string) proctest.Patch {
-	return proctest.Patch{File: file, Old: function, New: function + "\n" + statement}
-}
+var blinding = []string{"no-round-begins", "no-trigger-is-sent"}
 
 // builds are the lockd programs built from this source, each when first needed.
 type builds struct {
@@ -35,11 +25,11 @@ func (b *builds) binary(blind bool) (string, error) {
 		return "", err
 	}
 	b.dirs = append(b.dirs, dir)
-	var patches []proctest.Patch
+	var planted []string
 	if blind {
-		patches = blinding
+		planted = blinding
 	}
-	path, err := proctest.BuildPatched(dir, patches...)
+	path, err := proctest.BuildPlanted(dir, planted...)
 	if b.paths == nil {
 		b.paths = map[bool]string{}
 	}

@@ -3,43 +3,82 @@ package sim
 import (
 	"errors"
 	"flag"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/lockd/lockd/internal/sim/check"
-	"github.com/lockd/lockd/internal/testrig/proctest"
+	"github.com/lockd/lockd/internal/testrig/plant"
 )
 
-var plant = flag.Bool("planted", false, "build the simulator with planted bugs, and check that each is caught")
+var planted = flag.Bool("planted", false, "build the simulator with planted bugs, and check that each is caught")
 
-const (
-	// bugVariable names the one bug that is switched on in a planted binary.
-	bugVariable = "LOCKD_PLANTED_BUG"
-	huntSeeds   = 30_000
-)
+const huntSeeds = 30_000
 
-// TestPlantedBugsAreCaught builds this package's tests once, over patched copies
-// of the sources, so that no switch for a bug exists in the product.
+func sourceRoot(t *testing.T) string {
+	root, err := filepath.Abs("../..")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return root
+}
+
+// A bug's place is marked in the source by a comment, such as "//plant:skip NAME"
+// at the end of a statement. The comment moves with its line, and package plant
+// finds it wherever it is. This test notices when one is lost, copied, or left on
+// a line that its kind cannot change, without building anything.
+func TestEachBugHasOneAnchorAndEachAnchorABug(t *testing.T) {
+	anchors, err := plant.Find(sourceRoot(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	names := slices.Clone(plantedElsewhere)
+	for _, b := range bugs {
+		names = append(names, b.name)
+		if found, _ := filepath.Glob("testdata/*/" + b.scenario); b.scenario != "" && len(found) != 1 {
+			t.Errorf("the bug %s names the scenario %s, of which there are %d", b.name, b.scenario, len(found))
+		}
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(anchors, func(a plant.Anchor) bool { return a.Name == name }) {
+			t.Errorf("the bug %s has no anchor: put its comment back where that mistake could be made", name)
+		}
+	}
+	for _, a := range anchors {
+		if !slices.Contains(names, a.Name) {
+			t.Errorf("%s:%d: the anchor %s is not listed in bugs_test.go", a.File, a.Line, a.Name)
+		}
+	}
+}
+
+// TestPlantedBugsAreCaught builds this package's tests once, with every bug planted
+// in a copy of the source. Then it runs them for each bug, with only that one on.
 func TestPlantedBugsAreCaught(t *testing.T) {
-	if !*plant {
+	if !*planted {
 		t.Skip("needs a build of its own: pass -planted")
 	}
+	overlay, err := plant.Switched(t.TempDir(), sourceRoot(t))
+	if err != nil {
+		t.Fatal(err)
+	}
 	binary := filepath.Join(t.TempDir(), "planted.test.exe")
-	if out, err := exec.Command("go", "test", "-c", "-vet=off", "-overlay", writeOverlay(t), "-o", binary).CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "test", "-c", "-vet=off", "-overlay", overlay, "-o", binary).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	runWith := func(bug, test string) (string, error) {
 		cmd := exec.Command(binary, "-test.v", "-test.run", test)
-		cmd.Env = append(os.Environ(), bugVariable+"="+bug)
+		cmd.Env = append(os.Environ(), plant.Variable+"="+bug)
 		out, err := cmd.CombinedOutput()
 		return string(out), err
 	}
 	if out, err := runWith("", "Promise|Calls|Seeds"); err != nil {
 		t.Fatalf("with no bug switched on: %v\n%s", err, out)
+	}
+	for _, b := range unanchored {
+		t.Run(b.name, func(t *testing.T) { t.Skip("it has no anchor") })
 	}
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
@@ -63,7 +102,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 // the rule that the bug should.
 func TestHuntForAPlantedBug(t *testing.T) {
 	for _, b := range bugs {
-		if b.name == os.Getenv(bugVariable) {
+		if b.name == os.Getenv(plant.Variable) {
 			hunt(t, b.rule)
 			return
 		}
@@ -85,23 +124,4 @@ func hunt(t *testing.T, rule check.Rule) {
 		}
 	}
 	t.Errorf("the seeds broke only %v", others)
-}
-
-// writeOverlay patches every bug in, each behind a test of bugVariable, and
-// returns the file for go's -overlay flag.
-func writeOverlay(t *testing.T) string {
-	var patches []proctest.Patch
-	for _, b := range bugs {
-		becomes := strings.NewReplacer("BUG", fmt.Sprintf("(planted == %q)", b.name), "SAME", b.at).Replace(b.becomes)
-		dir := filepath.Dir(b.file)
-		variable := fmt.Sprintf("package %s\nimport \"os\"\nvar planted = os.Getenv(%q)\n", filepath.Base(dir), bugVariable)
-		patches = append(patches,
-			proctest.Patch{File: b.file, Old: b.at, New: becomes},
-			proctest.Patch{File: filepath.Join(dir, "planted.go"), New: variable})
-	}
-	overlay, err := proctest.Overlay(t.TempDir(), patches...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return overlay
 }

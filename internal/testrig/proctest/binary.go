@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/gofrs/flock"
+
+	"github.com/lockd/lockd/internal/testrig/plant"
 )
 
 const module = "github.com/lockd/lockd"
@@ -78,6 +80,19 @@ func Build(dir string, flags ...string) (string, error) {
 		return "", fmt.Errorf("build lockd: %w\n%s", err, out)
 	}
 	return path, visitSource(root)
+}
+
+// BuildPlanted is Build with the named mistakes planted; see package plant.
+func BuildPlanted(dir string, names ...string) (string, error) {
+	root, err := moduleRoot()
+	if err != nil {
+		return "", err
+	}
+	overlay, err := plant.Fixed(dir, root, names...)
+	if err != nil {
+		return "", err
+	}
+	return Build(dir, "-overlay", overlay)
 }
 
 // visitSource lists every directory, which tells go test that a cached result
