@@ -28,8 +28,10 @@ func TestNotices(t *testing.T) {
 		calls, _ := second.sent()
 		return len(calls) > 0
 	}
-	if moved() || moved() {
-		t.Fatal("a notice of an unknown kind made the client leave")
+	for range 3 {
+		if moved() {
+			t.Fatal("a notice of an unknown kind made the client leave")
+		}
 	}
 	kind.Store(uint32(wire.NoticeLeaving))
 	testenv.Eventually(t, "the client has left the node that is leaving", moved)
