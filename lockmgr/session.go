@@ -93,7 +93,7 @@ func (ss *sessions) close(s *session) {
 	if s.IsDurable() {
 		ss.lastDurableClose = ss.table.ghosts.newMark()
 	}
-	ss.memory.used -= s.Profile.bytes() + s.abort.bytes()
+	ss.memory.used -= s.bytes() + s.abort.bytes()
 	ss.lastRestored = nil // it may be s
 	ss.places.drop(s)
 	ss.leases.remove(s)
