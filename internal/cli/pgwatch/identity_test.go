@@ -24,19 +24,27 @@ import (
 type countingLockd struct {
 	Lockd
 	reports atomic.Int64
+	cancels atomic.Bool // lockd has ordered a query cancelled
 }
 
 func (c *countingLockd) Report(ctx context.Context, source string, report wire.SourceReport) (wire.SourceOrders, error) {
 	if len(report.Waits) > 0 {
 		c.reports.Add(1)
 	}
-	return c.Lockd.Report(ctx, source, report)
+	orders, err := c.Lockd.Report(ctx, source, report)
+	if len(orders.Cancel) > 0 {
+		c.cancels.Store(true)
+	}
+	return orders, err
 }
 
-// awaitReports waits for n more of them.
+// awaitReports waits for n more of them, and wants no query cancelled.
 func (c *countingLockd) awaitReports(t *testing.T, n int64) {
 	n += c.reports.Load()
-	testenv.Eventually(t, "the waits are reported again and again", func() bool { return c.reports.Load() >= n })
+	testenv.Eventually(t, "the waits are reported again and again", func() bool { return c.reports.Load() >= n || c.cancels.Load() })
+	if c.cancels.Load() {
+		t.Fatal("lockd cancels a query that is in no deadlock")
+	}
 }
 
 // enoughToConfirm is several times the reports that confirm a deadlock.
