@@ -14,7 +14,7 @@ import (
 // is kept so that a follower which lags a little needs no snapshot.
 const (
 	maxLogEntries = 3072
-	maxLogBytes   = 32 << 20
+	maxLogBytes   = 16 << 20
 	keptEntries   = 1024
 	keptBytes     = 4 << 20
 
@@ -88,24 +88,32 @@ func (l *logSizes) worthKeeping() (entries uint64) {
 type compactor struct {
 	consensus *consensus
 	store     *store
+	snapshots raft.SnapshotStore
 	log       *slog.Logger
 }
 
 func (c compactor) run(ctx context.Context) {
-	var covered uint64 // how much had been applied at the last snapshot
 	for ; ctx.Err() == nil; sleep(ctx, logCheck, nil) {
-		entries, bytes := c.store.sizes.total()
-		applied := c.consensus.raft.AppliedIndex()
-		if entries <= maxLogEntries && bytes <= maxLogBytes || applied == covered {
+		if !c.isDue() {
 			continue
 		}
 		if err := c.compact(ctx); err != nil {
-			c.log.Debug("cannot shorten the Raft log", "reason", err) // Raft or the monitor has logged it
+			c.log.Debug("cannot shorten the Raft log", "reason", err) // Raft has logged it, or health will
 			sleep(ctx, time.Second, nil)
-			continue
 		}
-		covered = applied
 	}
+}
+
+// isDue reports whether the log is too long, and a snapshot would cover more of it.
+func (c compactor) isDue() bool {
+	if entries, bytes := c.store.sizes.total(); entries <= maxLogEntries && bytes <= maxLogBytes {
+		return false
+	}
+	var covered uint64
+	if newestFirst, _ := c.snapshots.List(); len(newestFirst) > 0 { // the store logs a failure
+		covered = newestFirst[0].Index
+	}
+	return c.consensus.raft.AppliedIndex() > covered
 }
 
 func (c compactor) compact(ctx context.Context) error {

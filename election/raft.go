@@ -66,7 +66,7 @@ func (c *Cluster) openRaft() (err error) {
 	c.running.Go(func() { vitals.run(c.ctx, &c.changed, c.health.report) })
 	c.running.Go(func() { c.timeouts.run(c.ctx, &c.changed) })
 	c.running.Go(func() { c.succession.run(c.ctx, c.exits) })
-	for _, loop := range []func(context.Context){c.health.run, c.health.keepProbing, compactor{&c.consensus, c.store, c.log}.run, announcer.run, announcer.catchUp} {
+	for _, loop := range []func(context.Context){c.health.run, c.health.keepProbing, compactor{&c.consensus, c.store, snapshots, c.log}.run, announcer.run, announcer.catchUp} {
 		c.running.Go(func() { loop(c.ctx) })
 	}
 	return nil

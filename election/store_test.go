@@ -98,7 +98,7 @@ func TestLogIsBoundedInBytesAndAReturningNodeCatchesUp(t *testing.T) {
 		testenv.Eventually(t, "the log is cut", func() bool {
 			first, _ := n.store.FirstIndex()
 			_, size := n.store.sizes.total()
-			return first > 1 && size < maxLogBytes/2
+			return first > 1 && size < maxLogBytes*3/4
 		})
 	}
 	absent.start()
