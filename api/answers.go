@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/binary"
+	"math"
 	"sync"
 
 	"github.com/lockd/lockd/api/wire"
@@ -75,9 +76,9 @@ func newAnswerQueue(b *budget, cutOff func()) *answerQueue {
 	return q
 }
 
-// deliver adds answers, and returns how many bytes are unsent. The caller sends
-// them, or signals.
-func (q *answerQueue) deliver(origin wire.Origin, answers []wire.Answer) int {
+// deliver adds answers, and reports whether more are owed. The caller sends them, or
+// signals.
+func (q *answerQueue) deliver(origin wire.Origin, answers []wire.Answer) (more bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if origin != q.origin {
@@ -89,7 +90,7 @@ func (q *answerQueue) deliver(origin wire.Origin, answers []wire.Answer) int {
 		q.add(&answers[i])
 	}
 	q.account()
-	return q.unsentBytes()
+	return q.owed > 0
 }
 
 func (q *answerQueue) unsentBytes() int {
@@ -218,12 +219,21 @@ func (q *answerQueue) startAnswers() {
 
 // take returns what is unsent, or nil. The caller writes it, and then calls sent.
 func (q *answerQueue) take() *batch {
+	taken, _ := q.takeAtMost(math.MaxInt)
+	return taken
+}
+
+// takeAtMost is take, unless more than so many bytes are unsent.
+func (q *answerQueue) takeAtMost(bytes int) (taken *batch, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	taken := q.unsent
+	if q.unsentBytes() > bytes {
+		return nil, false
+	}
+	taken = q.unsent
 	q.writing, q.unsent = q.unsentBytes(), nil
 	q.room.Signal()
-	return taken
+	return taken, true
 }
 
 // sent gives back the memory of a batch that take returned.

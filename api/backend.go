@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/server"
 	"github.com/lockd/lockd/waitgraph"
 )
 
@@ -13,9 +14,8 @@ type Backend interface {
 	// Do makes one call, and hangs up on it if ctx ends first. It draws the id
 	// of a session that the call opens, unless the call gives one.
 	Do(ctx context.Context, call *wire.Call) wire.Answer
-	// Attach opens a port for many calls. The node hands deliver each batch of
-	// answers under its own lock: deliver must not block, nor keep the slice.
-	Attach(deliver func(origin wire.Origin, answers []wire.Answer)) Port
+	// Connect opens a connection for many calls.
+	Connect(client server.Client) *server.Conn
 
 	Locks(ctx context.Context, query wire.LockQuery) (wire.LockPage, error)
 	Sessions(ctx context.Context, query wire.SessionQuery) (wire.SessionPage, error)
@@ -32,7 +32,7 @@ type Backend interface {
 	SyncHistory(ctx context.Context)
 
 	Cluster() wire.Cluster
-	// Ready returns nil if the node can grant, or else why not.
+	// Ready returns nil if clients can use the node, or else why not.
 	Ready() error
 	// Alive returns nil unless the node is stuck, and Warning what slows it down
 	// or "". Neither blocks. Alive's error is plain text.
@@ -41,18 +41,4 @@ type Backend interface {
 	// Remove takes a node, by name or id, out of the cluster for good.
 	Remove(ctx context.Context, node string) error
 	EndGrace(ctx context.Context) error
-}
-
-// Port carries the calls of one client stream.
-type Port interface {
-	// Origin returns the origin for new sessions, or 0.
-	Origin() wire.Origin
-	// Submit makes calls, in order. The node keeps what they point to, such as
-	// their Locks, but not the slice itself.
-	Submit(calls []wire.Call)
-	// Flush tells that no more calls are at hand. Until then, the node may keep
-	// back what they have caused, to send it all together.
-	Flush()
-	// Close hangs up on every call that is unanswered.
-	Close()
 }

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/lockd/lockd/api/wire"
@@ -46,9 +45,6 @@ func (s *Server) acquire(r request) *wire.Problem {
 	opens := call.Open != nil
 	answer := s.do(r, call)
 	switch {
-	case answer.Problem == nil && opens && r.context().Err() != nil:
-		s.closeOrphan(r.caller, answer.Session)
-		return errLeaving
 	case answer.Problem == nil:
 		return r.reply(http.StatusOK, &grant{answer.Session, answer.Fence, answer.Holds, leaseOf(&answer)})
 	case answer.Problem.Code == wire.CodeBusy && answer.TTL > 0 && !opens:
@@ -56,16 +52,6 @@ func (s *Server) acquire(r request) *wire.Problem {
 	default:
 		return answer.Problem
 	}
-}
-
-// closeOrphan closes a session whose id nobody will learn, because its client
-// left as the grant arrived. If that fails, the lease frees the lock.
-func (s *Server) closeOrphan(who *caller, session wire.SessionID) {
-	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
-	defer cancel()
-	call := &wire.Call{Op: wire.OpClose, Session: session}
-	who.sign(call)
-	s.backend.Do(ctx, call)
 }
 
 func (s *Server) release(r request) *wire.Problem {

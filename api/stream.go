@@ -16,6 +16,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/lib/rawio"
+	"github.com/lockd/lockd/internal/server"
 )
 
 const (
@@ -39,7 +40,7 @@ type conn struct {
 	from    string
 	ws      *websocket.Conn
 	socket  *socket
-	port    Port
+	node    *server.Conn
 	answers *answerQueue
 
 	writing  sync.Mutex
@@ -114,24 +115,24 @@ func (c *conn) run(ctx context.Context) {
 	cutOff := func() { c.end(errSlowClient) }
 	c.answers = newAnswerQueue(&c.server.budget, cutOff)
 	c.incoming.budget, c.incoming.cutOff = &c.server.budget, cutOff
-	c.port = c.server.backend.Attach(c.deliver)
-	c.socket.beforeRead = c.port.Flush
-	c.answers.tell(c.port.Origin())
+	c.node = c.server.backend.Connect(c)
+	c.socket.beforeRead = c.node.Flush
+	c.answers.tell(c.node.Origin())
 	// A client that connects to a node that is already leaving has no better one.
 	if !c.server.leaving() {
 		defer context.AfterFunc(c.server.staying, c.tellLeaving)()
 	}
 
 	var others sync.WaitGroup
-	others.Go(c.write)
+	others.Go(c.writeAll)
 	others.Go(c.watch)
 	c.end(c.read())
-	c.port.Close()
+	c.node.Close()
 	others.Wait()
 }
 
 func (c *conn) tellLeaving() {
-	c.answers.tell(c.port.Origin(), wire.Notice{Kind: wire.NoticeLeaving})
+	c.answers.tell(c.node.Origin(), wire.Notice{Kind: wire.NoticeLeaving})
 }
 
 func (c *conn) read() error {
@@ -170,7 +171,7 @@ func (c *conn) readMessage(message io.Reader) error {
 	defer decoders.Put(decoder) // Only now: one that has failed holds part of a call.
 	c.incoming.hold(2*frame.Len() + memoryOf(calls))
 	for more := true; more; more = len(calls) > 0 {
-		taken, open := c.answers.awaitRoom(calls, c.port.Flush)
+		taken, open := c.answers.awaitRoom(calls, c.node.Flush)
 		if !open || c.open.Err() != nil {
 			return net.ErrClosed
 		}
@@ -183,7 +184,7 @@ func (c *conn) readMessage(message io.Reader) error {
 
 func (c *conn) submit(calls []wire.Call) {
 	if len(calls) == 0 {
-		c.answers.tell(c.port.Origin())
+		c.answers.tell(c.node.Origin())
 		return
 	}
 	// Checking comes first, so that the node never waits for it on the queue.
@@ -193,7 +194,7 @@ func (c *conn) submit(calls []wire.Call) {
 	}
 	calls = c.answers.admit(calls, c.problems)
 	if len(calls) > 0 {
-		c.port.Submit(calls)
+		c.node.Submit(calls)
 	}
 }
 
@@ -213,24 +214,30 @@ func (c *conn) check(call *wire.Call) *wire.Problem {
 	return nil
 }
 
-// deliver is called by the node, under its lock. It writes a few answers itself,
-// which costs less than waking the writer, if that is sure not to block.
-func (c *conn) deliver(origin wire.Origin, answers []wire.Answer) {
-	if c.writing.TryLock() {
+// Queue takes answers from the node.
+func (c *conn) Queue(origin wire.Origin, answers []wire.Answer) (more bool) {
+	return c.answers.deliver(origin, answers)
+}
+
+// Send writes a few answers itself, which costs less than waking the writer, if that
+// is sure not to block.
+func (c *conn) Send() {
+	locked := c.writing.TryLock()
+	if locked {
 		defer c.writing.Unlock()
-		if c.answers.deliver(origin, answers) <= rawio.SmallWrite && c.open.Err() == nil && rawio.HasRoom(c.socket.Conn) {
-			c.send()
+	}
+	if locked && c.open.Err() == nil && rawio.HasRoom(c.socket.Conn) {
+		unsent, small := c.answers.takeAtMost(rawio.SmallWrite)
+		if small {
+			c.write(unsent)
 			return
 		}
-	} else {
-		c.answers.deliver(origin, answers)
 	}
 	c.answers.signal()
 }
 
-// send writes all that is unsent. The caller holds writing.
-func (c *conn) send() {
-	unsent := c.answers.take()
+// write writes a batch, which may be nil. The caller holds writing.
+func (c *conn) write(unsent *batch) {
 	if unsent == nil {
 		return
 	}
@@ -248,8 +255,8 @@ func (c *conn) send() {
 	}
 }
 
-// write sends whatever has gathered each time it wakes, and at the end says goodbye.
-func (c *conn) write() {
+// writeAll sends whatever has gathered each time it wakes, and at the end says goodbye.
+func (c *conn) writeAll() {
 	for open := true; open; {
 		select {
 		case <-c.answers.wake:
@@ -257,7 +264,7 @@ func (c *conn) write() {
 			open = false
 		}
 		c.writing.Lock()
-		c.send()
+		c.write(c.answers.take())
 		c.writing.Unlock()
 	}
 	reason := c.reason()

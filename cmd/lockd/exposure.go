@@ -3,8 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"net"
-	"slices"
 
 	"github.com/lockd/lockd/internal/daemon"
 )
@@ -13,14 +11,14 @@ import (
 // to guard it. It names every such port at once, each with its cure.
 func refuseExposure(cfg daemon.Config) error {
 	var errs []error
-	if len(cfg.Node.Secrets) == 0 && !onLoopback(cfg.Node.Cluster) {
+	if len(cfg.Node.Secrets) == 0 && !daemon.OnLoopback(cfg.Node.Cluster) {
 		errs = append(errs, fmt.Errorf(`refusing to start: --cluster %s is not loopback, and there is no cluster secret. Make one:
 
     lockd keygen cluster > cluster.secret
 
 Then give that same file to every node, with --cluster-secret-file cluster.secret`, cfg.Node.Cluster))
 	}
-	if len(cfg.Tokens) == 0 && !onLoopback(cfg.HTTP) {
+	if len(cfg.Tokens) == 0 && !daemon.OnLoopback(cfg.HTTP) {
 		errs = append(errs, fmt.Errorf(`refusing to start: --http %s is not loopback, and there are no API tokens. Make one:
 
     lockd keygen token admin --role operator >> tokens.txt
@@ -28,14 +26,4 @@ Then give that same file to every node, with --cluster-secret-file cluster.secre
 Then give that same file to every node, with --tokens-file tokens.txt`, cfg.HTTP))
 	}
 	return errors.Join(errs...)
-}
-
-// onLoopback reports whether only this machine can reach a listener on addr.
-func onLoopback(addr string) bool {
-	host, _, err := net.SplitHostPort(addr)
-	if err != nil || host == "" {
-		return false
-	}
-	ips, err := net.LookupIP(host)
-	return err == nil && !slices.ContainsFunc(ips, func(ip net.IP) bool { return !ip.IsLoopback() })
 }

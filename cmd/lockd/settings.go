@@ -139,7 +139,7 @@ func (s *settings) check() error {
 	if err := checkListenAddr("pprof", s.pprof); err != nil {
 		return err
 	}
-	if !onLoopback(s.pprof) {
+	if !daemon.OnLoopback(s.pprof) {
 		return fmt.Errorf("--pprof: profiles need no token, so they are served on loopback only, such as 127.0.0.1:6060")
 	}
 	return nil

@@ -1,24 +1,27 @@
-// Package core is a whole lockd node as one pure state machine. It joins the
-// lock manager to the journal, the views, the snapshots and the detector, and
-// routes each call to its session's home. The server drives it with sockets and
-// a clock, and the simulator drives it from a seed.
+// Package core is a whole lockd node as one pure state machine. The server drives
+// it with sockets, a file and a clock, and the simulator drives it from a seed.
 //
-// A driver calls Advance with the time, gives any number of inputs, and calls
-// Flush; and does so again by Deadline at the latest. The inputs are:
+// A driver calls [Node.Advance] with the time, gives any number of inputs, and calls
+// [Node.Flush]. It does so again by [Node.Deadline] at the latest. Flush tells a
+// [World] what to send, write and answer. None of that is waited for: what comes of
+// it is a later input. The inputs are:
 //
-//   - from clients: Call, Ask, Hangup, ClosePort
+//   - from clients: Call, Ask, Hangup, Disconnect
 //   - from links: LinkUp, Receive, LinkDown
+//   - from the disk: Persisted
 //   - from Raft: Elected, Concluded
-//   - from the driver itself: Analysed, Finished, SetSick, Leave
+//   - from the driver itself: Analysed, Finished, Leave
 //
 // A link is a FIFO channel that can break at any point and lose what was not
 // yet delivered. Between two nodes there is one at a time.
 //
-// A node that learns a newer ledger.Config sends it on every link before
-// anything else that depends on it. So no message ever arrives from a view that
-// its receiver has not heard of, and nodes never wait for their own Raft log.
+// Node only joins its parts, each of which is a package below this one:
 //
-// To follow an acquire, read route.go, lockmgr, then outbox.go. To follow a
-// deadlock, read cut.go, detector.go, then orders.go. To follow a failure, read
-// link.go, planner.go, then view.go.
+//	cluster   the views, the leader and the links, which all the others read
+//	router    takes each call to its session's home
+//	home      the lock manager, its bounds, and the queries about it
+//	replica   keeps the home's changes safe on its backups, in a journal
+//	detector  snapshots, and the leader's search for deadlocks
+//	planner   the leader's choice of views, which go in the ledger
+//	protocol  the messages between nodes
 package core

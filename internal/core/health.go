@@ -1,108 +1,131 @@
 package core
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/core/cluster"
 	"github.com/lockd/lockd/internal/core/ledger"
+	"github.com/lockd/lockd/internal/core/planner"
 )
+
+// Health tells an operator how a node is. It is valid until the node's next input.
+type Health struct {
+	cluster *cluster.State
+	facts   *planner.Facts
+	diskErr error
+}
+
+// Health returns how the node is.
+func (n *Node) Health() Health { return Health{n.cluster, n.planner.Facts(), n.disk.Err()} }
 
 // readyThrough is how long a view change can take without the node ceasing to be
 // ready. Calls wait that out, and a load balancer should too.
 const readyThrough = wire.Duration(time.Second)
 
-// Config returns the latest Config that the node knows.
-func (n *Node) Config() ledger.Config { return n.config }
+const diskStalled = "the disk of this node's data directory is not answering, so the others go on without it if they can; check the disk or its volume"
 
-// Leader returns the node that Raft last named as leader, or 0.
-func (n *Node) Leader() wire.NodeID { return n.standing.Leader }
+// NotReady returns why clients should not use this node, or "". A grace period is no
+// such reason, since the sessions that survived must still be renewed.
+func (h Health) NotReady() string {
+	c, own := h.cluster, h.cluster.Links.Own()
+	switch {
+	case own.Leaving:
+		return "this node is leaving"
+	case c.Standing.Unfit != "":
+		return c.Standing.Unfit
+	case h.diskErr != nil:
+		return fmt.Sprintf("this node cannot write its journal (%v); free some room or mend the disk, and it rejoins by itself", h.diskErr)
+	case own.Stalled:
+		return diskStalled
+	case c.Self == nil || c.DownFor(readyThrough):
+		return "this node is in no active view: " + h.whyNoView()
+	}
+	return ""
+}
 
-// Serving reports whether the node is a member of an active, unbroken view.
-func (n *Node) Serving() bool { return n.view.serving }
+func (h Health) whyNoView() string {
+	standing := &h.cluster.Standing
+	if len(standing.Voters) == 0 {
+		return cmp.Or(standing.Leaderless, "it has not found a cluster yet")
+	}
+	_, obstacle := h.facts.Draft()
+	switch {
+	case standing.Leader == 0 && obstacle != "" && standing.Leaderless != "":
+		return obstacle + "; " + standing.Leaderless
+	case standing.Leader == 0:
+		return cmp.Or(obstacle, standing.Leaderless, "no leader is elected")
+	}
+	return cmp.Or(obstacle, "it is waiting to be admitted")
+}
 
 // GraceLeft returns for how much longer nothing will be granted, or 0.
-func (n *Node) GraceLeft() wire.Duration {
-	if n.config.Grace == 0 {
+func (h Health) GraceLeft() wire.Duration {
+	if h.cluster.Config.Grace == 0 {
 		return 0
 	}
-	return max(n.view.graceEnds.Sub(n.now), wire.Duration(time.Millisecond))
+	return max(h.facts.GraceLeft, wire.Duration(time.Millisecond))
 }
 
-// Ready returns nil if the node can grant, or else why not.
-func (n *Node) Ready() *wire.Problem {
-	why := ""
+// Warning returns what is wrong that does not make the node unready, or "".
+func (h Health) Warning() string {
+	c := h.cluster
 	switch {
-	case n.status.Leaving:
-		why = "this node is leaving"
-	case n.status.Sick:
-		why = "this node cannot write its journal; its log says why"
-	case n.view.self == nil || !n.view.serving && n.now.Sub(n.view.stalledSince) >= readyThrough:
-		why = "this node is in no active view: " + n.whyNoView()
-	case n.config.Grace > 0:
-		why = "sessions were lost, so nothing is granted for another " +
-			n.GraceLeft().Std().Round(time.Second).String() + ", until their leases have run out; lockd cluster end-grace ends this"
-	default:
-		return nil
+	case c.Config.Grace > 0:
+		return describeGrace(&c.Config, h.GraceLeft())
+	case c.Standing.Leader == 0 && c.Standing.Leaderless != "":
+		return "no deadlock can be broken, since there is no detector: " + c.Standing.Leaderless
 	}
-	return wire.Problemf(wire.CodeUnavailable, "%s", why)
+	return ""
 }
 
-func (n *Node) whyNoView() string {
-	if len(n.standing.Voters) == 0 {
-		return "it has not found a cluster yet"
+func describeGrace(config *ledger.Config, left wire.Duration) string {
+	why := "some sessions were lost, or restored from a backup, and their clients may still count on their locks"
+	if config.Founding {
+		why = "this cluster is new, and cannot know whether an earlier one at its address granted locks that are still held"
 	}
-	if _, obstacle := n.draftView(); obstacle != "" {
-		return obstacle
-	}
-	if n.standing.Leader == 0 {
-		return "no leader is elected"
-	}
-	return "it is waiting to be admitted"
-}
-
-// CanRemove returns nil if the voters that would be left without id could still
-// make a view, or else why not.
-func (n *Node) CanRemove(id wire.NodeID) *wire.Problem {
-	isID := func(other wire.NodeID) bool { return other == id }
-	voters := slices.DeleteFunc(slices.Clone(n.standing.Voters), isID)
-	if up := len(slices.DeleteFunc(n.bySeniority(), isID)); up <= len(voters)/2 {
-		return wire.Invalid("node", "without it only %d of %d voters would be running, which is no majority; remove the nodes that are down first", up, len(voters))
-	}
-	return nil
+	return fmt.Sprintf("nothing is granted for another %v: %s. If no client can have one, lockd cluster end-grace ends this", left.Std().Round(time.Second), why)
 }
 
 // Unreachable is the state of a node that this one has no link to.
 const Unreachable = "unreachable"
 
-// NodeState returns what a node is doing, as far as this one can tell.
-func (n *Node) NodeState(id wire.NodeID) string {
-	switch s := n.statusOf(id); {
+// StateOf returns what a node is doing, as far as this one can tell.
+func (h Health) StateOf(id wire.NodeID) string {
+	switch s := h.facts.Statuses[id]; {
 	case s == nil:
 		return Unreachable
 	case s.Leaving:
 		return "leaving"
-	case n.config.Active.Has(id, s.Boot):
+	case h.facts.Config.Active.Has(id, s.Boot):
 		return "active"
 	}
 	return "joining"
 }
 
-// HandedOver reports, after Leave, whether there is nothing more to wait for:
-// the cluster has gone on without this node, or cannot.
-func (n *Node) HandedOver() bool {
-	if !n.config.Active.Has(n.ID, n.Boot) && !n.config.Latest().Has(n.ID, n.Boot) && !n.standing.Leading {
-		return true
+// CanRemove returns nil if the voters that would be left without id could still
+// make a view, or else why not.
+func (h Health) CanRemove(id wire.NodeID) *wire.Problem {
+	isID := func(other wire.NodeID) bool { return other == id }
+	voters := slices.DeleteFunc(slices.Clone(h.facts.Voters), isID)
+	if up := len(slices.DeleteFunc(h.facts.Running(), isID)); up <= len(voters)/2 {
+		return wire.Invalid("node", "without it only %d of %d voters would be running, which is no majority; remove the nodes that are down first", up, len(voters))
 	}
-	staying := 0
-	for _, id := range n.bySeniority() {
-		if s := n.statusOf(id); !s.Leaving && !s.Sick {
-			staying++
-		}
-	}
-	return staying <= len(n.standing.Voters)/2
+	return nil
 }
 
-// Locks returns this node's own holders and waiters of the keys, as they are this
-// instant, whether or not the journal behind them is safe. Clients use Ask.
-func (n *Node) Locks(keys []string) []wire.Lock { return n.locks.LocksOf(keys) }
+// HandedOver reports, after Leave, whether there is nothing more to wait for:
+// the cluster has gone on without this node, or cannot.
+func (h Health) HandedOver() bool {
+	c := h.cluster
+	if c.Self == nil && !c.In(c.Config.Latest()) && !c.Standing.Leading {
+		return true
+	}
+	staying := slices.DeleteFunc(h.facts.Running(), func(id wire.NodeID) bool {
+		return h.facts.Statuses[id].Leaving || h.facts.Statuses[id].Unfit
+	})
+	return len(staying) <= len(h.facts.Voters)/2
+}

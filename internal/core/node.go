@@ -1,185 +1,220 @@
 package core
 
 import (
+	"fmt"
+	"log/slog"
+
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/core/cluster"
+	"github.com/lockd/lockd/internal/core/detector"
+	"github.com/lockd/lockd/internal/core/home"
 	"github.com/lockd/lockd/internal/core/journal"
-	"github.com/lockd/lockd/internal/core/ledger"
+	"github.com/lockd/lockd/internal/core/planner"
+	"github.com/lockd/lockd/internal/core/protocol"
+	"github.com/lockd/lockd/internal/core/replica"
+	"github.com/lockd/lockd/internal/core/router"
 	"github.com/lockd/lockd/lockmgr"
 )
 
 // Node is one lockd process.
 type Node struct {
-	Options
-	now      wire.Instant
+	options Options
+	world   World
+	stats   wire.Stats
+
+	cluster  *cluster.State
+	router   *router.Router
+	local    *local
+	disk     *replica.Disk
+	backup   *replica.Backup
+	filler   *replica.Filler
+	views    *views
+	planner  *planner.Planner
+	detector *detector.Detector
+
 	nextTick wire.Instant
-	ticks    uint64
-	lastID   uint64
+	frame    []byte // memory for the next packet
 
-	store *journal.Store
-	locks *lockmgr.Manager
-	stats wire.Stats
-
-	config   ledger.Config
-	standing Standing
-	status   Status  // this node's own; statusDue until the peers have it
-	links    []*link // in order of id
-
-	statusDue bool
-	view      viewState
-	outbox    outbox
-	router    router
-	cuts      cuts
-	sources   sources
-	orders    orderState
-	planner   planner
-	detector  detector
-
-	out Output
+	lastProposal                      uint64
+	plannerProposal, detectorProposal uint64 // that are awaited
+	obstacle                          string // why no view can be made, as last logged
 }
 
-// Standing is what Raft says of this node.
-type Standing struct {
-	Leader  wire.NodeID // 0 if not known
-	Leading bool        // it leads, and has applied the whole log
-	Voters  []wire.NodeID
-}
-
-// New returns a node that has the copies in store, and is in no view.
-func New(options Options, store *journal.Store, now wire.Instant) *Node {
-	n := &Node{Options: options, now: now, nextTick: now.Add(options.Timing.Tick), store: store}
-	// Ids that peers echo must differ from those of this node's last process.
-	n.lastID = options.Boot >> 2
-	n.stats.Node = options.Name
-	n.status = Status{Boot: options.Boot, Name: options.Name, Copies: store.CompleteIDs()}
-	n.view.stalledSince = now
-	n.router.init()
-	n.locks = n.newManager()
+// New returns a node that is in no view. It has the copies in store, and so has its
+// file, which is fileSize bytes long.
+func New(options Options, world World, store *journal.Store, fileSize int64, now wire.Instant) *Node {
+	n := &Node{options: options, world: world, stats: wire.Stats{Node: options.Name}, nextTick: now.Add(options.Timing.Tick)}
+	timing := &n.options.Timing
+	c := cluster.New(options.ID, protocol.Status{Boot: options.Boot, Name: options.Name, Copies: store.Summaries(), MaxBytes: options.MaxBytes}, now)
+	n.cluster, n.disk = c, replica.NewDisk(store, fileSize, options.LogLimits)
+	n.backup, n.filler = replica.NewBackup(c, n.disk), replica.NewFiller(c, n.disk, options.FillChanges, world.Backlog)
+	n.planner = planner.New(c, timing, options.Settings)
+	n.detector = detector.New(c, timing, &n.stats, options.InlineEntries)
+	n.local = &local{cluster: c, world: world, detector: n.detector}
+	n.local.cuts = detector.NewCuts(c, &n.stats, n.local.report, n.local.cutDone)
+	n.router = router.New(c, timing, n.local, options.MaxBytes/2)
+	homeConfig := home.Config{
+		Cluster: c, Timing: timing, Disk: n.disk, Limits: options.Limits, Headroom: options.Headroom, Stats: &n.stats,
+		Deliver: func(a *replica.Answer) { n.router.Deliver(a.To, &a.Answer, a.Result) },
+	}
+	n.local.home = home.New(homeConfig)
+	n.views = &views{c, world, n.router, n.local, n.backup, n.filler, n.planner, homeConfig}
 	return n
-}
-
-func (n *Node) newManager() *lockmgr.Manager {
-	return lockmgr.New(lockmgr.Config{
-		Self: n.ID, Name: n.Name, Limits: n.Limits, Effects: (*effects)(n), Stats: &n.stats,
-	}, n.now)
-}
-
-func (n *Node) nextID() uint64 {
-	n.lastID++
-	return n.lastID
 }
 
 // Advance sets the time, which never goes back, and does what has come due.
 func (n *Node) Advance(now wire.Instant) {
-	n.now = now
-	n.locks.Advance(now)
-	if now < n.nextTick {
-		return
+	n.cluster.Now = now
+	n.local.home.Locks.Advance(now)
+	if now >= n.nextTick {
+		n.nextTick = now.Add(n.options.Timing.Tick)
+		n.tick()
 	}
-	n.nextTick = now.Add(n.Timing.Tick)
-	n.ticks++
-	n.checkAcks()
-	n.giveUpIfStalled()
-	n.lowerBound()
-	n.sources.forgetSilent(now.Add(-n.Timing.SourceTTL))
-	n.planner.due = true
 }
 
 // Deadline returns when the driver must next call Advance and Flush.
 func (n *Node) Deadline() wire.Instant {
-	if n.router.retryDue {
-		return n.now
+	if n.router.RetryDue() {
+		return n.cluster.Now
 	}
-	return min(n.nextTick, n.locks.Deadline(), n.detector.deadline(n))
+	return min(n.nextTick, n.local.home.Locks.Deadline(), n.detector.Deadline(), n.filler.Deadline())
 }
 
-// Flush ends a batch of inputs.
-func (n *Node) Flush() Output {
-	n.retryParked()
-	n.wantCeiling()
-	n.plan()
-	// With no backups, sealing frees answers at once, and the detector's own
-	// are among them.
-	for more := true; more; more = n.seal() {
-		n.detect()
-	}
-	n.flushLinks()
-	n.outbox.makeRoom()
+// Call makes a validated call for a client on a connection, which is numbered from
+// 1. It is answered exactly once, unless it is hung up on.
+func (n *Node) Call(conn uint64, call *wire.Call) { n.router.Call(conn, call) }
 
-	out := n.out
-	n.out = Output{Records: reuse(n, out.Records), Packets: reuse(n, out.Packets), Answers: reuse(n, out.Answers)}
-	return out
+// Ask puts a query, which is answered as a call is.
+func (n *Node) Ask(conn, id uint64, query *protocol.Query) { n.router.Ask(conn, id, query) }
+
+// Hangup tells that the caller of one call has gone. It returns the call's
+// session, with the origin that the node chose if the call left that open.
+func (n *Node) Hangup(conn, id uint64, session wire.SessionID) wire.SessionID {
+	return n.router.Hangup(lockmgr.Caller{Conn: conn, ID: id}, session)
 }
 
-// Elected tells of a change in what Raft says. state is this node's copy of the
-// ledger, which counts only when it is leading.
-func (n *Node) Elected(standing Standing, state ledger.State) {
-	if standing.Leading != n.standing.Leading {
-		n.planner.newTerm()
-		n.newDetector()
-	}
-	n.standing = standing
-	n.cuts.triggerSent = false
-	n.planner.due, n.router.retryDue = true, true
-	n.committed(state)
-}
+// Disconnect hangs up on every call of a connection.
+func (n *Node) Disconnect(conn uint64) { n.router.Disconnect(lockmgr.Conn{ID: conn}) }
 
-// Concluded tells that a proposal is over: committed, refused, or with its fate
-// unknown. state is this node's copy of the ledger afterwards. Proposal 0 is a
-// command of the driver's own.
-func (n *Node) Concluded(proposal uint64, state ledger.State) {
-	n.committed(state)
-	if proposal != 0 {
-		n.planner.concluded(n, proposal)
-		n.detector.concluded(n, proposal)
-	}
-}
-
-func (n *Node) committed(state ledger.State) {
-	if n.standing.Leading {
-		n.learn(&state.Config, 0)
-		n.detector.update(n, state.Docket)
-	}
+// Finished answers an operator's command.
+func (n *Node) Finished(caller lockmgr.Caller, problem *wire.Problem) {
+	n.router.Deliver(caller, &wire.Answer{Problem: problem}, &protocol.Result{})
 }
 
 // Leave asks the cluster to go on without this node.
-func (n *Node) Leave() {
-	n.status.Leaving = true
-	n.statusChanged()
+func (n *Node) Leave() { n.cluster.Links.Announce().Leaving = true }
+
+// Persisted tells how far the journal's file has come.
+func (n *Node) Persisted(progress journal.Progress) {
+	switch was := n.disk.Err(); {
+	case was == nil && progress.Err != nil:
+		logf(n.world, slog.LevelError, "cannot write the journal, so this node takes no part in granting until it can: %v", progress.Err)
+	case was != nil && progress.Err == nil:
+		logf(n.world, slog.LevelInfo, "the journal can be written again")
+	}
+	n.disk.Observe(progress, n.cluster.Now)
+	n.checkFitness()
+	n.local.home.Outbox.Release()
 }
 
-// SetSick tells that the journal cannot be written, or that the file has been
-// rewritten from the store and can again.
-func (n *Node) SetSick(sick bool) {
-	n.status.Sick = sick
-	if sick {
-		n.status.Ready = nil
-		n.breakView()
+// Flush ends a batch of inputs.
+func (n *Node) Flush() {
+	n.router.Retry()
+	// Sealing can free answers at once, and the detector's own are among them.
+	for more := true; more; more = n.seal() {
+		n.detect()
 	}
-	n.statusChanged()
+	n.backup.Acknowledge()
+	n.filler.Pump()
+	n.views.announceIfReady(n.disk.Store)
+	n.local.home.Bounds.Announce()
+	n.plan()
+
+	n.cluster.Links.Flush(n.send)
+	job, due := n.disk.Flush(n.cluster.Now)
+	if due {
+		n.world.Write(&job)
+	}
+	n.local.flushAnswers()
 }
+
+func (n *Node) seal() (released bool) {
+	outbox := n.local.home.Outbox
+	record, sealed := outbox.Seal()
+	if sealed {
+		n.filler.Mirror(&record)
+	}
+	return sealed && outbox.Release()
+}
+
+func (n *Node) send(peer wire.NodeID, messages []protocol.Message) {
+	const maxKeptFrame = 4 << 20
+	packet := protocol.Packet{Clock: n.local.home.Locks.Clock(), Messages: messages}
+	frame, _ := packet.MarshalMsg(n.frame[:0]) // encoding to memory cannot fail
+	n.world.Send(peer, frame)
+	if cap(frame) <= maxKeptFrame {
+		n.frame = frame
+	}
+}
+
+// tick does the housekeeping.
+func (n *Node) tick() {
+	c, timing, home := n.cluster, &n.options.Timing, n.local.home
+	c.Ticks++
+	n.disk.Tick()
+	n.checkFitness()
+	// A backup whose link still works may have stopped keeping up. Naming it has the
+	// next view leave it out.
+	if slow := home.Outbox.Slow(timing.Ticks(timing.SlowAck)); len(slow) > 0 {
+		n.views.giveUp()
+		c.Links.Announce().Slow = slow
+	}
+	if c.Working() {
+		c.LastWorked = c.Now
+	}
+	if c.DownFor(timing.GiveUp) {
+		home.FailCalls(n.router.Refuse)
+		n.router.RefuseForwarded()
+	}
+	home.Bounds.Tick()
+	home.ForgetSources(c.Now.Add(-timing.SourceTTL))
+	n.router.Changed()
+	n.planner.Changed()
+}
+
+// checkFitness tells the peers when this node's disk or its standing make it unfit
+// for a view, or fit again.
+func (n *Node) checkFitness() {
+	c, timing := n.cluster, &n.options.Timing
+	unfit := n.disk.Err() != nil || c.Standing.Unfit != ""
+	if unfit != c.Links.Own().Unfit {
+		c.Links.Announce().Unfit = unfit
+	}
+	if unfit {
+		n.views.giveUp()
+	}
+	stalled := n.disk.Stalled(timing.Ticks(timing.SlowDisk))
+	if stalled == c.Links.Own().Stalled {
+		return
+	}
+	c.Links.Announce().Stalled = stalled
+	if stalled {
+		logf(n.world, slog.LevelError, "%s", diskStalled)
+	} else {
+		logf(n.world, slog.LevelInfo, "the journal's disk answers again")
+	}
+}
+
+// Cluster returns what the node knows of the cluster, to be read between two steps.
+func (n *Node) Cluster() *cluster.State { return n.cluster }
 
 // Stats returns this node's figures.
-func (n *Node) Stats() wire.Stats {
-	stats := n.stats
-	stats.Sessions, stats.Holds, stats.Waiting = n.locks.Gauges()
-	return stats
+func (n *Node) Stats() wire.Stats { return n.local.home.Stats() }
+
+// Locks returns this node's own holders and waiters of the keys, as they are this
+// instant, whether or not the journal behind them is safe. Clients use Ask.
+func (n *Node) Locks(keys []string) []wire.Lock { return n.local.home.Locks.LocksOf(keys) }
+
+func logf(world World, level slog.Level, format string, args ...any) {
+	world.Log(level, fmt.Sprintf(format, args...))
 }
-
-// effects is a Node as its lock manager sees it.
-type effects Node
-
-func (e *effects) Send(to wire.NodeID, message lockmgr.Message) {
-	n := (*Node)(e)
-	run := n.link(to).run(KindLocks, n.config.Active.Number)
-	run.Locks = append(run.Locks, message)
-}
-
-func (e *effects) Journal(change lockmgr.Change, _ bool) {
-	e.outbox.changes = append(e.outbox.changes, change)
-}
-
-func (e *effects) Answer(to lockmgr.Caller, answer wire.Answer, _ bool) {
-	e.outbox.answers = append(e.outbox.answers, heldAnswer{to: to, answer: answer})
-}
-
-func (e *effects) Suspect() { e.cuts.suspicion = true }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -54,6 +55,7 @@ func Start(cfg Config) (*Daemon, error) {
 	}
 	cfg.Node.URL = cmp.Or(cfg.Node.URL, cfg.defaultURL(listener.Addr().(*net.TCPAddr)))
 	cfg.HTTP = listener.Addr().String()
+	cfg.Node.OffLoopback = !OnLoopback(cfg.HTTP) || !OnLoopback(cmp.Or(cfg.Node.Cluster, server.DefaultCluster))
 
 	d := &Daemon{config: cfg}
 	d.certificate.Store(certificate)
@@ -64,6 +66,16 @@ func Start(cfg Config) (*Daemon, error) {
 		return nil, errors.Join(err, listener.Close(), d.node.Close())
 	}
 	return d, nil
+}
+
+// OnLoopback reports whether only this machine can reach a listener on addr.
+func OnLoopback(addr string) bool {
+	host, _, err := net.SplitHostPort(addr)
+	if err != nil || host == "" {
+		return false
+	}
+	ips, err := net.LookupIP(host)
+	return err == nil && !slices.ContainsFunc(ips, func(ip net.IP) bool { return !ip.IsLoopback() })
 }
 
 // defaultURL names the API as it was asked for, since that is the name in a

@@ -30,6 +30,10 @@ type Config struct {
 	// all of which failures can leave on this node.
 	MaxBytes int64
 
+	// OffLoopback tells that other machines can reach the node. A new or restored
+	// cluster then begins with a grace period.
+	OffLoopback bool
+
 	// StuckAfter is how long a wait with no cycle lasts before it is an event.
 	StuckAfter time.Duration
 

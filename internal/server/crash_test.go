@@ -14,7 +14,7 @@ func TestPanicInAStepCannotBeRecovered(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer func() { _ = recover() }() // as net/http does
-		n.step(func() { panic("a broken invariant") })
+		n.driver.step(func() { panic("a broken invariant") })
 	}
 	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
 	child.Env = append(os.Environ(), "CRASHING_NODE_DIR="+t.TempDir())

@@ -7,14 +7,14 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/core/protocol"
 )
 
 // Locks lists one page of the cluster's locks.
 func (n *Node) Locks(ctx context.Context, query wire.LockQuery) (wire.LockPage, error) {
 	limit := query.Limit
 	query.Limit++ // to learn whether there is a next page
-	results, err := n.gather(ctx, core.Query{Kind: core.QueryLocks, Locks: query})
+	results, err := n.gather(ctx, protocol.Query{Kind: protocol.QueryLocks, Locks: query})
 	if err != nil {
 		return wire.LockPage{}, err
 	}
@@ -30,7 +30,7 @@ func (n *Node) Locks(ctx context.Context, query wire.LockQuery) (wire.LockPage, 
 	for i, lock := range page.Locks {
 		keys[i] = lock.Key
 	}
-	if results, err = n.gather(ctx, core.Query{Kind: core.QueryKeys, Keys: keys}); err != nil {
+	if results, err = n.gather(ctx, protocol.Query{Kind: protocol.QueryKeys, Keys: keys}); err != nil {
 		return wire.LockPage{}, err
 	}
 	whole := mergeLocks(results, limit)
@@ -53,7 +53,7 @@ func onePage[T any](entries []T, limit int, size func(*T) int) (page []T, more b
 	return entries[:min(len(entries), limit)], len(entries) > limit
 }
 
-func mergeLocks(results []*core.Result, limit int) wire.LockPage {
+func mergeLocks(results []*protocol.Result, limit int) wire.LockPage {
 	byKey := map[string]wire.Lock{}
 	for _, result := range results {
 		for _, part := range result.Locks {
@@ -94,7 +94,7 @@ func latestHolders(holders []wire.Holder) []wire.Holder {
 func (n *Node) Sessions(ctx context.Context, query wire.SessionQuery) (wire.SessionPage, error) {
 	limit := query.Limit
 	query.Limit++
-	results, err := n.gather(ctx, core.Query{Kind: core.QuerySessions, Sessions: query})
+	results, err := n.gather(ctx, protocol.Query{Kind: protocol.QuerySessions, Sessions: query})
 	if err != nil {
 		return wire.SessionPage{}, err
 	}
@@ -114,7 +114,7 @@ func (n *Node) Sessions(ctx context.Context, query wire.SessionQuery) (wire.Sess
 
 // Stats returns the figures of every member of the view.
 func (n *Node) Stats(ctx context.Context) ([]wire.Stats, error) {
-	results, err := n.gather(ctx, core.Query{Kind: core.QueryStats})
+	results, err := n.gather(ctx, protocol.Query{Kind: protocol.QueryStats})
 	stats := make([]wire.Stats, len(results))
 	for i, result := range results {
 		stats[i] = *result.Stats
@@ -124,4 +124,4 @@ func (n *Node) Stats(ctx context.Context) ([]wire.Stats, error) {
 }
 
 // LocalStats returns this node's figures.
-func (n *Node) LocalStats() wire.Stats { return read(n, n.core.Stats) }
+func (n *Node) LocalStats() wire.Stats { return read(n.driver, n.driver.core.Stats) }

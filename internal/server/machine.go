@@ -26,7 +26,7 @@ func (m *machine) current() ledger.State {
 
 func (m *machine) Apply(data []byte) any {
 	var e entry
-	if _, err := e.UnmarshalMsg(data); err != nil || e.Format != storedFormat {
+	if _, err := e.UnmarshalMsg(data); err != nil || e.Format > storedFormat {
 		// Skipping it would leave this node's ledger different from the others'.
 		panic(fmt.Sprintf("server: a Raft entry of format %d cannot be read: %v", e.Format, err))
 	}
@@ -61,8 +61,8 @@ func (m *machine) UnmarshalBinary(data []byte) error {
 	if _, err := saved.UnmarshalMsg(data); err != nil {
 		return err
 	}
-	if saved.Format != storedFormat {
-		return fmt.Errorf("the Raft snapshot has format %d, and this release reads %d", saved.Format, storedFormat)
+	if saved.Format > storedFormat {
+		return fmt.Errorf("the Raft snapshot has format %d, and this release reads up to %d", saved.Format, storedFormat)
 	}
 	m.set(saved.State)
 	return m.history.UnmarshalBinary(saved.History)

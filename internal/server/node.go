@@ -4,20 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/election"
 	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/core/cluster"
 	"github.com/lockd/lockd/internal/core/history"
-	"github.com/lockd/lockd/internal/core/journal"
 	"github.com/lockd/lockd/internal/platform/datadir"
+	"github.com/lockd/lockd/internal/platform/journalfile"
 	"github.com/lockd/lockd/internal/platform/peer"
 )
 
@@ -31,82 +30,68 @@ const (
 // this node. It is generous, since that takes longer the more is held.
 const handOverWithin = 10 * time.Second
 
-// Node is one running lockd node.
+// Node is one running lockd node. Every error of its calls is a *wire.Problem or the
+// context's.
 type Node struct {
-	log     *slog.Logger
-	dir     *datadir.Dir
-	machine *machine
-	epoch   time.Time
+	name   string
+	log    *slog.Logger
+	dir    *datadir.Dir
+	driver *driver
+	tasks  *tasks
+	term   term
 
-	cluster *election.Cluster // set before started is closed
-	started chan struct{}
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
-	tasks   sync.WaitGroup
-	closing sync.Once
-
-	queued atomic.Int32 // goroutines waiting for mu with inputs
-
-	mu        sync.Mutex
-	core      *core.Node
-	file      *journal.File
-	closed    bool
-	sick      bool
-	unflushed int  // steps since the last flush
-	flushDue  bool // one of them had no more to come
-	yielding  bool // a goroutine has stepped aside, and will flush
-	timer     *time.Timer
-	timerAt   wire.Instant
-	links     map[wire.NodeID]*peer.Link
-	inboxes   []*core.Inbox // received since the last flush
-	frame     []byte
-	ports     ports
-	term      term
+	logging sync.WaitGroup
+	close   func() error
 }
 
 // Start opens the data directory and begins to look for the cluster. Calls made
 // before it has a view wait for one.
-func Start(config Config) (*Node, error) {
+func Start(config Config) (n *Node, err error) {
 	hostName, _ := os.Hostname()
 	config.Name = cmp.Or(config.Name, hostName, "lockd")
-	n := &Node{
-		log: cmp.Or(config.Logger, slog.Default()), machine: newMachine(), epoch: time.Now(),
-		started: make(chan struct{}), links: map[wire.NodeID]*peer.Link{},
-	}
-	n.ctx, n.cancel = context.WithCancel(context.Background())
-	n.ports.init()
-	n.term.changed = make(chan struct{})
-	err := n.openFiles(cmp.Or(config.DataDir, DefaultDataDir))
+	n = &Node{name: config.Name, log: cmp.Or(config.Logger, slog.Default()), driver: &driver{epoch: time.Now()}, term: term{changed: make(chan struct{})}}
+	n.dir, err = datadir.Open(cmp.Or(config.DataDir, DefaultDataDir))
 	if err != nil {
 		return nil, err
 	}
-	n.core = core.New(coreOptions(config, n.dir.ID), n.file.Store(), n.now())
-	n.timer = time.AfterFunc(time.Hour, n.onTimer)
-	n.cluster, err = election.Start(election.Config{
+	if err := n.startCore(config); err != nil {
+		return nil, errors.Join(err, n.dir.Close())
+	}
+	n.close = sync.OnceValue(n.stop)
+	n.tasks.cluster, err = election.Start(election.Config{
 		Dir: n.dir, Name: config.Name, Bind: cmp.Or(config.Cluster, DefaultCluster), Advertise: config.Advertise, URL: config.URL,
 		Join: config.Join, BootstrapExpect: config.BootstrapExpect, Secrets: config.Secrets,
-		Logger: n.log, Machine: n.machine, Links: (*linkHandler)(n), OnChange: n.onStanding,
+		Logger: n.log, Machine: n.tasks.machine, Links: linkHandler{n.driver, n.log}, OnChange: n.onStanding,
+		Alive: func() bool { return n.driver.sinceLastStep() < stuckAfter },
 	})
 	if err != nil {
-		n.timer.Stop()
-		return nil, errors.Join(err, n.file.Close(), n.dir.Close())
+		return nil, errors.Join(err, n.Close())
 	}
-	close(n.started)
-	n.onTimer()
+	close(n.tasks.started)
 	return n, nil
 }
 
-func (n *Node) openFiles(path string) (err error) {
-	if n.dir, err = datadir.Open(path); err != nil {
+// startCore loads the journal, and starts a core that is in no view.
+func (n *Node) startCore(config Config) error {
+	d := n.driver
+	file, store, size, err := journalfile.Open(n.dir.Path(""), n.log, func() {
+		d.step(func() { d.core.Persisted(d.world.file.Progress()) })
+	})
+	if err != nil {
 		return err
 	}
-	var lost error
-	if n.file, lost, err = journal.Open(n.dir.Path("journal")); err != nil {
-		return errors.Join(fmt.Errorf("open the journal: %w", err), n.dir.Close())
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.tasks = &tasks{ctx: n.ctx, driver: d, machine: newMachine(), log: n.log, started: make(chan struct{})}
+	d.world = &world{
+		tasks: n.tasks, file: file, links: map[wire.NodeID]*peer.Link{}, clients: newClients(),
+		lines: make(chan logLine, maxQueuedLines), out: new(outgoing),
 	}
-	if lost != nil {
-		n.log.Warn("this node's copy of the sessions cannot be trusted, so it starts without one", "why", lost)
-	}
+	n.logging.Go(func() { d.world.writeLog(n.log) })
+	d.core = core.New(coreOptions(config, n.dir.ID), d.world, store, size, d.now())
+	d.timer = time.AfterFunc(time.Hour, d.onTimer)
+	d.onTimer()
 	return nil
 }
 
@@ -116,30 +101,37 @@ func coreOptions(config Config, id wire.NodeID) core.Options {
 	o.Limits.Sessions = cmp.Or(config.MaxSessions, o.Limits.Sessions)
 	o.Limits.Holds = cmp.Or(config.MaxHolds, o.Limits.Holds)
 	o.Limits.Waiters = cmp.Or(config.MaxWaiters, o.Limits.Waiters)
+	o.MaxBytes = cmp.Or(config.MaxBytes, o.MaxBytes)
 	o.Timing.StuckAfter = cmp.Or(wire.Duration(config.StuckAfter), o.Timing.StuckAfter)
+	if config.OffLoopback {
+		o.StartGrace = wire.DefaultTTL
+	}
 	return o
 }
 
-// now counts on from the wall time at start, by the monotonic clock.
-func (n *Node) now() wire.Instant {
-	return wire.At(n.epoch).Add(wire.Duration(time.Since(n.epoch)))
+func (n *Node) onStanding(s election.Standing) {
+	n.driver.step(func() {
+		standing := cluster.Standing{Leader: s.Leader, Leading: s.Leading, Voters: s.Voters, Unfit: s.Unfit, Leaderless: s.Leaderless}
+		n.driver.core.Elected(standing, n.tasks.machine.current())
+		n.term.set(s.Leading)
+	})
 }
 
 // History returns this node's copy of the events.
-func (n *Node) History() *history.Log { return n.machine.history }
+func (n *Node) History() *history.Log { return n.tasks.machine.history }
 
 // ClusterAddr returns the address of the cluster port.
-func (n *Node) ClusterAddr() string { return n.cluster.Addr() }
+func (n *Node) ClusterAddr() string { return n.tasks.cluster.Addr() }
 
 // Leave hands this node's sessions and its leadership to the others, if there
 // are enough of them. Afterwards it only forwards calls, until Close.
 func (n *Node) Leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, handOverWithin)
 	defer cancel()
-	n.step(n.core.Leave)
+	n.driver.step(n.driver.core.Leave)
 	poll := time.NewTicker(2 * time.Millisecond)
 	defer poll.Stop()
-	for !read(n, n.core.HandedOver) {
+	for !health(n, core.Health.HandedOver) {
 		select {
 		case <-poll.C:
 		case <-n.ctx.Done():
@@ -152,17 +144,16 @@ func (n *Node) Leave(ctx context.Context) {
 }
 
 // Close stops the node. Calls that are unanswered end as unavailable.
-func (n *Node) Close() (err error) {
-	n.closing.Do(func() {
-		n.mu.Lock()
-		n.closed = true
-		n.timer.Stop()
-		n.term.set(false)
-		n.mu.Unlock()
-		n.cancel()
-		err = n.cluster.Close()
-		n.tasks.Wait()
-		err = errors.Join(err, n.file.Close(), n.dir.Close())
-	})
-	return err
+func (n *Node) Close() error { return n.close() }
+
+func (n *Node) stop() (err error) {
+	n.driver.close(func() { n.term.set(false) })
+	n.cancel()
+	if n.tasks.cluster != nil {
+		err = n.tasks.cluster.Close()
+	}
+	n.tasks.running.Wait()
+	close(n.driver.world.lines)
+	n.logging.Wait()
+	return errors.Join(err, n.driver.world.file.Close(), n.dir.Close())
 }

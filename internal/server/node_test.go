@@ -3,12 +3,9 @@ package server
 import (
 	"fmt"
 	"log/slog"
-	"slices"
 	"testing"
 
-	"github.com/lockd/lockd/api"
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/core/journal"
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
@@ -65,35 +62,73 @@ func TestASearchThatTakesManyStepsFindsEachSessionOnce(t *testing.T) {
 	}
 }
 
-func TestAViewChangeLeavesNoCopyOfTheTableInTheOutput(t *testing.T) {
-	dir := t.TempDir()
-	n := startAlone(t, dir)
-	populate(t, n, 5000)
-	if err := n.Close(); err != nil {
-		t.Fatal(err)
+// deaf is a client that ignores its answers, and always has more calls.
+type deaf struct{}
+
+func (deaf) Queue(wire.Origin, []wire.Answer) bool { return true }
+func (deaf) Send()                                 {}
+
+// stuck is a client and a log whose every write blocks until it is closed.
+type stuck struct {
+	deaf
+	writing, closed chan struct{}
+}
+
+func (s stuck) Send() {
+	select {
+	case s.writing <- struct{}{}:
+	default:
 	}
-	n = startAlone(t, dir)
-	if err := n.Close(); err != nil {
-		t.Fatal(err)
+	<-s.closed
+}
+
+func (s stuck) Write(p []byte) (int, error) {
+	s.Send()
+	return len(p), nil
+}
+
+func TestAWriteThatBlocksHoldsUpNoStep(t *testing.T) {
+	n := startAlone(t, t.TempDir())
+	blocked := stuck{writing: make(chan struct{}, 1), closed: make(chan struct{})}
+	defer close(blocked.closed)
+	conn := n.Connect(blocked)
+	go func() {
+		conn.Submit([]wire.Call{{ID: 1, Op: wire.OpRenew}})
+		conn.Flush()
+	}()
+	<-blocked.writing
+	if answer := n.Do(t.Context(), &wire.Call{Op: wire.OpRenew}); answer.Problem.Code != wire.CodeSessionGone {
+		t.Errorf("got %v", answer.Problem)
 	}
-	room := n.core.Flush().Records
-	room = room[len(room):cap(room)]
-	if len(room) == 0 || slices.ContainsFunc(room, func(r journal.Record) bool { return r.Changes != nil }) {
-		t.Errorf("the room for %d records is not all empty", len(room))
+}
+
+func TestALogThatBlocksHoldsUpNoStep(t *testing.T) {
+	blocked := stuck{writing: make(chan struct{}, 1), closed: make(chan struct{})}
+	w := &world{lines: make(chan logLine, maxQueuedLines)}
+	go w.writeLog(slog.New(slog.NewTextHandler(blocked, nil)))
+	w.Log(slog.LevelError, "the first")
+	<-blocked.writing
+	for range 2 * maxQueuedLines {
+		w.Log(slog.LevelError, "another")
 	}
+	if len(w.lines) != maxQueuedLines {
+		t.Errorf("%d lines are queued", len(w.lines))
+	}
+	close(w.lines)
+	close(blocked.closed)
 }
 
 func TestClosingAStreamEndsTheWaitThatFollowedAnAnsweredCall(t *testing.T) {
 	n := startAlone(t, t.TempDir())
-	port := n.Attach(func(wire.Origin, []wire.Answer) {})
+	conn := n.Connect(deaf{})
 	for id := range uint64(2) {
 		call := opening("", "key")
-		call.ID, call.Session = id, wire.SessionID{Origin: port.Origin(), Nonce: id}
-		port.Submit([]wire.Call{*call})
-		port.Flush()
+		call.ID, call.Session = id, wire.SessionID{Origin: conn.Origin(), Nonce: id}
+		conn.Submit([]wire.Call{*call})
+		conn.Flush()
 	}
 	before := n.LocalStats().Waiting
-	port.Close()
+	conn.Close()
 	if after := n.LocalStats().Waiting; before != 1 || after != 0 {
 		t.Errorf("%d waited before and %d after", before, after)
 	}
@@ -102,28 +137,28 @@ func TestClosingAStreamEndsTheWaitThatFollowedAnAnsweredCall(t *testing.T) {
 func TestClosingAStreamEndsOnlyItsOwnWaits(t *testing.T) {
 	n := startAlone(t, t.TempDir())
 	n.Do(t.Context(), opening("holder", "key"))
-	ports := make([]api.Port, 30)
-	for i := range ports {
-		ports[i] = n.Attach(func(wire.Origin, []wire.Answer) {})
+	conns := make([]*Conn, 30)
+	for i := range conns {
+		conns[i] = n.Connect(deaf{})
 		call := opening("", "key")
-		call.Session = wire.SessionID{Origin: ports[i].Origin(), Nonce: uint64(i)}
-		ports[i].Submit([]wire.Call{*call})
-		ports[i].Flush()
+		call.Session = wire.SessionID{Origin: conns[i].Origin(), Nonce: uint64(i)}
+		conns[i].Submit([]wire.Call{*call})
+		conns[i].Flush()
 	}
-	for _, port := range ports[1:] {
-		port.Close()
+	for _, conn := range conns[1:] {
+		conn.Close()
 	}
-	if waiting, busy := n.LocalStats().Waiting, read(n, func() int { return n.ports.busy }); waiting != 1 || busy != 1 {
+	if waiting, busy := n.LocalStats().Waiting, read(n.driver, func() int { return n.driver.world.clients.busyConns }); waiting != 1 || busy != 1 {
 		t.Errorf("%d wait, and %d streams count as busy", waiting, busy)
 	}
 }
 
 func TestAStreamWithMoreToComeStillFlushesForOthers(t *testing.T) {
 	n := startAlone(t, t.TempDir())
-	port := n.Attach(func(wire.Origin, []wire.Answer) {})
-	n.queued.Add(1) // as the stream would, while it waits for its turn
-	n.onTimer()
-	n.queued.Add(-1)
-	port.Submit(nil)
-	testenv.Eventually(t, "the timer is set again", func() bool { return read(n, func() bool { return n.timerAt != 0 }) })
+	conn := n.Connect(deaf{})
+	n.driver.queued.Add(1) // as the stream would, while it waits for its turn
+	n.driver.onTimer()
+	n.driver.queued.Add(-1)
+	conn.Submit(nil)
+	testenv.Eventually(t, "the timer is set again", func() bool { return read(n.driver, func() bool { return n.driver.timerAt != 0 }) })
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/core/ledger"
+	"github.com/lockd/lockd/internal/core/protocol"
 	"github.com/lockd/lockd/waitgraph"
 )
 
@@ -14,29 +16,29 @@ import (
 const syncHistoryWithin = 2 * time.Second
 
 // askAll puts some queries, and returns their results in no order.
-func (n *Node) askAll(ctx context.Context, queries []core.Query) ([]*core.Result, error) {
+func (n *Node) askAll(ctx context.Context, queries []protocol.Query) ([]*protocol.Result, error) {
 	answered := make(chan core.Answer, len(queries))
 	ids := make([]uint64, len(queries))
-	n.step(func() {
+	n.driver.step(func() {
 		for i := range queries {
-			ids[i] = n.ports.await(answered)
-			n.core.Ask(waitersPort, ids[i], &queries[i])
+			ids[i] = n.driver.world.clients.await(answered)
+			n.driver.core.Ask(waitersConn, ids[i], &queries[i])
 		}
 	})
 	results, err := n.collect(ctx, answered, len(queries))
 	if err != nil {
-		n.step(func() {
+		n.driver.step(func() {
 			for _, id := range ids {
-				delete(n.ports.waiters, id)
-				n.core.Hangup(waitersPort, id, wire.SessionID{})
+				delete(n.driver.world.clients.waiters, id)
+				n.driver.core.Hangup(waitersConn, id, wire.SessionID{})
 			}
 		})
 	}
 	return results, err
 }
 
-func (n *Node) collect(ctx context.Context, answered <-chan core.Answer, count int) ([]*core.Result, error) {
-	results := make([]*core.Result, count)
+func (n *Node) collect(ctx context.Context, answered <-chan core.Answer, count int) ([]*protocol.Result, error) {
+	results := make([]*protocol.Result, count)
 	for i := range results {
 		select {
 		case a := <-answered:
@@ -53,8 +55,8 @@ func (n *Node) collect(ctx context.Context, answered <-chan core.Answer, count i
 	return results, nil
 }
 
-func (n *Node) ask(ctx context.Context, query core.Query) (*core.Result, error) {
-	results, err := n.askAll(ctx, []core.Query{query})
+func (n *Node) ask(ctx context.Context, query protocol.Query) (*protocol.Result, error) {
+	results, err := n.askAll(ctx, []protocol.Query{query})
 	if err != nil {
 		return nil, err
 	}
@@ -62,13 +64,14 @@ func (n *Node) ask(ctx context.Context, query core.Query) (*core.Result, error) 
 }
 
 // gather puts one query to every member, again if the view changes meanwhile.
-func (n *Node) gather(ctx context.Context, query core.Query) ([]*core.Result, error) {
+func (n *Node) gather(ctx context.Context, query protocol.Query) ([]*protocol.Result, error) {
 	for {
-		view := read(n, n.core.Config).Active
+		view := read(n.driver, func() ledger.View { return n.driver.core.Cluster().Config.Active })
 		// With no view yet, one query to any member waits for the first.
-		queries := make([]core.Query, max(len(view.Members), 1))
+		queries := make([]protocol.Query, max(len(view.Members), 1))
 		for i := range queries {
-			if queries[i] = query; i < len(view.Members) {
+			queries[i] = query
+			if i < len(view.Members) {
 				queries[i].To = view.Members[i].ID
 			}
 		}
@@ -85,7 +88,7 @@ func (n *Node) gather(ctx context.Context, query core.Query) ([]*core.Result, er
 
 // Cut takes a fresh snapshot.
 func (n *Node) Cut(ctx context.Context) (*waitgraph.Cut, error) {
-	result, err := n.ask(ctx, core.Query{Kind: core.QueryCut})
+	result, err := n.ask(ctx, protocol.Query{Kind: protocol.QueryCut})
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +114,7 @@ func orEmpty[T any](list []T) []T {
 
 // Report replaces what a source reported before.
 func (n *Node) Report(ctx context.Context, source, owner string, report wire.SourceReport) (wire.SourceOrders, error) {
-	result, err := n.ask(ctx, core.Query{Kind: core.QuerySource, Source: &core.SourceQuery{Name: source, Owner: owner, Report: report}})
+	result, err := n.ask(ctx, protocol.Query{Kind: protocol.QuerySource, Source: &protocol.SourceQuery{Name: source, Owner: owner, Report: report}})
 	if err != nil {
 		return wire.SourceOrders{}, err
 	}
@@ -123,8 +126,10 @@ func (n *Node) Report(ctx context.Context, source, owner string, report wire.Sou
 func (n *Node) SyncHistory(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, syncHistoryWithin)
 	defer cancel()
-	for ctx.Err() == nil && read(n, n.core.Working) {
-		result, err := n.ask(ctx, core.Query{Kind: core.QueryHistory, To: read(n, n.core.Leader)})
+	state := n.driver.core.Cluster()
+	for ctx.Err() == nil && read(n.driver, state.Working) {
+		leader := read(n.driver, func() wire.NodeID { return state.Standing.Leader })
+		result, err := n.ask(ctx, protocol.Query{Kind: protocol.QueryHistory, To: leader})
 		if err == nil {
 			n.awaitEvents(ctx, result.Events)
 			return

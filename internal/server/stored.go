@@ -4,8 +4,9 @@ import "github.com/lockd/lockd/internal/core/ledger"
 
 //go:generate go tool msgp -io=false -tests=false -unexported
 
-// storedFormat is the version of what Raft stores for lockd.
-const storedFormat = 1
+// storedFormat is the version of what Raft stores for lockd. Each earlier one only
+// lacks fields, and is read as it is.
+const storedFormat = 2
 
 // entry is one entry of the Raft log: a command for the ledger, or, if Receiver
 // is set, how far that receiver's alerts have been delivered.

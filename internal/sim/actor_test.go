@@ -25,6 +25,7 @@ func (s *script) actor(word string, rest []string) *actor {
 		spec := wire.SessionSpec{
 			Name: name, TTL: s.duration(cmp.Or(option(rest, "ttl"), "1s")),
 			Priority:          int64(s.number(cmp.Or(option(rest, "priority"), "0"))),
+			Durable:           option(rest, "durable") == "yes",
 			ReleaseOnDeadlock: option(rest, "on_deadlock") == "release",
 		}
 		if elder := s.actors[option(rest, "age_of")]; elder != nil {

@@ -18,7 +18,9 @@ type belief struct {
 	forfeited time.Duration // from then on, others may take its holds away
 	closing   bool
 	echoes    bool // stray copies of its calls may turn up at any time
-	orphaned  bool // every copy of its home was lost
+	orphaned  bool // every copy that had it was lost
+	// rolledBack tells that it may have been restored from a backup, holds and all.
+	rolledBack bool
 	// unheard counts the acquires whose end it may not have heard of.
 	unheard int
 }
@@ -101,6 +103,8 @@ func (s *Session) lower(k *keyBelief, keep wire.Claim) {
 func (s *Session) learn(op *operation, r *reply) {
 	s.learnLease(r)
 	switch code := r.code(); {
+	case s.rolledBack && (s.durable() || r.Fence == 0):
+		return // a short one is at least never granted anything again
 	case op.call.Op == wire.OpAcquire && code == "":
 		s.unheard--
 		s.learnGrant(op, r)

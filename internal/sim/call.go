@@ -5,6 +5,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/core/protocol"
 	"github.com/lockd/lockd/internal/sim/check"
 	"github.com/lockd/lockd/internal/sim/sched"
 )
@@ -13,7 +14,7 @@ import (
 type attempt struct {
 	cluster *Cluster
 	at      *process
-	port    uint64
+	conn    uint64
 	wire    sched.Channel
 	session wire.SessionID
 	handle  func(*reply)
@@ -40,7 +41,7 @@ func (r *reply) code() wire.Code {
 var unavailable = wire.Answer{Problem: core.ErrUnavailable}
 
 func (c *Cluster) dial(m *machine, handle func(*reply), input func(*attempt)) *attempt {
-	a := &attempt{cluster: c, at: m.process, port: uint64(len(c.attempts) + 1), handle: handle, sent: c.Now()}
+	a := &attempt{cluster: c, at: m.process, conn: uint64(len(c.attempts) + 1), handle: handle, sent: c.Now()}
 	c.attempts = append(c.attempts, a)
 	if a.at == nil {
 		a.finish(core.Answer{Answer: unavailable})
@@ -62,18 +63,18 @@ func (c *Cluster) call(m *machine, call wire.Call, handle func(*reply)) *attempt
 	}
 	a := c.dial(m, handle, func(a *attempt) {
 		c.watch.touched(call.Session)
-		call.ID = a.port
-		a.at.node.Call(a.port, &call)
+		call.ID = a.conn
+		a.at.node.Call(a.conn, &call)
 	})
 	a.session = call.Session
 	if c.tracing() {
-		c.tracef("#%d to %v: %s", a.port, m, c.describeCall(&call))
+		c.tracef("#%d to %v: %s", a.conn, m, c.describeCall(&call))
 	}
 	return a
 }
 
-func (c *Cluster) ask(m *machine, query *core.Query, handle func(*reply)) *attempt {
-	return c.dial(m, handle, func(a *attempt) { a.at.node.Ask(a.port, a.port, query) })
+func (c *Cluster) ask(m *machine, query *protocol.Query, handle func(*reply)) *attempt {
+	return c.dial(m, handle, func(a *attempt) { a.at.node.Ask(a.conn, a.conn, query) })
 }
 
 // hangUp breaks the connection, which the node notices.
@@ -83,12 +84,12 @@ func (a *attempt) hangUp() {
 		return
 	}
 	a.hungUp = true
-	a.cluster.tracef("#%d hangs up", a.port)
+	a.cluster.tracef("#%d hangs up", a.conn)
 	a.carry(func() {
-		if a.port%2 == 0 {
-			a.at.node.Hangup(a.port, a.port, a.session)
+		if a.conn%2 == 0 {
+			a.at.node.Hangup(a.conn, a.conn, a.session)
 		} else {
-			a.at.node.ClosePort(a.port)
+			a.at.node.Disconnect(a.conn)
 		}
 	})
 }
@@ -96,12 +97,12 @@ func (a *attempt) hangUp() {
 func (a *attempt) finish(answer core.Answer) {
 	c := a.cluster
 	if a.finished {
-		c.broke(check.RuleAnswers, "call #%d was answered twice", a.port)
+		c.broke(check.RuleAnswers, "call #%d was answered twice", a.conn)
 	}
 	a.finished = true
 	r := &reply{answer, a.sent, c.Now()}
 	if c.tracing() {
-		c.tracef("#%d is answered: %s", a.port, describeAnswer(&answer))
+		c.tracef("#%d is answered: %s", a.conn, describeAnswer(&answer))
 	}
 	c.watch.answered(r)
 	c.After(c.vary(c.setup.ClientHop), func() {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -8,7 +9,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core"
-	"github.com/lockd/lockd/internal/core/journal"
+	"github.com/lockd/lockd/internal/core/protocol"
 	"github.com/lockd/lockd/internal/sim/check"
 	"github.com/lockd/lockd/internal/sim/sched"
 )
@@ -19,16 +20,19 @@ type Setup struct {
 	Nodes   int
 	Options core.Options // of every node, but for who it is
 
-	Hop       time.Duration // between two nodes
-	ClientHop time.Duration // between a client and a node
-	Silence   time.Duration // after which a link, or a Raft leader, is given up on
+	Hop         time.Duration // between two nodes
+	ClientHop   time.Duration // between a client and a node
+	Write, Sync time.Duration // on a disk
+	Silence     time.Duration // after which a link, or a Raft leader, is given up on
 	// Jitter draws each delay at random, around its typical value. Without it a
 	// run is as regular as a textbook's.
 	Jitter bool
 	Drift  bool // clocks differ, and run at different rates
+	// Epoch is what the clocks read at the start. Fences have a floor only after 2026.
+	Epoch wire.Instant
 
-	Trace io.Writer                           // gets a line for each event, unless nil
-	Tap   func(from, to int, m *core.Message) // sees each message as it arrives, unless nil
+	Trace io.Writer                               // gets a line for each event, unless nil
+	Tap   func(from, to int, m *protocol.Message) // sees each message as it arrives, unless nil
 }
 
 // Cluster is the nodes, their clients, and all that lies between them.
@@ -39,7 +43,7 @@ type Cluster struct {
 	dialing  bool
 	raft     raft
 	sessions []*Session // a session's nonce is its position plus 1
-	attempts []*attempt // an attempt's port is its position plus 1
+	attempts []*attempt // an attempt's conn is its position plus 1
 	outside  outside
 	watch    watch
 	failure  error
@@ -56,9 +60,7 @@ type machine struct {
 	name    string
 	process *process // nil while it is down
 
-	file     []journal.Record
-	full     bool   // its disk
-	lostIn   uint64 // the latest view when it last lost its file
+	disk     disk
 	retired  bool   // wiped, never to return
 	deafTo   uint64 // a bit for each machine whose packets do not reach it
 	slowness time.Duration
@@ -66,11 +68,12 @@ type machine struct {
 
 // Counts tell what a run exercised.
 type Counts struct {
-	Steps, Grants, Victims, OutsideVictims, Moves, Views, Elections, Faults, LostHomes int
+	Steps, Grants, Victims, OutsideVictims, Moves, Views, Elections, Faults, LostHomes, RestoredHomes, Compactions, Prefills int
 }
 
 // NewCluster starts the nodes. They have yet to find each other.
 func NewCluster(setup Setup) *Cluster {
+	setup.Epoch = cmp.Or(setup.Epoch, firstEpoch)
 	c := &Cluster{Scheduler: sched.New(setup.Seed), setup: setup}
 	c.raft.Cluster, c.outside.Cluster = c, c
 	c.watch.init(c)
@@ -109,11 +112,11 @@ func (c *Cluster) vary(typical time.Duration) time.Duration {
 func (c *Cluster) settled() bool {
 	config := &c.raft.state.Config
 	for _, m := range c.machines {
-		if p := m.process; p != nil && (!p.node.Serving() || !config.Active.Has(m.id, p.boot) || p.node.Config().Version != config.Version) {
+		if p := m.process; p != nil && (!p.node.Cluster().Serving || !config.Active.Has(m.id, p.boot) || p.node.Cluster().Config.Version != config.Version) {
 			return false
 		}
 	}
-	return config.Next == nil && config.Active.Number > 0
+	return config.Next == nil && config.Active.Number > 0 && (config.Grace == 0 || !config.Founding)
 }
 
 // Settle runs until the cluster has settled.

@@ -7,6 +7,7 @@ import (
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core"
 	"github.com/lockd/lockd/internal/core/ledger"
+	"github.com/lockd/lockd/internal/core/protocol"
 	"github.com/lockd/lockd/lockmgr"
 )
 
@@ -61,40 +62,42 @@ func describeAnswer(a *core.Answer) string {
 }
 
 // Describe returns a short phrase for each of the messages that m stands for.
-func Describe(m *core.Message) []string {
+func Describe(m *protocol.Message) []string {
 	var phrases []string
 	for _, l := range m.Locks {
 		phrases = append(phrases, l.Kind.String())
 	}
-	name := [...]string{"", "config", "status", "forward", "return", "", "fill", "journal", "ack", "marker", "report", "trigger"}[m.Kind]
+	name := [...]string{"", "config", "status", "forward", "return", "fill", "prefill", "", "journal", "ack", "marker", "report", "trigger"}[m.Kind]
 	for range max(len(m.Forwards), len(m.Returns), 1-len(m.Locks)) {
 		phrases = append(phrases, name)
 	}
 	return phrases
 }
 
-func (c *Cluster) describeMessage(m *core.Message) string {
+func (c *Cluster) describeMessage(m *protocol.Message) string {
 	name := Describe(m)[0]
 	switch m.Kind {
-	case core.KindConfig:
+	case protocol.KindConfig:
 		return fmt.Sprintf("config %d: active %d, latest %d", m.Config.Version, m.Config.Active.Number, m.Config.Latest().Number)
-	case core.KindStatus:
+	case protocol.KindStatus:
 		s := m.Status
 		return fmt.Sprintf("status: links %s; base %d, entered %d, ready %v, broken %d, copies %v",
 			c.describeNodes(s.Links), s.Base, s.Entered, s.Ready != nil && s.Ready.View == s.Entered, s.Broken, s.Copies)
-	case core.KindForwards:
-		return describeEach(m.Forwards, func(f core.Forward) string { return "forward " + c.describeCall(&f.Call) })
-	case core.KindReturns:
-		return describeEach(m.Returns, func(r core.Return) string {
+	case protocol.KindForwards:
+		return describeEach(m.Forwards, func(f protocol.Forward) string { return "forward " + c.describeCall(&f.Call) })
+	case protocol.KindReturns:
+		return describeEach(m.Returns, func(r protocol.Return) string {
 			return fmt.Sprintf("return %s, bounced %v", describeAnswer(&core.Answer{Answer: r.Answer, Result: r.Result}), r.Bounced)
 		})
-	case core.KindLocks:
+	case protocol.KindLocks:
 		name = describeEach(m.Locks, describeLockMessage)
-	case core.KindAppend:
-		name += fmt.Sprintf(" %d: %s", m.Batch, describeEach(m.Record.Changes, c.describeChange))
-	case core.KindAck:
-		name += fmt.Sprint(" ", m.Batch)
-	case core.KindMarker, core.KindReport:
+	case protocol.KindAppend:
+		name += fmt.Sprintf(" %d: %s", m.Record.Batch, describeEach(m.Record.Changes, c.describeChange))
+	case protocol.KindFill, protocol.KindPrefill:
+		name += fmt.Sprintf(" of kind %d: %s", m.Record.Kind, describeEach(m.Record.Changes, c.describeChange))
+	case protocol.KindAck:
+		name += fmt.Sprint(" ", m.Written, ", synced ", m.Synced)
+	case protocol.KindMarker, protocol.KindReport:
 		name += " " + m.Snapshot.String()
 	}
 	return fmt.Sprintf("view %d %s", m.View, name)

@@ -47,6 +47,6 @@ func (c *Cluster) drain(keys []string) {
 	c.await("every call to be answered", func() bool {
 		return !slices.ContainsFunc(c.attempts, func(a *attempt) bool { return !a.finished && !a.hungUp })
 	})
-	c.await("the verdicts to be settled", func() bool { return len(c.raft.state.Docket.Open) == 0 })
+	c.await("the verdicts to be settled", func() bool { return len(c.raft.state.Verdicts.Open) == 0 })
 	c.watch.checkIncidents()
 }

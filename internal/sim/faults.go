@@ -23,17 +23,31 @@ func (c *Cluster) crash(m *machine) {
 	c.reachChanged()
 }
 
-// powerCut stops a machine so that its journal no longer counts. What it has of
-// Raft was synced, and survives.
+// powerCut stops a machine, whose journal loses some of what was not synced. What it
+// has of Raft was synced, and survives.
 func (c *Cluster) powerCut(m *machine) {
 	c.crash(m)
+	c.tracef("%v loses power", m)
+	m.disk.cutPower(c.Scheduler, c.raft.state.Config.Latest().Number, c.setup.Jitter)
+}
+
+// loseFile stops a machine, and destroys its journal.
+func (c *Cluster) loseFile(m *machine) {
+	c.powerCut(m)
 	c.tracef("%v loses its file", m)
-	m.file, m.lostIn = nil, c.raft.state.Config.Latest().Number
+	m.disk.file, m.disk.lostIn = nil, c.raft.state.Config.Latest().Number
+}
+
+// restore stops a machine, and rolls its journal back to its backup.
+func (c *Cluster) restore(m *machine) {
+	c.loseFile(m)
+	c.tracef("%v is restored from its backup", m)
+	m.disk.restore()
 }
 
 // retire wipes a machine, and has an operator remove it from the voters.
 func (c *Cluster) retire(m *machine) {
-	c.powerCut(m)
+	c.loseFile(m)
 	m.retired = true
 	c.raft.setVoter(m, false)
 }
@@ -61,6 +75,7 @@ func (c *Cluster) setPaused(m *machine, paused bool) {
 		c.tracef("%v is paused: %v", m, paused)
 		p.paused, p.stepDue = paused, false
 		p.post(func() {})
+		p.writer.resume()
 		c.reachChanged()
 	}
 }
@@ -79,10 +94,12 @@ func (c *Cluster) setOblivious(p *process, oblivious bool) {
 	}
 }
 
-func (c *Cluster) setFull(m *machine, full bool) {
-	c.tracef("%v has a full disk: %v", m, full)
-	if m.full = full; m.process != nil {
-		m.process.post(m.process.heal)
+// setDisk turns one of the faults of a machine's disk on or off.
+func (c *Cluster) setDisk(m *machine, fault *bool, on bool) {
+	*fault = on
+	c.tracef("the disk of %v is full: %v; stalled: %v; stalled for syncs: %v", m, m.disk.full, m.disk.stalled, m.disk.syncStalled)
+	if m.process != nil {
+		m.process.writer.resume()
 	}
 }
 

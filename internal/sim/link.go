@@ -3,7 +3,7 @@ package sim
 import (
 	"slices"
 
-	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/core/protocol"
 	"github.com/lockd/lockd/internal/sim/sched"
 )
 
@@ -96,38 +96,32 @@ func (e *end) carry(arrive func()) {
 	e.out.Send(p.Scheduler, p.vary(p.setup.Hop*p.slowness), func() { far.owner.post(input) })
 }
 
-// send encodes the packet, as the server does, if the node is going to use its
-// memory again.
-func (e *end) send(packet *core.Packet) {
-	far := e.far
-	if e.owner.setup.Options.Retained {
-		e.carry(func() { far.receive(packet) })
-		return
-	}
-	for part := range packet.Parts {
-		frame, _ := part.MarshalMsg(nil) // encoding to memory cannot fail
-		e.carry(func() {
-			in := &far.owner.received
-			if err := in.Add(frame); err != nil {
-				panic(err)
-			}
-			far.receive(&in.Packets[len(in.Packets)-1])
-		})
-	}
+func (e *end) send(frame []byte) {
+	frame = slices.Clone(frame)
+	e.carry(func() {
+		in := &e.far.owner.received
+		if err := in.Add(frame); err != nil {
+			panic(err)
+		}
+		e.far.receive(&in.Packets[len(in.Packets)-1])
+	})
 }
 
 // receive stops before each marker, so that the watch can see the node as the
 // snapshot will.
-func (e *end) receive(packet *core.Packet) {
+func (e *end) receive(packet *protocol.Packet) {
 	p, from := e.owner, e.far.owner
 	rest := *packet
 	for i := range packet.Messages {
 		m := &packet.Messages[i]
-		if m.Kind == core.KindMarker {
+		if m.Kind == protocol.KindMarker {
 			before := len(rest.Messages) - len(packet.Messages) + i
-			p.node.Receive(from.id, &core.Packet{Clock: rest.Clock, Messages: rest.Messages[:before]})
+			p.node.Receive(from.id, &protocol.Packet{Clock: rest.Clock, Messages: rest.Messages[:before]})
 			rest.Messages = rest.Messages[before:]
 			p.watch.marked(p, m)
+		}
+		if m.Kind == protocol.KindPrefill && len(m.Record.Changes) > 0 {
+			p.counts.Prefills++
 		}
 		for j := range m.Forwards {
 			p.watch.touched(m.Forwards[j].Call.Session)
@@ -151,7 +145,8 @@ func (e *end) close() {
 	if p.tracing() {
 		p.tracef("%v loses its link to %v", p.machine, peer.machine)
 	}
-	if e.sever(); e.up {
+	e.sever()
+	if e.up {
 		p.watch.linkDown(p, peer)
 		p.node.LinkDown(peer.id)
 	}

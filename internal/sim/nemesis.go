@@ -13,6 +13,7 @@ type trouble func(r *run, m *machine) (mend func())
 
 var troubles = []trouble{
 	(*run).kill, (*run).kill, (*run).tearWrite, (*run).killAll, (*run).cutPower, (*run).cutMorePower,
+	(*run).loseFiles, (*run).rollBack, (*run).stallDisk, (*run).stallSyncs,
 	(*run).fillDisk, (*run).stopCleanly, (*run).freeze, (*run).isolate, (*run).partition,
 	(*run).strand, (*run).blockThenKill, (*run).blockOneWay, (*run).resetLink, (*run).depose, (*run).changeVoters,
 }
@@ -55,7 +56,7 @@ func (r *run) kill(m *machine) func() {
 func (r *run) tearWrite(m *machine) func() {
 	p := m.process
 	if p != nil {
-		p.doomed = true
+		p.writer.doomed = true
 	}
 	return r.restart(p, m)
 }
@@ -97,9 +98,54 @@ func (r *run) cutMorePower(*machine) func() {
 	return r.startAll
 }
 
-func (r *run) fillDisk(m *machine) func() {
-	r.setFull(m, true)
-	return func() { r.setFull(m, false) }
+func (r *run) loseFiles(m *machine) func() {
+	r.loseFile(m)
+	for _, m := range r.machines {
+		if r.Percent(40) {
+			r.loseFile(m)
+		}
+	}
+	return r.startAll
+}
+
+// rollBack takes backups, and a little later starts one machine or several from them.
+// Only a cluster that is off loopback promises to survive the loss of every copy so.
+func (r *run) rollBack(m *machine) func() {
+	for _, m := range r.machines {
+		m.disk.takeBackup()
+	}
+	if r.setup.Options.StartGrace == 0 {
+		return func() {}
+	}
+	r.unmended++
+	r.After(r.Skewed(8*r.setup.Hop), func() {
+		others := sched.Pick(r.Scheduler, 0, 50, 100)
+		for _, other := range r.machines {
+			if other == m || r.Percent(others) {
+				r.restore(other)
+			} else if r.Percent(80) {
+				r.crash(other)
+			}
+		}
+		r.startAll()
+		r.unmended--
+	})
+	return func() {}
+}
+
+func (r *run) fillDisk(m *machine) func()   { return r.troubleDisk(m, &m.disk.full) }
+func (r *run) stallDisk(m *machine) func()  { return r.troubleDisk(m, &m.disk.stalled) }
+func (r *run) stallSyncs(m *machine) func() { return r.troubleDisk(m, &m.disk.syncStalled) }
+
+// troubleDisk sometimes ends in a crash or a loss of power, with writes still waiting.
+func (r *run) troubleDisk(m *machine, fault *bool) func() {
+	r.setDisk(m, fault, true)
+	return func() {
+		if worse := sched.Pick(r.Scheduler, nil, nil, (*run).killAll, (*run).cutMorePower); worse != nil {
+			worse(r, m)()
+		}
+		r.setDisk(m, fault, false)
+	}
 }
 
 func (r *run) stopCleanly(m *machine) func() {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/core/protocol"
 	"github.com/lockd/lockd/internal/sim/check"
 )
 
@@ -131,7 +131,7 @@ func (o *outside) report(db *database) {
 			})
 		}
 	}
-	a := o.ask(db.via, &core.Query{Kind: core.QuerySource, Source: &core.SourceQuery{Name: db.name, Report: report}}, func(r *reply) {
+	a := o.ask(db.via, &protocol.Query{Kind: protocol.QuerySource, Source: &protocol.SourceQuery{Name: db.name, Report: report}}, func(r *reply) {
 		pause := db.period
 		if r.Problem != nil {
 			db.via, pause = o.another(db.via), o.setup.Silence
@@ -146,7 +146,7 @@ func (o *outside) report(db *database) {
 		}
 	})
 	if o.tracing() {
-		o.tracef("#%d to %v: %s reports %v", a.port, db.via, db.name, report.Waits)
+		o.tracef("#%d to %v: %s reports %v", a.conn, db.via, db.name, report.Waits)
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/core/cluster"
 	"github.com/lockd/lockd/internal/core/ledger"
 	"github.com/lockd/lockd/internal/sim/sched"
 )
@@ -31,8 +31,8 @@ type raft struct {
 // raftMember is what one process has of Raft.
 type raftMember struct {
 	state    ledger.State
-	term     int           // the last in which it led
-	standing core.Standing // the latest on its way in news
+	term     int              // the last in which it led
+	standing cluster.Standing // the latest on its way in news
 	news     sched.Channel
 }
 
@@ -107,7 +107,7 @@ func (r *raft) announce() {
 			continue
 		}
 		was := p.member.standing
-		standing := core.Standing{Voters: was.Voters, Leading: p == r.leader}
+		standing := cluster.Standing{Voters: was.Voters, Leading: p == r.leader}
 		if p == r.leader || connected(p, r.leader) {
 			standing.Leader, standing.Voters = r.leader.id, r.voters
 		}
@@ -125,18 +125,18 @@ func (r *raft) announce() {
 	}
 }
 
-func (r *raft) propose(p *process, proposal core.Proposal) {
-	r.watch.proposed(&proposal.Command)
+func (r *raft) propose(p *process, id uint64, command ledger.Command) {
+	r.watch.proposed(&command)
 	land := func() {
 		switch {
 		case p == r.leader && r.quorate(p):
-			r.commit(proposal.Command)
+			r.commit(command)
 			p.member.state = r.state
 		case p == r.leader || r.leader == nil && p.member.term == r.term:
-			r.leader, r.limbo = nil, append(r.limbo, proposal.Command)
+			r.leader, r.limbo = nil, append(r.limbo, command)
 			r.review()
 		}
-		r.After(r.vary(r.setup.Hop), func() { p.post(func() { p.node.Concluded(proposal.ID, p.member.state) }) })
+		r.After(r.vary(r.setup.Hop), func() { p.post(func() { p.node.Concluded(id, p.member.state) }) })
 	}
 	if r.stalled {
 		r.backlog = append(r.backlog, land)

@@ -81,10 +81,16 @@ func (s *script) play(words []string) {
 }
 
 func (s *script) begin(args []string) {
-	setup := Setup{Nodes: s.number(args[0]), Options: core.DefaultOptions(), Hop: time.Millisecond, Silence: 200 * time.Millisecond}
+	setup := Setup{Nodes: s.number(args[0]), Options: core.DefaultOptions(), Hop: time.Millisecond, Sync: time.Millisecond, Silence: 200 * time.Millisecond}
 	setup.Options.InlineEntries, setup.Options.Timing.MinBound = -1, wire.MinTTL
 	if headroom := option(args, "headroom"); headroom != "" {
 		setup.Options.Headroom = int64(s.number(headroom))
+	}
+	if slices.Contains(args, "off-loopback") {
+		setup.Options.StartGrace = wire.MinTTL
+	}
+	if bytes := option(args, "bytes"); bytes != "" {
+		setup.Options.MaxBytes = int64(s.number(bytes))
 	}
 	if *traceScripts {
 		setup.Trace = os.Stdout
@@ -141,15 +147,25 @@ func (s *script) machineVerbs() map[string]func(*machine) {
 		"crash": s.crash, "start": s.start, "cut-power": s.powerCut, "wipe": s.retire, "stop": s.leave,
 		"pause":     func(m *machine) { s.setPaused(m, true) },
 		"resume":    func(m *machine) { s.setPaused(m, false) },
-		"fill-disk": func(m *machine) { s.setFull(m, true) },
-		"free-disk": func(m *machine) { s.setFull(m, false) },
-		"tear":      func(m *machine) { m.process.doomed = true },
-		"elect":     func(m *machine) { s.raft.elect(m.process) },
-		"isolate":   func(m *machine) { s.setApart(m.bit(), true) },
+		"lose-file": s.loseFile, "restore": s.restore, "mend-disk": s.mendDisk,
+		"back-up":     func(m *machine) { m.disk.takeBackup() },
+		"lose-tail":   func(m *machine) { m.disk.file.data = m.disk.backup.data },
+		"fill-disk":   func(m *machine) { s.setDisk(m, &m.disk.full, true) },
+		"stall-disk":  func(m *machine) { s.setDisk(m, &m.disk.stalled, true) },
+		"stall-syncs": func(m *machine) { s.setDisk(m, &m.disk.syncStalled, true) },
+		"tear":        func(m *machine) { m.process.writer.doomed = true },
+		"elect":       func(m *machine) { s.raft.elect(m.process) },
+		"isolate":     func(m *machine) { s.setApart(m.bit(), true) },
 		"strand": func(m *machine) {
 			s.setOblivious(m.process, true)
 			s.setApart(m.bit(), true)
 		},
+	}
+}
+
+func (s *script) mendDisk(m *machine) {
+	for _, fault := range []*bool{&m.disk.full, &m.disk.stalled, &m.disk.syncStalled} {
+		s.setDisk(m, fault, false)
 	}
 }
 
@@ -174,7 +190,7 @@ func (s *script) stall(args []string, stalled bool) {
 func (s *script) heal() {
 	s.stall([]string{"raft"}, false)
 	for _, m := range s.machines {
-		s.setFull(m, false)
+		s.mendDisk(m)
 		if p := m.process; p != nil {
 			s.setOblivious(p, false)
 			for _, e := range p.links() {

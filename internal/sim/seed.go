@@ -7,6 +7,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/core/cluster"
 	"github.com/lockd/lockd/internal/sim/check"
 	"github.com/lockd/lockd/internal/sim/sched"
 )
@@ -61,19 +62,22 @@ func Run(seed uint64, faults bool, trace io.Writer) (counts Counts, err error) {
 func drawSetup(dice *sched.Scheduler, seed uint64, trace io.Writer) Setup {
 	const ms = wire.Duration(time.Millisecond)
 	options := core.DefaultOptions()
-	options.Timing = core.Timing{
+	options.Timing = cluster.Timing{
 		Tick: 200 * ms, GiveUp: sched.Pick(dice, 400*ms, 2000*ms), SlowAck: sched.Pick(dice, 200*ms, 1000*ms),
 		SlowReady: sched.Pick(dice, 200*ms, 1000*ms), Probation: sched.Pick(dice, 0, 200*ms),
+		SlowDisk: sched.Pick(dice, 200*ms, 1000*ms), Straggler: sched.Pick(dice, 0, 200*ms),
 		Round: 1000 * ms, StuckAfter: 500 * ms, SourceTTL: 1000 * ms, MinBound: sched.Pick(dice, 1000*ms, 2000*ms),
 	}
 	options.Headroom = sched.Pick(dice, 4, 16, options.Headroom, options.Headroom)
 	options.Limits.Tokens = sched.Pick(dice, 0, 1, 8, 8)
 	options.InlineEntries = sched.Pick(dice, -1, -1, -1, options.InlineEntries)
-	options.Retained = !dice.Percent(10)
+	options.StartGrace = sched.Pick(dice, 0, options.Timing.MinBound)
+	options.CompactAt, options.FillChanges = sched.Pick(dice, 0, options.CompactAt), sched.Pick(dice, 1, 3, options.FillChanges)
 	hop := sched.Pick(dice, 2*time.Millisecond, 10*time.Millisecond)
 	return Setup{
 		Seed: seed, Nodes: sched.Pick(dice, 1, 2, 3, 3, 3, 3, 3, 3, 4, maxNodes), Options: options, Trace: trace,
 		Hop: hop, ClientHop: hop / sched.Pick[time.Duration](dice, 1, 8), Silence: 100 * time.Millisecond,
+		Write: hop / sched.Pick[time.Duration](dice, 1, 20), Sync: hop * sched.Pick[time.Duration](dice, 1, 4), Epoch: sched.Pick(dice, firstEpoch, 2*firstEpoch),
 		Jitter: true, Drift: dice.Percent(50),
 	}
 }
@@ -85,7 +89,7 @@ func drawHabits(dice *sched.Scheduler) habits {
 		shared: some(0, 40, 80), permit: some(0, 0, 0, 70, 200), resize: some(0, 30), multiKey: some(0, 15, 40),
 		try: some(0, 0, 10, 40), briefWait: some(0, 20, 60),
 		release: some(0, 20, 45), look: some(0, 20), read: some(0, 0, 0, 15), row: some(0, 0, 0, 0, 0, 50, 60),
-		roam: some(0, 10, 60), oneShot: some(0, 30), releaseOnDeadlock: some(0, 50),
+		roam: some(0, 10, 60), oneShot: some(0, 30), releaseOnDeadlock: some(0, 50), durable: some(0, 0, 50, 100),
 		meddle: some(0, 10, 40), echo: some(0, 0, 40), linger: some(0, 0, 0, 4), die: some(0, 0, 0, 10), abort: some(0, 0, 8),
 	}
 }

@@ -45,7 +45,8 @@ func runSeeds(t *testing.T, faults bool) {
 	}
 	t.Logf("%d seeds from %d: %+v", count, *firstSeed, total)
 	if count >= 1000 && failures == 0 &&
-		(min(total.Grants, total.Victims, total.OutsideVictims, total.Moves) == 0 || faults && total.LostHomes == 0) {
+		(min(total.Grants, total.Victims, total.OutsideVictims, total.Moves, total.Compactions) == 0 ||
+			faults && min(total.LostHomes, total.RestoredHomes, total.Prefills) == 0) {
 		t.Errorf("the seeds leave something untried: %+v", total)
 	}
 }
@@ -60,6 +61,9 @@ func (c *Counts) add(more Counts) {
 	c.Elections += more.Elections
 	c.Faults += more.Faults
 	c.LostHomes += more.LostHomes
+	c.RestoredHomes += more.RestoredHomes
+	c.Compactions += more.Compactions
+	c.Prefills += more.Prefills
 }
 
 func TestASeedReplaysExactly(t *testing.T) {

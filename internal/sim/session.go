@@ -42,7 +42,7 @@ func (c *Cluster) NewSession(node int, spec wire.SessionSpec) *Session {
 	c.sessions = append(c.sessions, s)
 	s.id.Nonce = uint64(len(c.sessions))
 	if p := s.via.process; p != nil {
-		s.id.Origin = p.node.Origin()
+		s.id.Origin = p.node.Cluster().Origin()
 	}
 	if spec.StartedAt == 0 {
 		s.spec.StartedAt = firstEpoch + wire.Instant(s.id.Nonce)
@@ -58,6 +58,8 @@ func (c *Cluster) session(id wire.SessionID) *Session {
 }
 
 func (s *Session) String() string { return s.spec.Name }
+
+func (s *Session) durable() bool { return s.spec.Durable || s.spec.TTL > wire.MaxShortTTL }
 
 // Do makes a call, in place of any that is not yet answered.
 func (s *Session) Do(call wire.Call, done func(*wire.Answer)) {

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/core/journal"
 	"github.com/lockd/lockd/internal/core/ledger"
 	"github.com/lockd/lockd/internal/sim/check"
 	"github.com/lockd/lockd/lockmgr"
@@ -28,22 +28,25 @@ func (w *watch) init(c *Cluster) {
 	w.c, w.cuts, w.over = c, map[cutName]*cutTruth{}, map[wire.SessionID]bool{}
 }
 
-func (w *watch) flushed(p *process, out *core.Output) {
-	if p.member.term > 0 {
-		for begun := p.node.Stats().Snapshots; p.snapshots < begun; {
-			p.snapshots++
-			w.cutBegun(p)
-		}
+// noteCuts takes the truth of each snapshot that a process has just begun.
+func (w *watch) noteCuts(p *process) {
+	if p.member.term == 0 {
+		return
 	}
-	for i := range out.Records {
-		for j := range out.Records[i].Changes {
-			change := &out.Records[i].Changes[j]
-			if change.Kind == lockmgr.Aborted && change.Abort.Incident != nil {
-				w.verdict(change.Abort.Incident).aborted = true
-			}
-			if change.Kind == lockmgr.Aborted || change.Kind == lockmgr.Closed {
-				w.over[change.Session] = true
-			}
+	for begun := p.node.Stats().Snapshots; p.snapshots < begun; {
+		p.snapshots++
+		w.cutBegun(p)
+	}
+}
+
+func (w *watch) journalled(record *journal.Record) {
+	for i := range record.Changes {
+		change := &record.Changes[i]
+		if change.Kind == lockmgr.Aborted && change.Abort.Incident != nil {
+			w.verdict(change.Abort.Incident).aborted = true
+		}
+		if change.Kind == lockmgr.Aborted || change.Kind == lockmgr.Closed {
+			w.over[change.Session] = true
 		}
 	}
 }
@@ -59,8 +62,8 @@ func (w *watch) answered(r *reply) {
 }
 
 func (w *watch) committed(before, after *ledger.State, events []wire.Event) {
-	if after.Docket.Last > before.Docket.Last {
-		w.judged(&after.Docket)
+	if after.Verdicts.Last > before.Verdicts.Last {
+		w.judged(&after.Verdicts)
 	}
 	for _, event := range events {
 		if event.Deadlock != nil {
@@ -73,21 +76,35 @@ func (w *watch) committed(before, after *ledger.State, events []wire.Event) {
 	}
 	w.c.counts.Views++
 	for _, home := range active.Lost {
-		w.homeLost(base, base.Member(home))
+		w.homeLost(base, base.Member(home), slices.Contains(active.Restored, home))
 	}
 }
 
-// homeLost checks that sessions are given up only when no copy of them is left.
-func (w *watch) homeLost(base *ledger.View, home *ledger.Member) {
+// homeLost checks that sessions are given up only when no copy of them can be had,
+// and excuses the cluster from keeping those that it could not.
+//
+// A loss of power on every holder costs the short sessions. If only some lost power
+// and the rest stay away, those may go once their leases have run out. A durable
+// session goes only with every file that had it.
+func (w *watch) homeLost(base *ledger.View, home *ledger.Member, restored bool) {
 	w.c.counts.LostHomes++
+	allLostTails, allLostFiles, someLostTail := true, true, false
 	for _, id := range home.Holders() {
-		if m := w.c.byID(id); m.lostIn < base.Number {
-			w.c.broke(check.RuleSurvival, "the sessions of %s were given up, though %v has a copy", home.Name, m)
-		}
+		d := &w.c.byID(id).disk
+		lostTail := d.tailLostIn >= base.Number
+		allLostTails, allLostFiles = allLostTails && lostTail, allLostFiles && d.lostIn >= base.Number
+		someLostTail = someLostTail || lostTail
+	}
+	if !someLostTail {
+		w.c.broke(check.RuleSurvival, "the sessions of %s were given up, though every copy is whole", home.Name)
+	}
+	if restored {
+		w.c.counts.RestoredHomes++
 	}
 	for _, s := range w.c.sessions {
 		if origin := s.id.Origin; origin == 0 || origin == home.Origin || slices.Contains(home.Origins, origin) {
-			s.orphaned = true
+			s.orphaned = s.orphaned || allLostFiles || allLostTails && !s.durable()
+			s.rolledBack = s.rolledBack || restored
 		}
 	}
 }

@@ -24,9 +24,9 @@ func (w *watch) verdict(incident *wire.Incident) *verdict {
 	return w.verdicts[number-1]
 }
 
-func (w *watch) judged(docket *ledger.Docket) {
-	for _, v := range docket.Open {
-		w.verdicts = append(w.verdicts, &verdict{Verdict: v, truth: w.cuts[cutName{docket.OpenView, v.Incident.Snapshot}]})
+func (w *watch) judged(verdicts *ledger.Verdicts) {
+	for _, v := range verdicts.Open {
+		w.verdicts = append(w.verdicts, &verdict{Verdict: v, truth: w.cuts[cutName{verdicts.OpenView, v.Incident.Snapshot}]})
 		if s := w.c.session(v.Session); s != nil && s.spec.ReleaseOnDeadlock {
 			s.forfeit(w.c.Now())
 		}
@@ -50,7 +50,7 @@ func (w *watch) victimTold(r *reply) {
 		claims, _ := waitOf(part.locks, s)
 		for _, c := range claims {
 			sameKey := func(asked wire.Claim) bool { return asked.Key == c.Key }
-			if op := s.op; r.code() == wire.CodeDeadlock && op != nil && op.attempt.port == r.Port &&
+			if op := s.op; r.code() == wire.CodeDeadlock && op != nil && op.attempt.conn == r.Conn &&
 				(s.key(c.Key).asked > part.at || !slices.ContainsFunc(op.call.Locks, sameKey)) {
 				w.c.broke(check.RuleNoPhantoms, "%v was aborted in a later wait than the cut's, which was for %v", s, claims)
 			}

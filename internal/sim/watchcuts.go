@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/core"
 	"github.com/lockd/lockd/internal/core/ledger"
+	"github.com/lockd/lockd/internal/core/protocol"
 	"github.com/lockd/lockd/internal/sim/check"
 	"github.com/lockd/lockd/snapshot"
 	"github.com/lockd/lockd/waitgraph"
@@ -35,7 +35,7 @@ type cutPart struct {
 }
 
 func (w *watch) cutBegun(p *process) {
-	view := p.node.Config().Active.Number
+	view := p.node.Cluster().Config.Active.Number
 	truth := &cutTruth{parts: []cutPart{{p, w.c.Now(), w.locks(p)}}}
 	for _, q := range w.queued {
 		if q.Placed != check.Never && q.view == view {
@@ -45,7 +45,7 @@ func (w *watch) cutBegun(p *process) {
 	w.cuts[cutName{view, snapshot.ID{Initiator: p.id, Number: p.snapshots}.String()}] = truth
 }
 
-func (w *watch) marked(p *process, marker *core.Message) {
+func (w *watch) marked(p *process, marker *protocol.Message) {
 	truth := w.cuts[cutName{marker.View, marker.Snapshot.String()}]
 	if truth != nil && !slices.ContainsFunc(truth.parts, func(part cutPart) bool { return part.of == p }) {
 		truth.parts = append(truth.parts, cutPart{p, w.c.Now(), w.locks(p)})
@@ -112,7 +112,9 @@ func (w *watch) planned(cut *waitgraph.Cut, plan *waitgraph.Plan) {
 			return q.Asker == waiter.Name && q.ticket == waiter.Ticket && q.until > part.at
 		})
 	})
-	w.c.fail(known.state.Exclusion())
+	if w.c.counts.RestoredHomes == 0 { // backups of different moments can show one key twice
+		w.c.fail(known.state.Exclusion())
+	}
 	w.c.fail(known.state.Freed(victimsOf(plan.Verdicts)))
 	for _, move := range plan.Moves {
 		w.c.counts.Moves++
@@ -209,7 +211,7 @@ func (w *watch) checkOutsideVictim(cycle []string) {
 func (w *watch) stuckNow() error {
 	now := &cutTruth{}
 	for _, m := range w.c.machines {
-		if m.process != nil && m.process.node.Serving() {
+		if m.process != nil && m.process.node.Cluster().Serving {
 			now.parts = append(now.parts, cutPart{locks: w.locks(m.process)})
 		}
 	}

@@ -28,7 +28,7 @@ func (w *watch) abandoned(s *Session) {
 	period := ttl / 4
 	w.c.After(period, func() {
 		p, member := w.home(s)
-		if p == nil || !p.node.Serving() || p.node.Config().Active.Number != w.c.raft.state.Config.Active.Number {
+		if p == nil || !p.node.Cluster().Serving || p.node.Cluster().Config.Active.Number != w.c.raft.state.Config.Active.Number {
 			if !s.orphaned && s.id.Origin != 0 {
 				w.abandoned(s)
 			}

@@ -43,17 +43,17 @@ func (w *watch) asked(s *Session, op *operation) {
 
 func (w *watch) probe(q *queuedRequest) {
 	p, member := w.home(q.session)
-	if p == nil || !p.node.Serving() || q.until != check.Never {
+	if p == nil || !p.node.Cluster().Serving || q.until != check.Never {
 		return
 	}
 	if q.Claims, q.ticket = waitOf(w.locks(p), q.session); q.Claims == nil {
 		return
 	}
-	view := p.node.Config().Active
+	view := p.node.Cluster().Config.Active
 	q.home, q.origin, q.view = p, member.Origin, view.Number
 	awaited := len(view.Members)
 	arrived := func(at *process) {
-		if at.node.Serving() && at.node.Config().Active.Number == view.Number {
+		if at.node.Cluster().Serving && at.node.Cluster().Config.Active.Number == view.Number {
 			if awaited--; awaited == 0 {
 				q.Placed = w.c.Now()
 				w.requests = append(w.requests, q.Request)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/core/protocol"
 	"github.com/lockd/lockd/internal/sim/sched"
 )
 
@@ -20,6 +20,7 @@ type habits struct {
 	try, briefWait                   int
 	release, look, read, row         int
 	roam, oneShot, releaseOnDeadlock int
+	durable                          int
 	meddle, echo, linger, die, abort int
 }
 
@@ -38,7 +39,7 @@ func (w *worker) begin() {
 		return
 	}
 	m := w.another(w.machines[0])
-	if m.process == nil || m.process.node.Origin() == 0 {
+	if m.process == nil || m.process.node.Cluster().Origin() == 0 {
 		w.After(w.vary(w.setup.Silence), w.begin)
 		return
 	}
@@ -47,6 +48,7 @@ func (w *worker) begin() {
 		TTL:               sched.Pick[wire.Duration](w.Scheduler, 1, 1, 1, 2) * wire.MinTTL,
 		Priority:          sched.Pick[int64](w.Scheduler, 0, 0, 0, 1, -1),
 		StartedAt:         firstEpoch + wire.Instant(w.IntN(4)),
+		Durable:           w.Percent(w.durable),
 		ReleaseOnDeadlock: w.Percent(w.releaseOnDeadlock),
 	})
 	w.steps, w.last, w.s.echoes = 2+w.IntN(5), nil, w.Percent(w.echo)
@@ -122,8 +124,8 @@ func (w *worker) step() {
 		w.acquire()
 	}
 	if w.Percent(w.read) {
-		kind := sched.Pick(w.Scheduler, core.QueryCut, core.QueryKeys, core.QueryHistory)
-		w.ask(w.another(w.s.via), &core.Query{Kind: kind, Keys: w.keys}, func(*reply) {})
+		kind := sched.Pick(w.Scheduler, protocol.QueryCut, protocol.QueryKeys, protocol.QueryHistory)
+		w.ask(w.another(w.s.via), &protocol.Query{Kind: kind, Keys: w.keys}, func(*reply) {})
 	}
 	if s := w.s; w.Percent(w.abort) {
 		w.After(w.think(), func() { s.abort(w.another(s.via), w.Percent(50), func(*reply) {}) })

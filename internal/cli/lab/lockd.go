@@ -5,6 +5,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/core/protocol"
 	"github.com/lockd/lockd/internal/sim"
 	"github.com/lockd/lockd/internal/sim/sched"
 )
@@ -24,7 +25,6 @@ func startLockd(s setting, enter func(node int)) mutex { return newLockd(s, ente
 func newLockd(s setting, enter func(node int)) *lockd {
 	l := &lockd{enter: enter}
 	options := core.DefaultOptions()
-	options.Retained = true
 	l.Cluster = sim.NewCluster(sim.Setup{Seed: s.seed, Nodes: s.nodes, Options: options, Hop: hop, Silence: 50 * hop, Jitter: s.jitter, Tap: l.tap})
 	l.Settle()
 	ttl, opened := wire.DefaultTTL, 0
@@ -42,7 +42,7 @@ func newLockd(s setting, enter func(node int)) *lockd {
 	return l
 }
 
-func (l *lockd) tap(from, to int, m *core.Message) {
+func (l *lockd) tap(from, to int, m *protocol.Message) {
 	for _, kind := range sim.Describe(m) {
 		l.sent++
 		l.diagram.message(from, to, message{kind: kind}, false)

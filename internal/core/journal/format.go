@@ -7,31 +7,47 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
 )
 
-// A journal file is magic, then frames. A frame is the length of its body, the
-// CRC-32C of those four bytes, the CRC-32C of the body, and the body, with
-// numbers in big-endian order. The first body is the id of the machine's boot
-// in which the file was written. Each later one is a Record in MessagePack, but
-// for an empty one, which ends a file that was synced at a clean stop.
+// A journal file is a line that gives its format, and then frames. A frame is the
+// length of its body, the CRC-32C of those four bytes, the CRC-32C of the body,
+// and the body. Numbers are big-endian.
+//
+// The first body is a Provenance in MessagePack. Each later one is one of these:
+//
+//   - a Record in MessagePack
+//   - a stamp: the byte 0xd3, and the time of the write that it begins
+//   - nothing, which ends a file that was synced at a clean stop
+//
+// Format 1 has no stamps, and its first body is the machine's boot id as text.
 const (
 	magic       = "lockd journal "
-	formatLine  = magic + "1\n"
+	format      = 2
 	frameHeader = 12
+	stampTag    = 0xd3
+
+	// StampSize is the length of a stamp's frame.
+	StampSize = frameHeader + 9
+	// StampSlack is how long after its stamp a write may reach the file.
+	StampSlack = wire.Duration(3 * time.Millisecond)
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 var (
-	errDamaged  = errors.New("the journal is damaged")
-	errRebooted = errors.New("the machine went down without the journal being synced")
+	// ErrUnusable is the error for a file of which nothing can be believed.
+	ErrUnusable = errors.New("the journal is damaged, or was not synced when the machine went down")
 	// ErrNewerFormat is the error for a journal that a later release wrote.
 	ErrNewerFormat = errors.New("the journal is in a format that this release does not know; run the release that wrote it, or a later one")
 )
 
-func appendFrame(b []byte, body func([]byte) []byte) []byte {
-	start := len(b)
-	b = body(append(b, make([]byte, frameHeader)...))
+// beginFrame leaves room for a frame's header. endFrame fills it in.
+func beginFrame(b []byte) []byte { return append(b, make([]byte, frameHeader)...) }
+
+func endFrame(b []byte, start int) []byte {
 	frame := b[start:]
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-frameHeader))
 	binary.BigEndian.PutUint32(frame[4:], crc32.Checksum(frame[:4], castagnoli))
@@ -39,28 +55,131 @@ func appendFrame(b []byte, body func([]byte) []byte) []byte {
 	return b
 }
 
-func appendText(b []byte, text string) []byte {
-	return appendFrame(b, func(b []byte) []byte { return append(b, text...) })
+// AppendHead appends the start of a file.
+func AppendHead(b []byte, p Provenance) []byte {
+	b = fmt.Appendf(b, "%s%d\n", magic, format)
+	framed, _ := p.MarshalMsg(beginFrame(b)) // encoding to memory cannot fail
+	return endFrame(framed, len(b))
 }
 
+// AppendStamp appends the frame that begins a write.
+func AppendStamp(b []byte, now wire.Instant) []byte {
+	return endFrame(binary.BigEndian.AppendUint64(append(beginFrame(b), stampTag), uint64(now)), len(b))
+}
+
+// AppendCleanStop appends the frame that tells that all before it is synced.
+func AppendCleanStop(b []byte) []byte { return endFrame(beginFrame(b), len(b)) }
+
 func appendRecord(b []byte, record *Record) []byte {
-	return appendFrame(b, func(b []byte) []byte {
-		b, _ = record.MarshalMsg(b) // encoding to memory cannot fail
-		return b
-	})
+	framed, _ := record.MarshalMsg(beginFrame(b)) // encoding to memory cannot fail
+	return endFrame(framed, len(b))
+}
+
+// Found is what the system says of a file that is about to be read.
+type Found struct {
+	Provenance
+	BootID  string       // which is all that format 1 has of a Provenance
+	Changed wire.Instant // when it was last written or otherwise touched; 0 if not known
+}
+
+// Read replays a journal file, and says how far it can be trusted. That is
+// already noted on each copy.
+func Read(file io.Reader, found Found) (*Store, Trust, error) {
+	r := bufio.NewReader(file)
+	version, err := readFormatLine(r)
+	if err != nil {
+		return nil, 0, err
+	}
+	head, err := readFrame(r)
+	if errors.Is(err, io.EOF) {
+		err = ErrUnusable
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	var c contents
+	if err := c.read(r); err != nil {
+		return nil, 0, err
+	}
+	trust, usable := c.judge(version, head, found)
+	if !usable {
+		return nil, 0, ErrUnusable
+	}
+	c.store.Doubt(trust)
+	return &c.store, trust, nil
+}
+
+// contents is what the frames of a file come to.
+type contents struct {
+	store   Store
+	stamp   wire.Instant // the last
+	clean   bool         // it ends as a clean stop does
+	damaged bool         // reading stopped at a frame that is wrong
+}
+
+func (c *contents) read(r io.Reader) error {
+	for !c.damaged {
+		body, err := readFrame(r)
+		var record Record
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case errors.Is(err, ErrUnusable):
+			c.damaged = true
+		case err != nil:
+			return err
+		case len(body) == 0:
+		case len(body) == StampSize-frameHeader && body[0] == stampTag:
+			c.stamp = wire.Instant(binary.BigEndian.Uint64(body[1:]))
+		case record.decode(body):
+			c.store.Apply(&record)
+		default:
+			c.damaged = true
+		}
+		c.clean = len(body) == 0 && !c.damaged
+	}
+	return nil
+}
+
+// judge tells what has become of a file since it was written. Most writes are
+// never synced, so only the kernel's cache vouches for them.
+func (c *contents) judge(version int, head []byte, found Found) (trust Trust, usable bool) {
+	if version == 1 {
+		return Whole, !c.damaged && (c.clean || found.BootID != "" && found.BootID == string(head))
+	}
+	var written Provenance
+	if _, err := written.UnmarshalMsg(head); err != nil {
+		return 0, false
+	}
+	cacheLost := !c.clean && (found.Cache == "" || found.Cache != written.Cache)
+	switch {
+	case c.damaged && !cacheLost:
+		// A loss of power can leave anything after the last sync. Other damage may
+		// hide a record that counted.
+		return 0, false
+	case written.File != found.File: //plant:false copied-file-is-trusted
+		return Restored, true
+	case cacheLost: //plant:false unsynced-file-is-trusted
+		return SyncedOnly, true
+	case !c.clean && found.Changed > c.stamp.Add(StampSlack):
+		return Restored, true // something else wrote to it last
+	}
+	return Whole, true
 }
 
 // readFrame returns io.EOF at the end of the file, and for a last frame that is
 // cut short: a process that dies in a write leaves just that, and had not yet
-// acted on it. Anything else that is wrong may hide a record that counted.
+// acknowledged it.
 func readFrame(r io.Reader) ([]byte, error) {
 	var header [frameHeader]byte
-	if _, err := io.ReadFull(r, header[:]); err != nil {
-		return nil, endOrError(err)
+	if _, err := io.ReadFull(r, header[:]); errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, io.EOF
+	} else if err != nil {
+		return nil, err
 	}
 	length := binary.BigEndian.Uint32(header[:])
 	if binary.BigEndian.Uint32(header[4:]) != crc32.Checksum(header[:4], castagnoli) {
-		return nil, errDamaged
+		return nil, ErrUnusable
 	}
 	body, err := io.ReadAll(io.LimitReader(r, int64(length)))
 	switch {
@@ -69,63 +188,22 @@ func readFrame(r io.Reader) ([]byte, error) {
 	case len(body) < int(length):
 		return nil, io.EOF
 	case binary.BigEndian.Uint32(header[8:]) != crc32.Checksum(body, castagnoli):
-		return nil, errDamaged
+		return nil, ErrUnusable
 	}
 	return body, nil
 }
 
-func endOrError(err error) error {
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return io.EOF
-	}
-	return err
-}
-
-// read replays a journal file. Without fsync, only the page cache vouches for a
-// file, so it counts only in the boot that wrote it, or after a clean stop.
-func read(file io.Reader, boot string) (*Store, error) {
-	r := bufio.NewReaderSize(file, 1<<16)
-	if err := readFormatLine(r); err != nil {
-		return nil, err
-	}
-	writtenIn, err := readFrame(r)
-	if errors.Is(err, io.EOF) {
-		err = errDamaged
-	}
-	store, clean := new(Store), false
-	for err == nil {
-		var body []byte
-		if body, err = readFrame(r); err != nil {
-			break
-		}
-		if clean = len(body) == 0; clean {
-			continue
-		}
-		var record Record
-		if !record.decode(body) {
-			return nil, errDamaged
-		}
-		store.Apply(&record)
-	}
-	switch {
-	case !errors.Is(err, io.EOF):
-		return nil, err
-	case !clean && (boot == "" || boot != string(writtenIn)):
-		return nil, errRebooted
-	}
-	return store, nil
-}
-
-func readFormatLine(r *bufio.Reader) error {
+func readFormatLine(r *bufio.Reader) (version int, err error) {
 	line, err := r.ReadSlice('\n')
-	var version int
-	switch _, scanErr := fmt.Sscanf(string(line), magic+"%d\n", &version); {
-	case err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull):
-		return err
-	case string(line) == formatLine:
-		return nil
-	case scanErr == nil && version > 1:
-		return ErrNewerFormat
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
+		return 0, err
 	}
-	return errDamaged
+	_, err = fmt.Sscanf(string(line), magic+"%d\n", &version)
+	switch {
+	case err != nil, version < 1, string(line) != fmt.Sprintf("%s%d\n", magic, version):
+		return 0, ErrUnusable
+	case version > format:
+		return 0, ErrNewerFormat
+	}
+	return version, nil
 }

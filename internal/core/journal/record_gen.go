@@ -29,19 +29,30 @@ func (z *CopyID) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 2 {
-		err = msgp.ArrayError{Wanted: 2, Got: zb0001}
-		return
-	}
-	z.View, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "View")
-		return
-	}
-	bts, err = z.Home.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Home")
-		return
+	for zb0001 > 0 {
+		z.View, bts, err = msgp.ReadUint64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "View")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Home.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Home")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return
@@ -54,10 +65,63 @@ func (z *CopyID) Msgsize() (s int) {
 }
 
 // MarshalMsg implements msgp.Marshaler
+func (z Provenance) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// array header, size 2
+	o = append(o, 0x92)
+	o = msgp.AppendString(o, z.Cache)
+	o = msgp.AppendString(o, z.File)
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Provenance) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadArrayHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		z.Cache, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Cache")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.File, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "File")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z Provenance) Msgsize() (s int) {
+	s = 1 + msgp.StringPrefixSize + len(z.Cache) + msgp.StringPrefixSize + len(z.File)
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
 func (z *Record) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 7
-	o = append(o, 0x97)
+	// array header, size 9
+	o = append(o, 0x99)
 	o = msgp.AppendUint8(o, uint8(z.Kind))
 	// array header, size 2
 	o = append(o, 0x92)
@@ -93,6 +157,8 @@ func (z *Record) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "From", "Home")
 		return
 	}
+	o = msgp.AppendUint64(o, z.Batch)
+	o = msgp.AppendUint8(o, uint8(z.Trust))
 	return
 }
 
@@ -104,104 +170,172 @@ func (z *Record) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 7 {
-		err = msgp.ArrayError{Wanted: 7, Got: zb0001}
-		return
-	}
-	{
-		var zb0002 uint8
-		zb0002, bts, err = msgp.ReadUint8Bytes(bts)
+	for zb0001 > 0 {
+		{
+			var zb0002 uint8
+			zb0002, bts, err = msgp.ReadUint8Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Kind")
+				return
+			}
+			z.Kind = RecordKind(zb0002)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		var zb0003 uint32
+		zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Kind")
+			err = msgp.WrapError(err, "Copy")
 			return
 		}
-		z.Kind = RecordKind(zb0002)
-	}
-	var zb0003 uint32
-	zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Copy")
-		return
-	}
-	if zb0003 != 2 {
-		err = msgp.ArrayError{Wanted: 2, Got: zb0003}
-		return
-	}
-	z.Copy.View, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Copy", "View")
-		return
-	}
-	bts, err = z.Copy.Home.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Copy", "Home")
-		return
-	}
-	var zb0004 uint32
-	zb0004, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Changes")
-		return
-	}
-	if cap(z.Changes) >= int(zb0004) {
-		z.Changes = (z.Changes)[:zb0004]
-	} else {
-		z.Changes = make([]lockmgr.Change, zb0004)
-	}
-	for za0001 := range z.Changes {
-		bts, err = z.Changes[za0001].UnmarshalMsg(bts)
+		for zb0003 > 0 {
+			z.Copy.View, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Copy", "View")
+				return
+			}
+			if zb0003--; zb0003 == 0 {
+				break
+			}
+			bts, err = z.Copy.Home.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Copy", "Home")
+				return
+			}
+			if zb0003--; zb0003 == 0 {
+				break
+			}
+			for ; zb0003 > 0; zb0003-- {
+				bts, err = msgp.Skip(bts)
+				if err != nil {
+					err = msgp.WrapError(err)
+					return
+				}
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		var zb0004 uint32
+		zb0004, bts, err = msgp.ReadArrayHeaderBytes(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Changes", za0001)
+			err = msgp.WrapError(err, "Changes")
 			return
 		}
-	}
-	bts, err = z.Fence.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Fence")
-		return
-	}
-	var zb0005 uint32
-	zb0005, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Receipts")
-		return
-	}
-	if cap(z.Receipts) >= int(zb0005) {
-		z.Receipts = (z.Receipts)[:zb0005]
-	} else {
-		z.Receipts = make([]uint64, zb0005)
-	}
-	for za0002 := range z.Receipts {
-		z.Receipts[za0002], bts, err = msgp.ReadUint64Bytes(bts)
+		if cap(z.Changes) >= int(zb0004) {
+			z.Changes = (z.Changes)[:zb0004]
+		} else {
+			z.Changes = make([]lockmgr.Change, zb0004)
+		}
+		for za0001 := range z.Changes {
+			bts, err = z.Changes[za0001].UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Changes", za0001)
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Fence.UnmarshalMsg(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Receipts", za0002)
+			err = msgp.WrapError(err, "Fence")
 			return
 		}
-	}
-	z.Settled, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Settled")
-		return
-	}
-	var zb0006 uint32
-	zb0006, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "From")
-		return
-	}
-	if zb0006 != 2 {
-		err = msgp.ArrayError{Wanted: 2, Got: zb0006}
-		return
-	}
-	z.From.View, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "From", "View")
-		return
-	}
-	bts, err = z.From.Home.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "From", "Home")
-		return
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		var zb0005 uint32
+		zb0005, bts, err = msgp.ReadArrayHeaderBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Receipts")
+			return
+		}
+		if cap(z.Receipts) >= int(zb0005) {
+			z.Receipts = (z.Receipts)[:zb0005]
+		} else {
+			z.Receipts = make([]uint64, zb0005)
+		}
+		for za0002 := range z.Receipts {
+			z.Receipts[za0002], bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Receipts", za0002)
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Settled, bts, err = msgp.ReadUint64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Settled")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		var zb0006 uint32
+		zb0006, bts, err = msgp.ReadArrayHeaderBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "From")
+			return
+		}
+		for zb0006 > 0 {
+			z.From.View, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "From", "View")
+				return
+			}
+			if zb0006--; zb0006 == 0 {
+				break
+			}
+			bts, err = z.From.Home.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "From", "Home")
+				return
+			}
+			if zb0006--; zb0006 == 0 {
+				break
+			}
+			for ; zb0006 > 0; zb0006-- {
+				bts, err = msgp.Skip(bts)
+				if err != nil {
+					err = msgp.WrapError(err)
+					return
+				}
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Batch, bts, err = msgp.ReadUint64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Batch")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		{
+			var zb0007 uint8
+			zb0007, bts, err = msgp.ReadUint8Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Trust")
+				return
+			}
+			z.Trust = Trust(zb0007)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return
@@ -213,7 +347,7 @@ func (z *Record) Msgsize() (s int) {
 	for za0001 := range z.Changes {
 		s += z.Changes[za0001].Msgsize()
 	}
-	s += z.Fence.Msgsize() + msgp.ArrayHeaderSize + (len(z.Receipts) * (msgp.Uint64Size)) + msgp.Uint64Size + 1 + msgp.Uint64Size + z.From.Home.Msgsize()
+	s += z.Fence.Msgsize() + msgp.ArrayHeaderSize + (len(z.Receipts) * (msgp.Uint64Size)) + msgp.Uint64Size + 1 + msgp.Uint64Size + z.From.Home.Msgsize() + msgp.Uint64Size + msgp.Uint8Size
 	return
 }
 
@@ -241,6 +375,133 @@ func (z *RecordKind) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z RecordKind) Msgsize() (s int) {
+	s = msgp.Uint8Size
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z *Summary) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// array header, size 3
+	o = append(o, 0x93)
+	// array header, size 2
+	o = append(o, 0x92)
+	o = msgp.AppendUint64(o, z.ID.View)
+	o, err = z.ID.Home.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "ID", "Home")
+		return
+	}
+	o = msgp.AppendUint64(o, z.Batch)
+	o = msgp.AppendUint8(o, uint8(z.Trust))
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Summary) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadArrayHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		var zb0002 uint32
+		zb0002, bts, err = msgp.ReadArrayHeaderBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "ID")
+			return
+		}
+		for zb0002 > 0 {
+			z.ID.View, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "ID", "View")
+				return
+			}
+			if zb0002--; zb0002 == 0 {
+				break
+			}
+			bts, err = z.ID.Home.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "ID", "Home")
+				return
+			}
+			if zb0002--; zb0002 == 0 {
+				break
+			}
+			for ; zb0002 > 0; zb0002-- {
+				bts, err = msgp.Skip(bts)
+				if err != nil {
+					err = msgp.WrapError(err)
+					return
+				}
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Batch, bts, err = msgp.ReadUint64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Batch")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		{
+			var zb0003 uint8
+			zb0003, bts, err = msgp.ReadUint8Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Trust")
+				return
+			}
+			z.Trust = Trust(zb0003)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *Summary) Msgsize() (s int) {
+	s = 1 + 1 + msgp.Uint64Size + z.ID.Home.Msgsize() + msgp.Uint64Size + msgp.Uint8Size
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z Trust) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	o = msgp.AppendUint8(o, uint8(z))
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Trust) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	{
+		var zb0001 uint8
+		zb0001, bts, err = msgp.ReadUint8Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		(*z) = Trust(zb0001)
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z Trust) Msgsize() (s int) {
 	s = msgp.Uint8Size
 	return
 }

@@ -12,13 +12,13 @@ type Store struct {
 }
 
 // Apply makes one record's changes. A record for a copy that has been dropped
-// does nothing, and a copy that cannot have what it is to inherit is dropped.
+// does nothing. A copy that is to inherit from a missing one is dropped.
 func (s *Store) Apply(record *Record) {
 	if record.Kind == Begin {
 		if s.copies == nil {
 			s.copies = map[CopyID]*Copy{}
 		}
-		s.copies[record.Copy] = newCopy()
+		s.copies[record.Copy] = newCopy(record.Copy, record.Trust)
 	}
 	c := s.copies[record.Copy]
 	switch {
@@ -26,8 +26,9 @@ func (s *Store) Apply(record *Record) {
 	case record.Kind == Drop, record.Kind == Inherit && s.Copy(record.From) == nil:
 		delete(s.copies, record.Copy)
 	case record.Kind == Inherit:
-		c.inherit(s.Copy(record.From), record.Changes)
-		c.apply(record)
+		base := s.Copy(record.From)
+		base.apply(record)
+		c.inherit(base)
 	default:
 		c.apply(record)
 	}
@@ -48,7 +49,19 @@ func (s *Store) IDs() []CopyID {
 	})
 }
 
-// CompleteIDs returns the names of the complete copies, in order.
-func (s *Store) CompleteIDs() []CopyID {
-	return slices.DeleteFunc(s.IDs(), func(id CopyID) bool { return s.Copy(id) == nil })
+// Summaries describes the complete copies, in order.
+func (s *Store) Summaries() (summaries []Summary) {
+	for _, id := range s.IDs() {
+		if c := s.Copy(id); c != nil {
+			summaries = append(summaries, Summary{id, c.batch, c.trust})
+		}
+	}
+	return summaries
+}
+
+// Doubt trusts no copy more than this.
+func (s *Store) Doubt(trust Trust) {
+	for _, c := range s.copies {
+		c.trust = max(c.trust, trust)
+	}
 }

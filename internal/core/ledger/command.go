@@ -35,10 +35,12 @@ type Activate struct {
 
 // Ready is what a member says once its copies for a view are in its file.
 type Ready struct {
-	View    uint64
-	Clock   int64 // at least every fence in its journal
-	Origins []wire.Origin
-	Bound   wire.Duration
+	View  uint64
+	Clock int64 // at least every fence in its journal
+	// WallFloor is the fence that its wall clock stands for.
+	WallFloor int64
+	Origins   []wire.Origin
+	Bound     wire.Duration
 }
 
 // Raise lifts the ceiling.
@@ -53,15 +55,16 @@ type SetBound struct {
 	Bound Bound
 }
 
-// EndGrace lets grants go on.
+// EndGrace shortens a grace period to what is Left of it, which may be nothing.
 type EndGrace struct {
 	GraceView uint64
+	Left      wire.Duration
 }
 
 // Judge records what the detector found in one cut of a view.
 type Judge struct {
 	View     uint64
-	IfLast   uint64 // Docket.Last when the round began
+	IfLast   uint64 // Verdicts.Last when the round began
 	Verdicts []waitgraph.Verdict
 	Stuck    []wire.Stuck
 }

@@ -218,10 +218,17 @@ func (z *Command) MarshalMsg(b []byte) (o []byte, err error) {
 			if z.EndGrace == nil {
 				o = msgp.AppendNil(o)
 			} else {
-				// map header, size 1
+				// map header, size 2
 				// string "GraceView"
-				o = append(o, 0x81, 0xa9, 0x47, 0x72, 0x61, 0x63, 0x65, 0x56, 0x69, 0x65, 0x77)
+				o = append(o, 0x82, 0xa9, 0x47, 0x72, 0x61, 0x63, 0x65, 0x56, 0x69, 0x65, 0x77)
 				o = msgp.AppendUint64(o, z.EndGrace.GraceView)
+				// string "Left"
+				o = append(o, 0xa4, 0x4c, 0x65, 0x66, 0x74)
+				o, err = z.EndGrace.Left.MarshalMsg(o)
+				if err != nil {
+					err = msgp.WrapError(err, "EndGrace", "Left")
+					return
+				}
 			}
 		}
 		if (zb0001Mask & 0x20) == 0 { // if not omitted
@@ -463,6 +470,12 @@ func (z *Command) UnmarshalMsg(bts []byte) (o []byte, err error) {
 							err = msgp.WrapError(err, "EndGrace", "GraceView")
 							return
 						}
+					case "Left":
+						bts, err = z.EndGrace.Left.UnmarshalMsg(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "EndGrace", "Left")
+							return
+						}
 					default:
 						bts, err = msgp.Skip(bts)
 						if err != nil {
@@ -590,7 +603,7 @@ func (z *Command) Msgsize() (s int) {
 	if z.EndGrace == nil {
 		s += msgp.NilSize
 	} else {
-		s += 1 + 10 + msgp.Uint64Size
+		s += 1 + 10 + msgp.Uint64Size + 5 + z.EndGrace.Left.Msgsize()
 	}
 	s += 6
 	if z.Judge == nil {
@@ -608,12 +621,19 @@ func (z *Command) Msgsize() (s int) {
 }
 
 // MarshalMsg implements msgp.Marshaler
-func (z EndGrace) MarshalMsg(b []byte) (o []byte, err error) {
+func (z *EndGrace) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 1
+	// map header, size 2
 	// string "GraceView"
-	o = append(o, 0x81, 0xa9, 0x47, 0x72, 0x61, 0x63, 0x65, 0x56, 0x69, 0x65, 0x77)
+	o = append(o, 0x82, 0xa9, 0x47, 0x72, 0x61, 0x63, 0x65, 0x56, 0x69, 0x65, 0x77)
 	o = msgp.AppendUint64(o, z.GraceView)
+	// string "Left"
+	o = append(o, 0xa4, 0x4c, 0x65, 0x66, 0x74)
+	o, err = z.Left.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Left")
+		return
+	}
 	return
 }
 
@@ -641,6 +661,12 @@ func (z *EndGrace) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "GraceView")
 				return
 			}
+		case "Left":
+			bts, err = z.Left.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Left")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -654,8 +680,8 @@ func (z *EndGrace) UnmarshalMsg(bts []byte) (o []byte, err error) {
 }
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
-func (z EndGrace) Msgsize() (s int) {
-	s = 1 + 10 + msgp.Uint64Size
+func (z *EndGrace) Msgsize() (s int) {
+	s = 1 + 10 + msgp.Uint64Size + 5 + z.Left.Msgsize()
 	return
 }
 
@@ -905,13 +931,16 @@ func (z Raise) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Ready) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 4
+	// map header, size 5
 	// string "View"
-	o = append(o, 0x84, 0xa4, 0x56, 0x69, 0x65, 0x77)
+	o = append(o, 0x85, 0xa4, 0x56, 0x69, 0x65, 0x77)
 	o = msgp.AppendUint64(o, z.View)
 	// string "Clock"
 	o = append(o, 0xa5, 0x43, 0x6c, 0x6f, 0x63, 0x6b)
 	o = msgp.AppendInt64(o, z.Clock)
+	// string "WallFloor"
+	o = append(o, 0xa9, 0x57, 0x61, 0x6c, 0x6c, 0x46, 0x6c, 0x6f, 0x6f, 0x72)
+	o = msgp.AppendInt64(o, z.WallFloor)
 	// string "Origins"
 	o = append(o, 0xa7, 0x4f, 0x72, 0x69, 0x67, 0x69, 0x6e, 0x73)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Origins)))
@@ -962,6 +991,12 @@ func (z *Ready) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Clock")
 				return
 			}
+		case "WallFloor":
+			z.WallFloor, bts, err = msgp.ReadInt64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "WallFloor")
+				return
+			}
 		case "Origins":
 			var zb0002 uint32
 			zb0002, bts, err = msgp.ReadArrayHeaderBytes(bts)
@@ -1001,7 +1036,7 @@ func (z *Ready) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Ready) Msgsize() (s int) {
-	s = 1 + 5 + msgp.Uint64Size + 6 + msgp.Int64Size + 8 + msgp.ArrayHeaderSize
+	s = 1 + 5 + msgp.Uint64Size + 6 + msgp.Int64Size + 10 + msgp.Int64Size + 8 + msgp.ArrayHeaderSize
 	for za0001 := range z.Origins {
 		s += z.Origins[za0001].Msgsize()
 	}

@@ -13,16 +13,18 @@ import (
 type Config struct {
 	Version uint64
 	Active  View  // the last view that became active; number 0 before the first
-	Next    *View // a later view that is getting ready, with Active as its base
+	Next    *View // a later view that is getting ready; Active is its base view
 
 	LastOrigin wire.Origin
 	Floor      int64 // every clock in Active starts at or above it
 	Ceiling    int64 // no fence passes it
 
-	// Grace, unless 0, stops all grants: sessions were lost in view GraceView,
-	// and their clients may count on their holds for this long after it began.
+	// Grace, unless 0, stops all grants. Since view GraceView, there may be clients
+	// with holds that no node knows of, and they may count on them for this long yet.
 	Grace     wire.Duration
 	GraceView uint64
+	// Founding tells that the grace period is that of a new cluster.
+	Founding bool
 }
 
 // View is a numbered set of nodes that grant locks together.
@@ -31,7 +33,16 @@ type View struct {
 	Members []Member // longest serving first
 	Reason  string
 	Evicted []wire.NodeID // dropped from the view before, against their will
-	Lost    []wire.NodeID // homes of the base view of which no copy is left
+
+	// Lost are the homes of the base view whose short sessions are gone: there is
+	// no copy of them, or none that can be trusted. They cost a grace period, less
+	// the time for which they are already known to have renewed nothing.
+	Lost   []wire.NodeID
+	Waited wire.Duration
+	// Restored are the homes whose best copy may be a backup's.
+	Restored []wire.NodeID
+	// FoundingGrace is the grace period with which a first view begins.
+	FoundingGrace wire.Duration
 }
 
 // Member is one process in a view.
@@ -51,7 +62,8 @@ type Member struct {
 	Bound   Bound
 }
 
-// Bound is the longest ttl that a home may have among its sessions.
+// Bound is the longest ttl that a home may have among its sessions, leaving out
+// those over wire.MaxShortTTL.
 type Bound struct {
 	TTL wire.Duration
 	Seq uint64 // counts the member's requests, so that a late one is ignored

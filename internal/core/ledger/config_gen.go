@@ -75,9 +75,9 @@ func (z *Bound) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Config) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 8
+	// map header, size 9
 	// string "Version"
-	o = append(o, 0x88, 0xa7, 0x56, 0x65, 0x72, 0x73, 0x69, 0x6f, 0x6e)
+	o = append(o, 0x89, 0xa7, 0x56, 0x65, 0x72, 0x73, 0x69, 0x6f, 0x6e)
 	o = msgp.AppendUint64(o, z.Version)
 	// string "Active"
 	o = append(o, 0xa6, 0x41, 0x63, 0x74, 0x69, 0x76, 0x65)
@@ -120,6 +120,9 @@ func (z *Config) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "GraceView"
 	o = append(o, 0xa9, 0x47, 0x72, 0x61, 0x63, 0x65, 0x56, 0x69, 0x65, 0x77)
 	o = msgp.AppendUint64(o, z.GraceView)
+	// string "Founding"
+	o = append(o, 0xa8, 0x46, 0x6f, 0x75, 0x6e, 0x64, 0x69, 0x6e, 0x67)
+	o = msgp.AppendBool(o, z.Founding)
 	return
 }
 
@@ -200,6 +203,12 @@ func (z *Config) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "GraceView")
 				return
 			}
+		case "Founding":
+			z.Founding, bts, err = msgp.ReadBoolBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Founding")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -220,7 +229,7 @@ func (z *Config) Msgsize() (s int) {
 	} else {
 		s += z.Next.Msgsize()
 	}
-	s += 11 + z.LastOrigin.Msgsize() + 6 + msgp.Int64Size + 8 + msgp.Int64Size + 6 + z.Grace.Msgsize() + 10 + msgp.Uint64Size
+	s += 11 + z.LastOrigin.Msgsize() + 6 + msgp.Int64Size + 8 + msgp.Int64Size + 6 + z.Grace.Msgsize() + 10 + msgp.Uint64Size + 9 + msgp.BoolSize
 	return
 }
 
@@ -461,9 +470,9 @@ func (z *Member) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *View) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 5
+	// map header, size 8
 	// string "Number"
-	o = append(o, 0x85, 0xa6, 0x4e, 0x75, 0x6d, 0x62, 0x65, 0x72)
+	o = append(o, 0x88, 0xa6, 0x4e, 0x75, 0x6d, 0x62, 0x65, 0x72)
 	o = msgp.AppendUint64(o, z.Number)
 	// string "Members"
 	o = append(o, 0xa7, 0x4d, 0x65, 0x6d, 0x62, 0x65, 0x72, 0x73)
@@ -497,6 +506,30 @@ func (z *View) MarshalMsg(b []byte) (o []byte, err error) {
 			err = msgp.WrapError(err, "Lost", za0003)
 			return
 		}
+	}
+	// string "Waited"
+	o = append(o, 0xa6, 0x57, 0x61, 0x69, 0x74, 0x65, 0x64)
+	o, err = z.Waited.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Waited")
+		return
+	}
+	// string "Restored"
+	o = append(o, 0xa8, 0x52, 0x65, 0x73, 0x74, 0x6f, 0x72, 0x65, 0x64)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Restored)))
+	for za0004 := range z.Restored {
+		o, err = z.Restored[za0004].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Restored", za0004)
+			return
+		}
+	}
+	// string "FoundingGrace"
+	o = append(o, 0xad, 0x46, 0x6f, 0x75, 0x6e, 0x64, 0x69, 0x6e, 0x67, 0x47, 0x72, 0x61, 0x63, 0x65)
+	o, err = z.FoundingGrace.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "FoundingGrace")
+		return
 	}
 	return
 }
@@ -588,6 +621,37 @@ func (z *View) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					return
 				}
 			}
+		case "Waited":
+			bts, err = z.Waited.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Waited")
+				return
+			}
+		case "Restored":
+			var zb0005 uint32
+			zb0005, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Restored")
+				return
+			}
+			if cap(z.Restored) >= int(zb0005) {
+				z.Restored = (z.Restored)[:zb0005]
+			} else {
+				z.Restored = make([]wire.NodeID, zb0005)
+			}
+			for za0004 := range z.Restored {
+				bts, err = z.Restored[za0004].UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Restored", za0004)
+					return
+				}
+			}
+		case "FoundingGrace":
+			bts, err = z.FoundingGrace.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "FoundingGrace")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -614,5 +678,10 @@ func (z *View) Msgsize() (s int) {
 	for za0003 := range z.Lost {
 		s += z.Lost[za0003].Msgsize()
 	}
+	s += 7 + z.Waited.Msgsize() + 9 + msgp.ArrayHeaderSize
+	for za0004 := range z.Restored {
+		s += z.Restored[za0004].Msgsize()
+	}
+	s += 14 + z.FoundingGrace.Msgsize()
 	return
 }

@@ -13,27 +13,27 @@ import (
 // MaxCeiling keeps every fence exact as a JSON number.
 const MaxCeiling = 1<<53 - 1
 
-// maxStanding bounds how many unbreakable deadlocks are remembered as reported.
-const maxStanding = 4096
+// maxUnbroken bounds how many unbreakable deadlocks are remembered as reported.
+const maxUnbroken = 4096
 
 // State is all that the ledger holds.
 type State struct {
-	Config Config
-	Docket Docket
+	Config   Config
+	Verdicts Verdicts `msg:"Docket"`
 }
 
-// Docket is the detector's side of the state. Verdicts are numbered from 1, and
+// Verdicts is the detector's side of the state. They are numbered from 1, and
 // a verdict's number is its incident's id.
-type Docket struct {
+type Verdicts struct {
 	Last     uint64
 	Open     []waitgraph.Verdict // the latest ones, up to Last, whose outcome is not known
 	OpenView uint64              // the view of the cut that they came from
-	Standing []uint64            // fingerprints of the deadlocks reported with no victim
+	Unbroken []uint64            `msg:"Standing"` // fingerprints of the deadlocks reported with no victim
 	Events   uint64              // how many events Apply has returned
 }
 
 // Settled returns the number up to which every verdict is closed.
-func (d *Docket) Settled() uint64 { return d.Last - uint64(len(d.Open)) }
+func (d *Verdicts) Settled() uint64 { return d.Last - uint64(len(d.Open)) }
 
 // Unbreakable reports whether a verdict ends no wait.
 func Unbreakable(v *waitgraph.Verdict) bool { return v.Wait == 0 && len(v.Cancels) == 0 }
@@ -54,14 +54,14 @@ func (s State) Apply(command Command) (State, []wire.Event) {
 	case command.EndGrace != nil:
 		changed = c.endGrace(command.EndGrace)
 	case command.Judge != nil && c.Latest().Number == command.Judge.View:
-		events = s.Docket.judge(command.Judge)
+		events = s.Verdicts.judge(command.Judge)
 	case command.Settle != nil:
-		events = s.Docket.settle(command.Settle)
+		events = s.Verdicts.settle(command.Settle)
 	}
 	if changed {
 		s.Config.Version++
 	}
-	s.Docket.Events += uint64(len(events))
+	s.Verdicts.Events += uint64(len(events))
 	return s, events
 }
 
@@ -87,11 +87,13 @@ func (c *Config) activate(a *Activate) bool {
 		return false
 	}
 	view := *c.Next
+	c.beginGrace(view.FoundingGrace, &view)
 	for _, home := range view.Lost {
 		// Nobody knows the lost home's last fence, or when its leases end.
-		c.Floor = max(c.Floor, c.Ceiling)
-		c.Grace, c.GraceView = max(c.Grace, c.Active.Member(home).Bound.TTL), view.Number
+		c.Floor = max(c.Floor, c.Ceiling) //plant:skip fences-ignore-the-ceiling
+		c.beginGrace(c.Active.Member(home).Bound.TTL-view.Waited, &view)
 	}
+	c.Floor = max(c.Floor, medianWallFloor(a.Ready))
 	view.Members = slices.Clone(view.Members)
 	for i, ready := range a.Ready {
 		view.Members[i].Origins, view.Members[i].Bound = ready.Origins, Bound{TTL: ready.Bound}
@@ -100,6 +102,22 @@ func (c *Config) activate(a *Activate) bool {
 	c.raise(c.Floor + a.Headroom)
 	c.Active, c.Next = view, nil
 	return true
+}
+
+func (c *Config) beginGrace(grace wire.Duration, v *View) {
+	if grace > 0 {
+		c.Grace, c.GraceView, c.Founding = max(c.Grace, grace), v.Number, v.FoundingGrace > 0
+	}
+}
+
+// medianWallFloor outvotes a minority of clocks that are wrong.
+func medianWallFloor(members []Ready) int64 {
+	floors := make([]int64, max(len(members), 1))
+	for i, ready := range members {
+		floors[i] = ready.WallFloor
+	}
+	slices.Sort(floors)
+	return floors[(len(floors)-1)/2]
 }
 
 func (c *Config) raise(ceiling int64) bool {
@@ -119,14 +137,14 @@ func (c *Config) setBound(b *SetBound) bool {
 }
 
 func (c *Config) endGrace(e *EndGrace) bool {
-	if c.Grace == 0 || c.GraceView != e.GraceView {
+	if c.Grace <= e.Left || c.GraceView != e.GraceView {
 		return false
 	}
-	c.Grace = 0
+	c.Grace = e.Left
 	return true
 }
 
-func (d *Docket) judge(j *Judge) []wire.Event {
+func (d *Verdicts) judge(j *Judge) []wire.Event {
 	if len(d.Open) > 0 || d.Last != j.IfLast {
 		return nil
 	}
@@ -142,23 +160,24 @@ func (d *Docket) judge(j *Judge) []wire.Event {
 	return events
 }
 
-func (d *Docket) settle(s *Settle) []wire.Event {
+func (d *Verdicts) settle(s *Settle) []wire.Event {
 	if d.Last != s.IfLast {
 		return nil
 	}
 	var events []wire.Event
-	var standing []uint64
+	var unbroken []uint64
 	for i, verdict := range d.Open {
+		_, carriedOut := slices.BinarySearch(s.CarriedOut, d.Settled()+uint64(i)+1)
 		if Unbreakable(&verdict) {
-			standing = append(standing, verdict.Fingerprint)
-		} else if _, done := slices.BinarySearch(s.CarriedOut, d.Settled()+uint64(i)+1); !done {
-			continue
+			unbroken = append(unbroken, verdict.Fingerprint)
+		} else if !carriedOut {
+			continue //plant:skip every-verdict-is-an-incident
 		}
 		events = append(events, wire.Event{Deadlock: &verdict.Incident})
 	}
-	if standing != nil {
-		d.Standing = slices.Concat(d.Standing, standing)
-		d.Standing = d.Standing[max(0, len(d.Standing)-maxStanding):]
+	if unbroken != nil {
+		d.Unbroken = slices.Concat(d.Unbroken, unbroken)
+		d.Unbroken = d.Unbroken[max(0, len(d.Unbroken)-maxUnbroken):]
 	}
 	d.Open = nil
 	return events

@@ -8,7 +8,76 @@ import (
 )
 
 // MarshalMsg implements msgp.Marshaler
-func (z *Docket) MarshalMsg(b []byte) (o []byte, err error) {
+func (z *State) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// map header, size 2
+	// string "Config"
+	o = append(o, 0x82, 0xa6, 0x43, 0x6f, 0x6e, 0x66, 0x69, 0x67)
+	o, err = z.Config.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Config")
+		return
+	}
+	// string "Docket"
+	o = append(o, 0xa6, 0x44, 0x6f, 0x63, 0x6b, 0x65, 0x74)
+	o, err = z.Verdicts.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Verdicts")
+		return
+	}
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *State) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var field []byte
+	_ = field
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		zb0001--
+		field, bts, err = msgp.ReadMapKeyZC(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		switch msgp.UnsafeString(field) {
+		case "Config":
+			bts, err = z.Config.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Config")
+				return
+			}
+		case "Docket":
+			bts, err = z.Verdicts.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Verdicts")
+				return
+			}
+		default:
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *State) Msgsize() (s int) {
+	s = 1 + 7 + z.Config.Msgsize() + 7 + z.Verdicts.Msgsize()
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z *Verdicts) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
 	// map header, size 5
 	// string "Last"
@@ -29,9 +98,9 @@ func (z *Docket) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.AppendUint64(o, z.OpenView)
 	// string "Standing"
 	o = append(o, 0xa8, 0x53, 0x74, 0x61, 0x6e, 0x64, 0x69, 0x6e, 0x67)
-	o = msgp.AppendArrayHeader(o, uint32(len(z.Standing)))
-	for za0002 := range z.Standing {
-		o = msgp.AppendUint64(o, z.Standing[za0002])
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Unbroken)))
+	for za0002 := range z.Unbroken {
+		o = msgp.AppendUint64(o, z.Unbroken[za0002])
 	}
 	// string "Events"
 	o = append(o, 0xa6, 0x45, 0x76, 0x65, 0x6e, 0x74, 0x73)
@@ -40,7 +109,7 @@ func (z *Docket) MarshalMsg(b []byte) (o []byte, err error) {
 }
 
 // UnmarshalMsg implements msgp.Unmarshaler
-func (z *Docket) UnmarshalMsg(bts []byte) (o []byte, err error) {
+func (z *Verdicts) UnmarshalMsg(bts []byte) (o []byte, err error) {
 	var field []byte
 	_ = field
 	var zb0001 uint32
@@ -92,18 +161,18 @@ func (z *Docket) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			var zb0003 uint32
 			zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
 			if err != nil {
-				err = msgp.WrapError(err, "Standing")
+				err = msgp.WrapError(err, "Unbroken")
 				return
 			}
-			if cap(z.Standing) >= int(zb0003) {
-				z.Standing = (z.Standing)[:zb0003]
+			if cap(z.Unbroken) >= int(zb0003) {
+				z.Unbroken = (z.Unbroken)[:zb0003]
 			} else {
-				z.Standing = make([]uint64, zb0003)
+				z.Unbroken = make([]uint64, zb0003)
 			}
-			for za0002 := range z.Standing {
-				z.Standing[za0002], bts, err = msgp.ReadUint64Bytes(bts)
+			for za0002 := range z.Unbroken {
+				z.Unbroken[za0002], bts, err = msgp.ReadUint64Bytes(bts)
 				if err != nil {
-					err = msgp.WrapError(err, "Standing", za0002)
+					err = msgp.WrapError(err, "Unbroken", za0002)
 					return
 				}
 			}
@@ -126,80 +195,11 @@ func (z *Docket) UnmarshalMsg(bts []byte) (o []byte, err error) {
 }
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
-func (z *Docket) Msgsize() (s int) {
+func (z *Verdicts) Msgsize() (s int) {
 	s = 1 + 5 + msgp.Uint64Size + 5 + msgp.ArrayHeaderSize
 	for za0001 := range z.Open {
 		s += z.Open[za0001].Msgsize()
 	}
-	s += 9 + msgp.Uint64Size + 9 + msgp.ArrayHeaderSize + (len(z.Standing) * (msgp.Uint64Size)) + 7 + msgp.Uint64Size
-	return
-}
-
-// MarshalMsg implements msgp.Marshaler
-func (z *State) MarshalMsg(b []byte) (o []byte, err error) {
-	o = msgp.Require(b, z.Msgsize())
-	// map header, size 2
-	// string "Config"
-	o = append(o, 0x82, 0xa6, 0x43, 0x6f, 0x6e, 0x66, 0x69, 0x67)
-	o, err = z.Config.MarshalMsg(o)
-	if err != nil {
-		err = msgp.WrapError(err, "Config")
-		return
-	}
-	// string "Docket"
-	o = append(o, 0xa6, 0x44, 0x6f, 0x63, 0x6b, 0x65, 0x74)
-	o, err = z.Docket.MarshalMsg(o)
-	if err != nil {
-		err = msgp.WrapError(err, "Docket")
-		return
-	}
-	return
-}
-
-// UnmarshalMsg implements msgp.Unmarshaler
-func (z *State) UnmarshalMsg(bts []byte) (o []byte, err error) {
-	var field []byte
-	_ = field
-	var zb0001 uint32
-	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err)
-		return
-	}
-	for zb0001 > 0 {
-		zb0001--
-		field, bts, err = msgp.ReadMapKeyZC(bts)
-		if err != nil {
-			err = msgp.WrapError(err)
-			return
-		}
-		switch msgp.UnsafeString(field) {
-		case "Config":
-			bts, err = z.Config.UnmarshalMsg(bts)
-			if err != nil {
-				err = msgp.WrapError(err, "Config")
-				return
-			}
-		case "Docket":
-			bts, err = z.Docket.UnmarshalMsg(bts)
-			if err != nil {
-				err = msgp.WrapError(err, "Docket")
-				return
-			}
-		default:
-			bts, err = msgp.Skip(bts)
-			if err != nil {
-				err = msgp.WrapError(err)
-				return
-			}
-		}
-	}
-	o = bts
-	return
-}
-
-// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
-func (z *State) Msgsize() (s int) {
-	s = 1 + 7 + z.Config.Msgsize() + 7 + z.Docket.Msgsize()
+	s += 9 + msgp.Uint64Size + 9 + msgp.ArrayHeaderSize + (len(z.Unbroken) * (msgp.Uint64Size)) + 7 + msgp.Uint64Size
 	return
 }

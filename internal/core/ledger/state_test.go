@@ -75,13 +75,13 @@ func TestTheCeilingStaysExactInJSON(t *testing.T) {
 func TestOnlyRealAbortsAndUnbreakableDeadlocksBecomeIncidents(t *testing.T) {
 	verdicts := []waitgraph.Verdict{{Wait: 1}, {Wait: 2}, {Fingerprint: 99}}
 	s, events := apply(t, twoMembers(t), Command{Judge: &Judge{View: 1, Verdicts: verdicts}})
-	if len(events) != 0 || s.Docket.Settled() != 0 {
+	if len(events) != 0 || s.Verdicts.Settled() != 0 {
 		t.Fatalf("%v before any outcome", events)
 	}
 	s, events = apply(t, s, Command{Settle: &Settle{IfLast: 3, CarriedOut: []uint64{2}}})
 	if len(events) != 2 || events[0].Deadlock.ID != "2" || events[1].Deadlock.ID != "3" ||
-		!reflect.DeepEqual(s.Docket, Docket{Last: 3, OpenView: 1, Standing: []uint64{99}, Events: 2}) {
-		t.Fatalf("%+v, %+v", events, s.Docket)
+		!reflect.DeepEqual(s.Verdicts, Verdicts{Last: 3, OpenView: 1, Unbroken: []uint64{99}, Events: 2}) {
+		t.Fatalf("%+v, %+v", events, s.Verdicts)
 	}
 }
 
@@ -89,7 +89,7 @@ func TestVerdictsFromAStaleCutAreRefused(t *testing.T) {
 	s := twoMembers(t)
 	for _, judge := range []Judge{{View: 0}, {View: 1, IfLast: 5}} {
 		judge.Verdicts = []waitgraph.Verdict{{Wait: 1}}
-		if after, _ := apply(t, s, Command{Judge: &judge}); after.Docket.Last != 0 {
+		if after, _ := apply(t, s, Command{Judge: &judge}); after.Verdicts.Last != 0 {
 			t.Errorf("%+v was taken", judge)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package rawio reads and writes without telling Go's scheduler.
+// Package rawio reads and writes sockets without telling Go's scheduler.
 //
 // An ordinary system call wakes the runtime's monitor thread, in case the call
 // blocks, and the monitor then polls every 20 µs. A process that sleeps between

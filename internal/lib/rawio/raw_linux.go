@@ -11,9 +11,6 @@ import (
 	"unsafe"
 )
 
-// maxRawFileWrite keeps a write that is sure to take a while in the scheduler's sight.
-const maxRawFileWrite = 256 << 10
-
 func call(trap, fd uintptr, data []byte) (int, syscall.Errno) {
 	for {
 		n, _, errno := syscall.RawSyscall(trap, fd, uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)))
@@ -24,19 +21,6 @@ func call(trap, fd uintptr, data []byte) (int, syscall.Errno) {
 			return 0, errno
 		}
 	}
-}
-
-// WriteFile writes all of data to a file that nobody closes meanwhile. The write
-// goes to the page cache. If the disk stalls it, the whole process may stall too.
-func WriteFile(file *os.File, data []byte) error {
-	if len(data) <= maxRawFileWrite {
-		n, errno := call(syscall.SYS_WRITE, file.Fd(), data)
-		if data = data[n:]; errno == 0 && len(data) == 0 {
-			return nil
-		}
-	}
-	_, err := file.Write(data) // the rest, or the error in its usual form
-	return err
 }
 
 // Conn returns a connection like conn, deadlines included.

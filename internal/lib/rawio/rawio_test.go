@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
-	"path/filepath"
 	"testing"
 	"time"
 )
@@ -68,22 +67,6 @@ func TestErrorsAreThoseOfAnOrdinaryConnection(t *testing.T) {
 	}
 	if _, err := far.Read(make([]byte, 1)); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("after Close: %v", err)
-	}
-}
-
-func TestWriteFileWritesEverythingOrFails(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "file")
-	file, data := must(os.Create(path))(t), noise(1<<20)
-	if err := errors.Join(WriteFile(file, data[:100]), WriteFile(file, data[100:]), file.Close()); err != nil {
-		t.Fatal(err)
-	}
-	if !bytes.Equal(must(os.ReadFile(path))(t), data) {
-		t.Error("the file differs")
-	}
-	readOnly := must(os.Open(path))(t)
-	defer readOnly.Close()
-	if WriteFile(readOnly, data[:1]) == nil {
-		t.Error("a write to a read-only file succeeded")
 	}
 }
 

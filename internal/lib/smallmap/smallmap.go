@@ -68,8 +68,10 @@ func (m *Map[V]) Clear() {
 	clear(m.more)
 }
 
-// Clone returns a copy that shares nothing with m.
-func (m *Map[V]) Clone() Map[V] { return Map[V]{maps.Clone(m.more), m.few} }
+// Len returns how many keys there are.
+func (m *Map[V]) Len() int {
+	return len(m.more) + min(len(m.few[0].key), 1) + min(len(m.few[1].key), 1)
+}
 
 // All yields the keys and their present values, in no order. The loop may change
 // m, and may then miss or repeat a key that it has set.

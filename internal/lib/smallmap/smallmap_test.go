@@ -11,7 +11,6 @@ func TestActsAsAMap(t *testing.T) {
 	var m Map[int]
 	want := map[string]int{}
 	for step := 1; step <= 20_000; step++ {
-		before, wantBefore := m.Clone(), maps.Clone(want)
 		key := string(rune('a' + random.IntN(5)))
 		switch choice := random.IntN(41); {
 		case choice == 0:
@@ -28,11 +27,8 @@ func TestActsAsAMap(t *testing.T) {
 		for range m.All() {
 			yielded++
 		}
-		if got := maps.Collect(m.All()); !maps.Equal(got, want) || yielded != len(want) || m.Get(key) != want[key] {
+		if got := maps.Collect(m.All()); !maps.Equal(got, want) || yielded != len(want) || m.Len() != len(want) || m.Get(key) != want[key] {
 			t.Fatalf("step %d: %d keys %v, want %v", step, yielded, got, want)
-		}
-		if !maps.Equal(maps.Collect(before.All()), wantBefore) {
-			t.Fatalf("step %d changed a clone", step)
 		}
 	}
 }

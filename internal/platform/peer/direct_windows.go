@@ -8,7 +8,7 @@ import (
 )
 
 // direct does nothing on Windows, whose sockets have no write that gives up at
-// once. All writing is left to the outbox's goroutine.
+// once. All writing is left to the sendQueue's goroutine.
 type direct struct{}
 
 func newDirect(net.Conn) *direct { return &direct{} }

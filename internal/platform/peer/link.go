@@ -18,8 +18,7 @@ const (
 	silentTicks   = 6
 	doubtfulTicks = 3
 
-	// sendChunk is how much of a frame is copied between writes, so that the
-	// peer goes on hearing from us during a huge one.
+	// sendChunk is how much of a frame is copied at a time.
 	sendChunk = 256 << 10
 )
 
@@ -48,7 +47,7 @@ type Link struct {
 	Peer wire.NodeID
 
 	stream *stream
-	out    *outbox
+	out    *sendQueue
 
 	sending sync.Mutex // keeps frames whole
 	scratch []byte
@@ -67,14 +66,14 @@ type Link struct {
 
 func newLink(s *stream, id wire.NodeID, onBreak func(*Link, error)) *Link {
 	l := &Link{Peer: id, stream: s, broken: make(chan struct{}), onBreak: onBreak}
-	l.out = newOutbox(s.socket.Conn, l.broken, l.fail)
+	l.out = newSendQueue(s.socket.Conn, l.broken, l.fail)
 	s.socket.out = l.out
 	return l
 }
 
-// Send copies a frame onto the link. It never waits for the network, and does
-// nothing once the link is broken.
-func (l *Link) Send(frame []byte) {
+// Queue copies a frame onto the link, to be sent by the next Flush. It makes no system
+// call, and does nothing once the link is broken.
+func (l *Link) Queue(frame []byte) {
 	l.sending.Lock()
 	defer l.sending.Unlock()
 	l.sent = true
@@ -87,19 +86,19 @@ func (l *Link) Send(frame []byte) {
 	}
 }
 
-// AllowBurst tells that so many bytes are being sent at once, which is then not
-// taken for a peer that lags.
-func (l *Link) AllowBurst(bytes int) { l.out.allowFor(bytes) }
+// Flush sends what is queued. It never waits for the network.
+func (l *Link) Flush() { l.out.flush() }
+
+// Backlog returns how many bytes are queued that the network has not taken.
+func (l *Link) Backlog() int { return int(l.out.backlog.Load()) }
 
 func (l *Link) write(data []byte) {
 	if l.failed.Load() {
 		return
 	}
 	if _, err := l.stream.Write(data); err != nil {
-		l.fail(err)
-		return
+		go l.fail(err) // closing a socket is a system call
 	}
-	l.out.flush()
 }
 
 // Close breaks the link, and drops what has not been written yet. LinkDown
@@ -164,6 +163,7 @@ func (l *Link) pulse(alive func() bool) {
 			}
 			l.sent = false
 			l.sending.Unlock()
+			l.Flush()
 		}
 		// Unread bytes mean that it is our reader that lacks the CPU.
 		now := l.progress.Load()

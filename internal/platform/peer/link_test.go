@@ -108,30 +108,6 @@ func TestBacklogIsBounded(t *testing.T) {
 	}
 }
 
-func TestAFrameLargerThanTheBacklogArrives(t *testing.T) {
-	a, b := newNode(t), newNode(t)
-	var got atomic.Int64
-	blocked := make(chan struct{})
-	b.onFrame = func(_ *Link, frame []byte) {
-		<-blocked
-		got.Add(int64(len(frame)))
-	}
-	b.Learn(a.Self())
-	l := a.link(b)
-	l.out.mu.Lock()
-	l.out.limit = 1 << 20
-	l.out.mu.Unlock()
-	const size = 300 << 20
-	l.Send(nil) // for the handler to block on
-	l.AllowBurst(size)
-	l.Send(make([]byte, size))
-	close(blocked)
-	testenv.Eventually(t, "the frame is in", func() bool { return got.Load() == size || a.breaks() != nil })
-	if breaks := a.breaks(); breaks != nil {
-		t.Errorf("the link broke: %v", breaks)
-	}
-}
-
 func TestBothEndsSeeAnExit(t *testing.T) {
 	nodes := []*node{newNode(t), newNode(t), newNode(t)}
 	slices.SortFunc(nodes, func(a, b *node) int { return int(int64(a.self.ID) - int64(b.self.ID)) })
@@ -197,4 +173,9 @@ func BenchmarkRoundTrip(b *testing.B) {
 			}
 		})
 	}
+}
+
+func (l *Link) Send(frame []byte) {
+	l.Queue(frame)
+	l.Flush()
 }

@@ -18,7 +18,7 @@ type socket struct {
 
 	// out takes over writing once the socket carries a link. It lies below TLS,
 	// so that an encrypted Send does not block or change goroutine either.
-	out *outbox
+	out *sendQueue
 }
 
 func (s *socket) Write(data []byte) (int, error) {

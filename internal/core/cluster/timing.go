@@ -1,0 +1,28 @@
+package cluster
+
+import "github.com/lockd/lockd/api/wire"
+
+// Timing is how patient a node is. None of it bears on safety.
+type Timing struct {
+	Tick wire.Duration // the period of housekeeping
+
+	GiveUp    wire.Duration // without an active view, before calls fail
+	SlowDisk  wire.Duration // for its own disk, before it asks to be left out
+	SlowAck   wire.Duration // for a backup, before it is dropped
+	SlowReady wire.Duration // for a member of a new view, likewise; doubles each time
+	Probation wire.Duration // after a first eviction; doubles each time
+	// Straggler is how long a restarted node's copy waits to be compared with those
+	// of nodes that have not come back yet.
+	Straggler wire.Duration
+
+	Round      wire.Duration // between snapshots that nothing triggered
+	StuckAfter wire.Duration
+	SourceTTL  wire.Duration
+
+	// MinBound is the lease bound that every home has without asking, so that
+	// sessions with the default ttl never wait for Raft.
+	MinBound wire.Duration
+}
+
+// Ticks returns d in ticks.
+func (t *Timing) Ticks(d wire.Duration) uint64 { return uint64(d / t.Tick) }

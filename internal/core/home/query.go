@@ -1,0 +1,60 @@
+package home
+
+import (
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/core/protocol"
+	"github.com/lockd/lockd/internal/core/replica"
+	"github.com/lockd/lockd/internal/core/router"
+	"github.com/lockd/lockd/lockmgr"
+)
+
+var errUnknownQuery = wire.Problemf(wire.CodeUnavailable, "a member runs an older release, which cannot answer this; finish the upgrade")
+
+// Query answers a question about this home.
+func (h *Home) Query(call *router.Call) router.Outcome {
+	q, result := call.Query, &protocol.Result{}
+	done := true
+	var problem *wire.Problem
+	switch q.Kind {
+	case protocol.QueryLocks:
+		result.Locks, done = h.Locks.Locks(q.Locks)
+	case protocol.QueryKeys:
+		result.Locks = h.Locks.LocksOf(q.Keys)
+	case protocol.QuerySessions:
+		result, done = h.listSessions(call)
+	case protocol.QueryStats:
+		result.Stats = new(h.Stats())
+	case protocol.QuerySource:
+		result.Cancel, problem = h.takeReport(q.Source)
+	case protocol.QueryOrders:
+		result.CarriedOut = h.carryOut(q.Orders)
+	default:
+		problem = errUnknownQuery
+	}
+	if !done {
+		return router.InProgress
+	}
+	h.Respond(call.Caller, result, problem)
+	return router.Taken
+}
+
+// listSessions takes a listing one part further, and reports whether it is done.
+// One that spans a view change has the later view's number, and so is asked again.
+func (h *Home) listSessions(call *router.Call) (result *protocol.Result, done bool) {
+	if call.Partial == nil {
+		call.Partial = &protocol.Result{}
+	}
+	sessions, rest := h.Locks.Sessions(call.Query.Sessions)
+	call.Partial.Sessions = append(call.Partial.Sessions, sessions...)
+	if rest != nil {
+		call.Query = new(*call.Query) // the original is its asker's
+		call.Query.Sessions = *rest
+	}
+	return call.Partial, rest == nil
+}
+
+// Respond answers a query through the outbox, so that what it shows is safe.
+func (h *Home) Respond(to lockmgr.Caller, result *protocol.Result, problem *wire.Problem) {
+	result.View = h.cluster.View()
+	h.Outbox.Answer(replica.Answer{To: to, Answer: wire.Answer{Problem: problem}, Result: result})
+}

@@ -1,8 +1,0 @@
-package journal
-
-import "syscall"
-
-func bootID() string {
-	id, _ := syscall.Sysctl("kern.bootsessionuuid")
-	return id
-}

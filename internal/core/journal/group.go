@@ -1,0 +1,136 @@
+package journal
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/lib/smallmap"
+	"github.com/lockd/lockd/lockmgr"
+)
+
+// group is a copy's sessions of one origin, which always move from home to home
+// together. They lie in a slice, so that a view change reads them quickly and in
+// an order that does not depend on a map's.
+type group struct {
+	origin wire.Origin
+	slots  []session
+	index  map[uint64]int32 // slots by nonce
+	free   []int32
+
+	durable, holds int
+	longestTTL     wire.Duration // of the short sessions since it was last empty
+}
+
+type session struct {
+	profile *lockmgr.Profile // nil in a free slot
+	abort   *lockmgr.Abort
+	nonce   uint64
+	seq     uint64
+	holds   smallmap.Map[hold]
+}
+
+type hold struct {
+	fence wire.Fence
+	since wire.Instant
+	count uint32
+	mode  wire.Mode
+}
+
+func newGroup(origin wire.Origin) *group { return &group{origin: origin, index: map[uint64]int32{}} }
+
+// change ignores a session that it does not know. While a copy is being filled,
+// its home's new changes arrive ahead of the sessions that they belong to.
+func (g *group) change(change *lockmgr.Change) {
+	slot, known := g.index[change.Session.Nonce]
+	if !known {
+		if change.Kind != lockmgr.Opened {
+			return
+		}
+		slot = g.open(change.Session.Nonce, change.Profile)
+	}
+	s, h := &g.slots[slot], &change.Hold
+	s.seq = max(s.seq, change.Seq)
+	g.holds -= s.holds.Len()
+	switch change.Kind {
+	case lockmgr.Held:
+		s.holds.Set(h.Key, hold{h.Fence, h.Since, h.Count, h.Mode})
+	case lockmgr.Released:
+		s.holds.Delete(h.Key)
+	case lockmgr.Emptied:
+		s.holds.Clear()
+	case lockmgr.Aborted:
+		s.abort = change.Abort
+	case lockmgr.Closed:
+		g.close(slot)
+	}
+	g.holds += s.holds.Len()
+}
+
+func (g *group) open(nonce uint64, profile *lockmgr.Profile) int32 {
+	if len(g.free) == 0 {
+		g.free, g.slots = append(g.free, int32(len(g.slots))), append(g.slots, session{})
+	}
+	slot := g.free[len(g.free)-1]
+	g.free = g.free[:len(g.free)-1]
+	g.slots[slot].profile, g.slots[slot].nonce, g.index[nonce] = profile, nonce, slot
+	if profile.IsDurable() {
+		g.durable++
+	}
+	if profile.TTL <= wire.MaxShortTTL {
+		g.longestTTL = max(g.longestTTL, profile.TTL)
+	}
+	return slot
+}
+
+func (g *group) close(slot int32) {
+	s := &g.slots[slot]
+	if s.profile.IsDurable() {
+		g.durable--
+	}
+	delete(g.index, s.nonce)
+	*s, g.free = session{}, append(g.free, slot)
+	if len(g.index) == 0 {
+		g.longestTTL = 0
+	}
+}
+
+func (g *group) idOf(s *session) wire.SessionID {
+	return wire.SessionID{Origin: g.origin, Nonce: s.nonce}
+}
+
+// appendSession appends the changes that make a session anew, with its holds
+// oldest first. A free slot has none.
+func (g *group) appendSession(changes []lockmgr.Change, s *session) []lockmgr.Change {
+	if s.profile == nil {
+		return changes
+	}
+	changes = g.appendHeader(changes, s)
+	first := len(changes)
+	for key, h := range s.holds.All() {
+		changes = append(changes, h.change(g.idOf(s), key))
+	}
+	slices.SortFunc(changes[first:], func(a, b lockmgr.Change) int {
+		if a.Hold.Fence != b.Hold.Fence {
+			return cmp.Compare(a.Hold.Fence, b.Hold.Fence)
+		}
+		return cmp.Compare(a.Hold.Key, b.Hold.Key)
+	})
+	return changes
+}
+
+// appendHeader appends the changes that make a session anew, without its holds.
+func (g *group) appendHeader(changes []lockmgr.Change, s *session) []lockmgr.Change {
+	changes = append(changes, lockmgr.Change{Kind: lockmgr.Opened, Session: g.idOf(s), Seq: s.seq, Profile: s.profile})
+	if s.abort != nil {
+		changes = append(changes, lockmgr.Change{Kind: lockmgr.Aborted, Session: g.idOf(s), Abort: s.abort})
+	}
+	return changes
+}
+
+func (h hold) change(id wire.SessionID, key string) lockmgr.Change {
+	return lockmgr.Change{
+		Kind: lockmgr.Held, Session: id,
+		Hold: lockmgr.Hold{Key: key, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since},
+	}
+}

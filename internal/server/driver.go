@@ -1,0 +1,136 @@
+package server
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/core"
+)
+
+// maxUnflushed bounds how many steps can share one flush.
+const maxUnflushed = 64
+
+// driver lets many goroutines take turns at one core.Node.
+type driver struct {
+	epoch    time.Time
+	queued   atomic.Int32 // goroutines waiting for mu with inputs
+	lastStep atomic.Int64 // a wire.Instant
+
+	mu        sync.Mutex
+	core      *core.Node
+	world     *world
+	closed    bool
+	unflushed int  // steps since the last flush
+	flushDue  bool // one of them had no more to come
+	yielding  bool // a goroutine has stepped aside, and will flush
+	timer     *time.Timer
+	timerAt   wire.Instant
+}
+
+// now counts on from the wall time at start, by the monotonic clock.
+func (d *driver) now() wire.Instant {
+	return wire.At(d.epoch).Add(wire.Duration(time.Since(d.epoch)))
+}
+
+// step gives the core some inputs, unless the node is closed.
+func (d *driver) step(inputs func()) { d.stepOn(false, inputs) }
+
+// stepOn is step for a caller that may know that it has more to come.
+func (d *driver) stepOn(more bool, inputs func()) {
+	if out := d.takeTurn(more, inputs); out != nil {
+		out.send()
+	}
+}
+
+// takeTurn returns what is to be sent, if it flushed. System calls cost far more
+// than inputs do, so the flush is left to the last of the goroutines that are
+// queueing to step. One with more to come still flushes if that was left to it.
+func (d *driver) takeTurn(more bool, inputs func()) *outgoing {
+	d.queued.Add(1)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	defer crashOnPanic()
+	d.queued.Add(-1)
+	if d.closed {
+		return nil
+	}
+	d.core.Advance(d.now())
+	inputs()
+	d.unflushed++
+	d.flushDue = d.flushDue || !more
+	switch {
+	case d.unflushed >= maxUnflushed:
+	case !d.flushDue || d.yielding || d.queued.Load() > 0:
+		return nil
+	case d.world.clients.busy() > 1:
+		d.yield()
+	}
+	return d.flush()
+}
+
+// yield lets other goroutines add to the batch first. Each connection has its own,
+// and those that are about to step are not queueing yet.
+func (d *driver) yield() {
+	d.yielding = true
+	d.mu.Unlock()
+	runtime.Gosched()
+	d.mu.Lock()
+	d.yielding = false
+}
+
+func (d *driver) flush() *outgoing {
+	if d.closed || d.unflushed == 0 {
+		return nil
+	}
+	d.unflushed, d.flushDue = 0, false
+	d.core.Flush()
+	if deadline := d.core.Deadline(); d.timerAt == 0 || deadline < d.timerAt {
+		d.timerAt = deadline
+		d.timer.Reset(deadline.Sub(d.now()).Std())
+	}
+	return d.world.flushed(d.core.Cluster().Origin())
+}
+
+func (d *driver) onTimer() {
+	d.step(func() {
+		d.timerAt = 0
+		d.lastStep.Store(int64(d.core.Cluster().Now))
+	})
+}
+
+// sinceLastStep returns for how long the node has not done its housekeeping.
+func (d *driver) sinceLastStep() time.Duration {
+	return d.now().Sub(wire.Instant(d.lastStep.Load())).Std()
+}
+
+// close ends all steps, and calls last under the lock.
+func (d *driver) close(last func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.closed = true
+	d.timer.Stop()
+	last()
+}
+
+// read looks at the core between two steps.
+func read[T any](d *driver, look func() T) T {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return look()
+}
+
+// crashOnPanic ends the process when a step panics. Steps run on their callers'
+// goroutines, and net/http would recover and let the node go on granting with a
+// broken invariant. The lock stays held until the process is gone.
+func crashOnPanic() {
+	if cause := recover(); cause != nil {
+		report := fmt.Sprintf("%v\n\n%s", cause, debug.Stack())
+		go func() { panic(report) }()
+		select {}
+	}
+}
