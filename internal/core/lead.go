@@ -87,7 +87,7 @@ func (n *Node) detect() {
 	case suspicious && c.Standing.Leader == c.ID:
 		n.detector.Trigger()
 	case suspicious:
-		cuts.Trigger()
+		cuts.Trigger() //plant:skip no-trigger-is-sent
 	}
 	n.detector.Advance(cuts.NextID())
 	for work, more := n.detector.Work(); more; work, more = n.detector.Work() {

@@ -77,9 +77,6 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 	if out, err := runWith("", "Promise|Calls|Seeds"); err != nil {
 		t.Fatalf("with no bug switched on: %v\n%s", err, out)
 	}
-	for _, b := range unanchored {
-		t.Run(b.name, func(t *testing.T) { t.Skip("it has no anchor") })
-	}
 	for _, b := range bugs {
 		t.Run(b.name, func(t *testing.T) {
 			t.Parallel()

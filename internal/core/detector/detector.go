@@ -113,9 +113,10 @@ func (d *Detector) Trigger() { d.triggered = true }
 // Deadline returns when Advance next has something to begin.
 func (d *Detector) Deadline() wire.Instant {
 	r := &d.round
-	ordering := r.proposing || r.orders != nil
+	ordering := r.proposing || r.orders != nil                //plant:false round-before-the-last-is-done
+	active := d.cluster.Standing.Leading && d.cluster.Serving //plant:false no-round-begins
 	switch {
-	case !d.cluster.Standing.Leading || !d.cluster.Serving || r.cut != snapshot.ID{} || r.analysis != nil || ordering:
+	case !active || r.cut != snapshot.ID{} || r.analysis != nil || ordering:
 		return lockmgr.Never
 	case d.hasOrders():
 		return d.retryAt

@@ -37,7 +37,7 @@ func (b *Backup) Append(home wire.NodeID, m *protocol.Message) {
 	}
 	h := b.homes[i]
 	if !m.Record.Empty() {
-		b.disk.Keep(m.Record)
+		b.disk.Keep(m.Record)          //plant:skip backup-keeps-nothing
 		h.position = b.disk.Position() //plant:skip ack-before-the-write
 	}
 	h.unwritten = append(h.unwritten, placed{m.Record.Batch, h.position})

@@ -93,9 +93,6 @@ func TestPlantedBugIsCaught(t *testing.T) {
 	}
 	for _, planted := range plantedBugs {
 		t.Run(planted.name, func(t *testing.T) {
-			if planted.name == "backup-keeps-nothing" {
-				t.Skip("it has no anchor")
-			}
 			binary, err := proctest.BuildPlanted(t.TempDir(), planted.name)
 			testenv.Check(t, err)
 			c := startSecured(t, binary, 3)
