@@ -120,13 +120,6 @@ func (o *operator) growAndShrink() {
 	o.awaitStillHeld("n4")
 	o.Run("ssh n4 systemctl stop lockd; lockd cluster remove n4")
 	o.awaitVoters(3)
-
-	// Wiped without being removed, a node stays on as a voter beside its successor.
-	o.Run("ssh n3 'systemctl stop lockd && rm -r /var/lib/lockd && systemctl start lockd'; ready n3.lockd.example")
-	o.Await(`lockd status | grep -c '^n3 .* yes '`, "2")
-	o.Run("lockd cluster remove n3")
-	o.awaitVoters(3)
-	o.awaitStillHeld("n3")
 }
 
 func (o *operator) surviveFailures() {
@@ -172,9 +165,11 @@ func (o *operator) loseTheMajority() {
 		for n in n2 n3; do ssh $n 'rm -r /var/lib/lockd /var/lib/lockd.log && systemctl start lockd'; done`)
 	o.Await("ssh n2 cat /var/lib/lockd.log", "not in a cluster yet")
 	o.Await(curl("n2", "", "/readyz", ""), "status 503")
+	o.Await("ssh n1 lockd cluster recover --data-dir /var/lib/lockd --majority-is-gone", "run this as that user")
 	o.Follow("Lose the majority")
 	o.awaitVoters(3)
-	if after := o.fence(); after > before {
-		o.t.Errorf("the page warns of lower fences, but they went from %d to %d", before, after)
+	o.Run("lockd cluster end-grace")
+	if after := o.fence(); after <= before {
+		o.t.Errorf("the fence went from %d to %d", before, after)
 	}
 }

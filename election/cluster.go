@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/platform/datadir"
@@ -27,6 +29,11 @@ type Config struct {
 	// BootstrapExpect is how many nodes found a cluster. If it is 0, a node
 	// with Join only joins, and one without founds a cluster alone.
 	BootstrapExpect int
+	// ListenFirst is how long a node that would found a cluster alone first listens
+	// for one that had its address. MarkerDir, unless empty, is a directory outside
+	// Dir where such a node notes that it has peers. It then listens much longer.
+	ListenFirst time.Duration
+	MarkerDir   string
 	// Secrets guard the port. The node speaks with the first and accepts all.
 	Secrets []string
 	Logger  *slog.Logger
@@ -40,8 +47,21 @@ type Config struct {
 	// While it says no, the other nodes hear nothing from this one. It is called
 	// often, from any goroutine, and must not block.
 	Alive func() bool
+	// InUse, if set, reports whether the Machine's state still counts on a node.
+	// While it does, a voter that came back empty is not replaced at once.
+	InUse func(wire.NodeID) bool
+	// OnRestart, if set, is called at most once, when the node cannot go on as it
+	// is. It must not block. The node stays unfit until it is closed.
+	OnRestart func(Restart)
 
 	diskFault func() error // for tests: see disk.fault
+}
+
+// Restart asks the caller to close the node and its data directory, and to open
+// them again. The directory then has a new node, or says why it cannot be used.
+type Restart struct {
+	// Recover asks for a call of [Recover] in between.
+	Recover bool
 }
 
 // Machine is the replicated state. Its methods are called from one goroutine.
@@ -76,14 +96,12 @@ type Cluster struct {
 	health     *health
 	timeouts   *timeouts
 	succession *succession
+	admission  *admission
 
 	changed signal           // something happened that a loop may be waiting for
 	exits   chan wire.NodeID // nodes whose process is gone
-	pledge  pledge
 	// unfit and leaderless become the Standing's fields of those names.
 	unfit, leaderless *reasons
-	// reconfiguring keeps a removal from racing the admission of the same node.
-	reconfiguring sync.Mutex
 
 	ctx     context.Context // ends on Close
 	cancel  context.CancelFunc
@@ -111,35 +129,45 @@ func Start(config Config) (*Cluster, error) {
 	if err := c.open(); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	for _, loop := range []func(){c.admit, c.discover, c.answerQueries, c.keepContacts} {
-		c.running.Go(loop)
-	}
 	return c, nil
 }
 
+// open builds the parts and starts their loops.
 func (c *Cluster) open() (err error) {
+	dir := c.config.Dir
+	m := &member{consensus: &c.consensus, ctx: c.ctx, changed: &c.changed, self: c.self, log: c.log}
+	guard := newGuard(m, dir, c.unfit, c.config.OnRestart)
 	c.port, err = peer.Listen(peer.Config{
-		Dir: c.config.Dir, Name: c.config.Name, URL: c.config.URL,
+		Dir: dir, Name: c.config.Name, URL: c.config.URL,
 		Bind: cmp.Or(c.config.Bind, fmt.Sprint("127.0.0.1:", peer.DefaultPort)), Advertise: c.config.Advertise,
-		Secrets: c.config.Secrets, Logger: c.log, Links: c.config.Links,
+		Secrets: c.config.Secrets, Logger: c.log, Links: c.config.Links, Guard: guard,
 		OnChange: c.changed.raise, OnExit: c.noteExit, Alive: c.config.Alive,
 	})
 	if err != nil {
 		return err
 	}
+	m.port = c.port
 	if err := c.openRaft(); err != nil {
 		return err
 	}
-	if c.gossip, err = startGossip(c); err != nil {
+	guard.noteStart(c.store.savedTerm)
+	c.gossip, err = startGossip(m)
+	if err != nil {
 		return err
 	}
-	c.recallContacts()
-	c.port.Serve()
-	if len(c.config.Join) == 0 && c.config.BootstrapExpect <= 1 && c.mayFound() {
-		return c.foundAlone()
+	c.admission = &admission{member: m, state: c.state, gossip: c.gossip, matchOf: c.transport.matchOf, inUse: c.config.InUse}
+	contacts := openContactBook(m, dir, c.gossip)
+	founder := newFounder(m, c.config, c.succession.campaign)
+	discovery := &discovery{
+		member: m, join: c.config.Join, rejoin: dir.Identity().Rejoin,
+		gossip: c.gossip, founder: founder, leaderless: c.leaderless,
 	}
-	if voters := c.voters(); len(voters) == 1 && voters[0] == c.self {
+	c.port.Serve()
+	if slices.Equal(c.voters(), []wire.NodeID{c.self}) {
 		c.succession.campaign()
+	}
+	for _, loop := range []func(){c.admission.run, discovery.run, founder.answerQueries, contacts.run, guard.run, guard.keepProgress} {
+		c.running.Go(loop)
 	}
 	return nil
 }
@@ -148,15 +176,7 @@ func (c *Cluster) open() (err error) {
 func (c *Cluster) Addr() string { return c.port.Self().Addr.String() }
 
 // Apply commits a command, and returns what the leader's Machine made of it.
-func (c *Cluster) Apply(command []byte) (any, error) { return c.commit(machineEntry, command) }
-
-func (c *Cluster) commit(kind byte, body []byte) (any, error) {
-	future := c.raft.Apply(append([]byte{kind}, body...), 0)
-	if err := await(c.ctx, future); err != nil {
-		return nil, err
-	}
-	return future.Response(), nil
-}
+func (c *Cluster) Apply(command []byte) (any, error) { return c.commit(c.ctx, machineEntry, command) }
 
 // Close stops the node without telling anyone. When it returns, nothing in the
 // Config is being called. It leaves the data directory open.

@@ -16,61 +16,75 @@ const (
 	patience = 5 * time.Second
 )
 
-// seeds remembers who answered at the addresses in Join.
-type seeds struct {
+// discovery looks for the other nodes, and says why while it finds too few.
+type discovery struct {
+	*member
+	join       []string
+	rejoin     []netip.AddrPort // where a retired node's successor is to join
+	gossip     *gossip
+	founder    *founder
+	leaderless *reasons
+
 	mu       sync.Mutex
-	answered map[netip.AddrPort]wire.NodeID
+	answered map[netip.AddrPort]wire.NodeID // who was at each address in Join
 }
 
-// discover keeps trying Join, and founds the cluster if that falls to this node.
-func (c *Cluster) discover() {
-	var known seeds
-	started, explained := time.Now(), ""
-	for pause := minDiscoveryPause; c.ctx.Err() == nil; pause = min(2*pause, maxDiscoveryPause) {
-		changed := c.changed.next()
-		answers := c.callSeeds(&known)
-		var joins sync.WaitGroup
-		for _, contact := range c.port.Contacts() {
-			if c.port.Linked(contact.ID) {
-				joins.Go(func() { c.gossip.join(contact.ID, contact.Addr) })
-			}
-		}
-		joins.Wait()
-
-		if len(c.servers()) > 0 {
-			sleep(c.ctx, pause, nil)
+// run keeps trying Join, and founds the cluster if that falls to this node.
+func (d *discovery) run() {
+	started, logged := time.Now(), ""
+	for pause := minDiscoveryPause; d.ctx.Err() == nil; pause = min(2*pause, maxDiscoveryPause) {
+		changed := d.changed.next()
+		answers := d.callSeeds()
+		d.joinGossip()
+		d.leaderless.set("refusal", d.port.Refusal())
+		if len(d.servers()) > 0 {
+			d.leaderless.set("no cluster", "")
+			d.founder.keepMarker()
+			sleep(d.ctx, pause, nil)
 			continue
 		}
-		obstacle := "no leader has added this node: check --join, and give a new cluster --bootstrap-expect"
-		if c.config.BootstrapExpect > 0 && c.mayFound() {
-			obstacle = c.found(answers)
+		for _, addr := range d.rejoin {
+			d.callSeed(addr, 0)
 		}
-		if obstacle != "" && obstacle != explained && time.Since(started) > patience {
-			c.log.Warn("not in a cluster yet", "reason", obstacle, "join", c.config.Join)
-			explained = obstacle
+		obstacle := d.founder.try(answers)
+		d.leaderless.set("no cluster", obstacle)
+		if obstacle != "" && obstacle != logged && time.Since(started) > patience {
+			d.log.Warn("not in a cluster yet", "reason", obstacle, "join", d.join)
+			logged = obstacle
 		}
-		sleep(c.ctx, min(pause, maxDiscoveryPause/4), changed)
+		sleep(d.ctx, min(pause, d.founder.nextTry()), changed)
 	}
 }
 
+func (d *discovery) joinGossip() {
+	var joins sync.WaitGroup
+	for _, contact := range d.port.Contacts() {
+		if d.port.Linked(contact.ID) {
+			joins.Go(func() { d.gossip.join(contact.ID, contact.Addr) })
+		}
+	}
+	joins.Wait()
+}
+
 // callSeeds returns, for each entry of Join, the nodes that answer there.
-func (c *Cluster) callSeeds(known *seeds) [][]wire.NodeID {
-	answers := make([][]wire.NodeID, len(c.config.Join))
-	before := known.answered
-	known.answered = map[netip.AddrPort]wire.NodeID{} // so that addresses which DNS dropped go
+func (d *discovery) callSeeds() [][]wire.NodeID {
+	answers := make([][]wire.NodeID, len(d.join))
+	before := d.answered
+	d.answered = map[netip.AddrPort]wire.NodeID{} // so that addresses which DNS dropped go
 	var calls sync.WaitGroup
-	for i, seed := range c.config.Join {
+	for i, seed := range d.join {
 		calls.Go(func() {
-			addrs, err := peer.Resolve(c.ctx, seed, peer.DefaultPort)
+			addrs, err := peer.Resolve(d.ctx, seed, peer.DefaultPort)
 			if err != nil {
-				c.log.Debug("cannot resolve a --join address", "reason", err)
+				d.log.Debug("cannot resolve a --join address", "reason", err)
 			}
 			for _, addr := range addrs {
 				calls.Go(func() {
-					if id := c.callSeed(addr, before[addr]); id != 0 {
-						known.mu.Lock()
-						defer known.mu.Unlock()
-						known.answered[addr], answers[i] = id, append(answers[i], id)
+					id := d.callSeed(addr, before[addr])
+					if id != 0 {
+						d.mu.Lock()
+						defer d.mu.Unlock()
+						d.answered[addr], answers[i] = id, append(answers[i], id)
 					}
 				})
 			}
@@ -82,17 +96,17 @@ func (c *Cluster) callSeeds(known *seeds) [][]wire.NodeID {
 
 // callSeed returns the node at addr, or 0. The one that was there last is not
 // called again while it is linked.
-func (c *Cluster) callSeed(addr netip.AddrPort, last wire.NodeID) wire.NodeID {
-	if last != 0 && c.port.Linked(last) {
+func (d *discovery) callSeed(addr netip.AddrPort, last wire.NodeID) wire.NodeID {
+	if last != 0 && d.port.Linked(last) {
 		return last
 	}
-	conn, contact, err := c.port.DialAddr(c.ctx, addr, 0, peer.Knock)
+	conn, answer, err := d.port.DialAddr(d.ctx, addr, 0, peer.Knock)
 	if err != nil {
 		return 0
 	}
 	conn.Close()
-	if contact.ID != c.self {
-		c.gossip.join(contact.ID, addr)
+	if answer.From.ID != d.self {
+		d.gossip.join(answer.From.ID, addr)
 	}
-	return contact.ID
+	return answer.From.ID
 }

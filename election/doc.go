@@ -10,10 +10,18 @@
 //
 //   - Founding. One node founds the cluster, once enough others are bound to
 //     it. A node that has met a cluster never founds another.
-//   - Growth. The leader adds each newcomer without a vote, and gives it one
-//     when it has caught up. Only an operator removes a voter.
+//   - Admission. The leader adds each newcomer without a vote, and gives it one
+//     when it has caught up. A voter is removed by an operator, or when it comes
+//     back empty under its name.
+//   - A guard on the data directory. Raft is safe only if no node forgets, and
+//     none runs twice. So nodes remember how far the others have come, and turn
+//     away one that was rolled back or copied.
+//   - Recovery. When a majority is gone, one survivor becomes a new cluster.
 //   - Quick succession. When the leader's process is seen to be gone, a
 //     survivor campaigns without waiting for a timeout.
+//   - Health. A node whose disk stalls or fails withdraws from Raft, and Raft's
+//     timeouts follow the disks and the network.
 //
-// None of these bears on Raft's safety: a wrong guess costs an election.
+// The package is part of the server. It is not meant for importing, and may
+// change in any release.
 package election

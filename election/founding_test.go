@@ -2,6 +2,7 @@ package election
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,7 +46,7 @@ func TestMoreNodesThanExpectedFormOneCluster(t *testing.T) {
 }
 
 func TestFoundingNeedsEnoughNodesAndMostSeeds(t *testing.T) {
-	c := &Cluster{self: 1}
+	f := &founder{member: &member{self: 1}}
 	for _, test := range []struct {
 		expect, replies int
 		seeds           [][]wire.NodeID
@@ -63,29 +64,28 @@ func TestFoundingNeedsEnoughNodesAndMostSeeds(t *testing.T) {
 		for id := range test.replies {
 			replies[wire.NodeID(id+1)] = reply{Expect: test.expect}
 		}
-		if got := c.shortfall(replies, test.seeds); (got == "") != (test.want == "") || !strings.Contains(got, test.want) {
+		if got := f.shortfall(replies, test.seeds); (got == "") != (test.want == "") || !strings.Contains(got, test.want) {
 			t.Errorf("%+v: got %q", test, got)
 		}
 	}
 }
 
-func TestPledgeBacksOneFounder(t *testing.T) {
-	var p pledge
+func TestNodeVotesForOneFounder(t *testing.T) {
+	var p founderVote
 	if !p.give(1) || p.give(2) || !p.give(1) {
-		t.Error("want a pledge to the first founder only")
+		t.Error("want a vote to the first founder only")
 	}
 }
 
-func TestWipedNodeJoinsAsAStranger(t *testing.T) {
+func TestWipedNodeTakesItsNamesakesPlace(t *testing.T) {
 	nodes := found(t, 3)
 	say(t, "before", nodes...)
 	old := nodes[2]
 	old.stop()
 	wiped := start(t, Config{Name: "n3", Bind: old.Addr(), Join: []string{old.Addr(), nodes[0].Addr()}, BootstrapExpect: 1})
 	nodes[2] = wiped
-	settle(t, 4, nodes...)
+	awaitVote(t, wiped)
 	hear(t, "before", wiped)
-	onLeader(t, nodes, func(n *node) error { return n.Remove(old.self) })
 	if leader := settle(t, 3, nodes...); len(leader.Nodes()) != 3 {
 		t.Errorf("the nodes are %+v", leader.Nodes())
 	}
@@ -94,9 +94,14 @@ func TestWipedNodeJoinsAsAStranger(t *testing.T) {
 func TestWipedNodeWithoutSeedsIsClaimedByItsCluster(t *testing.T) {
 	nodes := found(t, 3)
 	nodes[0].stop()
-	// Expecting more nodes only makes it listen for longer than a busy machine takes.
-	nodes[0] = start(t, Config{Name: "n1", Bind: nodes[0].Addr(), BootstrapExpect: 9})
-	settle(t, 4, nodes...)
+	nodes[0] = start(t, Config{Name: "n1", Bind: nodes[0].Addr(), ListenFirst: testenv.Patience})
+	awaitVote(t, nodes[0])
+	settle(t, 3, nodes...)
+}
+
+func awaitVote(t *testing.T, n *node) {
+	t.Helper()
+	testenv.Eventually(t, "it is a voter", func() bool { return slices.Contains(n.stands().Voters, n.self) })
 }
 
 func TestJoinIsRetriedAndTakesNames(t *testing.T) {

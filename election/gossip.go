@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,15 +17,15 @@ import (
 
 // gossip tells the port which nodes there are, and which seem dead.
 type gossip struct {
-	cluster *Cluster
-	list    *memberlist.Memberlist
+	*member
+	list *memberlist.Memberlist
 
 	mu    sync.Mutex
 	alive map[wire.NodeID]bool
 }
 
-func startGossip(c *Cluster) (g *gossip, err error) {
-	g = &gossip{cluster: c, alive: map[wire.NodeID]bool{}}
+func startGossip(m *member) (*gossip, error) {
+	g := &gossip{member: m, alive: map[wire.NodeID]bool{}}
 	config := memberlist.DefaultLANConfig()
 	config.ProbeInterval, config.ProbeTimeout = 300*time.Millisecond, 150*time.Millisecond
 	config.GossipInterval, config.PushPullInterval = 50*time.Millisecond, 10*time.Second
@@ -32,11 +33,13 @@ func startGossip(c *Cluster) (g *gossip, err error) {
 	config.DeadNodeReclaimTime = time.Millisecond // lets a node come back at a new address
 	config.DisableTcpPings = true                 // links do that job
 	config.Events, config.Delegate = g, g
-	config.Logger = log.New(debugWriter{c.log}, "", 0)
-	c.port.CarryGossip(config)
-	if g.list, err = memberlist.Create(config); err != nil {
+	config.Logger = log.New(debugWriter{m.log}, "", 0)
+	m.port.CarryGossip(config)
+	list, err := memberlist.Create(config)
+	if err != nil {
 		return nil, fmt.Errorf("start gossip: %w", err)
 	}
+	g.list = list
 	return g, nil
 }
 
@@ -64,7 +67,7 @@ func (g *gossip) NotifyJoin(node *memberlist.Node) {
 	g.alive[id] = true
 	g.mu.Unlock()
 	if addr, err := netip.ParseAddrPort(node.Address()); err == nil {
-		g.cluster.port.Learn(peer.Contact{ID: id, Addr: addr})
+		g.port.Learn(peer.Contact{ID: id, Addr: addr})
 	}
 }
 
@@ -75,13 +78,18 @@ func (g *gossip) NotifyLeave(node *memberlist.Node) {
 	g.mu.Lock()
 	delete(g.alive, id)
 	g.mu.Unlock()
-	g.cluster.port.Doubt(id)
+	g.port.Doubt(id)
 }
 
 // LocalState shares the contacts of Raft's servers, so that a newcomer can name
 // and look for those that are down.
 func (g *gossip) LocalState(bool) []byte {
-	data, _ := json.Marshal(g.cluster.serverContacts()) // plain data cannot fail
+	servers := g.servers()
+	contacts := slices.DeleteFunc(g.port.Contacts(), func(contact peer.Contact) bool {
+		_, isServer := servers[contact.ID]
+		return !isServer
+	})
+	data, _ := json.Marshal(contacts) // plain data cannot fail
 	return data
 }
 
@@ -91,10 +99,10 @@ func (g *gossip) MergeRemoteState(data []byte, _ bool) {
 		return
 	}
 	for _, contact := range contacts {
-		if known, ok := g.cluster.port.Contact(contact.ID); ok {
+		if known, ok := g.port.Contact(contact.ID); ok {
 			contact.Addr = known.Addr
 		}
-		g.cluster.port.Learn(contact)
+		g.port.Learn(contact)
 	}
 }
 

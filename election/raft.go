@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/platform/datadir"
 	"github.com/lockd/lockd/internal/platform/peer"
 )
 
@@ -31,7 +32,7 @@ func (c *Cluster) openRaft() (err error) {
 		return err
 	}
 	// Left to Raft, this directory would be readable by all.
-	if err := os.MkdirAll(c.config.Dir.Path("snapshots"), 0o700); err != nil {
+	if err := os.MkdirAll(c.config.Dir.Path(datadir.SnapshotsDir), 0o700); err != nil {
 		return err
 	}
 	logger := raftLogger(c.ctx, c.log)
@@ -155,9 +156,4 @@ func (c *consensus) adjust(change func(*raft.ReloadableConfig)) error {
 	config := c.raft.ReloadableConfig()
 	change(&config)
 	return c.raft.ReloadConfig(config)
-}
-
-// linked returns those of ids that this node can talk to, itself included.
-func (c *Cluster) linked(ids []wire.NodeID) []wire.NodeID {
-	return slices.DeleteFunc(slices.Clone(ids), func(id wire.NodeID) bool { return !c.port.Linked(id) })
 }

@@ -48,5 +48,6 @@ func (r *roster) whyNoLeader(voters []wire.NodeID) string {
 		}
 	}
 	slices.Sort(absences)
-	return fmt.Sprintf("an election needs %d of the %d voters, but %s", len(voters)/2+1, len(voters), strings.Join(absences, ", and "))
+	return fmt.Sprintf("an election needs %d of the %d voters, but %s; if a majority is gone for good, run lockd cluster recover",
+		len(voters)/2+1, len(voters), strings.Join(absences, ", and "))
 }

@@ -82,6 +82,12 @@ func (v *votes) isSaved() bool {
 	return v.latest == v.saved
 }
 
+func (v *votes) savedTerm() uint64 {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.saved.Term
+}
+
 func (v *votes) current() ballot {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -19,7 +19,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lockd/lockd/api"
+	"github.com/lockd/lockd/election"
 	"github.com/lockd/lockd/internal/daemon"
+	"github.com/lockd/lockd/internal/server"
 )
 
 // handoverTimeout is shorter than the time that Kubernetes and systemd allow
@@ -82,13 +84,22 @@ func serve(cmd *cobra.Command, s *settings) error {
 		defer profiles.Close()
 	}
 
-	node, err := daemon.Start(cfg)
+	if err := placeNode(&cfg.Node); err != nil {
+		return err
+	}
+	restarts := make(chan election.Restart, 1)
+	cfg.Node.OnRestart = func(restart election.Restart) { restarts <- restart }
+	node, err := startNode(cfg)
 	if err != nil {
 		return err
 	}
-	log.Info("serving", "url", node.URL(), "cluster", node.ClusterAddr(), "data_dir", cfg.Node.DataDir, "version", readBuild().Version)
 	for {
 		select {
+		case restart := <-restarts:
+			node, err = restartNode(node, cfg, restart)
+			if err != nil {
+				return err
+			}
 		case <-hangups:
 			tokens, err := rereadTokens(given, s.configFile)
 			if err == nil && len(tokens) == 0 && len(cfg.Tokens) > 0 {
@@ -107,6 +118,30 @@ func serve(cmd *cobra.Command, s *settings) error {
 			return handOver(node, log)
 		}
 	}
+}
+
+func startNode(cfg daemon.Config) (*daemon.Daemon, error) {
+	node, err := daemon.Start(cfg)
+	if err != nil {
+		return nil, err
+	}
+	cfg.Node.Logger.Info("serving", "url", node.URL(), "cluster", node.ClusterAddr(), "data_dir", cfg.Node.DataDir, "version", readBuild().Version)
+	return node, nil
+}
+
+// restartNode replaces a node that has found that it cannot go on as it is. It
+// hands nothing over, since no other node would listen.
+func restartNode(node *daemon.Daemon, cfg daemon.Config, restart election.Restart) (*daemon.Daemon, error) {
+	cfg.HTTP = node.Config().HTTP // the same port, even if the system picked it
+	if err := node.Close(); err != nil {
+		return nil, err
+	}
+	if restart.Recover {
+		if err := server.Recover(cfg.Node.DataDir); err != nil {
+			return nil, err
+		}
+	}
+	return startNode(cfg)
 }
 
 // rereadTokens reads the tokens as a start would: from what flags and variables

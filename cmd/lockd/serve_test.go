@@ -27,6 +27,7 @@ func startServe(t *testing.T, args ...string) *served {
 	s := &served{Cmd: exec.CommandContext(t.Context(), proctest.Binary(t),
 		append([]string{"serve", "--http", "127.0.0.1:0", "--cluster", "127.0.0.1:0"}, args...)...)}
 	s.Dir, s.Stderr, s.Env = t.TempDir(), &s.log, append(os.Environ(), "LOCKD_DATADIR=x", "LOCKD_PORT=tcp://10.0.0.1:7400")
+	s.Env = append(s.Env, "XDG_STATE_HOME="+s.Dir)
 	testenv.Check(t, s.Start())
 	t.Cleanup(func() {
 		_ = s.Wait()
@@ -62,7 +63,7 @@ func TestServeRunsUntilASignalAndExitsZero(t *testing.T) {
 		}
 		testenv.Check(t, s.Process.Signal(signal))
 		testenv.Check(t, s.Wait())
-		_, err := os.Stat(s.Dir + "/lockd-data")
+		_, err := os.Stat(s.Dir + "/lockd/0/identity.json")
 		testenv.Check(t, err)
 		wantMatch(t, s.log.String(), `name=LOCKD_DATADIR did_you_mean=LOCKD_DATA_DIR`)
 		if strings.Contains(s.log.String(), "LOCKD_PORT") {

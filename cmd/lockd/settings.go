@@ -43,7 +43,7 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	node.StuckAfter, alerts.GroupInterval = defaults.Timing.StuckAfter.Std(), alert.DefaultGroupInterval
 	flags.StringVar(&s.configFile, "config", "", "a YAML `FILE` of settings, named like these flags")
 	flags.StringVar(&node.Name, "name", "", "this node's `NAME` (default the host's name)")
-	flags.StringVar(&node.DataDir, "data-dir", "./"+server.DefaultDataDir, "the `DIR` for this node's files")
+	flags.StringVar(&node.DataDir, "data-dir", "", "the `DIR` for this node's files (default lockd/PORT in the user's state directory)")
 	flags.StringVar(&s.daemon.HTTP, "http", defaultHTTP, "the `HOST:PORT` of the API and the dashboard")
 	flags.StringVar(&node.URL, "url", "", "the `URL` at which clients reach this node (default from --http)")
 	flags.StringVar(&node.Cluster, "cluster", server.DefaultCluster, "the `HOST:PORT` for gossip, Raft and lock messages")

@@ -41,7 +41,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: One more failure stops {{ $labels.job }}.
-          description: Bring the missing nodes back, or take them out with `lockd cluster remove`. Voters are never removed automatically.
+          description: Bring the missing nodes back, or take them out with `lockd cluster remove`.
 
       - alert: LockdViewFlapping
         expr: max by (namespace, job) (increase(lockd_view_changes_total[15m])) > 20

@@ -3,12 +3,14 @@ package server
 import (
 	"log/slog"
 	"time"
+
+	"github.com/lockd/lockd/election"
 )
 
 // Config is what one node is started with. A zero field takes its default.
 type Config struct {
 	Name    string // the host's name by default
-	DataDir string
+	DataDir string // has no default
 	// Cluster is the address of the cluster port. Port 0 picks a free one.
 	Cluster string
 	// Advertise is where other nodes reach the cluster port, and URL is where
@@ -18,6 +20,10 @@ type Config struct {
 
 	Join            []string
 	BootstrapExpect int
+	// ListenFirst, MarkerDir and OnRestart are as in election.Config.
+	ListenFirst time.Duration
+	MarkerDir   string
+	OnRestart   func(election.Restart)
 	// Secrets guard the cluster port. The node speaks with the first and
 	// accepts them all, which lets a rolling restart rotate them.
 	Secrets []string

@@ -20,11 +20,8 @@ import (
 	"github.com/lockd/lockd/internal/platform/peer"
 )
 
-// Defaults of a Config.
-const (
-	DefaultDataDir = "lockd-data"
-	DefaultCluster = "127.0.0.1:7401"
-)
+// DefaultCluster is the default of Config.Cluster.
+const DefaultCluster = "127.0.0.1:7401"
 
 // handOverWithin bounds how long Leave waits for the cluster to go on without
 // this node. It is generous, since that takes longer the more is held.
@@ -52,7 +49,7 @@ func Start(config Config) (n *Node, err error) {
 	hostName, _ := os.Hostname()
 	config.Name = cmp.Or(config.Name, hostName, "lockd")
 	n = &Node{name: config.Name, log: cmp.Or(config.Logger, slog.Default()), driver: &driver{epoch: time.Now()}, term: term{changed: make(chan struct{})}}
-	n.dir, err = datadir.Open(cmp.Or(config.DataDir, DefaultDataDir))
+	n.dir, err = datadir.Open(config.DataDir)
 	if err != nil {
 		return nil, err
 	}
@@ -65,6 +62,9 @@ func Start(config Config) (n *Node, err error) {
 		Join: config.Join, BootstrapExpect: config.BootstrapExpect, Secrets: config.Secrets,
 		Logger: n.log, Machine: n.tasks.machine, Links: linkHandler{n.driver, n.log}, OnChange: n.onStanding,
 		Alive: func() bool { return n.driver.sinceLastStep() < stuckAfter },
+		InUse: func(id wire.NodeID) bool { return new(n.tasks.machine.current()).Config.Active.Member(id) != nil },
+
+		ListenFirst: config.ListenFirst, MarkerDir: config.MarkerDir, OnRestart: config.OnRestart,
 	})
 	if err != nil {
 		return nil, errors.Join(err, n.Close())

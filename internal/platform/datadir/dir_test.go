@@ -30,9 +30,9 @@ func TestIdentityLastsAndTheFirstClusterIsKept(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "not", "yet")
 	dir := open(t, path)
 	write(t, dir.Path(RaftFile), "")
-	first := NewClusterID(dir.ID)
+	first := NewCluster(dir.ID).ID
 	for _, cluster := range []ClusterID{first, 7} {
-		if got, err := dir.Enlist(cluster); got != first || err != nil {
+		if got, err := dir.Enlist(Cluster{ID: cluster}); got != first || err != nil {
 			t.Fatalf("Enlist(%v) = %v, %v; want %v", cluster, got, err, first)
 		}
 	}

@@ -55,12 +55,13 @@ type remote struct {
 // link to every node that it knows of.
 func (p *Port) Learn(contact Contact) { p.record(contact, false) }
 
-// met records what a handshake showed.
-func (p *Port) met(s *stream, contact Contact, kind Kind) {
+// met records what a handshake showed. A process that is not cleared may yet
+// prove to be a copy, so its address counts as hearsay.
+func (p *Port) met(s *stream, other Hello) {
 	p.mu.Lock()
-	s.socket.peer, s.socket.kind = contact.ID, kind
+	s.socket.peer, s.socket.kind = other.From.ID, s.call.Kind
 	p.mu.Unlock()
-	p.record(contact, true)
+	p.record(other.From, other.Status.Cleared)
 }
 
 func (p *Port) record(contact Contact, firstHand bool) {
@@ -199,7 +200,7 @@ func (p *Port) keepLinked(ctx context.Context, id wire.NodeID, r *remote) {
 			if lost {
 				p.config.OnExit(id)
 			}
-		case errors.Is(err, errOtherNode), errors.Is(err, errNotLockd), errors.Is(err, errWrongSecret), errors.As(err, &refusal{}):
+		case errors.Is(err, errOtherNode), errors.Is(err, errNotLockd), errors.Is(err, errWrongSecret), errors.As(err, &refusal{}), errors.As(err, new(Verdict)):
 			pause = refusedRedial
 		}
 		sleep(ctx, pause, r.redial)

@@ -1,9 +1,10 @@
 // Package peer is the cluster port: the one address on which nodes gossip, run
 // Raft and exchange lock messages.
 //
-// Every TCP connection opens with a handshake that checks the protocol version,
-// the secret, the cluster and the node that the caller meant to reach, and says
-// what the connection is for. Gossip's datagrams use the same port number.
+// Every TCP connection opens with a handshake that agrees on the protocol
+// version and says what the connection is for. It checks the secret, the cluster
+// and the node that the caller meant to reach, and a [Guard] judges the process at
+// the other end. Gossip's datagrams use the same port number.
 //
 // A [Link] is the FIFO channel between two nodes. The node with the lower id
 // dials it, and the other knocks while there is none, so each learns the other's

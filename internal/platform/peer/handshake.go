@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
@@ -13,7 +14,6 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/internal/platform/datadir"
 )
 
 const (
@@ -37,24 +37,6 @@ const (
 	Vitals
 )
 
-// hello is what each end says of itself, the caller first. A field that the
-// reader does not know is ignored.
-type hello struct {
-	Versions versions          `json:"versions"`
-	From     Contact           `json:"from"`
-	Cluster  datadir.ClusterID `json:"cluster"`
-	Kind     Kind              `json:"kind,omitempty"`
-	To       wire.NodeID       `json:"to,omitempty"` // 0 is whoever answers
-	ToName   string            `json:"to_name,omitempty"`
-	Removed  bool              `json:"removed,omitempty"` // the sender has banned the receiver
-}
-
-var (
-	errOtherNode = errors.New("another node has that address now")
-	errBanned    = errors.New("that node was removed from the cluster")
-	errRemoved   = refusal{errors.New("this node was removed from the cluster: stop it, or empty its data directory to join as a new node")}
-)
-
 // Dial connects to a node whose contact is known.
 func (p *Port) Dial(ctx context.Context, id wire.NodeID, kind Kind) (net.Conn, error) {
 	contact, ok := p.Contact(id)
@@ -65,113 +47,153 @@ func (p *Port) Dial(ctx context.Context, id wire.NodeID, kind Kind) (net.Conn, e
 	return conn, err
 }
 
-// DialAddr connects to an address, and says who answered. Unless id is 0, that
-// must be the node with this id.
-func (p *Port) DialAddr(ctx context.Context, addr netip.AddrPort, id wire.NodeID, kind Kind) (net.Conn, Contact, error) {
+// DialAddr connects to an address. Unless id is 0, the node with this id must
+// answer. It returns the answer, if there was one, even with an error.
+func (p *Port) DialAddr(ctx context.Context, addr netip.AddrPort, id wire.NodeID, kind Kind) (net.Conn, Hello, error) {
+	s, answer, err := p.greet(ctx, addr, id, kind)
+	if err == nil {
+		err = p.finishCall(s, answer)
+	}
+	if err != nil {
+		p.complaints.failedHandshake(addr.Addr().String(), err)
+		return nil, answer, err
+	}
+	return s, answer, nil
+}
+
+// hello returns what this node says of itself to another.
+func (p *Port) hello(other wire.NodeID) Hello {
+	return Hello{
+		Versions: spoken, From: p.self, Cluster: p.config.Dir.Identity().Cluster,
+		Process: p.process, Uptime: time.Since(p.opened), Status: p.config.Guard.Status(other),
+	}
+}
+
+// greet dials an address and trades hellos, without acting on the answer.
+func (p *Port) greet(ctx context.Context, addr netip.AddrPort, id wire.NodeID, kind Kind) (_ *stream, answer Hello, err error) {
 	if !p.config.Alive() {
-		return nil, Contact{}, errHung
+		return nil, answer, errHung
 	}
 	dialer := net.Dialer{Timeout: dialTimeout}
 	conn, err := dialer.DialContext(ctx, "tcp", addr.String())
 	if err != nil {
-		return nil, Contact{}, err
+		return nil, answer, err
 	}
 	s := p.track(conn)
+	keepOpen := context.AfterFunc(ctx, func() { s.socket.Close() })
+	defer func() {
+		keepOpen()
+		if err != nil {
+			s.Close()
+		}
+	}()
 	// Dialling a free port of this machine can connect a socket to itself.
 	if conn.LocalAddr().String() == conn.RemoteAddr().String() {
-		s.Close()
-		return nil, Contact{}, errOtherNode
+		return nil, answer, errOtherNode
 	}
-	answer, err := p.call(s, id, kind)
-	if err != nil {
-		s.Close()
-		p.complaints.failedHandshake(addr.Addr().String(), err)
-		return nil, Contact{}, err
-	}
-	p.met(s, answer.From, kind)
-	return s, answer.From, nil
-}
-
-func (p *Port) call(s *stream, id wire.NodeID, kind Kind) (answer hello, err error) {
 	if err := p.secure(s, tls.Client); err != nil {
-		return answer, err
+		return nil, answer, err
 	}
 	callee, _ := p.Contact(id)
-	if err := WriteMessage(s, hello{Versions: spoken, From: p.self, Cluster: p.config.Dir.Cluster(), Kind: kind, To: id, ToName: callee.Name}); err != nil {
-		return answer, err
+	s.call = p.hello(id)
+	s.call.Kind, s.call.To, s.call.ToName, s.call.ToAddr = kind, id, callee.Name, addr
+	if err := WriteMessage(s, s.call); err != nil {
+		return nil, answer, err
 	}
-	if err := ReadMessage(s, &answer); err != nil {
-		return answer, err
+	answer, err = s.readHello()
+	return s, answer, err
+}
+
+// finishCall acts on the answer to a call. After an error s is closed.
+func (p *Port) finishCall(s *stream, answer Hello) (err error) {
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
+	switch {
+	case answer.Verdict != "":
+		p.config.Guard.TurnedAway(answer)
+		return answer.Verdict
+	case s.call.To != 0 && answer.From.ID != s.call.To:
+		return errOtherNode
 	}
-	s.version, err = spoken.common(answer.Versions)
-	if err != nil {
-		return answer, err
+	if err := cmp.Or(p.admit(answer), bothCleared(s.call, answer)); err != nil {
+		return err
 	}
-	if id != 0 && answer.From.ID != id {
-		return answer, errOtherNode
-	}
-	if err := p.admit(answer); err != nil {
-		return answer, err
-	}
-	if kind == link {
+	if s.call.Kind == link {
 		// A node that wakes from a pause finds calls that were given up long
 		// ago. This byte tells it which one may replace the current link.
 		if _, err := s.Write([]byte{0}); err != nil {
-			return answer, err
+			return err
 		}
 	}
-	return answer, s.SetDeadline(time.Time{})
+	p.met(s, answer)
+	return s.SetDeadline(time.Time{})
 }
 
 // answer is the other end of DialAddr.
-func (p *Port) answer(conn net.Conn) (*stream, hello, error) {
+func (p *Port) answer(conn net.Conn) (*stream, error) {
 	s := p.track(conn)
-	caller, err := p.respond(s)
-	if err != nil {
+	if err := p.respond(s); err != nil {
 		s.Close()
 		host, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
 		p.complaints.failedHandshake(host, err)
-		return nil, caller, err
+		return nil, err
 	}
-	p.met(s, caller.From, caller.Kind)
-	return s, caller, nil
+	p.met(s, s.call)
+	return s, nil
 }
 
-func (p *Port) respond(s *stream) (caller hello, err error) {
+func (p *Port) respond(s *stream) (err error) {
 	if err := p.secure(s, tls.Server); err != nil {
-		return caller, err
+		return err
 	}
-	if err := ReadMessage(s, &caller); err != nil {
-		return caller, err
-	}
-	verdict := errOtherNode
-	s.version, err = spoken.common(caller.Versions)
-	if err != nil {
-		verdict = err
-	} else if caller.To == 0 || caller.To == p.self.ID {
-		verdict = p.admit(caller)
-	} else if caller.ToName != "" && caller.ToName == p.self.Name {
-		// The caller knew a node of this name at this address: this is that
-		// node, wiped, and it belongs in the caller's cluster.
-		if err := p.admit(caller); err != nil {
-			verdict = err
-		} else {
-			p.Learn(caller.From)
-		}
+	s.call, err = s.readHello()
+	if err == nil {
+		err = p.receive(s.call)
+	} else if !errors.As(err, &refusal{}) {
+		return err
 	}
 	// A refused caller is answered too, so that it can say why in its own log.
-	err = WriteMessage(s, hello{Versions: spoken, From: p.self, Cluster: p.config.Dir.Cluster(), Removed: errors.Is(verdict, errBanned)})
-	if verdict != nil {
-		return caller, verdict
+	answer := p.hello(s.call.From.ID)
+	answer.Verdict, _ = errors.AsType[Verdict](err)
+	switch {
+	case answer.Verdict == RolledBack:
+		p.Learn(s.call.From) // it may have moved, and will be asked how it stands
+	case answer.Verdict == Copy:
+		p.complaints.logOnce("turned away a copy of a running node's data directory", s.call.From.Addr.String(),
+			fmt.Errorf("%q has the id of node %v: empty its directory", s.call.From.Name, s.call.From.ID))
+	case errors.Is(err, errNotCleared):
+		answer.Status.Cleared = false // or the caller would go on
 	}
-	if err == nil && caller.Kind == link {
-		_, err = io.ReadFull(s, make([]byte, 1))
+	sent := WriteMessage(s, answer)
+	if err := cmp.Or(err, sent, bothCleared(s.call, answer)); err != nil {
+		return err
 	}
-	return caller, errors.Join(err, s.SetDeadline(time.Time{}))
+	if s.call.Kind == link {
+		if _, err := io.ReadFull(s, make([]byte, 1)); err != nil {
+			return err
+		}
+	}
+	return s.SetDeadline(time.Time{})
+}
+
+// readHello reads the other end's hello, and settles the version.
+func (s *stream) readHello() (other Hello, err error) {
+	if err := ReadMessage(s, &other); err != nil {
+		return other, err
+	}
+	if other.From.ID == 0 || !other.From.Addr.IsValid() {
+		return other, errors.New("the handshake names no node")
+	}
+	s.process = other.Process
+	s.version, err = spoken.common(other.Versions)
+	return other, err
 }
 
 // secure trades preambles in the clear, and then starts TLS if there are
-// secrets. The preamble only explains a mismatch: nothing is negotiated.
+// secrets. The preamble only explains a mismatch: versions are agreed on later.
 func (p *Port) secure(s *stream, side func(net.Conn, *tls.Config) *tls.Conn) error {
 	ours := append([]byte(magic), preambleVersion, 0)
 	if p.keys.tls != nil {
@@ -197,29 +219,6 @@ func (p *Port) secure(s *stream, side func(net.Conn, *tls.Config) *tls.Conn) err
 	}
 	if p.keys.tls != nil {
 		s.Conn = side(s.socket, p.keys.tls)
-	}
-	return nil
-}
-
-// admit judges the other end's hello. A node without a cluster joins the first
-// that it meets, and from then on cannot found another.
-func (p *Port) admit(other hello) error {
-	if other.From.ID == 0 || !other.From.Addr.IsValid() {
-		return errors.New("the handshake names no node")
-	}
-	if other.From.ID == p.self.ID && other.From != p.self {
-		return refusal{errors.New("it has this node's id, so one data directory is a copy of the other: empty the copy")}
-	}
-	cluster, err := p.config.Dir.Enlist(other.Cluster)
-	switch {
-	case err != nil:
-		return refusal{err}
-	case other.Cluster != 0 && other.Cluster != cluster:
-		return refusal{fmt.Errorf("it belongs to cluster %v and this node to %v: correct --join, or empty the data directory of the node that should move", other.Cluster, cluster)}
-	case other.Removed:
-		return errRemoved
-	case p.isBanned(other.From.ID):
-		return errBanned
 	}
 	return nil
 }

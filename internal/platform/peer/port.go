@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"time"
@@ -25,6 +26,7 @@ type Config struct {
 	Secrets []string
 	Logger  *slog.Logger
 	Links   Handler
+	Guard   Guard
 
 	// OnChange is called when a contact or a link changes. OnExit is called
 	// when a link has ended and the peer's port then refuses connections: its
@@ -40,6 +42,8 @@ type Config struct {
 type Port struct {
 	config  Config
 	self    Contact
+	process uint64
+	opened  time.Time
 	keys    keys
 	tcp     net.Listener
 	udp     *net.UDPConn
@@ -83,7 +87,7 @@ func Listen(config Config) (*Port, error) {
 		config.OnExit = func(wire.NodeID) {}
 	}
 	p := &Port{
-		config: config, keys: keys, tcp: tcp, udp: udp,
+		config: config, process: rand.Uint64(), opened: time.Now(), keys: keys, tcp: tcp, udp: udp,
 		self:    Contact{ID: config.Dir.ID, Name: config.Name, URL: config.URL, Addr: addr},
 		streams: map[Kind]chan net.Conn{Gossip: make(chan net.Conn), Raft: make(chan net.Conn), Query: make(chan net.Conn), Vitals: make(chan net.Conn)},
 		remotes: map[wire.NodeID]*remote{},
@@ -120,10 +124,10 @@ func (p *Port) Serve() {
 			select {
 			case handshakes <- struct{}{}:
 				p.running.Go(func() {
-					s, caller, err := p.answer(conn)
+					s, err := p.answer(conn)
 					<-handshakes
 					if err == nil {
-						p.route(s, caller)
+						p.route(s)
 					}
 				})
 			default:
@@ -133,12 +137,12 @@ func (p *Port) Serve() {
 	})
 }
 
-func (p *Port) route(s *stream, caller hello) {
-	if caller.Kind == link {
-		p.carry(s, caller.From.ID)
+func (p *Port) route(s *stream) {
+	if s.call.Kind == link {
+		p.carry(s, s.call.From.ID)
 		return
 	}
-	if streams, ok := p.streams[caller.Kind]; ok {
+	if streams, ok := p.streams[s.call.Kind]; ok {
 		select {
 		case streams <- s:
 			return

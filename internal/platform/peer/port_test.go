@@ -28,6 +28,14 @@ type node struct {
 	downs []error
 }
 
+// trusting is a guard that doubts nobody.
+type trusting struct{}
+
+func (trusting) Status(wire.NodeID) Status { return Status{Cleared: true} }
+func (trusting) Judge(Hello) Verdict       { return "" }
+func (trusting) TurnedAway(Hello)          {}
+func (trusting) Claimed(Hello)             {}
+
 func newNode(t testing.TB, secrets ...string) *node {
 	t.Helper()
 	dir, err := datadir.Open(t.TempDir())
@@ -36,7 +44,7 @@ func newNode(t testing.TB, secrets ...string) *node {
 	}
 	n := &node{t: t, exits: make(chan wire.NodeID, 8), links: map[wire.NodeID]*Link{}, onFrame: func(*Link, []byte) {}}
 	n.Port, err = Listen(Config{
-		Dir: dir, Bind: "127.0.0.1:0", Secrets: secrets, Logger: n.log.Logger(), Links: n,
+		Dir: dir, Bind: "127.0.0.1:0", Secrets: secrets, Logger: n.log.Logger(), Links: n, Guard: trusting{},
 		OnExit: func(id wire.NodeID) { n.exits <- id },
 	})
 	if err != nil {
@@ -139,7 +147,7 @@ func TestShortSecretIsRefused(t *testing.T) {
 func TestNodeJoinsTheFirstClusterItMeetsAndNoOther(t *testing.T) {
 	a, b, fresh := newNode(t), newNode(t), newNode(t)
 	for i, n := range []*node{a, b} {
-		if _, err := n.config.Dir.Enlist(datadir.ClusterID(i + 1)); err != nil {
+		if _, err := n.config.Dir.Enlist(datadir.Cluster{ID: datadir.ClusterID(i + 1)}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -153,7 +161,7 @@ func TestNodeJoinsTheFirstClusterItMeetsAndNoOther(t *testing.T) {
 
 func TestCallForAnotherNodeLeavesNoTrace(t *testing.T) {
 	a, successor := newNode(t), newNode(t)
-	if _, err := a.config.Dir.Enlist(1); err != nil {
+	if _, err := a.config.Dir.Enlist(datadir.Cluster{ID: 1}); err != nil {
 		t.Fatal(err)
 	}
 	_, _, err := a.DialAddr(t.Context(), successor.self.Addr, successor.self.ID+1, Raft)

@@ -38,8 +38,12 @@ func (s *socket) Close() error {
 // stream is a socket, or TLS over it.
 type stream struct {
 	net.Conn
-	socket  *socket
-	version int // of the peer protocol; set by the handshake
+	socket *socket
+
+	// Set by the handshake.
+	call    Hello  // the caller's, whichever end that is
+	process uint64 // the other end's
+	version int    // of the peer protocol
 }
 
 // Close skips TLS's farewell, which can block on a dead peer.
@@ -56,6 +60,9 @@ func (p *Port) track(conn net.Conn) *stream {
 	}
 	return &stream{Conn: s, socket: s}
 }
+
+// Isolate ends every link, and every other connection that is past its handshake.
+func (p *Port) Isolate() { p.hangUp(func(s *socket) bool { return s.kind > Knock }) }
 
 // hangUp closes the sockets that match.
 func (p *Port) hangUp(match func(*socket) bool) {

@@ -34,7 +34,7 @@ func TestLaterReleaseIsLetInIfItSpeaksOurVersion(t *testing.T) {
 		testenv.Check(t, err)
 		s := later.track(conn)
 		testenv.Check(t, later.secure(s, tls.Client), WriteMessage(s, map[string]any{
-			"versions": versions{oldest, spoken.Max + 5}, "from": later.self, "kind": link, "invented_later": []int{1},
+			"versions": versions{oldest, spoken.Max + 5}, "from": later.self, "kind": link, "status": Status{Cleared: true}, "invented_later": []int{1},
 		}), ReadMessage(s, new(any)))
 		if !admitted {
 			testenv.Eventually(t, "the refusal names the step", func() bool { return strings.Contains(n.Refusal(), "upgrade them all") })

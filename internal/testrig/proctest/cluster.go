@@ -21,8 +21,8 @@ import (
 // Options describe a cluster.
 type Options struct {
 	Binary string
-	Dir    string // gets each node's data directory and log
-	Size   int
+	Dir    string   // gets each node's data directory and log
+	Size   int      // may be 0, for a test that adds and starts its own nodes
 	Args   []string // for every node
 	// Token and TLS are how to call nodes that Args have secured.
 	Token string
@@ -44,6 +44,9 @@ type Cluster struct {
 func Launch(ctx context.Context, options Options) (*Cluster, error) {
 	c := &Cluster{Options: options}
 	c.http = &http.Client{Transport: &http.Transport{TLSClientConfig: options.TLS.Clone(), MaxIdleConnsPerHost: 64}}
+	if options.Size == 0 {
+		return c, nil
+	}
 	for range options.Size {
 		c.Add()
 	}

@@ -52,6 +52,7 @@ func (n *Node) Command() *exec.Cmd {
 	args := slices.Concat(n.Wrapper, serve)
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "LOCKD_") })
+	cmd.Env = append(cmd.Env, "XDG_STATE_HOME="+n.options.Dir) // not the user's own
 	cmd.SysProcAttr = DieWithParent()
 	return cmd
 }

@@ -45,22 +45,6 @@ func TestAddressesChange(t *testing.T) {
 	}
 }
 
-func TestWipedNodeRejoinsAndItsOldSelfIsRemoved(t *testing.T) {
-	s := begin(t, 3)
-	holds, wiped := s.holdEverywhere(), s.Nodes[0]
-	s.wipe(wiped)
-	s.must(wiped.Start())
-	s.settle(s.Nodes...)
-	s.operate(wiped, "cluster", "remove", wiped.Name)
-	testenv.Eventually(t, "three nodes are listed", func() bool {
-		var cluster wire.Cluster
-		return s.try(wiped, http.MethodGet, "/v1/cluster", nil, &cluster) == nil && len(cluster.Nodes) == 3
-	})
-	s.settle(s.Nodes...)
-	s.must(proctest.Kill(s.Nodes[1])) // which four voters would not survive
-	s.survived(wiped, holds...)
-}
-
 func TestRunningNodesAreRemovedDownToOne(t *testing.T) {
 	s := begin(t, 3)
 	holds, detector := s.holdEverywhere(), s.settle(s.Nodes...)
