@@ -7,7 +7,7 @@ import (
 )
 
 //go:generate go tool msgp -io=false -tests=false
-//msgp:tuple ID
+//msgp:vartuple ID
 
 // ID names a snapshot. An initiator never uses a number twice in one view.
 type ID struct {

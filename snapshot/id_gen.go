@@ -28,19 +28,30 @@ func (z *ID) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 2 {
-		err = msgp.ArrayError{Wanted: 2, Got: zb0001}
-		return
-	}
-	bts, err = z.Initiator.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Initiator")
-		return
-	}
-	z.Number, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Number")
-		return
+	for zb0001 > 0 {
+		bts, err = z.Initiator.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Initiator")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Number, bts, err = msgp.ReadUint64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Number")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return

@@ -3,7 +3,7 @@ package waitgraph
 import "github.com/lockd/lockd/api/wire"
 
 //go:generate go tool msgp -io=false -tests=false
-//msgp:tuple Party Wait Holding RequestRef
+//msgp:vartuple Party Wait Holding RequestRef
 
 // Cut is one consistent global state: every member's report.
 type Cut struct {

@@ -139,19 +139,30 @@ func (z *Holding) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 2 {
-		err = msgp.ArrayError{Wanted: 2, Got: zb0001}
-		return
-	}
-	bts, err = z.Party.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Party")
-		return
-	}
-	bts, err = z.Hold.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Hold")
-		return
+	for zb0001 > 0 {
+		bts, err = z.Party.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Party")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Hold.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Hold")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return
@@ -375,29 +386,46 @@ func (z *Party) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 4 {
-		err = msgp.ArrayError{Wanted: 4, Got: zb0001}
-		return
-	}
-	bts, err = z.Session.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Session")
-		return
-	}
-	z.Name, bts, err = msgp.ReadStringBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Name")
-		return
-	}
-	z.Priority, bts, err = msgp.ReadInt64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Priority")
-		return
-	}
-	bts, err = z.StartedAt.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "StartedAt")
-		return
+	for zb0001 > 0 {
+		bts, err = z.Session.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Session")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Name, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Name")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Priority, bts, err = msgp.ReadInt64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Priority")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.StartedAt.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "StartedAt")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return
@@ -604,19 +632,30 @@ func (z *Report) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					err = msgp.WrapError(err, "Holdings", za0002)
 					return
 				}
-				if zb0004 != 2 {
-					err = msgp.ArrayError{Wanted: 2, Got: zb0004}
-					return
-				}
-				bts, err = z.Holdings[za0002].Party.UnmarshalMsg(bts)
-				if err != nil {
-					err = msgp.WrapError(err, "Holdings", za0002, "Party")
-					return
-				}
-				bts, err = z.Holdings[za0002].Hold.UnmarshalMsg(bts)
-				if err != nil {
-					err = msgp.WrapError(err, "Holdings", za0002, "Hold")
-					return
+				for zb0004 > 0 {
+					bts, err = z.Holdings[za0002].Party.UnmarshalMsg(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Holdings", za0002, "Party")
+						return
+					}
+					if zb0004--; zb0004 == 0 {
+						break
+					}
+					bts, err = z.Holdings[za0002].Hold.UnmarshalMsg(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Holdings", za0002, "Hold")
+						return
+					}
+					if zb0004--; zb0004 == 0 {
+						break
+					}
+					for ; zb0004 > 0; zb0004-- {
+						bts, err = msgp.Skip(bts)
+						if err != nil {
+							err = msgp.WrapError(err)
+							return
+						}
+					}
 				}
 			}
 		case "Deferred":
@@ -638,19 +677,30 @@ func (z *Report) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					err = msgp.WrapError(err, "Deferred", za0003)
 					return
 				}
-				if zb0006 != 2 {
-					err = msgp.ArrayError{Wanted: 2, Got: zb0006}
-					return
-				}
-				bts, err = z.Deferred[za0003].Node.UnmarshalMsg(bts)
-				if err != nil {
-					err = msgp.WrapError(err, "Deferred", za0003, "Node")
-					return
-				}
-				z.Deferred[za0003].Request, bts, err = msgp.ReadUint64Bytes(bts)
-				if err != nil {
-					err = msgp.WrapError(err, "Deferred", za0003, "Request")
-					return
+				for zb0006 > 0 {
+					bts, err = z.Deferred[za0003].Node.UnmarshalMsg(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Deferred", za0003, "Node")
+						return
+					}
+					if zb0006--; zb0006 == 0 {
+						break
+					}
+					z.Deferred[za0003].Request, bts, err = msgp.ReadUint64Bytes(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Deferred", za0003, "Request")
+						return
+					}
+					if zb0006--; zb0006 == 0 {
+						break
+					}
+					for ; zb0006 > 0; zb0006-- {
+						bts, err = msgp.Skip(bts)
+						if err != nil {
+							err = msgp.WrapError(err)
+							return
+						}
+					}
 				}
 			}
 		case "Sources":
@@ -773,19 +823,30 @@ func (z *RequestRef) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 2 {
-		err = msgp.ArrayError{Wanted: 2, Got: zb0001}
-		return
-	}
-	bts, err = z.Node.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Node")
-		return
-	}
-	z.Request, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Request")
-		return
+	for zb0001 > 0 {
+		bts, err = z.Node.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Node")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Request, bts, err = msgp.ReadUint64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Request")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return
@@ -988,52 +1049,75 @@ func (z *Wait) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		err = msgp.WrapError(err)
 		return
 	}
-	if zb0001 != 6 {
-		err = msgp.ArrayError{Wanted: 6, Got: zb0001}
-		return
-	}
-	bts, err = z.Party.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Party")
-		return
-	}
-	z.ID, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "ID")
-		return
-	}
-	z.Request, bts, err = msgp.ReadUint64Bytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Request")
-		return
-	}
-	bts, err = z.Ticket.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Ticket")
-		return
-	}
-	var zb0002 uint32
-	zb0002, bts, err = msgp.ReadArrayHeaderBytes(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Claims")
-		return
-	}
-	if cap(z.Claims) >= int(zb0002) {
-		z.Claims = (z.Claims)[:zb0002]
-	} else {
-		z.Claims = make([]wire.Claim, zb0002)
-	}
-	for za0001 := range z.Claims {
-		bts, err = z.Claims[za0001].UnmarshalMsg(bts)
+	for zb0001 > 0 {
+		bts, err = z.Party.UnmarshalMsg(bts)
 		if err != nil {
-			err = msgp.WrapError(err, "Claims", za0001)
+			err = msgp.WrapError(err, "Party")
 			return
 		}
-	}
-	bts, err = z.Since.UnmarshalMsg(bts)
-	if err != nil {
-		err = msgp.WrapError(err, "Since")
-		return
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.ID, bts, err = msgp.ReadUint64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "ID")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Request, bts, err = msgp.ReadUint64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Request")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Ticket.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Ticket")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		var zb0002 uint32
+		zb0002, bts, err = msgp.ReadArrayHeaderBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Claims")
+			return
+		}
+		if cap(z.Claims) >= int(zb0002) {
+			z.Claims = (z.Claims)[:zb0002]
+		} else {
+			z.Claims = make([]wire.Claim, zb0002)
+		}
+		for za0001 := range z.Claims {
+			bts, err = z.Claims[za0001].UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Claims", za0001)
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Since.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Since")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
 	}
 	o = bts
 	return
