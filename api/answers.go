@@ -168,7 +168,7 @@ func (q *answerQueue) owe(call *wire.Call) *wire.Problem {
 	switch {
 	case call.ID <= q.lastID:
 		return errRepeatedID
-	case q.owed >= maxStreamCalls, q.owed >= maxStreamCalls/2 && (call.Op == wire.OpOpen || call.Op == wire.OpAcquire):
+	case q.owed >= maxStreamCalls, q.owed >= maxStreamCalls/2 && (call.Op == wire.OpOpen || call.Op == wire.OpAcquire || call.Op == wire.OpAwait && call.Wait > 0):
 		return errTooManyCalls
 	}
 	q.owed, q.lastID = q.owed+1, call.ID

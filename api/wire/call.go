@@ -1,7 +1,7 @@
 package wire
 
 //go:generate go tool msgp -io=false -tests=false
-//msgp:vartuple Call Claim Hold SessionSpec Answer
+//msgp:vartuple Call Claim Hold SessionSpec Answer Await
 //msgp:limit arrays:10000 maps:64
 
 // Op is what a Call does.
@@ -16,6 +16,7 @@ const (
 	OpRelease
 	OpAbort
 	OpGet
+	OpAwait
 )
 
 // Flags qualify a Call.
@@ -49,7 +50,9 @@ type Call struct {
 	Session SessionID
 	// Open opens the session first, unless it exists. OpOpen needs it, and
 	// OpAcquire may have it. It fails as session_gone if the session has ended, or
-	// the process that gave out the Origin has left the view.
+	// the process that gave out the Origin has left the view. If a child's id has
+	// an Origin other than that of its parent's home, it fails as session_gone too, and
+	// the answer's Session has the Origin with which to draw a new id.
 	Open *SessionSpec
 	Seq  uint64 // 0 is unnumbered
 	// Locks is what to acquire. In a release, each claim's Mode and Count are
@@ -60,6 +63,22 @@ type Call struct {
 	Flags  Flags
 	Reason string // of an abort
 	Owner  string // the name of the caller's token; the server sets it
+	Await  *Await // of an OpAwait
+}
+
+// Await declares that a session waits for the sessions that serve a call.
+//
+// It is a long poll, which succeeds when its Wait runs out, or as soon as the
+// detector wants the wait confirmed. Either way, a caller that still waits sends
+// it again, and that is the same wait. A Wait of 0 ends it, and so does a hang-up.
+// It fails as deadlock when the session or an ancestor becomes a victim. It takes
+// no part in Seq, and does not restart the lease.
+type Await struct {
+	Call string // what those sessions have as Serves
+	// Uncertain tells that the session may not be waiting at all, so that the wait
+	// can cost no victim.
+	Uncertain bool
+	What      string // for people, such as "POST billing/charge"
 }
 
 // Claim asks for one key.
@@ -77,6 +96,11 @@ type Hold struct {
 	Fence Fence   `json:"fence"`
 	Count uint32  `json:"count,omitempty"`
 	Since Instant `json:"since"`
+	// AlreadyHeld tells, in a grant, that the session had the key, as strongly,
+	// before the call.
+	AlreadyHeld bool `json:"already_held,omitempty"`
+	// Borrowed tells that an ancestor of the session holds the key too.
+	Borrowed bool `json:"borrowed,omitempty"`
 }
 
 // SessionSpec is what a session is opened with.
@@ -90,7 +114,16 @@ type SessionSpec struct {
 	// Durable makes the session's holds outlive a loss of power, as those of
 	// every session with a TTL over MaxShortTTL do.
 	Durable bool
+	// Parent, unless it is zero, is a session that waits for this one until it
+	// closes. The child lives at its parent's home, has the priority and age of its
+	// family's root, and is not blocked by its ancestors' holds.
+	Parent SessionID
+	// Serves is the id of the call that this session works for. It is a secret.
+	Serves string
 }
+
+// HasParent reports whether the session is opened as a child.
+func (s *SessionSpec) HasParent() bool { return s.Parent != SessionID{} }
 
 // IsDurable reports whether the session's holds must outlive a loss of power.
 func (s *SessionSpec) IsDurable() bool { return s.Durable || s.TTL > MaxShortTTL }

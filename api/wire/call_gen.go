@@ -245,10 +245,72 @@ func (z *Answer) Msgsize() (s int) {
 }
 
 // MarshalMsg implements msgp.Marshaler
+func (z Await) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// array header, size 3
+	o = append(o, 0x93)
+	o = msgp.AppendString(o, z.Call)
+	o = msgp.AppendBool(o, z.Uncertain)
+	o = msgp.AppendString(o, z.What)
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Await) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadArrayHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		z.Call, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Call")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Uncertain, bts, err = msgp.ReadBoolBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Uncertain")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.What, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "What")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z Await) Msgsize() (s int) {
+	s = 1 + msgp.StringPrefixSize + len(z.Call) + msgp.BoolSize + msgp.StringPrefixSize + len(z.What)
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
 func (z *Call) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 11
-	o = append(o, 0x9b)
+	// array header, size 12
+	o = append(o, 0x9c)
 	o = msgp.AppendUint64(o, z.ID)
 	o = msgp.AppendUint8(o, uint8(z.Op))
 	o, err = z.Session.MarshalMsg(o)
@@ -287,6 +349,15 @@ func (z *Call) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.AppendUint8(o, uint8(z.Flags))
 	o = msgp.AppendString(o, z.Reason)
 	o = msgp.AppendString(o, z.Owner)
+	if z.Await == nil {
+		o = msgp.AppendNil(o)
+	} else {
+		// array header, size 3
+		o = append(o, 0x93)
+		o = msgp.AppendString(o, z.Await.Call)
+		o = msgp.AppendBool(o, z.Await.Uncertain)
+		o = msgp.AppendString(o, z.Await.What)
+	}
 	return
 }
 
@@ -423,6 +494,59 @@ func (z *Call) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		if msgp.IsNil(bts) {
+			bts, err = msgp.ReadNilBytes(bts)
+			if err != nil {
+				return
+			}
+			z.Await = nil
+		} else {
+			if z.Await == nil {
+				z.Await = new(Await)
+			}
+			var zb0005 uint32
+			zb0005, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Await")
+				return
+			}
+			for zb0005 > 0 {
+				z.Await.Call, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Await", "Call")
+					return
+				}
+				if zb0005--; zb0005 == 0 {
+					break
+				}
+				z.Await.Uncertain, bts, err = msgp.ReadBoolBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Await", "Uncertain")
+					return
+				}
+				if zb0005--; zb0005 == 0 {
+					break
+				}
+				z.Await.What, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Await", "What")
+					return
+				}
+				if zb0005--; zb0005 == 0 {
+					break
+				}
+				for ; zb0005 > 0; zb0005-- {
+					bts, err = msgp.Skip(bts)
+					if err != nil {
+						err = msgp.WrapError(err)
+						return
+					}
+				}
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -448,6 +572,11 @@ func (z *Call) Msgsize() (s int) {
 		s += z.Locks[za0001].Msgsize()
 	}
 	s += z.Wait.Msgsize() + z.Fence.Msgsize() + msgp.Uint8Size + msgp.StringPrefixSize + len(z.Reason) + msgp.StringPrefixSize + len(z.Owner)
+	if z.Await == nil {
+		s += msgp.NilSize
+	} else {
+		s += 1 + msgp.StringPrefixSize + len(z.Await.Call) + msgp.BoolSize + msgp.StringPrefixSize + len(z.Await.What)
+	}
 	return
 }
 
@@ -557,8 +686,8 @@ func (z Flags) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Hold) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 5
-	o = append(o, 0x95)
+	// array header, size 7
+	o = append(o, 0x97)
 	o = msgp.AppendString(o, z.Key)
 	o, err = z.Mode.MarshalMsg(o)
 	if err != nil {
@@ -576,6 +705,8 @@ func (z *Hold) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "Since")
 		return
 	}
+	o = msgp.AppendBool(o, z.AlreadyHeld)
+	o = msgp.AppendBool(o, z.Borrowed)
 	return
 }
 
@@ -628,6 +759,22 @@ func (z *Hold) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		z.AlreadyHeld, bts, err = msgp.ReadBoolBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "AlreadyHeld")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Borrowed, bts, err = msgp.ReadBoolBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Borrowed")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -642,7 +789,7 @@ func (z *Hold) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Hold) Msgsize() (s int) {
-	s = 1 + msgp.StringPrefixSize + len(z.Key) + z.Mode.Msgsize() + z.Fence.Msgsize() + msgp.Uint32Size + z.Since.Msgsize()
+	s = 1 + msgp.StringPrefixSize + len(z.Key) + z.Mode.Msgsize() + z.Fence.Msgsize() + msgp.Uint32Size + z.Since.Msgsize() + msgp.BoolSize + msgp.BoolSize
 	return
 }
 
@@ -677,8 +824,8 @@ func (z Op) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *SessionSpec) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 7
-	o = append(o, 0x97)
+	// array header, size 9
+	o = append(o, 0x99)
 	o = msgp.AppendString(o, z.Name)
 	o, err = z.TTL.MarshalMsg(o)
 	if err != nil {
@@ -698,6 +845,12 @@ func (z *SessionSpec) MarshalMsg(b []byte) (o []byte, err error) {
 		return
 	}
 	o = msgp.AppendBool(o, z.Durable)
+	o, err = z.Parent.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Parent")
+		return
+	}
+	o = msgp.AppendString(o, z.Serves)
 	return
 }
 
@@ -794,6 +947,22 @@ func (z *SessionSpec) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		bts, err = z.Parent.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Parent")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Serves, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Serves")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -815,6 +984,6 @@ func (z *SessionSpec) Msgsize() (s int) {
 			s += msgp.StringPrefixSize + len(za0001) + msgp.StringPrefixSize + len(za0002)
 		}
 	}
-	s += msgp.BoolSize + z.StartedAt.Msgsize() + msgp.BoolSize
+	s += msgp.BoolSize + z.StartedAt.Msgsize() + msgp.BoolSize + z.Parent.Msgsize() + msgp.StringPrefixSize + len(z.Serves)
 	return
 }

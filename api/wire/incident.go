@@ -15,7 +15,20 @@ type Incident struct {
 	Cure     string  `json:"cure"`
 	Cycle    []Step  `json:"cycle"`  // starts at the victim
 	Length   int     `json:"length"` // of the cycle, even if Cycle was cut short
+	// Final tells that every hold on the cycle belongs to one chain of callers, so
+	// that a retry would close it again.
+	Final bool `json:"final,omitempty"`
 }
+
+// Via is what a Step waits through, if not a key or an outside resource.
+type Via string
+
+// The waits without a key.
+const (
+	ViaChild Via = "child" // a parent waits for its child
+	ViaCall  Via = "call"  // a caller waits for another service
+	ViaAwait Via = "await" // a session waits for work that it started
+)
 
 // Step is one wait of a cycle. Its Blocker is the next step's Session.
 type Step struct {
@@ -33,6 +46,12 @@ type Step struct {
 	// HeldMode and HeldFor tell how the blocker holds Key, and for how long it has.
 	HeldMode string   `json:"held_mode,omitempty"`
 	HeldFor  Duration `json:"held_for,omitempty"`
+
+	// Via is set for a wait for a child or a declared wait, whose Key is empty. What
+	// and Uncertain are as declared.
+	Via       Via    `json:"via,omitempty"`
+	What      string `json:"what,omitempty"`
+	Uncertain bool   `json:"uncertain,omitempty"`
 }
 
 // IncidentPage is one page of incidents, newest first. Next is empty on the last.
@@ -52,7 +71,17 @@ type Pattern struct {
 	Latest    string  `json:"latest"` // an incident's id
 }
 
-// Stuck tells of a long wait with no cycle, and names the session at its root.
+// StuckKind says why sessions are stuck.
+type StuckKind string
+
+// The kinds of Stuck.
+const (
+	StuckHolder    StuckKind = "holder"    // a long wait in which lockd sees no cycle
+	StuckDeadlock  StuckKind = "deadlock"  // a cycle in which lockd can end no wait
+	StuckSuspected StuckKind = "suspected" // a cycle that needs an uncertain wait
+)
+
+// Stuck tells of a long wait that lockd does not end, and names the session at its root.
 type Stuck struct {
 	Time    Instant  `json:"time"`
 	Session string   `json:"session"`
@@ -62,6 +91,12 @@ type Stuck struct {
 	Waiters int      `json:"waiters"`
 	Waited  Duration `json:"waited"` // by the longest waiter
 	Summary string   `json:"summary"`
+
+	Kind      StuckKind `json:"kind,omitempty"`      // empty is StuckHolder
+	Suspected bool      `json:"suspected,omitempty"` // Kind is StuckSuspected
+	Keys      []string  `json:"keys,omitempty"`      // that are waited for
+	Cycle     []Step    `json:"cycle,omitempty"`
+	Cure      string    `json:"cure,omitempty"`
 }
 
 // Event is one entry of the history: exactly one of Deadlock and Stuck. Ids

@@ -128,9 +128,9 @@ func (z *Event) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Incident) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 11
+	// map header, size 12
 	// string "ID"
-	o = append(o, 0x8b, 0xa2, 0x49, 0x44)
+	o = append(o, 0x8c, 0xa2, 0x49, 0x44)
 	o = msgp.AppendString(o, z.ID)
 	// string "Time"
 	o = append(o, 0xa4, 0x54, 0x69, 0x6d, 0x65)
@@ -173,6 +173,9 @@ func (z *Incident) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Length"
 	o = append(o, 0xa6, 0x4c, 0x65, 0x6e, 0x67, 0x74, 0x68)
 	o = msgp.AppendInt(o, z.Length)
+	// string "Final"
+	o = append(o, 0xa5, 0x46, 0x69, 0x6e, 0x61, 0x6c)
+	o = msgp.AppendBool(o, z.Final)
 	return
 }
 
@@ -273,6 +276,12 @@ func (z *Incident) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Length")
 				return
 			}
+		case "Final":
+			z.Final, bts, err = msgp.ReadBoolBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Final")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -291,7 +300,7 @@ func (z *Incident) Msgsize() (s int) {
 	for za0001 := range z.Cycle {
 		s += z.Cycle[za0001].Msgsize()
 	}
-	s += 7 + msgp.IntSize
+	s += 7 + msgp.IntSize + 6 + msgp.BoolSize
 	return
 }
 
@@ -516,9 +525,9 @@ func (z *Pattern) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Step) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 12
+	// map header, size 15
 	// string "Session"
-	o = append(o, 0x8c, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
+	o = append(o, 0x8f, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
 	o = msgp.AppendString(o, z.Session)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -561,6 +570,15 @@ func (z *Step) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "HeldFor")
 		return
 	}
+	// string "Via"
+	o = append(o, 0xa3, 0x56, 0x69, 0x61)
+	o = msgp.AppendString(o, string(z.Via))
+	// string "What"
+	o = append(o, 0xa4, 0x57, 0x68, 0x61, 0x74)
+	o = msgp.AppendString(o, z.What)
+	// string "Uncertain"
+	o = append(o, 0xa9, 0x55, 0x6e, 0x63, 0x65, 0x72, 0x74, 0x61, 0x69, 0x6e)
+	o = msgp.AppendBool(o, z.Uncertain)
 	return
 }
 
@@ -654,6 +672,28 @@ func (z *Step) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "HeldFor")
 				return
 			}
+		case "Via":
+			{
+				var zb0002 string
+				zb0002, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Via")
+					return
+				}
+				z.Via = Via(zb0002)
+			}
+		case "What":
+			z.What, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "What")
+				return
+			}
+		case "Uncertain":
+			z.Uncertain, bts, err = msgp.ReadBoolBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Uncertain")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -668,16 +708,16 @@ func (z *Step) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Step) Msgsize() (s int) {
-	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + msgp.StringPrefixSize + len(z.Node) + 4 + msgp.StringPrefixSize + len(z.Key) + 5 + msgp.StringPrefixSize + len(z.Mode) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 7 + z.Waited.Msgsize() + 6 + msgp.Uint32Size + 6 + msgp.Uint32Size + 7 + msgp.StringPrefixSize + len(z.Source) + 9 + msgp.StringPrefixSize + len(z.HeldMode) + 8 + z.HeldFor.Msgsize()
+	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + msgp.StringPrefixSize + len(z.Node) + 4 + msgp.StringPrefixSize + len(z.Key) + 5 + msgp.StringPrefixSize + len(z.Mode) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 7 + z.Waited.Msgsize() + 6 + msgp.Uint32Size + 6 + msgp.Uint32Size + 7 + msgp.StringPrefixSize + len(z.Source) + 9 + msgp.StringPrefixSize + len(z.HeldMode) + 8 + z.HeldFor.Msgsize() + 4 + msgp.StringPrefixSize + len(string(z.Via)) + 5 + msgp.StringPrefixSize + len(z.What) + 10 + msgp.BoolSize
 	return
 }
 
 // MarshalMsg implements msgp.Marshaler
 func (z *Stuck) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 8
+	// map header, size 13
 	// string "Time"
-	o = append(o, 0x88, 0xa4, 0x54, 0x69, 0x6d, 0x65)
+	o = append(o, 0x8d, 0xa4, 0x54, 0x69, 0x6d, 0x65)
 	o, err = z.Time.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Time")
@@ -708,6 +748,31 @@ func (z *Stuck) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Summary"
 	o = append(o, 0xa7, 0x53, 0x75, 0x6d, 0x6d, 0x61, 0x72, 0x79)
 	o = msgp.AppendString(o, z.Summary)
+	// string "Kind"
+	o = append(o, 0xa4, 0x4b, 0x69, 0x6e, 0x64)
+	o = msgp.AppendString(o, string(z.Kind))
+	// string "Suspected"
+	o = append(o, 0xa9, 0x53, 0x75, 0x73, 0x70, 0x65, 0x63, 0x74, 0x65, 0x64)
+	o = msgp.AppendBool(o, z.Suspected)
+	// string "Keys"
+	o = append(o, 0xa4, 0x4b, 0x65, 0x79, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Keys)))
+	for za0001 := range z.Keys {
+		o = msgp.AppendString(o, z.Keys[za0001])
+	}
+	// string "Cycle"
+	o = append(o, 0xa5, 0x43, 0x79, 0x63, 0x6c, 0x65)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Cycle)))
+	for za0002 := range z.Cycle {
+		o, err = z.Cycle[za0002].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Cycle", za0002)
+			return
+		}
+	}
+	// string "Cure"
+	o = append(o, 0xa4, 0x43, 0x75, 0x72, 0x65)
+	o = msgp.AppendString(o, z.Cure)
 	return
 }
 
@@ -777,6 +842,66 @@ func (z *Stuck) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Summary")
 				return
 			}
+		case "Kind":
+			{
+				var zb0002 string
+				zb0002, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Kind")
+					return
+				}
+				z.Kind = StuckKind(zb0002)
+			}
+		case "Suspected":
+			z.Suspected, bts, err = msgp.ReadBoolBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Suspected")
+				return
+			}
+		case "Keys":
+			var zb0003 uint32
+			zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Keys")
+				return
+			}
+			if cap(z.Keys) >= int(zb0003) {
+				z.Keys = (z.Keys)[:zb0003]
+			} else {
+				z.Keys = make([]string, zb0003)
+			}
+			for za0001 := range z.Keys {
+				z.Keys[za0001], bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Keys", za0001)
+					return
+				}
+			}
+		case "Cycle":
+			var zb0004 uint32
+			zb0004, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Cycle")
+				return
+			}
+			if cap(z.Cycle) >= int(zb0004) {
+				z.Cycle = (z.Cycle)[:zb0004]
+			} else {
+				z.Cycle = make([]Step, zb0004)
+			}
+			for za0002 := range z.Cycle {
+				bts, err = z.Cycle[za0002].UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Cycle", za0002)
+					return
+				}
+			}
+		case "Cure":
+			z.Cure, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Cure")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -791,6 +916,70 @@ func (z *Stuck) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Stuck) Msgsize() (s int) {
-	s = 1 + 5 + z.Time.Msgsize() + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + msgp.StringPrefixSize + len(z.Node) + 4 + msgp.StringPrefixSize + len(z.Key) + 8 + msgp.IntSize + 7 + z.Waited.Msgsize() + 8 + msgp.StringPrefixSize + len(z.Summary)
+	s = 1 + 5 + z.Time.Msgsize() + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + msgp.StringPrefixSize + len(z.Node) + 4 + msgp.StringPrefixSize + len(z.Key) + 8 + msgp.IntSize + 7 + z.Waited.Msgsize() + 8 + msgp.StringPrefixSize + len(z.Summary) + 5 + msgp.StringPrefixSize + len(string(z.Kind)) + 10 + msgp.BoolSize + 5 + msgp.ArrayHeaderSize
+	for za0001 := range z.Keys {
+		s += msgp.StringPrefixSize + len(z.Keys[za0001])
+	}
+	s += 6 + msgp.ArrayHeaderSize
+	for za0002 := range z.Cycle {
+		s += z.Cycle[za0002].Msgsize()
+	}
+	s += 5 + msgp.StringPrefixSize + len(z.Cure)
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z StuckKind) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	o = msgp.AppendString(o, string(z))
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *StuckKind) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	{
+		var zb0001 string
+		zb0001, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		(*z) = StuckKind(zb0001)
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z StuckKind) Msgsize() (s int) {
+	s = msgp.StringPrefixSize + len(string(z))
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z Via) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	o = msgp.AppendString(o, string(z))
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Via) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	{
+		var zb0001 string
+		zb0001, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		(*z) = Via(zb0001)
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z Via) Msgsize() (s int) {
+	s = msgp.StringPrefixSize + len(string(z))
 	return
 }

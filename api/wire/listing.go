@@ -20,6 +20,7 @@ const (
 	// Msgsize to this is the last.
 	MaxPageBytes   = 2 << 20
 	MaxListedLocks = 1000 // of one session; LockCount has the full number
+	MaxListedWaits = 100  // of one session's declared waits
 )
 
 // Session describes a session.
@@ -42,6 +43,19 @@ type Session struct {
 	ValidForMS int64             `json:"valid_for_ms"`
 	Reason     string            `json:"reason,omitempty"`   // why it was aborted
 	Incident   string            `json:"incident,omitempty"` // the deadlock that it lost
+
+	Parent   string `json:"parent,omitempty"`   // empty once the parent has ended
+	Children int    `json:"children,omitempty"` // how many are open
+	// Serves tells that it works for a call. The call's id is a secret.
+	Serves bool           `json:"serves,omitempty"`
+	Awaits []DeclaredWait `json:"awaits,omitempty"` // oldest first
+}
+
+// DeclaredWait describes an Await that is going on.
+type DeclaredWait struct {
+	What    string  `json:"what"`
+	Certain bool    `json:"certain"`
+	Since   Instant `json:"since"`
 }
 
 // SessionQuery selects a page of sessions, in order of id.
@@ -77,6 +91,8 @@ type Holder struct {
 	Fence   Fence   `json:"fence"`
 	Count   uint32  `json:"count,omitempty"`
 	Since   Instant `json:"since"`
+	// Borrowed tells that an ancestor of the session holds the key too.
+	Borrowed bool `json:"borrowed,omitempty"`
 }
 
 // Waiter is a session that waits for a key.

@@ -7,11 +7,85 @@ import (
 )
 
 // MarshalMsg implements msgp.Marshaler
+func (z *DeclaredWait) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// map header, size 3
+	// string "What"
+	o = append(o, 0x83, 0xa4, 0x57, 0x68, 0x61, 0x74)
+	o = msgp.AppendString(o, z.What)
+	// string "Certain"
+	o = append(o, 0xa7, 0x43, 0x65, 0x72, 0x74, 0x61, 0x69, 0x6e)
+	o = msgp.AppendBool(o, z.Certain)
+	// string "Since"
+	o = append(o, 0xa5, 0x53, 0x69, 0x6e, 0x63, 0x65)
+	o, err = z.Since.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Since")
+		return
+	}
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *DeclaredWait) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var field []byte
+	_ = field
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		zb0001--
+		field, bts, err = msgp.ReadMapKeyZC(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		switch msgp.UnsafeString(field) {
+		case "What":
+			z.What, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "What")
+				return
+			}
+		case "Certain":
+			z.Certain, bts, err = msgp.ReadBoolBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Certain")
+				return
+			}
+		case "Since":
+			bts, err = z.Since.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Since")
+				return
+			}
+		default:
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *DeclaredWait) Msgsize() (s int) {
+	s = 1 + 5 + msgp.StringPrefixSize + len(z.What) + 8 + msgp.BoolSize + 6 + z.Since.Msgsize()
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
 func (z *Holder) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 6
+	// map header, size 7
 	// string "Session"
-	o = append(o, 0x86, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
+	o = append(o, 0x87, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
 	o = msgp.AppendString(o, z.Session)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -40,6 +114,9 @@ func (z *Holder) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "Since")
 		return
 	}
+	// string "Borrowed"
+	o = append(o, 0xa8, 0x42, 0x6f, 0x72, 0x72, 0x6f, 0x77, 0x65, 0x64)
+	o = msgp.AppendBool(o, z.Borrowed)
 	return
 }
 
@@ -97,6 +174,12 @@ func (z *Holder) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Since")
 				return
 			}
+		case "Borrowed":
+			z.Borrowed, bts, err = msgp.ReadBoolBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Borrowed")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -111,7 +194,7 @@ func (z *Holder) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Holder) Msgsize() (s int) {
-	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + z.Mode.Msgsize() + 6 + z.Fence.Msgsize() + 6 + msgp.Uint32Size + 6 + z.Since.Msgsize()
+	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + z.Mode.Msgsize() + 6 + z.Fence.Msgsize() + 6 + msgp.Uint32Size + 6 + z.Since.Msgsize() + 9 + msgp.BoolSize
 	return
 }
 
@@ -408,9 +491,9 @@ func (z *LockQuery) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Session) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 18
+	// map header, size 22
 	// string "ID"
-	o = append(o, 0xde, 0x0, 0x12, 0xa2, 0x49, 0x44)
+	o = append(o, 0xde, 0x0, 0x16, 0xa2, 0x49, 0x44)
 	o = msgp.AppendString(o, z.ID)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -493,6 +576,34 @@ func (z *Session) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Incident"
 	o = append(o, 0xa8, 0x49, 0x6e, 0x63, 0x69, 0x64, 0x65, 0x6e, 0x74)
 	o = msgp.AppendString(o, z.Incident)
+	// string "Parent"
+	o = append(o, 0xa6, 0x50, 0x61, 0x72, 0x65, 0x6e, 0x74)
+	o = msgp.AppendString(o, z.Parent)
+	// string "Children"
+	o = append(o, 0xa8, 0x43, 0x68, 0x69, 0x6c, 0x64, 0x72, 0x65, 0x6e)
+	o = msgp.AppendInt(o, z.Children)
+	// string "Serves"
+	o = append(o, 0xa6, 0x53, 0x65, 0x72, 0x76, 0x65, 0x73)
+	o = msgp.AppendBool(o, z.Serves)
+	// string "Awaits"
+	o = append(o, 0xa6, 0x41, 0x77, 0x61, 0x69, 0x74, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Awaits)))
+	for za0005 := range z.Awaits {
+		// map header, size 3
+		// string "What"
+		o = append(o, 0x83, 0xa4, 0x57, 0x68, 0x61, 0x74)
+		o = msgp.AppendString(o, z.Awaits[za0005].What)
+		// string "Certain"
+		o = append(o, 0xa7, 0x43, 0x65, 0x72, 0x74, 0x61, 0x69, 0x6e)
+		o = msgp.AppendBool(o, z.Awaits[za0005].Certain)
+		// string "Since"
+		o = append(o, 0xa5, 0x53, 0x69, 0x6e, 0x63, 0x65)
+		o, err = z.Awaits[za0005].Since.MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Awaits", za0005, "Since")
+			return
+		}
+	}
 	return
 }
 
@@ -674,6 +785,78 @@ func (z *Session) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Incident")
 				return
 			}
+		case "Parent":
+			z.Parent, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Parent")
+				return
+			}
+		case "Children":
+			z.Children, bts, err = msgp.ReadIntBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Children")
+				return
+			}
+		case "Serves":
+			z.Serves, bts, err = msgp.ReadBoolBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Serves")
+				return
+			}
+		case "Awaits":
+			var zb0006 uint32
+			zb0006, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Awaits")
+				return
+			}
+			if cap(z.Awaits) >= int(zb0006) {
+				z.Awaits = (z.Awaits)[:zb0006]
+			} else {
+				z.Awaits = make([]DeclaredWait, zb0006)
+			}
+			for za0005 := range z.Awaits {
+				var zb0007 uint32
+				zb0007, bts, err = msgp.ReadMapHeaderBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Awaits", za0005)
+					return
+				}
+				for zb0007 > 0 {
+					zb0007--
+					field, bts, err = msgp.ReadMapKeyZC(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Awaits", za0005)
+						return
+					}
+					switch msgp.UnsafeString(field) {
+					case "What":
+						z.Awaits[za0005].What, bts, err = msgp.ReadStringBytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Awaits", za0005, "What")
+							return
+						}
+					case "Certain":
+						z.Awaits[za0005].Certain, bts, err = msgp.ReadBoolBytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Awaits", za0005, "Certain")
+							return
+						}
+					case "Since":
+						bts, err = z.Awaits[za0005].Since.UnmarshalMsg(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Awaits", za0005, "Since")
+							return
+						}
+					default:
+						bts, err = msgp.Skip(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Awaits", za0005)
+							return
+						}
+					}
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -703,7 +886,10 @@ func (z *Session) Msgsize() (s int) {
 	for za0004 := range z.WaitingFor {
 		s += z.WaitingFor[za0004].Msgsize()
 	}
-	s += 7 + z.Waited.Msgsize() + 11 + msgp.Int64Size + 7 + msgp.StringPrefixSize + len(z.Reason) + 9 + msgp.StringPrefixSize + len(z.Incident)
+	s += 7 + z.Waited.Msgsize() + 11 + msgp.Int64Size + 7 + msgp.StringPrefixSize + len(z.Reason) + 9 + msgp.StringPrefixSize + len(z.Incident) + 7 + msgp.StringPrefixSize + len(z.Parent) + 9 + msgp.IntSize + 7 + msgp.BoolSize + 7 + msgp.ArrayHeaderSize
+	for za0005 := range z.Awaits {
+		s += 1 + 5 + msgp.StringPrefixSize + len(z.Awaits[za0005].What) + 8 + msgp.BoolSize + 6 + z.Awaits[za0005].Since.Msgsize()
+	}
 	return
 }
 

@@ -24,18 +24,26 @@ const (
 	MaxLabels      = 32
 	MaxLabelBytes  = 256 // of a label's name, and of its value
 	MaxReasonBytes = 1024
+
+	MaxDepth     = 256    // how many ancestors a session can have
+	MaxChildren  = 65_536 // open at once, of one parent
+	MaxAwaits    = 1024   // declared at once, by one session
+	MaxCallBytes = 64     // of a call's id
+	MaxWhatBytes = 256
 )
 
 // Validate checks a call against the limits, and merges the claims of a key
 // that an acquire names twice. A node takes only calls that have passed it.
 func (c *Call) Validate() *Problem {
 	switch {
-	case c.Op < OpOpen || c.Op > OpGet:
+	case c.Op < OpOpen || c.Op > OpAwait:
 		return Invalid("op", "%d is not an operation", c.Op)
 	case c.Open == nil && c.Op == OpOpen:
 		return Invalid("session", "opening needs the session's fields")
 	case c.Open != nil && c.Op != OpOpen && c.Op != OpAcquire:
 		return Invalid("session", "only an open or an acquire can open a session")
+	case (c.Await != nil) != (c.Op == OpAwait):
+		return Invalid("call", "an await, and nothing else, names the call that it waits for")
 	case c.Wait < 0 || c.Wait > MaxWait:
 		return Invalid("wait", "%v is out of range: give 0s to %v, and repeat the call to wait longer", c.Wait, MaxWait)
 	}
@@ -44,6 +52,11 @@ func (c *Call) Validate() *Problem {
 	}
 	if c.Open != nil {
 		if p := c.Open.Validate(); p != nil {
+			return p
+		}
+	}
+	if c.Await != nil {
+		if p := c.Await.Validate(); p != nil {
 			return p
 		}
 	}
@@ -72,7 +85,36 @@ func (s *SessionSpec) Validate() *Problem {
 			}
 		}
 	}
+	if s.HasParent() && s.Parent.Origin == 0 {
+		return Invalid("parent", "%v is not a session id", s.Parent)
+	}
+	if s.Serves != "" {
+		if p := CheckCallID("serves", s.Serves); p != nil {
+			return p
+		}
+	}
 	return checkText("name", s.Name, MaxNameBytes)
+}
+
+// Validate checks a declared wait against the limits.
+func (a *Await) Validate() *Problem {
+	if p := CheckCallID("call", a.Call); p != nil {
+		return p
+	}
+	return checkText("what", a.What, MaxWhatBytes)
+}
+
+// CheckCallID checks the id of a call. The id is a secret, so the problem does not quote it.
+func CheckCallID(field, id string) *Problem {
+	if id == "" || len(id) > MaxCallBytes {
+		return Invalid(field, "the id of a call has 1 to %d bytes, not %d", MaxCallBytes, len(id))
+	}
+	for i := range len(id) {
+		if id[i] < ' ' || id[i] > '~' {
+			return Invalid(field, "the id of a call is printable ASCII, and byte %d is not", i+1)
+		}
+	}
+	return nil
 }
 
 func (c *Call) validateLocks() *Problem {
