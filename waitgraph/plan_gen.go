@@ -69,11 +69,85 @@ func (z Cancel) Msgsize() (s int) {
 }
 
 // MarshalMsg implements msgp.Marshaler
+func (z *Confirmation) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// map header, size 3
+	// string "Session"
+	o = append(o, 0x83, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
+	o, err = z.Session.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Session")
+		return
+	}
+	// string "Wait"
+	o = append(o, 0xa4, 0x57, 0x61, 0x69, 0x74)
+	o = msgp.AppendUint64(o, z.Wait)
+	// string "Stamp"
+	o = append(o, 0xa5, 0x53, 0x74, 0x61, 0x6d, 0x70)
+	o = msgp.AppendUint64(o, z.Stamp)
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Confirmation) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var field []byte
+	_ = field
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		zb0001--
+		field, bts, err = msgp.ReadMapKeyZC(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		switch msgp.UnsafeString(field) {
+		case "Session":
+			bts, err = z.Session.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Session")
+				return
+			}
+		case "Wait":
+			z.Wait, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Wait")
+				return
+			}
+		case "Stamp":
+			z.Stamp, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Stamp")
+				return
+			}
+		default:
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *Confirmation) Msgsize() (s int) {
+	s = 1 + 8 + z.Session.Msgsize() + 5 + msgp.Uint64Size + 6 + msgp.Uint64Size
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
 func (z *Plan) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 6
+	// map header, size 7
 	// string "Verdicts"
-	o = append(o, 0x86, 0xa8, 0x56, 0x65, 0x72, 0x64, 0x69, 0x63, 0x74, 0x73)
+	o = append(o, 0x87, 0xa8, 0x56, 0x65, 0x72, 0x64, 0x69, 0x63, 0x74, 0x73)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Verdicts)))
 	for za0001 := range z.Verdicts {
 		o, err = z.Verdicts[za0001].MarshalMsg(o)
@@ -123,6 +197,25 @@ func (z *Plan) MarshalMsg(b []byte) (o []byte, err error) {
 			err = msgp.WrapError(err, "Describe", za0004)
 			return
 		}
+	}
+	// string "Confirm"
+	o = append(o, 0xa7, 0x43, 0x6f, 0x6e, 0x66, 0x69, 0x72, 0x6d)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Confirm)))
+	for za0005 := range z.Confirm {
+		// map header, size 3
+		// string "Session"
+		o = append(o, 0x83, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
+		o, err = z.Confirm[za0005].Session.MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Confirm", za0005, "Session")
+			return
+		}
+		// string "Wait"
+		o = append(o, 0xa4, 0x57, 0x61, 0x69, 0x74)
+		o = msgp.AppendUint64(o, z.Confirm[za0005].Wait)
+		// string "Stamp"
+		o = append(o, 0xa5, 0x53, 0x74, 0x61, 0x6d, 0x70)
+		o = msgp.AppendUint64(o, z.Confirm[za0005].Stamp)
 	}
 	return
 }
@@ -262,6 +355,60 @@ func (z *Plan) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					return
 				}
 			}
+		case "Confirm":
+			var zb0007 uint32
+			zb0007, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Confirm")
+				return
+			}
+			if cap(z.Confirm) >= int(zb0007) {
+				z.Confirm = (z.Confirm)[:zb0007]
+			} else {
+				z.Confirm = make([]Confirmation, zb0007)
+			}
+			for za0005 := range z.Confirm {
+				var zb0008 uint32
+				zb0008, bts, err = msgp.ReadMapHeaderBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Confirm", za0005)
+					return
+				}
+				for zb0008 > 0 {
+					zb0008--
+					field, bts, err = msgp.ReadMapKeyZC(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Confirm", za0005)
+						return
+					}
+					switch msgp.UnsafeString(field) {
+					case "Session":
+						bts, err = z.Confirm[za0005].Session.UnmarshalMsg(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Confirm", za0005, "Session")
+							return
+						}
+					case "Wait":
+						z.Confirm[za0005].Wait, bts, err = msgp.ReadUint64Bytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Confirm", za0005, "Wait")
+							return
+						}
+					case "Stamp":
+						z.Confirm[za0005].Stamp, bts, err = msgp.ReadUint64Bytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Confirm", za0005, "Stamp")
+							return
+						}
+					default:
+						bts, err = msgp.Skip(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Confirm", za0005)
+							return
+						}
+					}
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -292,15 +439,19 @@ func (z *Plan) Msgsize() (s int) {
 	for za0004 := range z.Describe {
 		s += z.Describe[za0004].Msgsize()
 	}
+	s += 8 + msgp.ArrayHeaderSize
+	for za0005 := range z.Confirm {
+		s += 1 + 8 + z.Confirm[za0005].Session.Msgsize() + 5 + msgp.Uint64Size + 6 + msgp.Uint64Size
+	}
 	return
 }
 
 // MarshalMsg implements msgp.Marshaler
 func (z *Verdict) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 5
+	// map header, size 6
 	// string "Incident"
-	o = append(o, 0x85, 0xa8, 0x49, 0x6e, 0x63, 0x69, 0x64, 0x65, 0x6e, 0x74)
+	o = append(o, 0x86, 0xa8, 0x49, 0x6e, 0x63, 0x69, 0x64, 0x65, 0x6e, 0x74)
 	o, err = z.Incident.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Incident")
@@ -331,6 +482,22 @@ func (z *Verdict) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Fingerprint"
 	o = append(o, 0xab, 0x46, 0x69, 0x6e, 0x67, 0x65, 0x72, 0x70, 0x72, 0x69, 0x6e, 0x74)
 	o = msgp.AppendUint64(o, z.Fingerprint)
+	// string "Below"
+	o = append(o, 0xa5, 0x42, 0x65, 0x6c, 0x6f, 0x77)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Below)))
+	for za0002 := range z.Below {
+		// map header, size 2
+		// string "Session"
+		o = append(o, 0x82, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
+		o, err = z.Below[za0002].Session.MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Below", za0002, "Session")
+			return
+		}
+		// string "Wait"
+		o = append(o, 0xa4, 0x57, 0x61, 0x69, 0x74)
+		o = msgp.AppendUint64(o, z.Below[za0002].Wait)
+	}
 	return
 }
 
@@ -424,6 +591,54 @@ func (z *Verdict) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Fingerprint")
 				return
 			}
+		case "Below":
+			var zb0004 uint32
+			zb0004, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Below")
+				return
+			}
+			if cap(z.Below) >= int(zb0004) {
+				z.Below = (z.Below)[:zb0004]
+			} else {
+				z.Below = make([]WaitRef, zb0004)
+			}
+			for za0002 := range z.Below {
+				var zb0005 uint32
+				zb0005, bts, err = msgp.ReadMapHeaderBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Below", za0002)
+					return
+				}
+				for zb0005 > 0 {
+					zb0005--
+					field, bts, err = msgp.ReadMapKeyZC(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Below", za0002)
+						return
+					}
+					switch msgp.UnsafeString(field) {
+					case "Session":
+						bts, err = z.Below[za0002].Session.UnmarshalMsg(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Below", za0002, "Session")
+							return
+						}
+					case "Wait":
+						z.Below[za0002].Wait, bts, err = msgp.ReadUint64Bytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Below", za0002, "Wait")
+							return
+						}
+					default:
+						bts, err = msgp.Skip(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Below", za0002)
+							return
+						}
+					}
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -442,7 +657,10 @@ func (z *Verdict) Msgsize() (s int) {
 	for za0001 := range z.Cancels {
 		s += 1 + 7 + msgp.StringPrefixSize + len(z.Cancels[za0001].Source) + 3 + msgp.StringPrefixSize + len(z.Cancels[za0001].ID)
 	}
-	s += 12 + msgp.Uint64Size
+	s += 12 + msgp.Uint64Size + 6 + msgp.ArrayHeaderSize
+	for za0002 := range z.Below {
+		s += 1 + 8 + z.Below[za0002].Session.Msgsize() + 5 + msgp.Uint64Size
+	}
 	return
 }
 

@@ -1,9 +1,14 @@
 package waitgraph
 
-import "github.com/lockd/lockd/api/wire"
+import (
+	"crypto/sha256"
+	"encoding/hex"
+
+	"github.com/lockd/lockd/api/wire"
+)
 
 //go:generate go tool msgp -io=false -tests=false
-//msgp:vartuple Party Wait Holding RequestRef
+//msgp:vartuple Party Wait Holding RequestRef Await
 
 // Cut is one consistent global state: every member's report.
 type Cut struct {
@@ -14,7 +19,7 @@ type Cut struct {
 }
 
 // Report is what one node recorded at the cut. Its size is linear in the
-// number of waiters and of the holders in their way.
+// number of waiters, of the holders in their way, and of their families.
 type Report struct {
 	Node     wire.NodeID  `json:"id"`
 	Name     string       `json:"name"`
@@ -26,22 +31,62 @@ type Report struct {
 	// among them: a try ends without anyone's help.
 	Waits []Wait `json:"waits"`
 	// Holdings are its sessions' holds on keys that it knows someone waits for.
+	// Borrowed holds are among them, each with its own mode and full count.
 	Holdings []Holding `json:"holdings"`
 	// Deferred are the other nodes' requests to which it owes a reply.
 	Deferred []RequestRef `json:"deferred"`
 	Sources  []Source     `json:"sources"`
-	// Parties are those of its sessions that Plan.Describe asked about.
+	// Parties are those of its sessions that Plan.Describe asked about, and the
+	// relatives of the sessions in the report: every ancestor of any of them, and
+	// every open descendant of one in Holdings or Plan.Describe. A session that is
+	// described elsewhere in the report may be left out, or repeated.
 	Parties []Party `json:"parties,omitempty"`
 	// InFlight are the messages that were on their way to this node.
 	InFlight []InFlight `json:"in_flight"`
+	// Awaits are all the waits that its sessions have declared, even those between
+	// two polls. An aborted session has none.
+	Awaits []Await `json:"awaits,omitempty"`
 }
 
-// Party is a session, with what decides its value.
+// Party is a session, with what decides its value. A child has its root's
+// Priority and StartedAt.
 type Party struct {
 	Session   wire.SessionID `json:"session"`
 	Name      string         `json:"name"`
 	Priority  int64          `json:"priority"`
 	StartedAt wire.Instant   `json:"started_at"`
+	// Parent is zero for a root, which a child becomes when its parent ends.
+	Parent wire.SessionID `json:"parent,omitzero"`
+	// Serves is HashCall of the call that the session serves, or zero.
+	Serves CallHash `json:"serves,omitempty"`
+}
+
+// CallHash stands for a call's id, which is a secret.
+type CallHash string
+
+// HashCall returns the hash of a call's id, which is empty for no call. A home
+// works it out once for each session and each declared wait.
+func HashCall(id string) CallHash {
+	if id == "" {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(id))
+	return CallHash(hex.EncodeToString(sum[:16]))
+}
+
+// Await is a session's declared wait for all the sessions that serve a call.
+// Only its client knows that it is still going on, so it lies outside the cut.
+type Await struct {
+	Party Party `json:"party"`
+	// ID comes from the same series as Wait.ID. It stays the same while the client
+	// keeps sending the wait, and is never used again once the wait has ended.
+	ID        uint64       `json:"id"`
+	Call      CallHash     `json:"call"`
+	What      string       `json:"what"`
+	Uncertain bool         `json:"uncertain,omitempty"`
+	Since     wire.Instant `json:"since"`
+	// Affirmed is the Stamp of the latest Confirmation that the client has met, or 0.
+	Affirmed uint64 `json:"affirmed,omitempty"`
 }
 
 // Wait is a session's waiting request.
@@ -55,6 +100,10 @@ type Wait struct {
 	Ticket  wire.Ticket  `json:"ticket"`
 	Claims  []wire.Claim `json:"claims"` // without those held strongly enough already
 	Since   wire.Instant `json:"since"`
+	// Borrows lists the keys among Claims in whose queues the request has no place,
+	// because an ancestor's hold covers the claim. There it waits only for holders,
+	// and no request waits for it.
+	Borrows []string `json:"borrows,omitempty"`
 }
 
 // Holding is a hold on a contended key.

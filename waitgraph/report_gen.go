@@ -8,6 +8,144 @@ import (
 )
 
 // MarshalMsg implements msgp.Marshaler
+func (z *Await) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// array header, size 7
+	o = append(o, 0x97)
+	o, err = z.Party.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Party")
+		return
+	}
+	o = msgp.AppendUint64(o, z.ID)
+	o = msgp.AppendString(o, string(z.Call))
+	o = msgp.AppendString(o, z.What)
+	o = msgp.AppendBool(o, z.Uncertain)
+	o, err = z.Since.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Since")
+		return
+	}
+	o = msgp.AppendUint64(o, z.Affirmed)
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Await) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadArrayHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		bts, err = z.Party.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Party")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.ID, bts, err = msgp.ReadUint64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "ID")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		{
+			var zb0002 string
+			zb0002, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Call")
+				return
+			}
+			z.Call = CallHash(zb0002)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.What, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "What")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Uncertain, bts, err = msgp.ReadBoolBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Uncertain")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Since.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Since")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Affirmed, bts, err = msgp.ReadUint64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Affirmed")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *Await) Msgsize() (s int) {
+	s = 1 + z.Party.Msgsize() + msgp.Uint64Size + msgp.StringPrefixSize + len(string(z.Call)) + msgp.StringPrefixSize + len(z.What) + msgp.BoolSize + z.Since.Msgsize() + msgp.Uint64Size
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z CallHash) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	o = msgp.AppendString(o, string(z))
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *CallHash) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	{
+		var zb0001 string
+		zb0001, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		(*z) = CallHash(zb0001)
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z CallHash) Msgsize() (s int) {
+	s = msgp.StringPrefixSize + len(string(z))
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
 func (z *Cut) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
 	// map header, size 4
@@ -361,8 +499,8 @@ func (z *OutsideWait) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Party) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 4
-	o = append(o, 0x94)
+	// array header, size 6
+	o = append(o, 0x96)
 	o, err = z.Session.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Session")
@@ -375,6 +513,12 @@ func (z *Party) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "StartedAt")
 		return
 	}
+	o, err = z.Parent.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Parent")
+		return
+	}
+	o = msgp.AppendString(o, string(z.Serves))
 	return
 }
 
@@ -419,6 +563,26 @@ func (z *Party) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		bts, err = z.Parent.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Parent")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		{
+			var zb0002 string
+			zb0002, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Serves")
+				return
+			}
+			z.Serves = CallHash(zb0002)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -433,16 +597,16 @@ func (z *Party) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Party) Msgsize() (s int) {
-	s = 1 + z.Session.Msgsize() + msgp.StringPrefixSize + len(z.Name) + msgp.Int64Size + z.StartedAt.Msgsize()
+	s = 1 + z.Session.Msgsize() + msgp.StringPrefixSize + len(z.Name) + msgp.Int64Size + z.StartedAt.Msgsize() + z.Parent.Msgsize() + msgp.StringPrefixSize + len(string(z.Serves))
 	return
 }
 
 // MarshalMsg implements msgp.Marshaler
 func (z *Report) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 12
+	// map header, size 13
 	// string "Node"
-	o = append(o, 0x8c, 0xa4, 0x4e, 0x6f, 0x64, 0x65)
+	o = append(o, 0x8d, 0xa4, 0x4e, 0x6f, 0x64, 0x65)
 	o, err = z.Node.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Node")
@@ -534,6 +698,16 @@ func (z *Report) MarshalMsg(b []byte) (o []byte, err error) {
 		o, err = z.InFlight[za0006].MarshalMsg(o)
 		if err != nil {
 			err = msgp.WrapError(err, "InFlight", za0006)
+			return
+		}
+	}
+	// string "Awaits"
+	o = append(o, 0xa6, 0x41, 0x77, 0x61, 0x69, 0x74, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Awaits)))
+	for za0007 := range z.Awaits {
+		o, err = z.Awaits[za0007].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Awaits", za0007)
 			return
 		}
 	}
@@ -760,6 +934,25 @@ func (z *Report) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					return
 				}
 			}
+		case "Awaits":
+			var zb0010 uint32
+			zb0010, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Awaits")
+				return
+			}
+			if cap(z.Awaits) >= int(zb0010) {
+				z.Awaits = (z.Awaits)[:zb0010]
+			} else {
+				z.Awaits = make([]Await, zb0010)
+			}
+			for za0007 := range z.Awaits {
+				bts, err = z.Awaits[za0007].UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Awaits", za0007)
+					return
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -797,6 +990,10 @@ func (z *Report) Msgsize() (s int) {
 	s += 9 + msgp.ArrayHeaderSize
 	for za0006 := range z.InFlight {
 		s += z.InFlight[za0006].Msgsize()
+	}
+	s += 7 + msgp.ArrayHeaderSize
+	for za0007 := range z.Awaits {
+		s += z.Awaits[za0007].Msgsize()
 	}
 	return
 }
@@ -1011,8 +1208,8 @@ func (z *Source) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Wait) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 6
-	o = append(o, 0x96)
+	// array header, size 7
+	o = append(o, 0x97)
 	o, err = z.Party.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Party")
@@ -1037,6 +1234,10 @@ func (z *Wait) MarshalMsg(b []byte) (o []byte, err error) {
 	if err != nil {
 		err = msgp.WrapError(err, "Since")
 		return
+	}
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Borrows)))
+	for za0002 := range z.Borrows {
+		o = msgp.AppendString(o, z.Borrows[za0002])
 	}
 	return
 }
@@ -1111,6 +1312,27 @@ func (z *Wait) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		var zb0003 uint32
+		zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Borrows")
+			return
+		}
+		if cap(z.Borrows) >= int(zb0003) {
+			z.Borrows = (z.Borrows)[:zb0003]
+		} else {
+			z.Borrows = make([]string, zb0003)
+		}
+		for za0002 := range z.Borrows {
+			z.Borrows[za0002], bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Borrows", za0002)
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -1129,6 +1351,9 @@ func (z *Wait) Msgsize() (s int) {
 	for za0001 := range z.Claims {
 		s += z.Claims[za0001].Msgsize()
 	}
-	s += z.Since.Msgsize()
+	s += z.Since.Msgsize() + msgp.ArrayHeaderSize
+	for za0002 := range z.Borrows {
+		s += msgp.StringPrefixSize + len(z.Borrows[za0002])
+	}
 	return
 }

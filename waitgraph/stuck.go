@@ -11,6 +11,14 @@ import (
 // maxStuck bounds the stuck events of one round.
 const maxStuck = 100
 
+// StuckNow lists what is stuck in a cut: deadlocks without a victim, suspected
+// deadlocks, and the holders that have kept others waiting for stuckAfter, or none
+// of those if that is 0. It lists at most 100 of each kind.
+func StuckNow(cut *Cut, stuckAfter wire.Duration) []wire.Stuck {
+	roots := stuckRoots{after: stuckAfter}
+	return roots.review(indexCut(cut))
+}
+
 // stuckRoots reports each holder that keeps others waiting for long, once.
 type stuckRoots struct {
 	after wire.Duration

@@ -36,7 +36,7 @@ type Verdicts struct {
 func (d *Verdicts) Settled() uint64 { return d.Last - uint64(len(d.Open)) }
 
 // Unbreakable reports whether a verdict ends no wait.
-func Unbreakable(v *waitgraph.Verdict) bool { return v.Wait == 0 && len(v.Cancels) == 0 }
+func Unbreakable(v *waitgraph.Verdict) bool { return v.Unbreakable() }
 
 // Apply returns the state after a command, and the events for the history.
 func (s State) Apply(command Command) (State, []wire.Event) {
