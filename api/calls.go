@@ -23,3 +23,17 @@ func (s *Server) do(r request, call *wire.Call) wire.Answer {
 	}
 	return answer
 }
+
+// poll is do for a call that may wait, and so keep its connection for long.
+func (s *Server) poll(r request, call *wire.Call) wire.Answer {
+	if call.Wait > 0 {
+		if problem := s.waits.take(); problem != nil {
+			return wire.Answer{Problem: problem}
+		}
+		defer s.waits.release()
+	}
+	if call.Wait > wire.DefaultWait {
+		r.allow(call.Wait.Std() + answerTimeout)
+	}
+	return s.do(r, call)
+}

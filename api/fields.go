@@ -18,6 +18,8 @@ type sessionFields struct {
 	Labels     map[string]*string `json:"labels,omitempty"`
 	OnDeadlock *string            `json:"on_deadlock,omitempty" jsonschema:"What a victim does with its holds: keep (the default) or release."`
 	StartedAt  *wire.Instant      `json:"started_at,omitempty" jsonschema:"A retry passes its first attempt's, and so keeps its age."`
+	Parent     *string            `json:"parent,omitempty" jsonschema:"A session that waits for this one until it closes. Its holds, and its ancestors', do not block this one."`
+	Serves     *string            `json:"serves,omitempty" jsonschema:"The id of the call that this session works for, which its caller awaits."`
 }
 
 type claimFields struct {
@@ -46,6 +48,14 @@ type releaseFields struct {
 	Seq     uint64      `json:"seq,omitempty"`
 }
 
+type awaitFields struct {
+	Session   string    `json:"session"`
+	Call      string    `json:"call" jsonschema:"An id that nobody can guess, of 1 to 64 bytes of printable ASCII. The sessions that are waited for have it as serves."`
+	Wait      *duration `json:"wait,omitempty" jsonschema:"The longest that this poll lasts: 25s by default, at most 5m. 0s ends the declared wait."`
+	Uncertain bool      `json:"uncertain,omitempty" jsonschema:"The session may not be waiting at all. A cycle through this wait is reported, and costs no victim."`
+	What      string    `json:"what,omitempty" jsonschema:"What is waited for, for people."`
+}
+
 type abortFields struct {
 	Reason string `json:"reason,omitempty"`
 	Force  bool   `json:"force,omitempty" jsonschema:"Frees the session's locks now, although it may still be using them."`
@@ -69,6 +79,14 @@ func (f *sessionFields) spec() (*wire.SessionSpec, *wire.Problem) {
 		Durable:   orElse(f.Durable, false),
 		Priority:  orElse(f.Priority, 0),
 		StartedAt: orElse(f.StartedAt, 0),
+		Serves:    orElse(f.Serves, ""),
+	}
+	if f.Parent != nil {
+		var problem *wire.Problem
+		spec.Parent, problem = parentID(*f.Parent)
+		if problem != nil {
+			return nil, problem
+		}
 	}
 	switch choice := orElse(f.OnDeadlock, "keep"); word(choice) {
 	case "keep":
@@ -88,6 +106,16 @@ func (f *sessionFields) spec() (*wire.SessionSpec, *wire.Problem) {
 	return spec, nil
 }
 
+// parentID refuses an empty id. Taken as absent, an unset variable would make a
+// helper wait for its own caller, unseen.
+func parentID(text string) (wire.SessionID, *wire.Problem) {
+	id, ok := wire.ParseSessionID(text)
+	if !ok {
+		return id, wire.Invalid("parent", "%.40q is not a session id: give the id that opening the parent returned, or leave it out", text)
+	}
+	return id, nil
+}
+
 // given returns the name of a field that is present, or "".
 func (f *sessionFields) given() string {
 	switch {
@@ -105,6 +133,10 @@ func (f *sessionFields) given() string {
 		return "on_deadlock"
 	case f.StartedAt != nil:
 		return "started_at"
+	case f.Parent != nil:
+		return "parent"
+	case f.Serves != nil:
+		return "serves"
 	}
 	return ""
 }
@@ -248,6 +280,15 @@ func (f *releaseFields) claims(kept wire.Claim) ([]wire.Claim, *wire.Problem) {
 		}
 	}
 	return claims, nil
+}
+
+func (f *awaitFields) call() (*wire.Call, *wire.Problem) {
+	call := &wire.Call{
+		Op:    wire.OpAwait,
+		Wait:  orElse(f.Wait, duration{wire.DefaultWait}).Duration,
+		Await: &wire.Await{Call: f.Call, Uncertain: f.Uncertain, What: f.What},
+	}
+	return call, address(call, f.Session)
 }
 
 func (f *abortFields) call(session string) (*wire.Call, *wire.Problem) {

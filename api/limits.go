@@ -44,7 +44,7 @@ const (
 // add up to less than Connections, so there is always room to renew or release.
 type Limits struct {
 	Connections  int
-	Waits        int // acquires over REST that are allowed to wait
+	Waits        int // acquires and awaits over REST that are allowed to wait
 	Streams      int
 	EventReaders int
 	Bytes        int64 // of all requests and answers in flight

@@ -94,7 +94,11 @@ func sessionQuery(values url.Values) (wire.SessionQuery, *wire.Problem) {
 	if _, ok := wire.ParseSessionID(query.Cursor); !ok && query.Cursor != "" {
 		return query, badCursor(query.Cursor)
 	}
-	return query, badLimit
+	var badParent *wire.Problem
+	if values.Has("parent") {
+		query.Parent, badParent = parentID(values.Get("parent"))
+	}
+	return query, cmp.Or(badLimit, badParent)
 }
 
 func (s *Server) listDeadlocks(r request) *wire.Problem {

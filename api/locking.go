@@ -33,17 +33,8 @@ func (s *Server) acquire(r request) *wire.Problem {
 	if problem != nil {
 		return problem
 	}
-	if call.Wait > 0 {
-		if problem := s.waits.take(); problem != nil {
-			return problem
-		}
-		defer s.waits.release()
-	}
-	if call.Wait > wire.DefaultWait {
-		r.allow(call.Wait.Std() + answerTimeout)
-	}
 	opens := call.Open != nil
-	answer := s.do(r, call)
+	answer := s.poll(r, call)
 	switch {
 	case answer.Problem == nil:
 		return r.reply(http.StatusOK, &grant{answer.Session, answer.Fence, answer.Holds, leaseOf(&answer)})
@@ -52,6 +43,19 @@ func (s *Server) acquire(r request) *wire.Problem {
 	default:
 		return answer.Problem
 	}
+}
+
+func (s *Server) await(r request) *wire.Problem {
+	var fields awaitFields
+	if problem := s.readBody(r, &fields); problem != nil {
+		return problem
+	}
+	call, problem := fields.call()
+	if problem != nil {
+		return problem
+	}
+	r.Status(http.StatusNoContent)
+	return s.poll(r, call).Problem
 }
 
 func (s *Server) release(r request) *wire.Problem {

@@ -61,11 +61,12 @@ type DeclaredWait struct {
 // SessionQuery selects a page of sessions, in order of id.
 type SessionQuery struct {
 	State  State
-	Name   string   // the whole name
-	Labels []string // each "name" or "name=value"; all must match
-	Search string   // part of the name or of the id, in any letter case
-	Limit  int      // 1 to MaxPageSize
-	Cursor string   // Next of the page before
+	Name   string    // the whole name
+	Labels []string  // each "name" or "name=value"; all must match
+	Search string    // part of the name or of the id, in any letter case
+	Limit  int       // 1 to MaxPageSize
+	Cursor string    // Next of the page before
+	Parent SessionID // only its children, unless it is zero
 	// Filled is for a node's own use: the bytes of the page so far.
 	Filled int `msg:"-"`
 }

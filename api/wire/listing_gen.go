@@ -981,9 +981,9 @@ func (z *SessionPage) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *SessionQuery) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 6
+	// map header, size 7
 	// string "State"
-	o = append(o, 0x86, 0xa5, 0x53, 0x74, 0x61, 0x74, 0x65)
+	o = append(o, 0x87, 0xa5, 0x53, 0x74, 0x61, 0x74, 0x65)
 	o = msgp.AppendString(o, string(z.State))
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -1003,6 +1003,13 @@ func (z *SessionQuery) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Cursor"
 	o = append(o, 0xa6, 0x43, 0x75, 0x72, 0x73, 0x6f, 0x72)
 	o = msgp.AppendString(o, z.Cursor)
+	// string "Parent"
+	o = append(o, 0xa6, 0x50, 0x61, 0x72, 0x65, 0x6e, 0x74)
+	o, err = z.Parent.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Parent")
+		return
+	}
 	return
 }
 
@@ -1077,6 +1084,12 @@ func (z *SessionQuery) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Cursor")
 				return
 			}
+		case "Parent":
+			bts, err = z.Parent.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Parent")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -1095,7 +1108,7 @@ func (z *SessionQuery) Msgsize() (s int) {
 	for za0001 := range z.Labels {
 		s += msgp.StringPrefixSize + len(z.Labels[za0001])
 	}
-	s += 7 + msgp.StringPrefixSize + len(z.Search) + 6 + msgp.IntSize + 7 + msgp.StringPrefixSize + len(z.Cursor)
+	s += 7 + msgp.StringPrefixSize + len(z.Search) + 6 + msgp.IntSize + 7 + msgp.StringPrefixSize + len(z.Cursor) + 7 + z.Parent.Msgsize()
 	return
 }
 

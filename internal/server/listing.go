@@ -55,17 +55,21 @@ func onePage[T any](entries []T, limit int, size func(*T) int) (page []T, more b
 
 func mergeLocks(results []*protocol.Result, limit int) wire.LockPage {
 	byKey := map[string]wire.Lock{}
+	holdersByHome := map[string][][]wire.Holder{}
 	for _, result := range results {
 		for _, part := range result.Locks {
 			lock := byKey[part.Key]
 			byKey[part.Key] = wire.Lock{Key: part.Key, Holders: append(lock.Holders, part.Holders...), Waiters: append(lock.Waiters, part.Waiters...)}
+			if len(part.Holders) > 0 {
+				holdersByHome[part.Key] = append(holdersByHome[part.Key], part.Holders)
+			}
 		}
 	}
 	merged := slices.SortedFunc(maps.Values(byKey), func(a, b wire.Lock) int { return cmp.Compare(a.Key, b.Key) })
 	locks, more := onePage(merged, limit, (*wire.Lock).Msgsize)
 	for i, lock := range locks {
 		slices.SortFunc(lock.Waiters, func(a, b wire.Waiter) int { return a.Ticket.Compare(b.Ticket) })
-		locks[i] = wire.Lock{Key: lock.Key, Holders: orEmpty(latestHolders(lock.Holders)), Waiters: orEmpty(lock.Waiters)}
+		locks[i] = wire.Lock{Key: lock.Key, Holders: orEmpty(latestHolders(holdersByHome[lock.Key])), Waiters: orEmpty(lock.Waiters)}
 	}
 	page := wire.LockPage{Locks: orEmpty(locks)}
 	if more {
@@ -74,20 +78,33 @@ func mergeLocks(results []*protocol.Result, limit int) wire.LockPage {
 	return page
 }
 
-// latestHolders sorts holders by fence and drops those that a later one
-// conflicts with. The members do not answer at one instant, so a key that
-// changes hands meanwhile is reported by both homes.
-func latestHolders(holders []wire.Holder) []wire.Holder {
-	slices.SortFunc(holders, func(a, b wire.Holder) int {
-		return cmp.Or(cmp.Compare(a.Fence, b.Fence), cmp.Compare(a.Session, b.Session))
-	})
-	if len(holders) == 0 {
-		return holders
+// latestHolders merges what each home said of one key's holders, in order of fence.
+//
+// The members do not answer at one instant, so a key that changes hands meanwhile
+// is reported by both homes. The home with the highest fence is then right. One
+// home's holders are always true together: they conflict only if one borrowed the key.
+func latestHolders(homes [][]wire.Holder) []wire.Holder {
+	if len(homes) == 0 {
+		return nil
 	}
-	last := holders[len(holders)-1]
-	return slices.DeleteFunc(holders, func(h wire.Holder) bool {
-		return h != last && h.Mode.ConflictsWith(last.Mode)
-	})
+	for _, holders := range homes {
+		slices.SortFunc(holders, byFence)
+	}
+	slices.SortFunc(homes, func(a, b []wire.Holder) int { return byFence(b[len(b)-1], a[len(a)-1]) })
+	held := map[wire.Mode]bool{}
+	for _, h := range homes[0] {
+		held[h.Mode] = true
+	}
+	others := slices.Concat(homes[1:]...)
+	for mode := range held {
+		others = slices.DeleteFunc(others, func(h wire.Holder) bool { return h.Mode.ConflictsWith(mode) })
+	}
+	return slices.SortedFunc(slices.Values(append(others, homes[0]...)), byFence)
+}
+
+// byFence puts a lender before its borrowers, who have the same fence.
+func byFence(a, b wire.Holder) int {
+	return cmp.Or(cmp.Compare(a.Fence, b.Fence), cmp.Compare(a.Since, b.Since), cmp.Compare(a.Session, b.Session))
 }
 
 // Sessions lists one page of the cluster's sessions.
