@@ -32,7 +32,7 @@ func Permits(key string, limit, count int) Claim {
 func amount(n int) uint32 { return uint32(min(max(n, 0), wire.MaxPoolLimit+1)) }
 
 // Lock waits until the session holds key exclusively, or ctx ends. It upgrades
-// a shared hold. Holds are not counted: locking again returns the same fence.
+// a shared hold. Each Lock pairs with one Unlock, and the last frees the key.
 func (s *Session) Lock(ctx context.Context, key string) (Fence, error) {
 	return s.Acquire(ctx, Forever, Exclusive(key))
 }
@@ -76,6 +76,13 @@ func (s *Session) Acquire(ctx context.Context, wait time.Duration, claims ...Cla
 		return 0, err
 	}
 	k.wait = max(wait, 0)
+	if !s.managed && s.spec.Serves != "" && wait > 0 {
+		if w := workIn(ctx); w != nil && w != &s.work {
+			var call *Call
+			ctx, call = beginCall(ctx, "an acquire in another session", s.spec.Serves)
+			defer call.End()
+		}
+	}
 	if err := s.startAcquire(ctx, k); err != nil {
 		return 0, err
 	}

@@ -31,9 +31,6 @@ func (c *Client) receive(a *wire.Answer, origin wire.Origin, now instant) *wire.
 func (k *call) succeeded(a *wire.Answer, now instant) {
 	s := k.session
 	s.opened = true
-	if s.joined && a.Info != nil && s.deadline == 0 {
-		s.inherit(a.Info)
-	}
 	s.extend(k.sentAt, a, now)
 	if k.op == wire.OpAcquire || k.op == wire.OpOpen {
 		if !k.wanted() {
@@ -48,12 +45,7 @@ func (k *call) succeeded(a *wire.Answer, now instant) {
 	}
 	if k.op == wire.OpAcquire {
 		k.fence = a.Fence
-		s.holds.raise(k.claims, a)
-	}
-	if k.op == wire.OpRelease && k.only == 0 {
-		for _, claim := range k.claims {
-			s.holds.lower(claim) // again, for a grant that was on its way when it was sent
-		}
+		s.holds.take(k.claims)
 	}
 	k.complete(nil)
 }
@@ -63,11 +55,15 @@ func (k *call) refused(a *wire.Answer, origin wire.Origin, now instant) {
 	p := a.Problem
 	switch p.Code {
 	case wire.CodeSessionGone:
-		k.gone(p, origin, now)
+		k.gone(a, origin, now)
 	case wire.CodeDeadlock, wire.CodeAborted:
 		s.opened = true
 		err := errorOf(p)
-		s.abort(err, p.Deadlock != nil || p.Code == wire.CodeDeadlock)
+		if p.Deadlock != nil || p.Code == wire.CodeDeadlock {
+			s.family.lose(err)
+		} else {
+			s.abort(err, false)
+		}
 		k.complete(err)
 	case wire.CodeBusy:
 		s.opened = true
@@ -86,7 +82,7 @@ func (k *call) refused(a *wire.Answer, origin wire.Origin, now instant) {
 	case wire.CodeInvalid: // no sending of an invalid call changes anything
 		k.complete(errorOf(p))
 	case wire.CodeLimit:
-		if k.op == wire.OpAcquire || k.op == wire.OpOpen {
+		if k.op == wire.OpAcquire || k.op == wire.OpOpen || k.op == wire.OpAwait {
 			k.fail(errorOf(p))
 		} else {
 			s.client.delayed = append(s.client.delayed, k)
@@ -111,18 +107,26 @@ func (k *call) fail(err error) {
 }
 
 // gone handles the news that the home does not know the session.
-func (k *call) gone(p *wire.Problem, origin wire.Origin, now instant) {
+func (k *call) gone(a *wire.Answer, origin wire.Origin, now instant) {
 	s := k.session
+	opening := !s.opened && (k.op == wire.OpOpen || k.op == wire.OpAcquire)
 	switch {
 	case k.op == wire.OpClose:
 		k.complete(nil)
-	case !s.opened:
+	case opening && s.spec.HasParent() && a.Session.Origin != 0 && a.Session.Origin != s.id.Origin:
+		s.id, s.family.origin = wire.SessionID{}, a.Session.Origin // the parent has moved
+		s.client.send(k)
+	case opening && s.spec.HasParent() && k.uncertain:
+		// Either the parent has ended, or an earlier sending opened a child that has.
+		s.id, k.uncertain = wire.SessionID{}, false
+		s.client.send(k)
+	case !s.opened && !(opening && s.spec.HasParent()):
 		// Either the origin has retired, or the call that would have opened the
 		// session may yet arrive. In both cases this id is no use.
 		s.id = wire.SessionID{}
 		k.restart(origin)
 	default:
-		err := errorOf(p)
+		err := errorOf(a.Problem)
 		s.closed, s.deadline = true, min(s.deadline, now)
 		s.end(err)
 		k.complete(err)

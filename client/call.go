@@ -16,13 +16,13 @@ import (
 // answer. Until it is retired it is in exactly one place: the client's queue,
 // pending or delayed, or its session's deferred acquire.
 type call struct {
-	session *Session
-	op      wire.Op
-	claims  []wire.Claim
-	one     [1]wire.Claim // backs claims in the usual case
-	only    wire.Fence    // the hold that a release is limited to
-	wait    time.Duration // how much longer an acquire may wait, or Forever
-	watched bool          // its session's watch cancels it
+	session  *Session
+	op       wire.Op
+	claims   []wire.Claim
+	one      [1]wire.Claim // backs claims in the usual case
+	declared *wire.Await   // of an await
+	wait     time.Duration // how much longer an acquire or an await may wait, or Forever
+	watched  bool          // its session's watch cancels it
 
 	// Of the last sending.
 	id     uint64
@@ -168,6 +168,9 @@ func (k *call) size() int {
 	for i := range k.claims {
 		size += claimOverhead + len(k.claims[i].Key)
 	}
+	if k.declared != nil {
+		size += k.declared.Msgsize()
+	}
 	if !k.session.opened {
 		size += k.session.spec.Msgsize()
 	}
@@ -178,18 +181,17 @@ func (k *call) size() int {
 // repeated gets a new id and a new sequence number each time.
 func (k *call) sending(id uint64, origin wire.Origin, now instant) wire.Call {
 	s := k.session
-	out := wire.Call{ID: id, Op: k.op, Locks: k.claims, Fence: k.only, Flags: wire.Brief}
+	out := wire.Call{ID: id, Op: k.op, Locks: k.claims, Await: k.declared, Flags: wire.Brief}
 	switch {
 	case !s.opened && (k.op == wire.OpOpen || k.op == wire.OpAcquire):
 		if s.id.Origin == 0 {
-			s.id = wire.SessionID{Origin: origin, Nonce: rand.Uint64()}
+			s.family.drawID(origin, rand.Uint64())
 		}
 		out.Open = &s.spec
 	case k.op == wire.OpOpen:
 		out.Op = wire.OpRenew
-		if s.joined {
-			out.Flags = 0 // it must learn what the session holds
-		}
+	case k.op == wire.OpAwait:
+		out.Wait = wire.Duration(k.wait)
 	}
 	if k.op == wire.OpAcquire {
 		if k.id != 0 && k.wait != Forever {
@@ -197,8 +199,7 @@ func (k *call) sending(id uint64, origin wire.Origin, now instant) wire.Call {
 		}
 		out.Wait = min(wire.Duration(k.wait), wire.DefaultWait)
 	}
-	// Processes that share a session cannot agree on numbers.
-	if !s.joined && (k.op == wire.OpAcquire || k.op == wire.OpRelease) {
+	if k.op == wire.OpAcquire || k.op == wire.OpRelease {
 		s.seq++
 		out.Seq = s.seq
 	}

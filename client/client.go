@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -25,9 +27,10 @@ const (
 type Config struct {
 	// Addrs are the URLs of nodes, or of a load balancer, in order of
 	// preference. An entry may be a comma-separated list. A bare host gets
-	// port 7400, and http, or https if TLS is set. None means DefaultAddr.
+	// port 7400, and http, or https if TLS is set. None means those in
+	// LOCKD_ADDR, or else DefaultAddr.
 	Addrs []string
-	// Token is sent as a bearer token.
+	// Token is sent as a bearer token. None means that in LOCKD_TOKEN, if any.
 	Token string
 	// TLS configures https connections. Nil trusts the system's roots.
 	TLS *tls.Config
@@ -40,6 +43,7 @@ type Config struct {
 // Client talks to one cluster. Goroutines share it.
 type Client struct {
 	nodes nodes
+	waits waits
 
 	life    context.Context // ends when the client is closed
 	stop    context.CancelFunc
@@ -68,9 +72,13 @@ type Client struct {
 
 // New makes a client. It connects when the first call is made.
 func New(cfg Config) (*Client, error) {
-	addrs, err := parseAddrs(cfg.Addrs, cfg.TLS != nil)
+	typed, source := strings.TrimSpace(strings.Join(cfg.Addrs, ",")), ""
+	if typed == "" {
+		typed, source = os.Getenv("LOCKD_ADDR"), " (from LOCKD_ADDR)"
+	}
+	addrs, err := parseAddrs([]string{typed}, cfg.TLS != nil)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w%s", err, source)
 	}
 	c := &Client{
 		nodes: nodes{
@@ -91,14 +99,14 @@ func New(cfg Config) (*Client, error) {
 		pending:  map[uint64]*call{},
 		patience: maxPatience,
 	}
-	if token := strings.TrimSpace(cfg.Token); token != "" {
+	if token := cmp.Or(strings.TrimSpace(cfg.Token), strings.TrimSpace(os.Getenv("LOCKD_TOKEN"))); token != "" {
 		if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r == 0x7f }) {
 			return nil, errorOf(wire.Invalid("token", "it has a line break or a control character in it"))
 		}
 		c.nodes.header.Set("Authorization", "Bearer "+token)
 	}
 	c.life, c.stop = context.WithCancel(context.Background())
-	c.nodes.life = c.life
+	c.nodes.life, c.waits.life = c.life, c.life
 	return c, nil
 }
 

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,25 +17,43 @@ import (
 // panics. The session opens with its first lock, at no extra cost. The context
 // given to work ends before the lease can have run out.
 //
-// If work fails after its session lost a deadlock, Do runs it again, until ctx
-// ends. Each attempt has the age of the first, so none loses for ever. A victim
-// keeps its locks until work returns: undo its changes before that.
+// If the session loses a deadlock, Do runs work again, until ctx ends. Each
+// attempt has the age of the first, so none loses for ever. A victim keeps its
+// locks until work returns: undo its changes before that. Do does not rerun a
+// final deadlock, which would only close again, and returns ErrDeadlock. Nor does
+// it rerun work that returns nil after its own acquire has failed.
+//
+// A Do inside another, with its context and on its goroutine, is a child: the
+// outer one's locks do not block it. If the outer one is the victim, the inner
+// one returns ErrDeadlock and the outer one reruns. For other goroutines see
+// Await, and for other services Transport.
 //
 // If the session was lost before work returned, Do says so even if work
 // returned nil, since the end of it may have run unprotected.
 func (c *Client) Do(ctx context.Context, work func(ctx context.Context, s *Session) error, options ...Option) error {
+	at := place{client: c}
+	if around := workIn(ctx); around != nil {
+		var leave func()
+		ctx, at, leave = around.admit(ctx, c)
+		defer leave()
+	}
 	var pause *backoff.ExponentialBackOff
 	for startedAt := wire.At(time.Now()); ; {
-		s := &Session{client: c, managed: true}
-		s.spec.StartedAt = startedAt
+		s := &Session{client: at.client, managed: true}
+		s.work.place, s.spec.StartedAt, s.spec.Serves = at, startedAt, at.serves
 		if err := s.configure(options); err != nil {
 			return err
+		}
+		if at.outer != nil && at.outer.session != nil {
+			// The outer session may not be open, and then cannot pass these on itself.
+			outer := &at.outer.session.spec
+			s.spec.StartedAt, s.spec.Priority = min(s.spec.StartedAt, outer.StartedAt), cmp.Or(s.spec.Priority, outer.Priority)
 		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		victim, err := s.attempt(ctx, work)
-		if err == nil || !victim {
+		rerun, err := attempt{s}.run(ctx, work)
+		if !rerun {
 			return err
 		}
 		if pause == nil {
@@ -46,54 +65,63 @@ func (c *Client) Do(ctx context.Context, work func(ctx context.Context, s *Sessi
 	}
 }
 
-// attempt runs work once, and reports whether the session lost a deadlock.
-func (s *Session) attempt(ctx context.Context, work func(context.Context, *Session) error) (victim bool, err error) {
+// attempt is one run of a Do's function.
+type attempt struct{ s *Session }
+
+func (a attempt) run(ctx context.Context, work func(context.Context, *Session) error) (rerun bool, err error) {
+	s := a.s
 	if err := s.begin(ctx); err != nil {
 		return false, err
 	}
-	defer func() {
-		var lost error
-		victim, lost = s.finish(ctx)
-		if err == nil {
-			err = lost
-		} else if lost != nil && !errors.Is(err, lost) {
-			err = fmt.Errorf("%w: %w", lost, err)
-		}
-	}()
-	err = work(s.ctx, s)
-	if err != nil && s.mayHaveLostOutside() {
-		_ = s.open(ctx) // the answer is noted in the session
-	}
+	defer func() { rerun, err = a.finish(ctx, err) }()
+	s.work.run(func() { err = work(&s.work, s) })
 	return false, err
 }
 
-// mayHaveLostOutside reports whether a failure could be that of a database
-// query that was cancelled to break a deadlock, which no answer has told yet.
-func (s *Session) mayHaveLostOutside() bool {
-	s.client.mu.Lock()
-	defer s.client.mu.Unlock()
-	return s.tagged && s.aborted == nil
-}
-
-// finish closes the session of an attempt, and returns why it was lost, if it was.
-func (s *Session) finish(ctx context.Context) (victim bool, lost error) {
-	c := s.client
+// finish closes the session of work that returned err, and gives Do's result.
+func (a attempt) finish(ctx context.Context, err error) (rerun bool, _ error) {
+	s, c := a.s, a.s.client
 	c.mu.Lock()
 	s.expire(c.clock.now())
-	victim, lost = s.victim, s.err
+	lost := s.err
 	if s.closed && errors.Is(lost, ErrClosed) { // by the work itself
 		lost = nil
 	}
-	calls := s.close()
+	// A failure may be that of a query that was cancelled to break a deadlock.
+	if s.err == nil && s.aborted == nil && (s.family.mayLoseUnheard || s.tagged && err != nil) {
+		c.mu.Unlock()
+		_ = s.open(ctx) // the answer is noted in the session
+		c.mu.Lock()
+		if lost == nil && s.aborted != nil {
+			lost = s.err
+		}
+	}
+	err = withCause(err, lost)
+	if s.victim {
+		rerun, err = a.afterDeadlock(err)
+	}
+	k := s.close()
 	c.running--
 	c.mu.Unlock()
 
-	if len(calls) > 0 && lost == nil {
+	if k != nil && lost == nil {
 		// The work is done and the lease frees the locks at the latest, so a
 		// failure here is not the caller's.
-		_, _ = calls[0].await(ctx)
+		_, _ = k.await(ctx)
 	}
-	return victim, lost
+	return rerun, err
+}
+
+// afterDeadlock gives Do's result for work that returned err in a session that a
+// deadlock has aborted.
+func (a attempt) afterDeadlock(err error) (rerun bool, _ error) {
+	s := a.s
+	chosen := isVictim(s, s.aborted)
+	if err == nil && chosen && waitedVia(s, s.aborted) == "" {
+		return false, nil // its own acquire or query failed, and it chose to do without
+	}
+	incident := incidentOf(s.aborted)
+	return chosen && (incident == nil || !incident.Final), withCause(err, s.aborted)
 }
 
 // newBackOff returns jittered pauses that grow from first to longest.

@@ -11,8 +11,8 @@ import (
 var (
 	// ErrBusy means that the lock was not granted in time. Nothing new is held.
 	ErrBusy = errors.New("lockd: the lock is busy")
-	// ErrDeadlock means that the session is a deadlock's victim. errors.As
-	// gives the *DeadlockError.
+	// ErrDeadlock means that the session is a deadlock's victim, or a descendant of
+	// one. errors.As gives the *DeadlockError.
 	ErrDeadlock = errors.New("lockd: the session lost a deadlock")
 	// ErrAborted means that the session can only release and close. If a
 	// deadlock aborted it, the error is ErrDeadlock too.
@@ -74,6 +74,17 @@ func errorOf(p *wire.Problem) error {
 		return &DeadlockError{Incident: p.Deadlock, err: &Error{p}}
 	}
 	return &Error{p}
+}
+
+// withCause returns an error that is both err and cause. Either may be nil.
+func withCause(err, cause error) error {
+	switch {
+	case err == nil:
+		return cause
+	case cause == nil || errors.Is(err, cause):
+		return err
+	}
+	return fmt.Errorf("%w: %w", cause, err)
 }
 
 // unavailable sums up why each node failed.

@@ -6,10 +6,15 @@ import (
 )
 
 // hold is how a session has a key. The zero value is not at all.
+//
+// An Unlock does not say which acquire it pairs with, and goroutines that share a
+// session unlock in any order. So it is taken to pair with the weakest, and the
+// key stays as strong as any that may remain.
 type hold struct {
-	mode  wire.Mode
-	count uint32
-	fence wire.Fence
+	mode      wire.Mode
+	count     uint32 // of permits
+	takes     uint32 // acquires that no Unlock has paired with
+	exclusive uint32 // those of them that are exclusive
 }
 
 // covers reports whether granting the claim would change nothing.
@@ -22,38 +27,49 @@ func (h hold) keep(key string) wire.Claim {
 	return wire.Claim{Key: key, Mode: h.mode, Count: h.count}
 }
 
-// holdSet is what a session holds, which tells what a cancelled acquire must
-// give back.
+// holdSet is what a session holds. The counting is done here and not on the wire,
+// where any call may be repeated.
 type holdSet struct{ smallmap.Map[hold] }
 
-// raise records a grant.
-func (h *holdSet) raise(claims []wire.Claim, a *wire.Answer) {
-	for i, claim := range claims {
-		if h.Get(claim.Key).covers(claim) {
-			continue
+// take records a grant.
+func (h *holdSet) take(claims []wire.Claim) {
+	for _, claim := range claims {
+		held := h.Get(claim.Key)
+		if !held.covers(claim) {
+			held.mode, held.count = claim.Mode, claim.Count
 		}
-		granted := hold{claim.Mode, claim.Count, a.Fence}
-		if i < len(a.Holds) {
-			granted.fence = a.Holds[i].Fence
+		held.takes++
+		if claim.Mode == wire.Exclusive {
+			held.exclusive++
 		}
-		h.Set(claim.Key, granted)
+		h.Set(claim.Key, held)
 	}
 }
 
-// lower records a release of all but what the claim keeps.
-func (h *holdSet) lower(keep wire.Claim) {
+// give records an Unlock, a Downgrade or a KeepPermits, as a claim of what to
+// keep. It reports whether the home must be told.
+func (h *holdSet) give(keep wire.Claim) bool {
 	held := h.Get(keep.Key)
+	before := held.keep(keep.Key)
 	switch {
-	case keep.Mode == wire.None, keep.Mode == wire.Permit && held.mode == wire.Permit && keep.Count == 0:
-		held = hold{}
-	case keep.Mode == wire.Shared && held.mode == wire.Exclusive:
-		held.mode = wire.Shared
-	case keep.Mode == wire.Permit && held.mode == wire.Permit:
+	case held.takes == 0:
+		return false
+	case keep.Mode == wire.None:
+		held.takes--
+		held.exclusive = min(held.exclusive, held.takes)
+	case (keep.Mode == wire.Permit) != (held.mode == wire.Permit):
+		return true // for the home to refuse
+	case keep.Mode == wire.Permit:
 		held.count = min(held.count, keep.Count)
+	case held.exclusive > 1:
+		held.exclusive--
+	default:
+		held.mode, held.exclusive = wire.Shared, 0
 	}
-	if held.mode == wire.None {
+	if held.takes == 0 || held.mode == wire.Permit && held.count == 0 {
 		h.Delete(keep.Key)
-	} else {
-		h.Set(keep.Key, held)
+		return true
 	}
+	h.Set(keep.Key, held)
+	return held.keep(keep.Key) != before
 }

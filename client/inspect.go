@@ -89,6 +89,13 @@ func (c *Client) Patterns(ctx context.Context) ([]wire.Pattern, error) {
 	return answer.Patterns, err
 }
 
+// Stuck returns what is stuck now: long waits, deadlocks that have no victim, and
+// suspected deadlocks.
+func (c *Client) Stuck(ctx context.Context) ([]wire.Stuck, error) {
+	answer, err := decode[struct{ Stuck []wire.Stuck }](ctx, c, get("/v1/stuck", nil))
+	return answer.Stuck, err
+}
+
 // Graph returns the wait-for graph in a format: json (the default), dot or mermaid.
 func (c *Client) Graph(ctx context.Context, format string) ([]byte, error) {
 	return c.nodes.fetch(ctx, get("/v1/graph", url.Values{"format": {format}}))

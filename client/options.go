@@ -2,6 +2,7 @@ package client
 
 import (
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
@@ -48,6 +49,22 @@ func WithLabels(labels map[string]string) Option {
 func WithReleaseOnDeadlock() Option {
 	return func(s *wire.SessionSpec) { s.ReleaseOnDeadlock = true }
 }
+
+// WithParent makes the session a child of the one with that id, which must have
+// the same owner and be waiting for it. The parent's locks do not block the child,
+// and a deadlock through both is found. An empty id changes nothing.
+func WithParent(id string) Option {
+	return func(s *wire.SessionSpec) {
+		if parent, ok := wire.ParseSessionID(id); ok {
+			s.Parent = parent
+		} else if strings.TrimSpace(id) != "" {
+			s.Parent = notAnID
+		}
+	}
+}
+
+// notAnID is the parent of a session that WithParent was given nonsense for.
+var notAnID = wire.SessionID{Nonce: 1}
 
 // WithStartedAt gives the session the age of an earlier attempt at the same
 // work. Of equal priorities, the oldest survives a deadlock.

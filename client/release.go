@@ -2,13 +2,15 @@ package client
 
 import (
 	"context"
+	"slices"
 
 	"github.com/lockd/lockd/api/wire"
 )
 
-// Unlock releases the keys, however they are held. A key that is not held is no
-// error. If ctx ends first, the client goes on trying in the background, so the
-// keys must be taken as released.
+// Unlock pairs with one acquire of each key, in any mode, and frees a key that has
+// none left. Until then the key stays in the strongest mode that it was taken in.
+// A key that is not held is no error. If ctx ends first, the client goes on trying
+// in the background, so the keys must be taken as unlocked.
 func (s *Session) Unlock(ctx context.Context, keys ...string) error {
 	switch len(keys) {
 	case 0:
@@ -16,6 +18,8 @@ func (s *Session) Unlock(ctx context.Context, keys ...string) error {
 	case 1:
 		return s.release(ctx, Claim{Key: keys[0]})
 	}
+	// LockAll takes a key once however often it names it.
+	keys = slices.Compact(slices.Sorted(slices.Values(keys)))
 	claims := make([]Claim, len(keys))
 	for i, key := range keys {
 		claims[i].Key = key
@@ -23,35 +27,33 @@ func (s *Session) Unlock(ctx context.Context, keys ...string) error {
 	return s.release(ctx, claims...)
 }
 
-// Downgrade turns an exclusive hold into a shared one, with the same fence.
+// Downgrade turns one exclusive acquire of key into a shared one. When none is
+// left, the hold becomes shared, with the same fence.
 func (s *Session) Downgrade(ctx context.Context, key string) error {
 	return s.release(ctx, Shared(key))
 }
 
-// KeepPermits gives back all but count of the session's permits of the pool key.
+// KeepPermits gives back all but count of the session's permits of the pool key,
+// however many acquires took them.
 func (s *Session) KeepPermits(ctx context.Context, key string, count int) error {
-	switch {
-	case count < 0:
+	if count < 0 {
 		return errorOf(wire.Invalid("count", "%d is out of range: give 0 or more", count))
-	case count == 0:
-		return s.Unlock(ctx, key)
 	}
 	return s.release(ctx, Permits(key, 0, count))
 }
 
-// release lowers each claim's key to what the claim keeps.
+// release gives up each claim's key, but for what the claim keeps.
 func (s *Session) release(ctx context.Context, claims ...Claim) error {
 	k, err := s.callWith(wire.OpRelease, claims)
 	if err != nil {
 		return err
 	}
 	s.client.mu.Lock()
-	if s.joined {
-		k.spareInherited()
-	}
-	needed := !s.closed && s.id.Origin != 0 && len(k.claims) > 0
+	k.claims = slices.DeleteFunc(k.claims, func(claim Claim) bool { return !s.holds.give(claim) })
+	needed := !s.closed && len(k.claims) > 0
 	if needed {
 		k.watched = s.watches(ctx)
+		k.overtakeAcquire()
 		k.startRelease()
 	}
 	err = s.err
@@ -62,11 +64,29 @@ func (s *Session) release(ctx context.Context, claims ...Claim) error {
 	return err
 }
 
+// overtakeAcquire handles a release of a key that another goroutine is acquiring.
+// The release would free that grant too, so the acquire is made again after it.
+func (k *call) overtakeAcquire() {
+	s := k.session
+	acquire := s.acquiring
+	if acquire == nil || s.acquireDeferred {
+		return
+	}
+	released := make(map[string]bool, len(k.claims))
+	for _, claim := range k.claims {
+		released[claim.Key] = true
+	}
+	if !slices.ContainsFunc(acquire.claims, func(claim Claim) bool { return released[claim.Key] }) {
+		return
+	}
+	c, same := s.client, func(other *call) bool { return other == acquire }
+	delete(c.pending, acquire.id)
+	c.queue, c.delayed = slices.DeleteFunc(c.queue, same), slices.DeleteFunc(c.delayed, same)
+	acquire.uncertain, s.acquireDeferred = true, true
+}
+
 func (k *call) startRelease() {
 	s := k.session
-	for _, claim := range k.claims {
-		s.holds.lower(claim)
-	}
 	s.releasing = append(s.releasing, k)
 	s.client.send(k)
 }

@@ -16,20 +16,19 @@ const TagPrefix = "lockd:"
 // but it acquires one request at a time, and its locks exclude only other sessions.
 type Session struct {
 	client  *Client
-	ctx     context.Context
+	work    work // its context
 	cancel  context.CancelCauseFunc
 	spec    wire.SessionSpec
 	managed bool // Do closes it
-	joined  bool // another process owns it
 
 	// The client's lock guards the rest.
 	id wire.SessionID // drawn at the first sending, and fixed once opened
 	// opened means that the home has answered. From then on no call may open
 	// the session, or one that expired would come back without its holds.
-	opened    bool
-	seq       uint64
-	holds     holdSet
-	inherited holdSet // what a joined session held already
+	opened bool
+	seq    uint64
+	holds  holdSet
+	family family
 
 	// A release is repeated under a new number, and could then free a later
 	// hold. So an acquire is deferred until every release has been answered.
@@ -45,7 +44,7 @@ type Session struct {
 	position int     // in the schedule
 
 	aborted error
-	victim  bool
+	victim  bool // a deadlock aborted it, or an ancestor
 	tagged  bool
 	err     error // why it ended
 	closed  bool  // the cluster needs to hear no more of it
@@ -53,10 +52,16 @@ type Session struct {
 
 // NewSession opens a session, which renews itself until it is closed. The
 // context bounds only the opening.
+//
+// The session is no child of a Do in ctx, which it may outlive. But if ctx carries
+// work, then work that waits in one of the session's acquires is seen to.
 func (c *Client) NewSession(ctx context.Context, options ...Option) (*Session, error) {
 	s := &Session{client: c}
 	if err := s.configure(options); err != nil {
 		return nil, err
+	}
+	if workIn(ctx) != nil {
+		s.spec.Serves = newCallID()
 	}
 	return s.establish(ctx)
 }
@@ -65,6 +70,9 @@ func (s *Session) configure(options []Option) error {
 	s.spec.TTL = wire.DefaultTTL
 	for _, option := range options {
 		option(&s.spec)
+	}
+	if s.spec.Parent == notAnID {
+		return errorOf(wire.Invalid("parent", "it is not a session's id, such as ID gives and lockd run puts in LOCKD_SESSION"))
 	}
 	if p := s.spec.Validate(); p != nil {
 		return errorOf(p)
@@ -88,8 +96,9 @@ func (s *Session) establish(ctx context.Context) (*Session, error) {
 
 // begin puts the session in the client's care.
 func (s *Session) begin(parent context.Context) error {
-	s.ctx, s.cancel = context.WithCancelCause(parent)
 	c := s.client
+	s.work.Context, s.cancel = context.WithCancelCause(parent)
+	s.work.client, s.work.session, s.family.self = c, s, s
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
@@ -122,7 +131,7 @@ func (s *Session) open(ctx context.Context) error {
 	// The call is dropped without an answer if the session ends first.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.ctx, cancel)()
+	defer context.AfterFunc(&s.work, cancel)()
 	_, err := k.await(ctx)
 	if lost := s.Err(); err != nil && lost != nil {
 		return lost
@@ -132,15 +141,24 @@ func (s *Session) open(ctx context.Context) error {
 
 // ID returns the session's id. In Do, a session opens with its first lock, so
 // asking before that costs a round trip; if that fails, the session ends and
-// the id is empty.
+// the id is empty. Another process may Join it, so a Do that has asked checks, in
+// one more round trip at its end, that it has not lost a deadlock that way.
 func (s *Session) ID() string {
-	c := s.client
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	s.client.mu.Lock()
+	defer s.client.mu.Unlock()
+	id := s.openedID()
+	if s.managed {
+		s.family.expectJoiners()
+	}
+	return id
+}
+
+// openedID returns the id. It lets go of the client's lock if it must open the session.
+func (s *Session) openedID() string {
 	if !s.opened {
-		c.mu.Unlock()
-		err := s.open(s.ctx)
-		c.mu.Lock()
+		s.client.mu.Unlock()
+		err := s.open(&s.work)
+		s.client.mu.Lock()
 		if !s.opened {
 			s.end(err)
 			return ""
@@ -153,9 +171,9 @@ func (s *Session) ID() string {
 // application_name, it makes that connection's waits this session's.
 func (s *Session) Tag() string {
 	s.client.mu.Lock()
+	defer s.client.mu.Unlock()
 	s.tagged = true
-	s.client.mu.Unlock()
-	return TagPrefix + s.ID()
+	return TagPrefix + s.openedID()
 }
 
 // TTL returns the length of the session's lease.
@@ -163,12 +181,13 @@ func (s *Session) TTL() time.Duration { return s.spec.TTL.Std() }
 
 // Context returns a context that ends when the session is closed or aborted by
 // an operator, and before its lease can have run out. Its cause is Err. A
-// deadlock's victim keeps it until Deadline, to undo its work. In Do, it is
-// the function's context, and so ends with the caller's too.
-func (s *Session) Context() context.Context { return s.ctx }
+// deadlock's victim keeps it until Deadline, to undo its work, unless it is waiting
+// in Await, for a call or for a process that joined it. In Do, it is the function's
+// context, and so ends with the caller's too.
+func (s *Session) Context() context.Context { return &s.work }
 
 // Done is closed when Context ends.
-func (s *Session) Done() <-chan struct{} { return s.ctx.Done() }
+func (s *Session) Done() <-chan struct{} { return s.work.Done() }
 
 // Err returns nil while the session's locks can be counted on, and else why
 // not. It reads the clock, so it is right even just after the process was paused.
@@ -176,31 +195,28 @@ func (s *Session) Err() error {
 	s.client.mu.Lock()
 	defer s.client.mu.Unlock()
 	s.expire(s.client.clock.now())
-	return context.Cause(s.ctx)
+	return context.Cause(s.work.Context)
 }
 
 // Close ends the session and releases its locks. If ctx ends first, the client
 // goes on trying in the background. Closing again, or after a loss, is harmless.
 func (s *Session) Close(ctx context.Context) error {
 	s.client.mu.Lock()
-	calls := s.close()
+	k := s.close()
 	s.client.mu.Unlock()
-	for _, k := range calls {
-		if _, err := k.await(ctx); err != nil && !errors.Is(err, ErrSessionGone) {
-			return err
-		}
+	if k == nil {
+		return nil
+	}
+	if _, err := k.await(ctx); !errors.Is(err, ErrSessionGone) {
+		return err
 	}
 	return nil
 }
 
-// close ends the session, and returns the calls that give up its holds.
-func (s *Session) close() []*call {
+// close ends the session, and returns the call that gives up its holds, if one is needed.
+func (s *Session) close() *call {
 	if s.closed {
 		return nil
-	}
-	if s.joined {
-		s.end(ErrClosed)
-		return s.leave()
 	}
 	s.closed = true
 	s.end(ErrClosed)
@@ -209,7 +225,7 @@ func (s *Session) close() []*call {
 	}
 	k := s.newCall(wire.OpClose)
 	s.client.send(k)
-	return []*call{k}
+	return k
 }
 
 // end stops the renewals and tells everyone who relies on the session. It
@@ -222,6 +238,10 @@ func (s *Session) end(err error) {
 	heap.Remove(&s.client.sessions, s.position)
 	s.cancel(err)
 	s.watch.reset(nil)
+	s.family.end()
+	if !s.managed {
+		s.work.ended.Store(true)
+	}
 	for _, k := range s.releasing {
 		k.resolve(err)
 	}

@@ -130,40 +130,30 @@ func TestVictimsLastLeaseIsNotExtended(t *testing.T) {
 	}
 }
 
-func TestAGrantThatAReleaseCrossedIsNotTakenAsHeld(t *testing.T) {
+func TestAnAcquireThatAReleaseCrossesIsMadeAgain(t *testing.T) {
 	s, now := leased(t)
 	c := s.client
-	start := func(op wire.Op, claim Claim) {
-		k, err := s.callWith(op, []Claim{claim})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if op == wire.OpRelease {
-			k.startRelease()
-		} else if err := s.startAcquire(context.Background(), k); err != nil {
-			t.Fatal(err)
-		}
+	s.holds.take([]Claim{Exclusive("key")})
+	again, err := s.callWith(wire.OpAcquire, []Claim{Exclusive("key")})
+	if err := errors.Join(err, s.startAcquire(context.Background(), again)); err != nil {
+		t.Fatal(err)
 	}
-	start(wire.OpAcquire, Exclusive("key"))
-	start(wire.OpRelease, Claim{Key: "key"})
-	for _, sent := range c.takeBatch(nil, 1) {
-		if p := c.receive(&wire.Answer{ID: sent.ID, Fence: 1, TTL: s.spec.TTL}, 1, now); p != nil {
-			t.Fatal(p)
-		}
+	sent := c.takeBatch(nil, 1)
+	impatient, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = s.Unlock(impatient, "key")
+	for _, call := range c.takeBatch(sent, 1) {
+		c.receive(&wire.Answer{ID: call.ID, Fence: 1, TTL: s.spec.TTL}, 1, now)
 	}
-
-	// So an acquire that is cancelled now has something to undo.
-	start(wire.OpAcquire, Exclusive("key"))
-	c.takeBatch(nil, 1)
-	s.acquiring.cancel(errors.New("cancelled"))
-	if sent := c.takeBatch(nil, 1); len(sent) != 1 || sent[0].Op != wire.OpRelease {
-		t.Fatalf("the cancelled acquire was followed by %+v", sent)
+	if sent := c.takeBatch(nil, 1); again.resolved || len(sent) != 1 || sent[0].Op != wire.OpAcquire {
+		t.Fatalf("resolved: %v; the release was followed by %+v", again.resolved, sent)
 	}
 }
 
 func TestSizeBoundsTheEncoding(t *testing.T) {
 	s := &Session{seq: math.MaxUint64 - 1}
-	k := &call{session: s, op: wire.OpAcquire, wait: Forever, only: math.MaxUint64}
+	s.family.self = s
+	k := &call{session: s, op: wire.OpAcquire, wait: Forever}
 	for range 100 {
 		k.claims = append(k.claims, Permits(strings.Repeat("k", wire.MaxKeyBytes), math.MaxInt32, math.MaxInt32))
 	}

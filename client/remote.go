@@ -1,0 +1,176 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// CallHeader is the HTTP header, or gRPC metadata, that carries a Call's ID.
+const CallHeader = "Lockd-Call"
+
+const callIDBytes = 16
+
+// programName names the sessions that the client opens of its own accord.
+var programName = func() string {
+	if len(os.Args) == 0 {
+		return ""
+	}
+	return strings.ToValidUTF8(filepath.Base(os.Args[0]), "")
+}()
+
+func newCallID() string {
+	var random [callIDBytes]byte
+	var text [2 * callIDBytes]byte
+	if _, err := rand.Read(random[:]); err != nil {
+		panic("lockd: the system gives no random numbers: " + err.Error())
+	}
+	hex.Encode(text[:], random[:])
+	return string(text[:])
+}
+
+func isCallID(text string) bool {
+	return len(text) == 2*callIDBytes && strings.Trim(text, "0123456789abcdef") == ""
+}
+
+// Call is a call to another service, at the caller's end. With Serve at the other,
+// it is what Transport and Handler are made of, and adapts lockd to other protocols.
+// The methods of a nil Call do nothing.
+type Call struct {
+	work   *work
+	ctx    context.Context // as BeginCall was given it
+	cancel context.CancelCauseFunc
+
+	// The lock of the client's waits guards the rest.
+	wait    wait
+	rumour  wait // for UncertainID
+	waiting bool
+	over    bool
+}
+
+// BeginCall notes that the caller is about to wait for another service. What is a
+// few words for incidents, such as "POST billing/charge". Make the call with the
+// returned context, which ends if the caller becomes a victim, send ID with it,
+// and call End. The Call is nil if ctx carries no work.
+//
+// On the goroutine of the work in ctx, or under Await, the wait is certain and can
+// cost a victim. So Pause the call for any time in which that goroutine runs on.
+func BeginCall(ctx context.Context, what string) (context.Context, *Call) {
+	return beginCall(ctx, what, "")
+}
+
+// beginCall draws an id, unless it is given one.
+func beginCall(ctx context.Context, what, id string) (context.Context, *Call) {
+	w := workIn(ctx)
+	if w == nil {
+		return ctx, nil
+	}
+	if id == "" {
+		id = newCallID()
+	}
+	c := &Call{work: w, ctx: ctx}
+	ctx, c.cancel = context.WithCancelCause(ctx)
+	c.wait = wait{id: id, what: what, cancel: c.cancel}
+	c.Resume()
+	return ctx, c
+}
+
+// ID returns the id for the callee to serve: 32 hexadecimal digits. Until End, whoever
+// has it can make the caller a victim, so send it to the callee alone.
+func (c *Call) ID() string {
+	if c == nil {
+		return ""
+	}
+	return c.wait.id
+}
+
+// UncertainID returns a second id, for carriers that pass it on to work that the
+// caller may not be waiting for. A deadlock through it is only ever suspected.
+func (c *Call) UncertainID() string {
+	if c == nil {
+		return ""
+	}
+	waits := &c.work.client.waits
+	waits.mu.Lock()
+	defer waits.mu.Unlock()
+	if c.rumour.id == "" {
+		c.rumour = wait{id: newCallID(), what: c.wait.what, owner: c.wait.owner}
+		if c.waiting {
+			waits.begin(&c.rumour)
+		}
+	}
+	return c.rumour.id
+}
+
+// Resume notes that the calling goroutine waits again, as for a stream's next message.
+func (c *Call) Resume() {
+	if c == nil {
+		return
+	}
+	var g *group
+	owner := c.work.here()
+	if owner == nil {
+		owner, g = c.work, c.work.groupOf(c.ctx)
+	}
+	waits := &c.work.client.waits
+	waits.mu.Lock()
+	defer waits.mu.Unlock()
+	if c.waiting || c.over {
+		return
+	}
+	c.waiting = true
+	c.wait.owner, c.wait.certain, c.wait.group, c.rumour.owner = owner, g == nil, g, owner
+	waits.begin(&c.wait)
+	if c.rumour.id != "" {
+		waits.begin(&c.rumour)
+	}
+}
+
+// Pause notes that the call goes on, but that nobody waits for it.
+func (c *Call) Pause() { c.stopWaiting(false) }
+
+// End notes that the call is over or given up, and ends its context. Calling it again is harmless.
+func (c *Call) End() {
+	if c != nil {
+		c.stopWaiting(true)
+		c.cancel(nil)
+	}
+}
+
+func (c *Call) stopWaiting(over bool) {
+	if c == nil {
+		return
+	}
+	waits := &c.work.client.waits
+	waits.mu.Lock()
+	defer waits.mu.Unlock()
+	c.waiting, c.over = false, c.over || over
+	waits.end(&c.wait)
+	waits.end(&c.rumour)
+}
+
+// Serve calls handle as the work of the call with that id. A Do on this goroutine,
+// with the context that handle is given, is then what the caller waits for. Anything
+// but a Call's id is ignored, so it may come straight from a stranger.
+func Serve(ctx context.Context, c *Client, id string, handle func(context.Context)) {
+	if !isCallID(id) {
+		handle(ctx)
+		return
+	}
+	w := &work{Context: ctx, place: place{client: c, serves: id}}
+	w.run(func() { handle(w) })
+}
+
+// BeginServing is Serve for an adapter that has no function to wrap. The work is
+// what this goroutine does until end is called, from any goroutine. It takes a stack
+// trace, as does each Do and call under it, so it is some microseconds slower.
+func BeginServing(ctx context.Context, c *Client, id string) (_ context.Context, end func()) {
+	if !isCallID(id) {
+		return ctx, func() {}
+	}
+	w := &work{Context: ctx, place: place{client: c, serves: id}, goroutine: goroutineID()}
+	return w, func() { w.ended.Store(true) }
+}

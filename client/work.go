@@ -1,0 +1,137 @@
+package client
+
+import (
+	"context"
+	"reflect"
+	"sync/atomic"
+)
+
+// work is what a context carries: the function of a Do, the serving of a call,
+// or a session of NewSession. It is that context itself, which saves making one.
+type work struct {
+	context.Context
+	place
+	session *Session // nil while serving a call
+
+	// Which goroutine it runs on. The work of NewSession has none.
+	goroutine uint64
+	mark      mark
+
+	ended atomic.Bool
+	inner *work // what runs inside it now; only its goroutine uses this
+	// started is the work that was given its context. The lock of the client's
+	// waits guards it.
+	started *started
+}
+
+// place is where work stands in a program.
+type place struct {
+	client *Client
+	outer  *work  // the work around it on the same goroutine
+	serves string // the id under which someone may wait for it
+}
+
+type workKey struct{}
+
+// Value adds the work to the context that it was made from.
+func (w *work) Value(key any) any {
+	if key == (workKey{}) {
+		return w
+	}
+	return w.Context.Value(key)
+}
+
+// String keeps the ids of calls out of a printed context.
+func (w *work) String() string { return "lockd.Context" }
+
+// Detach returns a context under which Do starts afresh: it is no child, and no
+// Await or caller waits for it. Give it to work that runs in the background. It
+// still ends with ctx, unless it is wrapped in context.WithoutCancel.
+func Detach(ctx context.Context) context.Context {
+	return context.WithValue(ctx, workKey{}, nil)
+}
+
+// workIn returns the innermost work of ctx that is still going on, or nil.
+func workIn(ctx context.Context) *work {
+	w, _ := ctx.Value(workKey{}).(*work)
+	for w != nil && w.ended.Load() {
+		w = w.outer
+	}
+	return w
+}
+
+// run calls f as the work, on this goroutine.
+func (w *work) run(f func()) {
+	w.mark = takeMark()
+	if w.outer != nil {
+		w.outer.inner = w
+	}
+	defer func() {
+		if w.outer != nil {
+			w.outer.inner = nil
+		}
+		w.ended.Store(true)
+		w.mark.giveBack()
+	}()
+	w.mark.spell(f)
+}
+
+// hasGoroutine is false for the work of NewSession.
+func (w *work) hasGoroutine() bool { return w.mark != 0 || w.goroutine != 0 }
+
+// here returns the innermost work on w's goroutine if the caller is on it, and
+// else nil. That is w, unless code in an inner Do has used an outer context.
+func (w *work) here() *work {
+	same := w.mark != 0 && w.mark.onStack() || w.goroutine != 0 && w.goroutine == goroutineID()
+	if !same || w.ended.Load() { // once it has ended, its mark may be another's
+		return nil
+	}
+	for w.inner != nil {
+		w = w.inner
+	}
+	return w
+}
+
+// admit finds the place of a Do of client c, whose context carries w. It returns
+// the context for that Do, and a function to call when it is over.
+func (w *work) admit(ctx context.Context, c *Client) (context.Context, place, func()) {
+	outer := w.here()
+	switch {
+	case outer == nil:
+		ctx, id, leave := w.enlist(ctx)
+		return ctx, place{client: c, serves: id}, leave
+	case outer.session == nil:
+		return ctx, place{c, outer, outer.serves}, func() {}
+	case interchangeable(c, outer.client):
+		return ctx, place{outer.client, outer, outer.serves}, func() {}
+	}
+	// Another token cannot name the outer session, and another cluster does not
+	// know it. A call is right in either case.
+	ctx, call := beginCall(ctx, "a Do of another client", "")
+	return ctx, place{c, outer, call.ID()}, call.End
+}
+
+// outlivedBy reports whether ctx, which carries w, has been cut off from w's end,
+// as by context.WithoutCancel. Whatever runs under it is meant for the background.
+func (w *work) outlivedBy(ctx context.Context) bool {
+	for own := w.Done(); ctx != nil && ctx.Done() != own; ctx = madeFrom(ctx) {
+		if ctx.Done() == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// madeFrom returns the context that ctx embeds as its first field, as the
+// standard ones do their parent. It is nil for any other.
+func madeFrom(ctx context.Context) context.Context {
+	v := reflect.Indirect(reflect.ValueOf(ctx))
+	for v.Kind() == reflect.Struct && v.NumField() > 0 {
+		v = v.Field(0)
+	}
+	if v.Kind() != reflect.Interface || !v.CanInterface() {
+		return nil
+	}
+	parent, _ := v.Interface().(context.Context)
+	return parent
+}
