@@ -26,6 +26,8 @@ func parse(kind, body string) (*wire.Call, *wire.Problem) {
 		fields = new(acquireFields)
 	case "release":
 		fields = new(releaseFields)
+	case "await":
+		fields = new(awaitFields)
 	default:
 		var report reportFields
 		if problem := decode([]byte(body), &report); problem != nil {
@@ -42,6 +44,15 @@ func parse(kind, body string) (*wire.Call, *wire.Problem) {
 
 var badBodies = []struct{ kind, body, field, cause string }{
 	{"open", `{"tll":"5s"}`, "tll", "unknown field: the fields here are name, ttl,"},
+	{"open", `{"parent":""}`, "parent", "not a session id"},
+	{"open", `{"parent":"null"}`, "parent", "not a session id"},
+	{"open", `{"serves":"caf\u00e9"}`, "serves", "printable ASCII"},
+	{"acquire", `{$S,"key":"a","parent":"` + someSession + `"}`, "parent", "cannot go with session"},
+	{"acquire", `{$S,"key":"a","serves":"x"}`, "serves", "cannot go with session"},
+	{"await", `{$S}`, "call", "1 to 64 bytes"},
+	{"await", `{"call":"x"}`, "session", "missing"},
+	{"await", `{$S,"call":"x","wait":"6m"}`, "wait", "out of range"},
+	{"await", `{$S,"call":"x","what":"` + strings.Repeat("w", 257) + `"}`, "what", "limit of 256"},
 	{"open", `{"TTL":"5s"}`, "TTL", "unknown field"},
 	{"open", `{"ttl":"5s","ttl":"6s"}`, "ttl", "given twice"},
 	{"open", `{"ttl":30}`, "ttl", "bare number has no unit"},

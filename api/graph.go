@@ -18,6 +18,15 @@ func (s *Server) getSnapshot(r request) *wire.Problem {
 	return r.result(s.backend.Cut(r.context()))
 }
 
+type stuckList struct {
+	Stuck []wire.Stuck `json:"stuck"`
+}
+
+func (s *Server) listStuck(r request) *wire.Problem {
+	stuck, err := s.backend.Stuck(r.context())
+	return r.result(stuckList{stuck}, err)
+}
+
 func (s *Server) getGraph(r request) *wire.Problem {
 	format := word(r.query.Get("format"))
 	if format != "" && format != "json" && format != "dot" && format != "mermaid" {

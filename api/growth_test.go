@@ -71,7 +71,7 @@ func TestCallsDecodeWithFewerFieldsOrMore(t *testing.T) {
 	for _, spec.Durable = range []bool{true, false} {
 		message := old
 		if spec.Durable {
-			message = fromTheFuture(t, old, map[int][]any{6: {true}})
+			message = fromTheFuture(t, old, map[int][]any{6: {true, []any{0, 0}, ""}, 11: {nil}})
 		}
 		calls, err := decoder.decode(message)
 		if err != nil || len(calls) != 2 || !reflect.DeepEqual(calls[0], want) || !reflect.DeepEqual(calls[1].Open, spec) {
@@ -85,7 +85,7 @@ func TestAnswersDecodeWithMoreFields(t *testing.T) {
 	if _, err := old.UnmarshalMsg(v1Sample(t, "answers")); err != nil {
 		t.Fatal(err)
 	}
-	rest, err := grown.UnmarshalMsg(fromTheFuture(t, v1Sample(t, "answers"), map[int][]any{0: {[]any{[]any{999, "a new kind"}}}}))
+	rest, err := grown.UnmarshalMsg(fromTheFuture(t, v1Sample(t, "answers"), map[int][]any{0: {[]any{[]any{999, "a new kind"}}}, 5: {false, false}}))
 	old.Notices = []wire.Notice{{Kind: 999}}
 	if err != nil || len(rest) > 0 || !reflect.DeepEqual(grown, old) {
 		t.Errorf("got %+v, %v; want %+v", grown, err, old)

@@ -36,6 +36,8 @@ type Node struct {
 	driver *driver
 	tasks  *tasks
 	term   term
+	// longWait is how long a holder keeps others waiting before it is stuck.
+	longWait wire.Duration
 
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
@@ -89,7 +91,9 @@ func (n *Node) startCore(config Config) error {
 		lines: make(chan logLine, maxQueuedLines), out: new(outgoing),
 	}
 	n.logging.Go(func() { d.world.writeLog(n.log) })
-	d.core = core.New(coreOptions(config, n.dir.ID), d.world, store, size, d.now())
+	options := coreOptions(config, n.dir.ID)
+	n.longWait = options.Timing.StuckAfter
+	d.core = core.New(options, d.world, store, size, d.now())
 	d.timer = time.AfterFunc(time.Hour, d.onTimer)
 	d.onTimer()
 	return nil

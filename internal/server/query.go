@@ -104,6 +104,15 @@ func (n *Node) Cut(ctx context.Context) (*waitgraph.Cut, error) {
 	return cut, nil
 }
 
+// Stuck lists what is stuck in a fresh snapshot.
+func (n *Node) Stuck(ctx context.Context) ([]wire.Stuck, error) {
+	cut, err := n.Cut(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return orEmpty(waitgraph.StuckNow(cut, n.longWait)), nil
+}
+
 // orEmpty makes a list that is [] in JSON. Decoding a peer's packet gives nil.
 func orEmpty[T any](list []T) []T {
 	if list == nil {
