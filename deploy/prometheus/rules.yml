@@ -59,12 +59,19 @@ groups:
           summary: "{{ $labels.job }} had a deadlock in the last ten minutes."
           description: "`lockd deadlocks` gives its cause and its cure."
 
+      - alert: LockdSuspectedDeadlocks
+        expr: time() - max by (namespace, job) (lockd_last_suspected_timestamp_seconds) < 600
+        labels: {severity: warning}
+        annotations:
+          summary: Sessions of {{ $labels.job }} seem to be deadlocked, and nobody has been aborted.
+          description: "`lockd stuck` shows the cycle while it lasts, and the line to add to the program."
+
       - alert: LockdStuckHolders
         expr: time() - max by (namespace, job) (lockd_last_stuck_timestamp_seconds) < 600
         labels: {severity: warning}
         annotations:
           summary: A session of {{ $labels.job }} has kept others waiting for long.
-          description: The dashboard's top blockers name it. `lockd abort` ends it.
+          description: "`lockd stuck` names it. `lockd abort` ends it."
 
       - alert: LockdLeasesExpiring
         expr: sum by (namespace, job) (rate(lockd_expiries_total[10m])) > 0.1

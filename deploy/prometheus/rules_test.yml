@@ -109,6 +109,16 @@ tests:
         eval_time: 36m
         exp_samples: []
 
+  - name: a suspected deadlock fires too
+    interval: 1m
+    input_series:
+      - {series: 'lockd_last_suspected_timestamp_seconds{job="lockd",instance="n1"}', values: 0x19 1200x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 21m
+        exp_samples:
+          - {labels: '{alertname="LockdSuspectedDeadlocks"}', value: 1}
+
   - name: views flap, leases expire and files run short
     interval: 1m
     input_series:

@@ -21,8 +21,9 @@ type image struct {
 	Patterns []wire.Pattern
 	Cursors  []cursor
 
-	LastDeadlock wire.Instant
-	LastStuck    wire.Instant
+	LastDeadlock  wire.Instant
+	LastStuck     wire.Instant
+	LastSuspected wire.Instant
 }
 
 type cursor struct {
@@ -39,8 +40,9 @@ func (l *Log) MarshalBinary() ([]byte, error) {
 		Patterns: l.patterns.recent.Values(),
 		Cursors:  l.cursors(),
 
-		LastDeadlock: l.lastDeadlock,
-		LastStuck:    l.lastStuck,
+		LastDeadlock:  l.lastDeadlock,
+		LastStuck:     l.lastStuck,
+		LastSuspected: l.lastSuspected,
 	}
 	l.mu.RUnlock()
 	return stored.MarshalMsg([]byte{formatVersion})
@@ -85,6 +87,6 @@ func decode(data []byte) (contents, error) {
 	for _, c := range stored.Cursors {
 		restored.delivered[c.Receiver] = c.Event
 	}
-	restored.lastDeadlock, restored.lastStuck = stored.LastDeadlock, stored.LastStuck
+	restored.lastDeadlock, restored.lastStuck, restored.lastSuspected = stored.LastDeadlock, stored.LastStuck, stored.LastSuspected
 	return restored, nil
 }

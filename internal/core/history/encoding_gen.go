@@ -71,9 +71,9 @@ func (z cursor) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *image) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 6
+	// map header, size 7
 	// string "Dropped"
-	o = append(o, 0x86, 0xa7, 0x44, 0x72, 0x6f, 0x70, 0x70, 0x65, 0x64)
+	o = append(o, 0x87, 0xa7, 0x44, 0x72, 0x6f, 0x70, 0x70, 0x65, 0x64)
 	o = msgp.AppendUint64(o, z.Dropped)
 	// string "Events"
 	o = append(o, 0xa6, 0x45, 0x76, 0x65, 0x6e, 0x74, 0x73)
@@ -119,6 +119,13 @@ func (z *image) MarshalMsg(b []byte) (o []byte, err error) {
 	o, err = z.LastStuck.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "LastStuck")
+		return
+	}
+	// string "LastSuspected"
+	o = append(o, 0xad, 0x4c, 0x61, 0x73, 0x74, 0x53, 0x75, 0x73, 0x70, 0x65, 0x63, 0x74, 0x65, 0x64)
+	o, err = z.LastSuspected.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "LastSuspected")
 		return
 	}
 	return
@@ -246,6 +253,12 @@ func (z *image) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "LastStuck")
 				return
 			}
+		case "LastSuspected":
+			bts, err = z.LastSuspected.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "LastSuspected")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -272,6 +285,6 @@ func (z *image) Msgsize() (s int) {
 	for za0003 := range z.Cursors {
 		s += 1 + 9 + msgp.StringPrefixSize + len(z.Cursors[za0003].Receiver) + 6 + msgp.Uint64Size
 	}
-	s += 13 + z.LastDeadlock.Msgsize() + 10 + z.LastStuck.Msgsize()
+	s += 13 + z.LastDeadlock.Msgsize() + 10 + z.LastStuck.Msgsize() + 14 + z.LastSuspected.Msgsize()
 	return
 }

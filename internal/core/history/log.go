@@ -32,7 +32,7 @@ type contents struct {
 	patterns  patternTotals
 	delivered map[string]uint64
 
-	lastDeadlock, lastStuck wire.Instant
+	lastDeadlock, lastStuck, lastSuspected wire.Instant
 }
 
 // New returns an empty history.
@@ -71,6 +71,8 @@ func (c *contents) keep(event wire.Event) {
 	if event.Deadlock != nil {
 		c.incidents[event.Deadlock.ID] = event.Deadlock
 		c.lastDeadlock = event.Deadlock.Time
+	} else if event.Stuck.Suspected {
+		c.lastSuspected = event.Stuck.Time
 	} else {
 		c.lastStuck = event.Stuck.Time
 	}
@@ -125,10 +127,10 @@ func (l *Log) Dropped() uint64 {
 }
 
 // LastSeen returns the time of the newest event of each kind, or 0 for none.
-func (l *Log) LastSeen() (deadlock, stuck wire.Instant) {
+func (l *Log) LastSeen() (deadlock, stuck, suspected wire.Instant) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return l.lastDeadlock, l.lastStuck
+	return l.lastDeadlock, l.lastStuck, l.lastSuspected
 }
 
 // Since returns up to limit events that follow id, oldest first, or all of them

@@ -60,10 +60,13 @@ func (r *receiver) alertmanagerMessage(d *digest) message {
 	for _, g := range d.groups {
 		alert := r.newAlert(d, g.first)
 		alert.GeneratorURL = d.link(g)
-		if g.stuck {
-			alert.describeStuck(g, d.bare)
-		} else {
+		switch g.kind {
+		case deadlock:
 			alert.describeDeadlock(g, d.bare)
+		case suspected:
+			alert.describeSuspected(g, d.bare)
+		case stuckHolder:
+			alert.describeStuck(g, d.bare)
 		}
 		alerts = append(alerts, alert)
 		untold -= g.count
@@ -94,13 +97,25 @@ func (r *receiver) newAlert(d *digest, start wire.Instant) postableAlert {
 func (a postableAlert) describeDeadlock(g *group, bare bool) {
 	incident := g.latest.Deadlock
 	a.Labels["alertname"], a.Labels["pattern"] = "LockdDeadlock", clean(g.name)
-	a.Annotations["summary"] = "Deadlock " + incident.ID
+	a.Annotations["summary"] = titleOf(incident)
 	a.Annotations["incident"] = incident.ID
+	a.Annotations["final"] = strconv.FormatBool(incident.Final)
 	a.Annotations["count"] = strconv.FormatUint(max(g.total, uint64(g.count)), 10)
 	a.Annotations["last_seen"] = incident.Time.Time().Format(time.RFC3339)
 	if !bare {
 		a.Annotations["summary"] = clean(incident.Summary)
 		a.Annotations["description"] = clean(incident.Cause) + " " + clean(incident.Cure)
+	}
+}
+
+func (a postableAlert) describeSuspected(g *group, bare bool) {
+	stuck := g.latest.Stuck
+	a.Labels["alertname"] = "LockdSuspectedDeadlock"
+	a.Annotations["summary"] = "Session " + stuck.Session + " seems to be deadlocked"
+	a.Annotations["session"] = stuck.Session
+	if !bare {
+		a.Labels["holder"] = cmp.Or(clean(g.name), "unnamed")
+		a.Annotations["summary"], a.Annotations["description"] = clean(stuck.Summary), clean(stuck.Cure)
 	}
 }
 

@@ -13,10 +13,9 @@ const maxGroups = 200
 
 // digest is what one grouped message tells.
 type digest struct {
-	groups    []*group // in order of first event
-	byTopic   map[topic]*group
-	deadlocks int
-	stuck     int
+	groups  []*group // in order of first event
+	byTopic map[topic]*group
+	counts  [eventKinds]int // of events
 
 	// These are set for each attempt.
 	now       time.Time
@@ -25,10 +24,33 @@ type digest struct {
 	bare      bool // leave out all that users wrote, which may be why it is refused
 }
 
-// topic is what events are grouped by: a pattern, or a stuck holder's name.
+// eventKind is what an event tells of.
+type eventKind int
+
+const (
+	deadlock eventKind = iota
+	suspected
+	stuckHolder
+	eventKinds
+)
+
+var eventNames = [eventKinds]string{deadlock: "deadlock", suspected: "suspected deadlock", stuckHolder: "stuck holder"}
+
+// topic is what events are grouped by: a deadlock's pattern, or else the name of
+// the session that is stuck.
 type topic struct {
-	stuck bool
-	name  string
+	kind eventKind
+	name string
+}
+
+func topicOf(event wire.Event) topic {
+	switch {
+	case event.Deadlock != nil:
+		return topic{deadlock, event.Deadlock.Pattern}
+	case event.Stuck.Suspected:
+		return topic{suspected, event.Stuck.Name}
+	}
+	return topic{stuckHolder, event.Stuck.Name}
 }
 
 // group is the events of one topic.
@@ -42,14 +64,8 @@ type group struct {
 
 // add returns the event's group, or nil if there is no room for it.
 func (d *digest) add(event wire.Event) *group {
-	var about topic
-	if event.Deadlock != nil {
-		about = topic{name: event.Deadlock.Pattern}
-		d.deadlocks++
-	} else {
-		about = topic{stuck: true, name: event.Stuck.Name}
-		d.stuck++
-	}
+	about := topicOf(event)
+	d.counts[about.kind]++
 	g := d.byTopic[about]
 	if g == nil {
 		if len(d.groups) == maxGroups {
@@ -64,17 +80,29 @@ func (d *digest) add(event wire.Event) *group {
 	return g
 }
 
-func (d *digest) events() int { return d.deadlocks + d.stuck }
+func (d *digest) events() int {
+	return d.counts[deadlock] + d.counts[suspected] + d.counts[stuckHolder]
+}
 
 // link returns the dashboard's page for a group, or "".
 func (d *digest) link(g *group) string {
 	switch {
 	case d.dashboard == "":
 		return ""
-	case g.stuck:
+	case g.kind == suspected:
+		return d.dashboard + "/#/"
+	case g.kind == stuckHolder:
 		return d.dashboard + "/#/graph"
 	}
 	return d.dashboard + "/#/deadlocks/" + g.latest.Deadlock.ID
+}
+
+// titleOf names an incident without any of the users' text.
+func titleOf(incident *wire.Incident) string {
+	if incident.Final {
+		return "Final deadlock " + incident.ID
+	}
+	return "Deadlock " + incident.ID
 }
 
 // maxSentence bounds, in bytes, each piece of users' text in a digest.

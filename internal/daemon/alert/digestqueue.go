@@ -72,7 +72,7 @@ func (q *digestQueue) take(now time.Time) (*attempt, time.Time) {
 	d.now, d.lifetime, d.dashboard = now, max(minLifetime, 3*q.interval), q.dashboard()
 	d.bare = q.refusals >= bareAfter && (q.refusals-bareAfter)%2 == 0
 	for _, g := range d.groups {
-		if totals, known := q.log.Pattern(g.name); known && !g.stuck {
+		if totals, known := q.log.Pattern(g.name); known && g.kind == deadlock {
 			g.total = totals.Count
 		}
 	}

@@ -1,5 +1,5 @@
-// Package alert tells receivers outside the cluster of deadlocks and stuck
-// holders: Standard Webhooks, Slack-compatible chats and Alertmanager.
+// Package alert tells receivers outside the cluster of deadlocks, suspected
+// deadlocks and stuck holders: Standard Webhooks, Slack-compatible chats and Alertmanager.
 //
 // Alerts are read from the history, which Raft replicates with a cursor for
 // each receiver. Only the detector delivers, with one sender per receiver that

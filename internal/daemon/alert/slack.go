@@ -26,11 +26,10 @@ func slackMessage(d *digest) message {
 
 func slackText(d *digest) string {
 	var counts []string
-	if d.deadlocks > 0 {
-		counts = append(counts, printable.Count(d.deadlocks, "deadlock"))
-	}
-	if d.stuck > 0 {
-		counts = append(counts, printable.Count(d.stuck, "stuck holder"))
+	for kind, count := range d.counts {
+		if count > 0 {
+			counts = append(counts, printable.Count(count, eventNames[kind]))
+		}
 	}
 	text, untold := "*lockd: "+strings.Join(counts, " and ")+"*", d.events()
 	for _, g := range d.groups {
@@ -52,8 +51,11 @@ func slackText(d *digest) string {
 
 func slackHeading(d *digest, g *group) string {
 	title, tally := "Stuck holder", printable.Count(g.count, "report")
-	if !g.stuck {
-		title, tally = "Deadlock "+g.latest.Deadlock.ID, "the first of its pattern"
+	switch g.kind {
+	case suspected:
+		title = "Suspected deadlock"
+	case deadlock:
+		title, tally = titleOf(g.latest.Deadlock), "the first of its pattern"
 		if total := max(g.total, uint64(g.count)); total > 1 {
 			tally = fmt.Sprintf("%d new of this pattern, %d in all", g.count, total)
 		}
@@ -65,8 +67,11 @@ func slackHeading(d *digest, g *group) string {
 }
 
 func slackDetails(g *group) string {
-	if g.stuck {
-		return codeBlock(g.latest.Stuck.Summary)
+	switch stuck := g.latest.Stuck; g.kind {
+	case suspected:
+		return codeBlock(stuck.Summary, "Cure: "+stuck.Cure)
+	case stuckHolder:
+		return codeBlock(stuck.Summary)
 	}
 	incident := g.latest.Deadlock
 	return codeBlock(incident.Summary, "Cause: "+incident.Cause, "Cure: "+incident.Cure)

@@ -17,9 +17,12 @@ import (
 
 // The types of webhook.
 const (
-	TypeDeadlock = "deadlock.detected"
-	TypeStuck    = "holder.stuck"
+	TypeDeadlock  = "deadlock.detected"
+	TypeSuspected = "deadlock.suspected"
+	TypeStuck     = "holder.stuck"
 )
+
+var webhookTypes = [eventKinds]string{deadlock: TypeDeadlock, suspected: TypeSuspected, stuckHolder: TypeStuck}
 
 // abridgedSteps is how much of a cycle is kept where the whole is too much.
 const abridgedSteps = 6
@@ -44,9 +47,9 @@ func webhookMessage(event wire.Event, signers signers, now time.Time) message {
 		Type      string       `json:"type"`
 		Timestamp wire.Instant `json:"timestamp"`
 		Data      any          `json:"data"`
-	}{TypeDeadlock, timeOf(event), event.Deadlock}
+	}{webhookTypes[topicOf(event).kind], timeOf(event), event.Deadlock}
 	if event.Stuck != nil {
-		payload.Type, payload.Data = TypeStuck, event.Stuck
+		payload.Data = event.Stuck
 	}
 	m, id := jsonMessage(payload), webhookID(event)
 	m.header.Set(standardwebhooks.HeaderWebhookID, id)
@@ -75,12 +78,17 @@ func webhookID(event wire.Event) string {
 	return fmt.Sprintf("msg_%x", hash[:16])
 }
 
-// abridge returns event with only the start of its cycle. Length tells the rest.
+// abridge returns event with only the start of its cycle. An incident's Length tells the rest.
 func abridge(event wire.Event) wire.Event {
 	if event.Deadlock != nil && len(event.Deadlock.Cycle) > abridgedSteps {
 		short := *event.Deadlock
 		short.Cycle = slices.Clone(short.Cycle[:abridgedSteps])
 		event.Deadlock = &short
+	}
+	if event.Stuck != nil && len(event.Stuck.Cycle) > abridgedSteps {
+		short := *event.Stuck
+		short.Cycle = slices.Clone(short.Cycle[:abridgedSteps])
+		event.Stuck = &short
 	}
 	return event
 }

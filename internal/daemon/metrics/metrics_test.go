@@ -38,6 +38,7 @@ func (figures) Ready() error { return errors.New("in grace") }
 func (figures) History() *history.Log {
 	log := history.New()
 	log.Append(wire.Event{Deadlock: &wire.Incident{Time: wire.At(time.Unix(15, 0)), Pattern: "p"}})
+	log.Append(wire.Event{Stuck: &wire.Stuck{Time: wire.At(time.Unix(20, 0)), Suspected: true}})
 	return log
 }
 
@@ -59,7 +60,8 @@ func TestEachFigureReachesItsMetric(t *testing.T) {
 		voters 3, nodes{state="active"} 2, nodes{state="leaving"} 0, nodes{state="unreachable"} 1,
 		wait_seconds_bucket{le="0.001"} 1, wait_seconds_bucket{le="30"} 2, wait_seconds_bucket{le="+Inf"} 3,
 		wait_seconds_sum 60.003, detect_seconds_count 0, last_deadlock_timestamp_seconds 15,
-		last_stuck_timestamp_seconds 0, deadlock_patterns 1, alerts_delivered_total{receiver="webhook-1"} 16,
+		last_stuck_timestamp_seconds 0, last_suspected_timestamp_seconds 20,
+		deadlock_patterns 1, alerts_delivered_total{receiver="webhook-1"} 16,
 		alert_failures_total{receiver="webhook-1"} 17, alerts_dropped_total{receiver="webhook-1"} 18,
 		alert_backlog{receiver="webhook-1"} 19, alert_backlog{receiver="slack-2"} 0`, ",") {
 		if line := "\nlockd_" + strings.TrimSpace(want) + "\n"; !strings.Contains(text, line) {

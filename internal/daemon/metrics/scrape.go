@@ -56,10 +56,11 @@ func (s scrape) cluster(cluster wire.Cluster, ready bool) {
 // history gives times and not counts. A restarted node replays the history, and
 // a count that leaps from 0 would read as a storm of deadlocks.
 func (s scrape) history(log *history.Log) {
-	deadlock, stuck := log.LastSeen()
+	deadlock, stuck, suspected := log.LastSeen()
 	seconds := func(t wire.Instant) float64 { return time.Duration(t).Seconds() }
 	s.gauge("last_deadlock_timestamp_seconds", "When the cluster last had a deadlock, or 0.", seconds(deadlock), nil)
 	s.gauge("last_stuck_timestamp_seconds", "When the cluster last reported a stuck holder, or 0.", seconds(stuck), nil)
+	s.gauge("last_suspected_timestamp_seconds", "When the cluster last reported a suspected deadlock, or 0.", seconds(suspected), nil)
 	s.gauge("deadlock_patterns", "Patterns of deadlock in the cluster's history.", float64(len(log.Patterns())), nil)
 }
 
