@@ -2,34 +2,79 @@ package lockmgr
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/waitgraph"
 )
+
+// isGoingOn reports whether ref names a request or a certain declared wait that
+// victim or one of its descendants is still in.
+func (c *calls) isGoingOn(ref waitgraph.WaitRef, victim *session) bool {
+	s, declared := c.sessions.byID.get(ref.Session), c.awaits.find(ref)
+	return s.isUnder(victim) && (declared != nil && !declared.uncertain || s.isInWait(ref.Wait))
+}
 
 // abortVictim takes the incident by value. A pointer into a round's verdicts
 // would keep all of them in memory for as long as this one session lives.
-func (c *calls) abortVictim(s *session, incident wire.Incident) {
-	c.abort(s, &Abort{Reason: incident.Reason, Incident: &incident}, wire.CodeDeadlock)
-	if s.ReleaseOnDeadlock {
-		c.sessions.releaseAll(s)
+func (c *calls) abortVictim(victim *session, incident wire.Incident) {
+	for _, s := range c.abort(victim, &Abort{Reason: incident.Reason, Incident: &incident}) {
+		if s.ReleaseOnDeadlock {
+			c.sessions.releaseAll(s)
+		}
 	}
 	c.stats.Victims++
 }
 
 func (c *calls) abortByOperator(s *session, call *wire.Call) {
 	if s.abort == nil {
-		c.abort(s, &Abort{Reason: cmp.Or(call.Reason, "no reason given")}, wire.CodeAborted)
+		c.abort(s, &Abort{Reason: cmp.Or(call.Reason, "no reason given")})
 	}
 	if call.Flags&wire.Force != 0 {
 		c.sessions.releaseAll(s)
 	}
 }
 
-// abort ends the wait of s with code and starts its last lease. It keeps its
-// holds, so that it can undo its work in safety.
-func (c *calls) abort(s *session, abort *Abort, code wire.Code) {
-	c.sessions.startLastLease(s, abort)
-	c.acquirer.interrupt(s, abort.problem(code))
+// abort ends the waits of top and its descendants, starts their last leases, and
+// returns those that were not aborted before. They keep their holds, so that they
+// can undo their work in safety.
+func (c *calls) abort(top *session, abort *Abort) (aborted []*session) {
+	aborted = append(aborted, top)
+	c.sessions.startLastLease(top, abort)
+	inherited := abort.forDescendants()
+	for s := range top.withDescendants() { //plant:skip descendants-outlive-an-abort
+		if s.abort == nil {
+			aborted = append(aborted, s)
+			c.sessions.startLastLease(s, inherited)
+		}
+	}
+	problem := abort.problem(abort.codeOfWaits())
+	for _, s := range slices.Backward(aborted) {
+		c.awaits.endAll(s, problem)
+		c.acquirer.interrupt(s, problem)
+	}
+	return aborted
+}
+
+// maxInheritedSteps is how much of a cycle each of a victim's descendants keeps.
+const maxInheritedSteps = 8
+
+// forDescendants returns a with a short incident, since each descendant journals it.
+func (a *Abort) forDescendants() *Abort {
+	if a.Incident == nil || len(a.Incident.Cycle) <= maxInheritedSteps {
+		return a
+	}
+	short := *a.Incident
+	short.Cycle = slices.Clone(short.Cycle[:maxInheritedSteps])
+	return &Abort{Reason: a.Reason, Incident: &short}
+}
+
+// codeOfWaits returns the code with which a ends a wait.
+func (a *Abort) codeOfWaits() wire.Code {
+	if a.Incident == nil {
+		return wire.CodeAborted
+	}
+	return wire.CodeDeadlock
 }
 
 func (a *Abort) problem(code wire.Code) *wire.Problem {
@@ -37,8 +82,11 @@ func (a *Abort) problem(code wire.Code) *wire.Problem {
 	if a.Incident == nil {
 		return wire.Problemf(code, "an operator aborted this session (%s). %s.", a.Reason, next)
 	}
-	p := wire.Problemf(code, "this session was aborted to break a deadlock. %s %s with the same started_at. %s",
-		a.Incident.Summary, next, a.Incident.Cure)
+	advice := next + " with the same started_at."
+	if a.Incident.Final {
+		advice = "Undo the session's work and close it; a retry would meet the same deadlock."
+	}
+	p := wire.Problemf(code, "this session was aborted to break a deadlock. %s %s %s", a.Incident.Summary, advice, a.Incident.Cure)
 	p.Deadlock = a.Incident
 	return p
 }

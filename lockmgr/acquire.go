@@ -18,9 +18,10 @@ type acquirer struct {
 	protocol *protocol
 	sessions *sessions
 	table    *table
+	awaits   *awaits
 
 	waits         waits
-	lastID        uint64 // of requests
+	lastID        uint64 // of requests and declared waits
 	awaitsCeiling bool   // some request lacks nothing but a fence
 }
 
@@ -70,7 +71,7 @@ func (a *acquirer) begin(s *session, call *wire.Call, needed []wire.Claim, pendi
 	kept := s.place
 	a.sessions.places.drop(s)
 	if a.canGrantAtOnce(s, needed) {
-		a.grantAtOnce(s, needed)
+		a.grantAtOnce(s, needed, pending.identity)
 		a.answerGranted(s, pending, call.Locks)
 		return
 	}
@@ -80,8 +81,9 @@ func (a *acquirer) begin(s *session, call *wire.Call, needed []wire.Claim, pendi
 	}
 	a.lastID++
 	r := a.table.newRequest(a.lastID, needed)
-	r.try, r.holding = call.Wait == 0, s.holdCount > 0
+	r.try, r.holding = call.Wait == 0, s.mayBeAwaited()
 	r.wait = wait{session: s, asked: call.Locks, needed: needed, waitID: r.id, since: pending.arrived, call: pending}
+	a.table.markLoans(r)
 	a.giveTicket(r, kept)
 	a.startWait(r)
 }
@@ -89,26 +91,44 @@ func (a *acquirer) begin(s *session, call *wire.Call, needed []wire.Claim, pendi
 // canGrantAtOnce reports whether the claims need no peer's reply, and nothing here
 // is in their way.
 func (a *acquirer) canGrantAtOnce(s *session, needed []wire.Claim) bool {
-	if a.clock.atCeiling() {
+	if !a.protocol.inView {
 		return false
 	}
 	for _, c := range needed {
 		k := a.table.keys.get(c.Key)
-		if !a.protocol.hasToken(k, c.Mode) || k != nil && a.table.blocksNewClaim(s, k, c) {
+		borrows := a.table.canBorrow(s, k, c.Mode, c.Count)
+		if !borrows && !a.protocol.hasToken(k, c.Mode) || k != nil && a.table.blocksNewClaim(s, k, c, borrows) {
 			return false
 		}
 	}
-	return true
+	// A loan needs no new fence, but in a grace period a sibling that was lost may
+	// still count on the key.
+	return !a.clock.atCeiling()
 }
 
-func (a *acquirer) grantAtOnce(s *session, needed []wire.Claim) {
-	fence := wire.Fence(a.clock.tick())
+func (a *acquirer) grantAtOnce(s *session, needed []wire.Claim, call uint64) {
+	fence := a.fenceFor(s, needed)
 	for _, c := range needed {
-		a.sessions.grantHold(s, a.table.use(c.Key), c.Mode, c.Count, fence)
+		a.sessions.grantHold(s, a.table.use(c.Key), c.Mode, c.Count, fence, call)
 	}
 	a.stats.Grants++
 	a.stats.TokenHits++
 	a.stats.WaitTimes.Observe(0)
+}
+
+// fenceFor returns the fence of a grant, which is a new one unless it only borrows.
+func (a *acquirer) fenceFor(s *session, needed []wire.Claim) (fence wire.Fence) {
+	if s.parent() == nil {
+		return wire.Fence(a.clock.tick())
+	}
+	for _, c := range needed {
+		k := a.table.keys.get(c.Key)
+		if !a.table.canBorrow(s, k, c.Mode, c.Count) {
+			return wire.Fence(a.clock.tick())
+		}
+		fence = max(fence, a.table.borrowedFence(s, k))
+	}
+	return fence
 }
 
 // giveTicket decides where r stands in the queues. kept may be nil.
@@ -124,13 +144,20 @@ func (a *acquirer) giveTicket(r *request, kept *place) {
 	a.cycles.noteRequest(r.ticket, r.holding)
 }
 
-// isUpgrade reports whether r only turns shared holds into exclusive ones. Every
-// conflicting waiter is waiting for those holds, so r must not wait for them.
+// isUpgrade reports whether r, apart from what it borrows, only asks for keys that
+// its session or an ancestor holds in another mode. Every conflicting waiter is
+// waiting for those holds, so r must not wait for them.
 func (a *acquirer) isUpgrade(r *request) bool {
-	if !r.holding || r.wantsPermits {
+	if !r.holding || len(r.forPeers) == 0 {
 		return false
 	}
-	return !slices.ContainsFunc(r.claims, func(c claim) bool { return a.table.holdOf(r.session, c.key) == nil })
+	return !slices.ContainsFunc(r.claims, func(c claim) bool {
+		if c.borrows {
+			return false
+		}
+		h := a.table.nearestHold(r.session, c.key)
+		return h == nil || h.mode == c.mode && c.mode == wire.Permit
+	})
 }
 
 // frontTicket is earlier than every ticket that this node has heard of.
@@ -178,7 +205,10 @@ func (a *acquirer) advance(r *request) {
 		return
 	}
 	blocked := a.table.seekBlockedClaim(r)
+	loansChanged := a.table.loansChanged(r) //plant:false loan-outlives-the-lender
 	switch {
+	case loansChanged:
+		a.reconsider(r)
 	case !blocked && !a.clock.atCeiling():
 		a.grant(r)
 	case r.try && blocked && a.canWaitForSync(r):
@@ -186,7 +216,7 @@ func (a *acquirer) advance(r *request) {
 	case r.try:
 		a.giveUp(r)
 	case blocked:
-		r.sleep()
+		a.table.sleep(r)
 		a.cycles.noteBlocked(r)
 	default:
 		a.awaitsCeiling = true
@@ -200,10 +230,10 @@ func (a *acquirer) advanceAll() {
 }
 
 func (a *acquirer) grant(r *request) {
-	fence := wire.Fence(a.clock.tick())
+	fence := a.fenceFor(r.session, r.needed)
 	for i := range r.claims {
 		c := &r.claims[i]
-		a.sessions.grantHold(r.session, c.key, c.mode, c.count, fence)
+		a.sessions.grantHold(r.session, c.key, c.mode, c.count, fence, r.call.identity)
 		a.protocol.keepToken(c)
 	}
 	a.withdraw(r)
@@ -217,14 +247,25 @@ func (a *acquirer) answerGranted(s *session, pending pendingCall, asked []wire.C
 	if pending.flags&wire.Brief == 0 || len(asked) > 1 {
 		answer.Holds = make([]wire.Hold, len(asked))
 	}
-	for i, c := range asked {
+	var few [4]*hold
+	holds := few[:0]
+	for _, c := range asked {
 		h := a.table.holdNamed(s, c.Key)
-		answer.Fence = max(answer.Fence, h.fence)
-		if answer.Holds != nil {
-			answer.Holds[i] = h.describe()
-		}
+		holds, answer.Fence = append(holds, h), max(answer.Fence, h.fence)
 	}
-	a.sessions.answer(s, pending.caller, answer)
+	durable := s.IsDurable()
+	for i, h := range holds {
+		if h.fence < answer.Fence || h.isNew && s.parent() != nil { //plant:false fences-fall
+			durable = a.sessions.raiseFence(h, answer.Fence) || durable
+		}
+		if answer.Holds != nil {
+			repeated := pending.identity != 0 && pending.identity == h.call
+			answer.Holds[i] = a.table.describe(h)
+			answer.Holds[i].AlreadyHeld = !h.isNew && !repeated
+		}
+		h.isNew = false
+	}
+	a.sessions.answerAs(durable, s, pending.caller, answer)
 }
 
 func (a *acquirer) answerBusy(r *request) {
@@ -251,6 +292,5 @@ func (a *acquirer) moveToFront(r *request) {
 	r.ticket = a.frontTicket()
 	a.table.enqueue(r)
 	a.protocol.announceTicket(r)
-	a.stats.Moves++
 	a.advance(r)
 }

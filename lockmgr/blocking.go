@@ -11,7 +11,8 @@ import "github.com/lockd/lockd/api/wire"
 //	a short session's ghost        is ignored        blocks it
 //	too few permits in the pool    block it          are for its home to judge
 //
-// The first four count only if their mode conflicts with the claim's.
+// The first four count only if their mode conflicts with the claim's. An ancestor's
+// hold is not another session's, and a claim that borrows ignores earlier requests.
 
 // seekBlockedClaim moves r.blockedAt to a claim that is blocked, and reports
 // whether there is one.
@@ -50,12 +51,14 @@ func (t *table) blockedApartFromSync(c *claim, ghostPermits uint32) bool {
 	switch {
 	case r.fromPeer():
 		return k.defers(r.ticket, c.mode)
-	case k.heldAgainst(r.session, c.mode) || k.queuedAgainst(r.ticket, c.mode):
+	case c.borrows:
+		return t.blocksBorrower(r.session, k, c.mode, ghostPermits)
+	case t.heldAgainst(r.session, k, c.mode) || k.queuedAgainst(r.ticket, c.mode):
 		return true
 	case c.mode != wire.Permit:
 		return false
 	}
-	total := t.permitsOfOthers(r.session, k) + uint64(ghostPermits) + uint64(c.count)
+	total := t.permitsWith(r.session, k, c.count) + uint64(ghostPermits)
 	for _, held := range c.peerPermits {
 		total += uint64(held) //plant:skip peers-permits-not-counted
 	}
@@ -64,19 +67,15 @@ func (t *table) blockedApartFromSync(c *claim, ghostPermits uint32) bool {
 
 // blocksNewClaim judges a local claim that has no ticket, on a key of which the
 // peers have nothing in conflict.
-func (t *table) blocksNewClaim(s *session, k *key, c wire.Claim) bool {
-	if k.heldAgainst(s, c.Mode) || k.queuedAgainst(afterAll, c.Mode) || k.awaitsSync(c.Mode) {
+func (t *table) blocksNewClaim(s *session, k *key, c wire.Claim, borrows bool) bool {
+	if borrows {
+		byGhost := k.awaitsSync(c.Mode) //plant:false borrower-ignores-durable-ghosts
+		return byGhost || t.blocksBorrower(s, k, c.Mode, k.durableGhosts.permits())
+	}
+	if t.heldAgainst(s, k, c.Mode) || k.queuedAgainst(afterAll, c.Mode) || k.awaitsSync(c.Mode) {
 		return true
 	}
-	return c.Mode == wire.Permit && t.permitsOfOthers(s, k)+uint64(k.durableGhosts.permits())+uint64(c.Count) > uint64(c.Limit)
-}
-
-// permitsOfOthers returns how many permits of k local sessions other than s hold.
-func (t *table) permitsOfOthers(s *session, k *key) uint64 {
-	if own := t.holdOf(s, k); own != nil {
-		return uint64(k.permits - own.count)
-	}
-	return uint64(k.permits)
+	return c.Mode == wire.Permit && t.permitsWith(s, k, c.Count)+uint64(k.durableGhosts.permits()) > uint64(c.Limit)
 }
 
 // permitsForPeers returns how many permits of k peers must count against this node.
@@ -88,7 +87,7 @@ func (k *key) permitsForPeers() uint32 {
 func (k *key) defers(ticket wire.Ticket, mode wire.Mode) bool {
 	byGhost := k.shortGhosts.conflictWith(mode) //plant:false release-seen-before-the-backups
 	byRequest := k.queuedAgainst(ticket, mode)  //plant:false reply-ignores-an-earlier-request
-	return byGhost || byRequest || k.heldAgainst(nil, mode)
+	return byGhost || byRequest || k.holdersAgainst(mode) > 0
 }
 
 // awaitsSync reports whether a durable ghost of k conflicts with mode.
@@ -96,14 +95,27 @@ func (k *key) awaitsSync(mode wire.Mode) bool {
 	return k.durableGhosts != nil && k.durableGhosts.conflictWith(mode)
 }
 
-// heldAgainst reports whether a session other than s holds k in conflict with
-// mode. s may be nil.
-func (k *key) heldAgainst(s *session, mode wire.Mode) bool {
-	first := k.holders.first()
-	if first == nil || !first.mode.ConflictsWith(mode) {
-		return false
+// holdersAgainst returns how many sessions hold k in conflict with mode.
+func (k *key) holdersAgainst(mode wire.Mode) uint32 {
+	if mode == wire.Exclusive {
+		return k.holderCount()
 	}
-	return first.session != s || first.ofKey.next != nil
+	return k.holderCount() - *k.held.of(mode)
+}
+
+// heldAgainst reports whether a session other than s and its ancestors holds k in
+// conflict with mode.
+func (t *table) heldAgainst(s *session, k *key, mode wire.Mode) bool {
+	against := k.holdersAgainst(mode)
+	if against == 0 || against > 1 && s.parent() == nil {
+		return against > 0
+	}
+	for h := range t.line(s, k) {
+		if h.mode.ConflictsWith(mode) {
+			against--
+		}
+	}
+	return against > 0
 }
 
 // queuedAgainst reports whether a local request earlier than ticket waits for k

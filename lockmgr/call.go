@@ -7,6 +7,7 @@ type calls struct {
 	stats    *wire.Stats
 	limits   *limiter
 	acquirer *acquirer
+	awaits   *awaits
 	sessions *sessions
 	table    *table
 }
@@ -30,8 +31,13 @@ func (c *calls) handle(caller Caller, call *wire.Call, arrived wire.Instant) {
 		c.sessions.answerUnchanged(s, caller, wire.Answer{Info: c.info(s, call)})
 		return
 	}
-	if call.Owner != s.Owner && call.Flags&wire.Operator == 0 {
+	if !s.obeys(call) {
 		c.sessions.answerUnchanged(s, caller, wire.Answer{Problem: errNotOwner})
+		return
+	}
+	pending := pendingCall{caller, arrived, arrived.Add(call.Wait), call.Flags, identityOf(caller, call)}
+	if call.Op == wire.OpAwait { // it goes on beside the session's other calls, and has no seq
+		c.awaits.declare(s, call, pending)
 		return
 	}
 	problem := s.admit(call)
@@ -41,7 +47,7 @@ func (c *calls) handle(caller Caller, call *wire.Call, arrived wire.Instant) {
 	}
 	switch call.Op {
 	case wire.OpAcquire:
-		c.acquirer.acquire(s, call, pendingCall{caller, arrived, arrived.Add(call.Wait), call.Flags})
+		c.acquirer.acquire(s, call, pending)
 	case wire.OpRelease:
 		c.release(s, caller, call, arrived)
 	case wire.OpOpen, wire.OpRenew:
@@ -74,12 +80,20 @@ func (c *calls) openOrRefuse(caller Caller, call *wire.Call) *session {
 		c.sessions.answerGone(call.Session, caller, problem)
 		return nil
 	}
+	var parent *session
+	if call.Open.HasParent() {
+		parent = c.sessions.byID.get(call.Open.Parent)
+		if problem := checkParent(parent, call); problem != nil {
+			c.sessions.answerGone(call.Session, caller, problem)
+			return nil
+		}
+	}
 	c.table.dropTokensForMemory()
 	if problem := c.limits.checkSessions(c.sessions.byID.len() + 1); problem != nil {
 		c.sessions.effects.Answer(caller, wire.Answer{Session: call.Session, Problem: problem}, false)
 		return nil
 	}
-	return c.sessions.open(call.Session, call.Open, call.Owner)
+	return c.sessions.open(call.Session, call.Open, call.Owner, parent)
 }
 
 // admit notes the seq of a call. It refuses a late copy of an older call, and

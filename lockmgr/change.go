@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/waitgraph"
 )
 
 //go:generate go tool msgp -io=false -tests=false
@@ -21,6 +22,7 @@ const (
 	Numbered ChangeKind = 5 // only Seq changed
 	Closed   ChangeKind = 6 // its holds go with it
 	Emptied  ChangeKind = 7 // all its holds were freed
+	Orphaned ChangeKind = 8 // its parent has ended
 )
 
 // Change is one change of a session or its holds, which are all the state that
@@ -41,13 +43,18 @@ type Hold struct {
 	Fence wire.Fence
 	Count uint32 // of permits
 	Since wire.Instant
+	// Granted is the fence that it was granted with, or 0 if that is still Fence.
+	Granted wire.Fence
+	Call    uint64 // the identity of the call that it was granted to, or 0
 }
 
 // Profile is the part of a session that never changes.
 type Profile struct {
 	Terms
 	Owner   string
-	Durable bool // a record may lack it, so read it through IsDurable
+	Durable bool           // a record may lack it, so read it through IsDurable
+	Parent  wire.SessionID // that it was opened with; a copy clears it on Orphaned
+	Serves  waitgraph.CallHash
 }
 
 // Terms is what a client chose when it opened a session.
@@ -63,15 +70,21 @@ type Terms struct {
 // IsDurable reports whether the session must outlive a loss of power.
 func (p *Profile) IsDurable() bool { return p.Durable || p.TTL > wire.MaxShortTTL }
 
-func newProfile(spec *wire.SessionSpec, owner string, now wire.Instant) *Profile {
-	return &Profile{
+// newProfile takes a nil parent for a root.
+func newProfile(spec *wire.SessionSpec, owner string, parent *session, now wire.Instant) *Profile {
+	p := &Profile{
 		Terms: Terms{
 			Name: spec.Name, TTL: spec.TTL, Priority: spec.Priority, Labels: spec.Labels,
 			ReleaseOnDeadlock: spec.ReleaseOnDeadlock, StartedAt: cmp.Or(spec.StartedAt, now),
 		},
 		Owner:   owner,
 		Durable: spec.Durable || spec.TTL > wire.MaxShortTTL,
+		Parent:  spec.Parent, Serves: waitgraph.HashCall(spec.Serves),
 	}
+	if parent != nil {
+		p.Priority, p.StartedAt = parent.Priority, parent.StartedAt
+	}
+	return p
 }
 
 // Abort is why a session was aborted.

@@ -112,15 +112,11 @@ func (z *Change) MarshalMsg(b []byte) (o []byte, err error) {
 	if z.Profile == nil {
 		o = msgp.AppendNil(o)
 	} else {
-		// array header, size 3
-		o = append(o, 0x93)
-		o, err = z.Profile.Terms.MarshalMsg(o)
+		o, err = z.Profile.MarshalMsg(o)
 		if err != nil {
-			err = msgp.WrapError(err, "Profile", "Terms")
+			err = msgp.WrapError(err, "Profile")
 			return
 		}
-		o = msgp.AppendString(o, z.Profile.Owner)
-		o = msgp.AppendBool(o, z.Profile.Durable)
 	}
 	if z.Abort == nil {
 		o = msgp.AppendNil(o)
@@ -199,44 +195,10 @@ func (z *Change) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			if z.Profile == nil {
 				z.Profile = new(Profile)
 			}
-			var zb0003 uint32
-			zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			bts, err = z.Profile.UnmarshalMsg(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Profile")
 				return
-			}
-			for zb0003 > 0 {
-				bts, err = z.Profile.Terms.UnmarshalMsg(bts)
-				if err != nil {
-					err = msgp.WrapError(err, "Profile", "Terms")
-					return
-				}
-				if zb0003--; zb0003 == 0 {
-					break
-				}
-				z.Profile.Owner, bts, err = msgp.ReadStringBytes(bts)
-				if err != nil {
-					err = msgp.WrapError(err, "Profile", "Owner")
-					return
-				}
-				if zb0003--; zb0003 == 0 {
-					break
-				}
-				z.Profile.Durable, bts, err = msgp.ReadBoolBytes(bts)
-				if err != nil {
-					err = msgp.WrapError(err, "Profile", "Durable")
-					return
-				}
-				if zb0003--; zb0003 == 0 {
-					break
-				}
-				for ; zb0003 > 0; zb0003-- {
-					bts, err = msgp.Skip(bts)
-					if err != nil {
-						err = msgp.WrapError(err)
-						return
-					}
-				}
 			}
 		}
 		if zb0001--; zb0001 == 0 {
@@ -254,14 +216,14 @@ func (z *Change) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			}
 			var field []byte
 			_ = field
-			var zb0004 uint32
-			zb0004, bts, err = msgp.ReadMapHeaderBytes(bts)
+			var zb0003 uint32
+			zb0003, bts, err = msgp.ReadMapHeaderBytes(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Abort")
 				return
 			}
-			for zb0004 > 0 {
-				zb0004--
+			for zb0003 > 0 {
+				zb0003--
 				field, bts, err = msgp.ReadMapKeyZC(bts)
 				if err != nil {
 					err = msgp.WrapError(err, "Abort")
@@ -321,7 +283,7 @@ func (z *Change) Msgsize() (s int) {
 	if z.Profile == nil {
 		s += msgp.NilSize
 	} else {
-		s += 1 + z.Profile.Terms.Msgsize() + msgp.StringPrefixSize + len(z.Profile.Owner) + msgp.BoolSize
+		s += z.Profile.Msgsize()
 	}
 	if z.Abort == nil {
 		s += msgp.NilSize
@@ -367,8 +329,8 @@ func (z ChangeKind) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Hold) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 5
-	o = append(o, 0x95)
+	// array header, size 7
+	o = append(o, 0x97)
 	o = msgp.AppendString(o, z.Key)
 	o, err = z.Mode.MarshalMsg(o)
 	if err != nil {
@@ -386,6 +348,12 @@ func (z *Hold) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "Since")
 		return
 	}
+	o, err = z.Granted.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Granted")
+		return
+	}
+	o = msgp.AppendUint64(o, z.Call)
 	return
 }
 
@@ -438,6 +406,22 @@ func (z *Hold) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		bts, err = z.Granted.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Granted")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Call, bts, err = msgp.ReadUint64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Call")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -452,15 +436,15 @@ func (z *Hold) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Hold) Msgsize() (s int) {
-	s = 1 + msgp.StringPrefixSize + len(z.Key) + z.Mode.Msgsize() + z.Fence.Msgsize() + msgp.Uint32Size + z.Since.Msgsize()
+	s = 1 + msgp.StringPrefixSize + len(z.Key) + z.Mode.Msgsize() + z.Fence.Msgsize() + msgp.Uint32Size + z.Since.Msgsize() + z.Granted.Msgsize() + msgp.Uint64Size
 	return
 }
 
 // MarshalMsg implements msgp.Marshaler
 func (z *Profile) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 3
-	o = append(o, 0x93)
+	// array header, size 5
+	o = append(o, 0x95)
 	o, err = z.Terms.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Terms")
@@ -468,6 +452,16 @@ func (z *Profile) MarshalMsg(b []byte) (o []byte, err error) {
 	}
 	o = msgp.AppendString(o, z.Owner)
 	o = msgp.AppendBool(o, z.Durable)
+	o, err = z.Parent.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Parent")
+		return
+	}
+	o, err = z.Serves.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Serves")
+		return
+	}
 	return
 }
 
@@ -504,6 +498,22 @@ func (z *Profile) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		bts, err = z.Parent.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Parent")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.Serves.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Serves")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -518,7 +528,7 @@ func (z *Profile) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Profile) Msgsize() (s int) {
-	s = 1 + z.Terms.Msgsize() + msgp.StringPrefixSize + len(z.Owner) + msgp.BoolSize
+	s = 1 + z.Terms.Msgsize() + msgp.StringPrefixSize + len(z.Owner) + msgp.BoolSize + z.Parent.Msgsize() + z.Serves.Msgsize()
 	return
 }
 

@@ -25,6 +25,20 @@
 //   - A released hold leaves a ghost, which defers peers until the journal
 //     behind the release is safe.
 //
+// # Families
+//
+// A child session lives at its parent's home, so peers know nothing of families.
+//
+//   - An ancestor's hold does not block a child. If it covers the child's claim, the
+//     claim borrows: it goes to no peer and stands in no queue. See borrow.go.
+//   - What is borrowed is a hold like any other, and outlasts the ancestor's. So
+//     one key can have holders in modes that conflict.
+//   - A session shares permits with its own children only. See permits.go.
+//   - Fences are raised so that none that is lent can fall. See fence.go.
+//
+// A session can also declare that it waits for others. That changes no grant, and
+// only adds to the Report. See await.go.
+//
 // # The parts
 //
 // Each part calls only those below it.
@@ -32,8 +46,10 @@
 //	Manager   takes each input, and then wakes the requests that it has unblocked
 //	calls     finds a call's session, checks it, and releases, aborts or closes
 //	acquirer  takes an acquire from its call to its answer
+//	awaits    keeps the declared waits, and has their clients confirm them
 //	protocol  asks the peers, answers their requests, and keeps tokens
 //	sessions  keeps the sessions and their leases, and journals every change
+//	families  links children to their parents
 //	table     knows each key's holds, ghosts and queue, and so what blocks a request
 //
 // To follow an acquire, read calls.handle and then acquire.go from the top.

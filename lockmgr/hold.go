@@ -1,6 +1,10 @@
 package lockmgr
 
-import "github.com/lockd/lockd/api/wire"
+import (
+	"cmp"
+
+	"github.com/lockd/lockd/api/wire"
+)
 
 // hold is one session's hold on one key.
 type hold struct {
@@ -9,9 +13,12 @@ type hold struct {
 	ofKey     entry[hold]
 	ofSession entry[hold]
 	fence     wire.Fence
+	granted   wire.Fence // the fence before it was raised
 	since     wire.Instant
+	call      uint64 // the identity of the call that it was granted to
 	count     uint32 // of permits
 	mode      wire.Mode
+	isNew     bool // that call is being answered
 }
 
 type holdID struct {
@@ -19,8 +26,8 @@ type holdID struct {
 	session *session
 }
 
-func (h *hold) describe() wire.Hold {
-	return wire.Hold{Key: h.key.name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since}
+func (t *table) describe(h *hold) wire.Hold {
+	return wire.Hold{Key: h.key.name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since, Borrowed: t.isBorrowed(h)}
 }
 
 // covers reports whether h is at least as strong as c.
@@ -49,7 +56,7 @@ func (t *table) holdOf(s *session, k *key) *hold {
 }
 
 // setHold makes or strengthens the hold of s on k.
-func (t *table) setHold(s *session, k *key, to Hold) {
+func (t *table) setHold(s *session, k *key, to Hold) *hold {
 	h := t.holdOf(s, k)
 	if h == nil {
 		h = t.freeHolds.take()
@@ -63,15 +70,28 @@ func (t *table) setHold(s *session, k *key, to Hold) {
 		t.holdCount++
 		t.memory.used += holdBytes
 	}
-	k.permits += to.Count - h.count
-	h.mode, h.count, h.fence, h.since = to.Mode, to.Count, to.Fence, to.Since
+	t.setStrength(h, to.Mode, to.Count)
+	h.fence, h.granted, h.since, h.call = to.Fence, cmp.Or(to.Granted, to.Fence), to.Since, to.Call
+	return h
+}
+
+func (t *table) setStrength(h *hold, mode wire.Mode, count uint32) {
+	if h.mode != wire.None {
+		*h.key.held.of(h.mode)--
+	}
+	if mode != wire.None {
+		*h.key.held.of(mode)++
+	}
+	h.mode = mode
+	t.setPermits(h, count)
+	t.noteChange(h)
 }
 
 // lower weakens a hold, and leaves a ghost of what it gave up.
 func (t *table) lower(h *hold, mode wire.Mode, count uint32) {
 	t.addGhost(h.key, h.mode, max(h.count-count, 1), h.session.IsDurable())
-	h.key.permits -= h.count - count
-	h.mode, h.count = mode, count
+	t.noteReturn(h, count)
+	t.setStrength(h, mode, count)
 }
 
 // free ends a hold.

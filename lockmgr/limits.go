@@ -4,7 +4,8 @@ import "github.com/lockd/lockd/api/wire"
 
 // Limits bound what clients can make one node keep. Manager.SetByteLimit adds a
 // bound on memory. A call that is refused gets a problem with the code "limit",
-// whose Field is "sessions", "holds", "waiters" or "memory".
+// whose Field is "sessions", "holds", "waiters" or "memory". The limits of one
+// session have "depth", "children" and "awaits".
 type Limits struct {
 	Sessions int
 	Holds    int
@@ -48,7 +49,11 @@ func (l *limiter) checkMemory() *wire.Problem {
 }
 
 func (l *limiter) refuse(field string, limit int64, unitAndAdvice string) *wire.Problem {
-	problem := wire.Problemf(wire.CodeLimit, "node %s is at its limit of %d %s", l.node, limit, unitAndAdvice)
+	return limitProblem(field, "node %s is at its limit of %d %s", l.node, limit, unitAndAdvice)
+}
+
+func limitProblem(field, format string, args ...any) *wire.Problem {
+	problem := wire.Problemf(wire.CodeLimit, format, args...)
 	problem.Field = field
 	return problem
 }

@@ -2,6 +2,7 @@ package lockmgr
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -35,7 +36,7 @@ func (m *Manager) Locks(query wire.LockQuery) (locks []wire.Lock, ready bool) {
 	filled := 0
 	m.table.inUse.sorted.AscendGreaterOrEqual(&key{name: max(query.Prefix, query.After)}, func(k *key) bool {
 		if selects(query, k.name) {
-			locks, filled = appendLock(locks, filled, k)
+			locks, filled = m.table.appendLock(locks, filled, k)
 		}
 		return len(locks) < query.Limit && filled < wire.MaxPageBytes && strings.HasPrefix(k.name, query.Prefix)
 	})
@@ -65,33 +66,48 @@ func (m *Manager) LocksOf(names []string) []wire.Lock {
 	filled := 0
 	for _, name := range names {
 		if k := m.table.keys.get(name); k != nil && filled < wire.MaxPageBytes {
-			locks, filled = appendLock(locks, filled, k)
+			locks, filled = m.table.appendLock(locks, filled, k)
 		}
 	}
 	return locks
 }
 
-func appendLock(locks []wire.Lock, filled int, k *key) ([]wire.Lock, int) {
+func (t *table) appendLock(locks []wire.Lock, filled int, k *key) ([]wire.Lock, int) {
 	lock := wire.Lock{Key: k.name}
 	for h := range k.holders.all() {
 		lock.Holders = append(lock.Holders, wire.Holder{
 			Session: h.session.id.String(), Name: h.session.Name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since,
+			Borrowed: t.isBorrowed(h),
 		})
 	}
-	for i := 0; k.queue != nil && i < len(modes); i++ {
-		for c := range k.queue.local[i].all() {
-			if r := c.request; !r.try {
-				lock.Waiters = append(lock.Waiters, wire.Waiter{
-					Session: r.session.id.String(), Name: r.session.Name,
-					Mode: c.mode, Limit: c.limit, Count: c.count, Since: r.since, Ticket: r.ticket,
-				})
-			}
+	if k.queue != nil {
+		lock.Waiters = appendWaiters(nil, &k.queue.borrowing)
+		for i := range k.queue.local {
+			lock.Waiters = appendWaiters(lock.Waiters, &k.queue.local[i])
 		}
 	}
 	if lock.Holders == nil && lock.Waiters == nil {
 		return locks, filled
 	}
 	return append(locks, lock), filled + lock.Msgsize()
+}
+
+func appendWaiters(waiters []wire.Waiter, claims *list[claim]) []wire.Waiter {
+	for c := range claims.all() {
+		r := c.request
+		if r.try {
+			continue
+		}
+		waiter := wire.Waiter{
+			Session: r.session.id.String(), Name: r.session.Name,
+			Mode: c.mode, Limit: c.limit, Count: c.count, Since: r.since, Ticket: r.ticket,
+		}
+		if c.borrows && r.ticket.Time > 0 { // it is ahead of the queue
+			waiter.Ticket.Time += math.MinInt64
+		}
+		waiters = append(waiters, waiter)
+	}
+	return waiters
 }
 
 // Sessions returns the first query.Limit sessions after the cursor that query
@@ -162,7 +178,17 @@ func (ss *sessions) describe(s *session) wire.Session {
 		if len(info.Locks) == wire.MaxListedLocks {
 			break
 		}
-		info.Locks = append(info.Locks, h.describe())
+		info.Locks = append(info.Locks, ss.table.describe(h))
+	}
+	info.Children, info.Serves = s.childCount(), s.Serves != ""
+	if parent := s.parent(); parent != nil {
+		info.Parent = parent.id.String()
+	}
+	for w := range s.awaits.all() {
+		if len(info.Awaits) == wire.MaxListedWaits {
+			break
+		}
+		info.Awaits = append(info.Awaits, wire.DeclaredWait{What: w.what, Certain: !w.uncertain, Since: w.since})
 	}
 	if r := s.request; r != nil {
 		info.WaitingFor, info.Waited, info.ValidForMS = r.needed, ss.clock.now.Sub(r.since), s.TTL.Std().Milliseconds()

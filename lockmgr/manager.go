@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/waitgraph"
 )
 
 // Manager is the lock state of one node. It starts suspended; see Resume.
@@ -14,6 +15,7 @@ type Manager struct {
 
 	calls    *calls
 	acquirer *acquirer
+	awaits   *awaits
 	protocol *protocol
 	sessions *sessions
 	table    *table
@@ -34,7 +36,13 @@ func New(config Config, now wire.Instant) *Manager {
 		self: config.Self, stats: config.Stats, clock: &m.clock, limits: limits, cycles: cycles,
 		protocol: m.protocol, sessions: m.sessions, table: m.table, waits: newWaits(&m.memory),
 	}
-	m.calls = &calls{stats: config.Stats, limits: limits, acquirer: m.acquirer, sessions: m.sessions, table: m.table}
+	m.awaits = &awaits{
+		clock: &m.clock, memory: &m.memory, limits: limits, effects: config.Effects, sessions: m.sessions, lastID: &m.acquirer.lastID,
+		byCall: newCountedMap[awaitedCall, *await](&m.memory), byID: newCountedMap[uint64, *await](&m.memory),
+		byCaller: newCountedMap[Caller, *await](&m.memory), byConn: newCountedMap[Conn, *list[await]](&m.memory),
+	}
+	m.acquirer.awaits = m.awaits
+	m.calls = &calls{stats: config.Stats, limits: limits, acquirer: m.acquirer, awaits: m.awaits, sessions: m.sessions, table: m.table}
 	return m
 }
 
@@ -69,7 +77,7 @@ func (m *Manager) Receive(from wire.NodeID, message *Message) {
 // wakeUnblocked ends every input. It wakes the requests at each key that has
 // changed, and at the keys that waking them changes in turn.
 func (m *Manager) wakeUnblocked() {
-	for m.table.changed.len() > 0 {
+	for m.acquirer.settleLoans(); m.table.changed.len() > 0; m.acquirer.settleLoans() {
 		k := m.table.takeChanged()
 		if k.queue != nil {
 			m.wakeAt(k.queue)
@@ -80,13 +88,19 @@ func (m *Manager) wakeUnblocked() {
 }
 
 func (m *Manager) wakeAt(q *queue) {
+	for group := range q.kin.all() {
+		m.wakeGroup(&group.sleepers)
+	}
 	for i := range q.sleepers {
-		sleepers := &q.sleepers[i]
-		for r := sleepers.first(); r != nil && !m.table.stillBlocked(r); r = sleepers.first() {
-			m.wake(r)
-		}
+		m.wakeGroup(&q.sleepers[i])
 	}
 	m.protocol.resendPermits(q)
+}
+
+func (m *Manager) wakeGroup(sleepers *minHeap[request]) {
+	for r := sleepers.first(); r != nil && !m.table.stillBlocked(r); r = sleepers.first() {
+		m.wake(r)
+	}
 }
 
 func (m *Manager) wake(r *request) {
@@ -133,12 +147,14 @@ func (m *Manager) Advance(now wire.Instant) {
 	for m.acquirer.waits.deadline() <= now {
 		m.acquirer.giveUp(m.acquirer.waits.byDeadline.first())
 	}
+	m.awaits.endOverdue()
 	for range maxExpiries {
 		s := m.sessions.leases.nextExpired()
 		if s == nil {
 			break
 		}
-		m.sessions.expire(s)
+		m.sessions.noteExpiry(s)
+		m.acquirer.closeSession(s)
 	}
 	m.wakeUnblocked()
 }
@@ -148,11 +164,12 @@ func (m *Manager) Deadline() wire.Instant {
 	if !m.protocol.inView {
 		return Never
 	}
-	return min(m.acquirer.waits.deadline(), m.sessions.leases.deadline())
+	return min(m.acquirer.waits.deadline(), m.awaits.deadline(), m.sessions.leases.deadline())
 }
 
 // Hangup ends the wait of a session if caller, who has gone, was waiting on it.
 func (m *Manager) Hangup(id wire.SessionID, caller Caller) {
+	m.awaits.hangup(caller) //plant:skip await-outlives-its-caller
 	if s := m.sessions.byID.get(id); s != nil && s.request != nil && s.request.call.caller == caller {
 		m.acquirer.abandon(s.request)
 		m.wakeUnblocked()
@@ -161,6 +178,7 @@ func (m *Manager) Hangup(id wire.SessionID, caller Caller) {
 
 // Disconnect is Hangup for every caller on a connection.
 func (m *Manager) Disconnect(conn Conn) {
+	m.awaits.disconnect(conn)
 	for r := m.acquirer.waits.firstOn(conn); r != nil; r = m.acquirer.waits.firstOn(conn) {
 		m.acquirer.abandon(r)
 	}
@@ -169,6 +187,12 @@ func (m *Manager) Disconnect(conn Conn) {
 
 // WithdrawAll ends every wait. It answers nobody, but passes each caller to fail.
 func (m *Manager) WithdrawAll(fail func(Caller)) {
+	for w := range m.awaits.byAge.all() {
+		if w.hasPoll() {
+			fail(w.caller)
+		}
+		m.awaits.abandon(w)
+	}
 	for r := range m.acquirer.waits.all() {
 		fail(r.call.caller)
 		m.acquirer.abandon(r)
@@ -179,23 +203,36 @@ func (m *Manager) WithdrawAll(fail func(Caller)) {
 // Move puts a session's wait at the front of its queues, if it is still in that wait.
 func (m *Manager) Move(id wire.SessionID, waitID uint64) {
 	if s := m.sessions.byID.get(id); s != nil && s.isInWait(waitID) {
+		m.config.Stats.Moves++
 		m.acquirer.moveToFront(s.request)
 		m.wakeUnblocked()
 	}
 }
 
-// AbortVictim aborts a deadlock's victim if it is still in the wait that the cut
-// saw, and reports whether it did. A waitID of 0 is a wait outside lockd, which
-// the caller has checked.
-func (m *Manager) AbortVictim(id wire.SessionID, waitID uint64, incident *wire.Incident) bool {
+// Confirm asks the client of a declared wait to show that it is still waiting.
+func (m *Manager) Confirm(c waitgraph.Confirmation) { m.awaits.confirm(c) }
+
+// AbortVictim aborts a deadlock's victim and its descendants, if they are still in
+// the waits that the cut saw, and reports whether it did. Those are the victim's
+// own request, unless waitID is 0, and all of below. With neither, the wait is
+// outside lockd, and the caller has checked it.
+func (m *Manager) AbortVictim(id wire.SessionID, waitID uint64, incident *wire.Incident, below ...waitgraph.WaitRef) bool {
 	s := m.sessions.byID.get(id)
 	if s == nil || s.abort != nil || waitID != 0 && !s.isInWait(waitID) {
 		return false
+	}
+	for _, ref := range below {
+		if !m.calls.isGoingOn(ref, s) { //plant:false abort-ignores-the-waits-below
+			return false
+		}
 	}
 	m.calls.abortVictim(s, *incident)
 	m.wakeUnblocked()
 	return true
 }
+
+// Has reports whether a session lives here.
+func (m *Manager) Has(id wire.SessionID) bool { return m.sessions.byID.get(id) != nil }
 
 // ForgetExpiry lets a session that has expired be opened again.
 func (m *Manager) ForgetExpiry(id wire.SessionID) { m.sessions.expired.remove(id) }
@@ -218,6 +255,7 @@ func (m *Manager) Suspend() {
 // Resume begins a view with these peers. Waiting requests are asked again with
 // the tickets that they have.
 func (m *Manager) Resume(peers []wire.NodeID) {
+	m.sessions.families.linkRestored(m.sessions.byID.get)
 	m.sessions.leases.resume()
 	m.protocol.enterView(peers)
 	for r := range m.acquirer.waits.all() {

@@ -12,31 +12,37 @@ func (m *memory) full() bool { return m.used >= m.limit }
 
 // What things cost, in bytes. A test compares these with the real heap.
 const (
-	sessionBytes    = 260 + journalSessionBytes
-	holdBytes       = 96 + journalHoldBytes
-	keyBytes        = 110
+	sessionBytes    = 330 + journalSessionBytes
+	holdBytes       = 112 + journalHoldBytes
+	keyBytes        = 126
 	labelsBytes     = 340 // of a map that has any
 	labelBytes      = 72
 	abortBytes      = 64
+	stepBytes       = 80 // of a cycle, beyond its encoding
 	leaseQueueBytes = 112
 	placeBytes      = 112
 	ghostBytes      = 48
-	queueBytes      = 288
-	requestBytes    = 460
+	queueBytes      = 320
+	requestBytes    = 500
 	claimBytes      = 96
 	wireClaimBytes  = 32
+	familyBytes     = 80
+	kinBytes        = 100
+	awaitBytes      = 340
+	poolsMapBytes   = 230
+	poolBytes       = 48
 	mapSlotBytes    = 48
 
 	// The node's copy of the journal shares its texts with the Manager.
 	journalSessionBytes = 150
-	journalHoldBytes    = 60
+	journalHoldBytes    = 80
 )
 
 // textBytes allows for the allocator, which rounds sizes up by an eighth at most.
 func textBytes(text string) int64 { return int64(len(text) + len(text)/8 + 8) }
 
 func (p *Profile) bytes() int64 {
-	bytes := sessionBytes + textBytes(p.Name) + textBytes(p.Owner)
+	bytes := sessionBytes + textBytes(p.Name) + textBytes(p.Owner) + int64(len(p.Serves))
 	if p.Labels == nil {
 		return bytes
 	}
@@ -51,7 +57,19 @@ func (a *Abort) bytes() int64 {
 		return 0
 	}
 	encoded := int64(a.Msgsize()) // its field names take about as much as string headers do
+	if a.Incident != nil {
+		encoded += stepBytes * int64(cap(a.Incident.Cycle))
+	}
 	return abortBytes + encoded + encoded/8
+}
+
+func (w *await) bytes() int64 { return awaitBytes + textBytes(w.call) + textBytes(w.what) }
+
+func poolsBytes(pools int) int64 {
+	if pools == 0 {
+		return 0
+	}
+	return poolsMapBytes + poolBytes*int64(pools)
 }
 
 func (k *key) bytes() int64 { return keyBytes + textBytes(k.name) }

@@ -29,7 +29,7 @@ type Message struct {
 	Time    int64 // of the ticket, whose node is the sender
 	Claims  []wire.Claim
 	Try     bool
-	Holding bool // the session holds something, so its wait can close a cycle
+	Holding bool // some session may be waiting for this one, so its wait can close a cycle
 
 	// Of a Reply: the permits that the sender holds, for each permit claim in
 	// order. Empty if it holds none.

@@ -79,8 +79,11 @@ func (p *protocol) start(r *request) {
 // askAll forgets the replies that a local request has, and asks every peer.
 func (p *protocol) askAll(r *request) {
 	r.awaited = 1<<len(p.peers) - 1
+	if len(r.forPeers) == 0 {
+		r.awaited = 0
+	}
 	for i := range r.claims {
-		if c := &r.claims[i]; c.mode == wire.Permit {
+		if c := &r.claims[i]; c.asksForPermits() {
 			c.peerPermits = make([]uint32, len(p.peers))
 		}
 	}
@@ -88,7 +91,7 @@ func (p *protocol) askAll(r *request) {
 }
 
 func (r *request) message() Message {
-	return Message{Kind: Request, ID: r.id, Time: r.ticket.Time, Claims: r.needed, Try: r.try, Holding: r.holding}
+	return Message{Kind: Request, ID: r.id, Time: r.ticket.Time, Claims: r.forPeers, Try: r.try, Holding: r.holding}
 }
 
 func (p *protocol) send(to peerSet, message Message) {
@@ -113,7 +116,7 @@ func (p *protocol) onReply(position int, r *request, permits []uint32) {
 func (r *request) notePeerPermits(position int, permits []uint32) {
 	for i := range r.claims {
 		c := &r.claims[i]
-		if c.mode != wire.Permit {
+		if !c.asksForPermits() {
 			continue
 		}
 		c.peerPermits[position] = 0
@@ -127,9 +130,9 @@ func (p *protocol) hasEveryReply(r *request) bool { return p.inView && r.awaited
 
 // keepToken turns the replies of a granted claim into a token, unless a peer is
 // waiting for the key: that peer will not ask again. A permit leaves no token,
-// since peers may hold other permits.
+// since peers may hold other permits, and a claim that borrows has had no replies.
 func (p *protocol) keepToken(c *claim) {
-	if c.mode != wire.Permit && len(p.peers) > 0 && !c.key.queue.peerWaitsAgainst(c.mode) {
+	if c.mode != wire.Permit && !c.borrows && len(p.peers) > 0 && !c.key.queue.peerWaitsAgainst(c.mode) {
 		p.table.tokens.keep(c.key, c.mode)
 	}
 }

@@ -16,9 +16,11 @@ type queue struct {
 	claimCount int
 	local      byMode[list[claim]] // in ticket order
 	fromPeers  byMode[int]         // how many claims
+	borrowing  list[claim]         // local claims that have no place in local
 
 	// sleepers has a group for each mode of local requests, then for each of peers'.
 	sleepers [2 * len(modes)]minHeap[request]
+	kin      list[kin] // more groups, of children
 
 	peerPermitClaims list[claim] // their peers are told when permitsFell
 	permitsFell      bool
@@ -34,8 +36,8 @@ type request struct {
 	byAge    entry[request]
 
 	try          bool
-	holding      bool // its session holds something
-	wantsPermits bool
+	holding      bool // some session may be waiting for its session
+	wantsPermits bool // from the peers
 
 	inSleepers heapEntry[request]
 	// blockedAt is the claim that blocked it last. The next search starts there,
@@ -53,7 +55,10 @@ type claim struct {
 	peerPermits  []uint32 // held by each peer, by its latest reply
 	limit, count uint32
 	mode         wire.Mode
+	borrows      bool
 }
+
+func (c *claim) asksForPermits() bool { return c.mode == wire.Permit && !c.borrows }
 
 var (
 	beforeAll = wire.Ticket{Time: math.MinInt64}
@@ -116,6 +121,10 @@ func (t *table) dequeue(r *request) {
 
 func (q *queue) add(c *claim) {
 	q.claimCount++
+	if c.borrows {
+		q.borrowing.pushBack(&c.inQueue, c)
+		return
+	}
 	if !c.request.fromPeer() {
 		insertByTicket(q.local.of(c.mode), c)
 		return
@@ -128,6 +137,10 @@ func (q *queue) add(c *claim) {
 
 func (q *queue) remove(c *claim) {
 	q.claimCount--
+	if c.borrows {
+		q.borrowing.remove(&c.inQueue)
+		return
+	}
 	if !c.request.fromPeer() {
 		q.local.of(c.mode).remove(&c.inQueue)
 		return
@@ -163,13 +176,21 @@ func (q *queue) peerWaitsAgainst(mode wire.Mode) bool {
 }
 
 // sleep leaves r at the key of the claim that blocked it last.
-func (r *request) sleep() {
-	c := &r.claims[r.blockedAt]
+func (t *table) sleep(r *request) {
+	t.sleepersFor(&r.claims[r.blockedAt]).push(&r.inSleepers, r, rankOf(r.ticket))
+}
+
+func (t *table) sleepersFor(c *claim) *minHeap[request] {
 	group := int(c.mode - wire.Shared)
-	if r.fromPeer() {
-		group += len(modes)
+	if c.request.fromPeer() {
+		return &c.key.queue.sleepers[group+len(modes)]
 	}
-	c.key.queue.sleepers[group].push(&r.inSleepers, r, rankOf(r.ticket))
+	if c.request.session.parent() != nil {
+		if kin := t.kinOf(c); kin != nil {
+			return &kin.sleepers
+		}
+	}
+	return &c.key.queue.sleepers[group]
 }
 
 func (r *request) asleep() bool { return r.inSleepers.inHeap() }

@@ -23,7 +23,7 @@ func (c *calls) release(s *session, caller Caller, call *wire.Call, arrived wire
 	}
 	for _, keep := range call.Locks {
 		h := c.table.holdNamed(s, keep.Key)
-		if call.Fence != 0 && (h == nil || h.fence != call.Fence) {
+		if call.Fence != 0 && (h == nil || !h.hasHad(call.Fence)) {
 			continue
 		}
 		if released != nil {

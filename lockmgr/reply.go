@@ -82,7 +82,7 @@ func (p *protocol) replyOrDefer(r *request) {
 			p.forget(r)
 		}
 	case !r.try:
-		r.sleep()
+		p.table.sleep(r)
 		p.cycles.noteBlocked(r)
 	case p.table.onlyAwaitsSync(r):
 		p.table.sleepUntilSync(r)

@@ -6,8 +6,8 @@ import (
 )
 
 // Report returns this node's share of the wait-for graph. Its cost follows the
-// waiters and the holders in their way, not the size of the table. Ghosts and
-// tries are left out: both end without any session's help.
+// waiters, the holders in their way and their families, not the size of the table.
+// Ghosts and tries are left out: both end without any session's help.
 func (m *Manager) Report() waitgraph.Report {
 	report := waitgraph.Report{
 		Node: m.config.Self, Name: m.config.Name, Time: m.clock.now, Clock: m.clock.lamport,
@@ -16,6 +16,7 @@ func (m *Manager) Report() waitgraph.Report {
 		Holdings: []waitgraph.Holding{},
 		Deferred: make([]waitgraph.RequestRef, 0, m.protocol.remote.len()),
 	}
+	var relatives relatives
 	reported := map[*key]bool{}
 	addHoldings := func(r *request) {
 		for i := range r.claims {
@@ -25,7 +26,8 @@ func (m *Manager) Report() waitgraph.Report {
 			}
 			reported[k] = true
 			for h := range k.holders.all() {
-				report.Holdings = append(report.Holdings, waitgraph.Holding{Party: h.session.party(), Hold: h.describe()})
+				report.Holdings = append(report.Holdings, waitgraph.Holding{Party: h.session.party(), Hold: m.table.describe(h)})
+				relatives.addAll(h.session)
 			}
 		}
 	}
@@ -35,8 +37,16 @@ func (m *Manager) Report() waitgraph.Report {
 		}
 		report.Waits = append(report.Waits, waitgraph.Wait{
 			Party: r.session.party(), ID: r.waitID, Request: r.id, Ticket: r.ticket, Claims: r.needed, Since: r.since,
+			Borrows: r.borrowedKeys(),
 		})
+		relatives.addAncestors(r.session)
 		addHoldings(r)
+	}
+	for w := range m.awaits.byAge.all() {
+		report.Awaits = append(report.Awaits, waitgraph.Await{
+			Party: w.session.party(), ID: w.id, Call: w.hash, What: w.what, Uncertain: w.uncertain, Since: w.since, Affirmed: w.affirmed,
+		})
+		relatives.addAncestors(w.session)
 	}
 	for r := range m.protocol.peerRequests.all() { //plant:skip holders-for-peers-not-reported
 		if r.asleep() && !r.try {
@@ -44,31 +54,84 @@ func (m *Manager) Report() waitgraph.Report {
 		}
 		addHoldings(r)
 	}
+	report.Parties = relatives.parties
 	return report
 }
 
-// Parties describes those of the sessions that live here.
-func (m *Manager) Parties(ids []wire.SessionID) (parties []waitgraph.Party) {
-	for _, id := range ids {
-		if s := m.sessions.byID.get(id); s != nil {
-			parties = append(parties, s.party())
+func (r *request) borrowedKeys() (keys []string) {
+	for i := range r.claims {
+		if c := &r.claims[i]; c.borrows {
+			keys = append(keys, c.key.name)
 		}
 	}
-	return parties
+	return keys
+}
+
+// Parties describes those of the sessions that live here, and their relatives.
+func (m *Manager) Parties(ids []wire.SessionID) []waitgraph.Party {
+	var relatives relatives
+	for _, id := range ids {
+		if s := m.sessions.byID.get(id); s != nil {
+			relatives.add(s)
+			relatives.addAll(s)
+		}
+	}
+	return relatives.parties
 }
 
 func (s *session) party() waitgraph.Party {
-	return waitgraph.Party{
-		Session: s.id, Name: s.Name, Priority: s.Priority,
+	party := waitgraph.Party{
+		Session: s.id, Name: s.Name, Priority: s.Priority, Serves: s.Serves,
 		StartedAt: s.StartedAt, //plant:negate oldest-is-the-victim
 	}
+	if parent := s.parent(); parent != nil {
+		party.Parent = parent.id
+	}
+	return party
+}
+
+// relatives gathers the families of a report's sessions, each member once.
+type relatives struct {
+	parties []waitgraph.Party
+	// seen has those in parties, as true if their descendants are there too.
+	seen map[*session]bool
+}
+
+// add adds s and its ancestors.
+func (rs *relatives) add(s *session) {
+	for ; s != nil; s = s.parent() {
+		if _, seen := rs.seen[s]; seen {
+			return
+		}
+		if rs.seen == nil {
+			rs.seen = map[*session]bool{}
+		}
+		rs.seen[s], rs.parties = false, append(rs.parties, s.party())
+	}
+}
+
+func (rs *relatives) addAncestors(s *session) {
+	rs.add(s.parent()) //plant:skip ancestors-not-reported
+}
+
+// addAll adds the ancestors and the descendants of s.
+func (rs *relatives) addAll(s *session) {
+	rs.addAncestors(s)
+	if s.childCount() == 0 || rs.seen[s] {
+		return
+	}
+	for child := range s.family.children.all() {
+		rs.add(child)
+		rs.addAll(child)
+	}
+	rs.seen[s] = true
 }
 
 // cycleAlarm tells the detector of the waits that could close a cycle.
 type cycleAlarm struct {
 	effects Effects
 	// latestHolding is the latest ticket of any request, from any node, whose
-	// session held something.
+	// session could be waited for.
 	latestHolding wire.Ticket
 }
 

@@ -1,5 +1,7 @@
 package lockmgr
 
+import "github.com/lockd/lockd/api/wire"
+
 // Reserve makes room for a Restore of this many more sessions and holds.
 func (m *Manager) Reserve(sessions, holds int) {
 	m.sessions.byID.reserve(sessions)
@@ -9,6 +11,7 @@ func (m *Manager) Reserve(sessions, holds int) {
 // Restore loads part of a session from a copy of the journal, while suspended:
 // first Opened, then Aborted and Held. Sessions may come in any order. Each gets a
 // full lease, since its last home may have renewed it just before it stopped.
+// Children are linked to their parents by Resume.
 func (m *Manager) Restore(change Change) { m.sessions.restore(&change) }
 
 func (ss *sessions) restore(change *Change) {
@@ -16,6 +19,9 @@ func (ss *sessions) restore(change *Change) {
 		s := ss.add(change.Session, change.Profile)
 		s.seq, s.journalledSeq = change.Seq, change.Seq
 		ss.lastRestored = s
+		if s.Parent != (wire.SessionID{}) {
+			ss.families.restored = append(ss.families.restored, s)
+		}
 		return
 	}
 	s := ss.lastRestored // saves a look-up, since a session's parts mostly come together

@@ -72,7 +72,7 @@ func TestARecordWithFewerFieldsStillDecodes(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := Change{
-		Kind: Opened, Session: idOf(2), Seq: 3, Hold: Hold{"k", wire.Permit, 4, 5, 6},
+		Kind: Opened, Session: idOf(2), Seq: 3, Hold: Hold{Key: "k", Mode: wire.Permit, Fence: 4, Count: 5, Since: 6},
 		Profile: &Profile{Terms: Terms{"job", wire.MaxTTL, 7, map[string]string{"a": "b"}, true, 8}, Owner: "alice"},
 	}
 	var got Change

@@ -12,10 +12,11 @@ type sessions struct {
 	memory  *memory
 	table   *table
 
-	byID   countedMap[wire.SessionID, *session]
-	index  index[session]
-	leases leases
-	places places
+	byID     countedMap[wire.SessionID, *session]
+	index    index[session]
+	leases   leases
+	places   places
+	families families
 
 	// The three are apart, so that a flood of one kind does not push out the others.
 	closed, expired tombstones[wire.SessionID]
@@ -40,6 +41,10 @@ type session struct {
 	holds     list[hold] // oldest first
 	holdCount int
 	inIndex   entry[session]
+
+	family     *family
+	awaits     list[await] // oldest first
+	awaitCount int
 }
 
 type ownedID struct {
@@ -48,6 +53,11 @@ type ownedID struct {
 }
 
 func (s *session) isClosed() bool { return s.sameTTL == nil }
+
+// obeys reports whether a call may act on s.
+func (s *session) obeys(call *wire.Call) bool {
+	return call.Owner == s.Owner || call.Flags&wire.Operator != 0
+}
 
 func (s *session) isInWait(waitID uint64) bool {
 	if s.request == nil {
@@ -59,10 +69,11 @@ func (s *session) isInWait(waitID uint64) bool {
 func newSessions(config Config, clock *clock, memory *memory, table *table) *sessions {
 	return &sessions{
 		node: config.Name, effects: config.Effects, stats: config.Stats, clock: clock, memory: memory, table: table,
-		byID:   newCountedMap[wire.SessionID, *session](memory),
-		index:  newIndex(func(a, b *session) bool { return a.id.Less(b.id) }),
-		leases: newLeases(clock, memory),
-		places: places{memory: memory},
+		byID:     newCountedMap[wire.SessionID, *session](memory),
+		index:    newIndex(func(a, b *session) bool { return a.id.Less(b.id) }),
+		leases:   newLeases(clock, memory),
+		places:   places{memory: memory},
+		families: families{memory: memory, table: table},
 	}
 }
 
@@ -71,8 +82,12 @@ func (ss *sessions) hasEnded(id wire.SessionID, owner string) bool {
 	return ss.closed.has(id) || ss.expired.has(id) || ss.closedUnseen.has(ownedID{id, owner})
 }
 
-func (ss *sessions) open(id wire.SessionID, spec *wire.SessionSpec, owner string) *session {
-	s := ss.add(id, newProfile(spec, owner, ss.clock.now))
+// open takes a nil parent for a root.
+func (ss *sessions) open(id wire.SessionID, spec *wire.SessionSpec, owner string, parent *session) *session {
+	s := ss.add(id, newProfile(spec, owner, parent, ss.clock.now))
+	if parent != nil {
+		ss.families.link(s, parent)
+	}
 	ss.journal(s, Change{Kind: Opened, Profile: s.Profile})
 	return s
 }
@@ -86,9 +101,12 @@ func (ss *sessions) add(id wire.SessionID, profile *Profile) *session {
 	return s
 }
 
-// close ends a session that is not waiting, and frees its holds.
+// close ends a session that has no request and no declared wait, and frees its holds.
 func (ss *sessions) close(s *session) {
 	ss.freeHolds(s)
+	if s.family != nil {
+		ss.families.dissolve(s, func(child *session) { ss.journal(child, Change{Kind: Orphaned}) })
+	}
 	ss.journal(s, Change{Kind: Closed})
 	if s.IsDurable() {
 		ss.lastDurableClose = ss.table.ghosts.newMark()
@@ -101,10 +119,10 @@ func (ss *sessions) close(s *session) {
 	ss.byID.delete(s.id)
 }
 
-func (ss *sessions) expire(s *session) {
+// noteExpiry tells that s is about to be closed because its lease has run out.
+func (ss *sessions) noteExpiry(s *session) {
 	ss.stats.Expiries++
 	ss.expired.add(s.id) //plant:skip expired-session-opens-again
-	ss.close(s)
 }
 
 // renew restarts the lease of s, unless it is on its last. The answer says for
@@ -151,10 +169,21 @@ func (ss *sessions) setAbort(s *session, abort *Abort) {
 	s.abort = abort
 }
 
-func (ss *sessions) grantHold(s *session, k *key, mode wire.Mode, count uint32, fence wire.Fence) {
-	granted := Hold{Key: k.name, Mode: mode, Fence: fence, Count: count, Since: ss.clock.now}
-	ss.table.setHold(s, k, granted)
-	ss.journal(s, Change{Kind: Held, Hold: granted})
+func (ss *sessions) grantHold(s *session, k *key, mode wire.Mode, count uint32, fence wire.Fence, call uint64) {
+	h := ss.table.setHold(s, k, Hold{Mode: mode, Fence: fence, Count: count, Since: ss.clock.now, Call: call})
+	h.isNew = true
+	ss.journalHold(h)
+	if k.queue != nil && s.waitsForOthers() {
+		ss.effects.Suspect() // whoever waits for k now waits for a session that waits
+	}
+}
+
+func (ss *sessions) journalHold(h *hold) {
+	held := Hold{Key: h.key.name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since, Call: h.call}
+	if h.granted != h.fence {
+		held.Granted = h.granted
+	}
+	ss.journal(h.session, Change{Kind: Held, Hold: held})
 }
 
 // lowerHold weakens or frees h, so that it is no more than keep.
@@ -166,7 +195,7 @@ func (ss *sessions) lowerHold(h *hold, keep wire.Claim) {
 		ss.stats.Releases++
 	case h.mode != keep.Mode || h.count > keep.Count:
 		ss.table.lower(h, keep.Mode, keep.Count)
-		ss.journal(h.session, Change{Kind: Held, Hold: Hold{h.key.name, h.mode, h.fence, h.count, h.since}})
+		ss.journalHold(h)
 	}
 }
 
@@ -191,11 +220,16 @@ func (ss *sessions) journal(s *session, change Change) {
 // answer ends a call on s. The seq that the call brought is journalled first,
 // so that no later home takes an older call after this answer.
 func (ss *sessions) answer(s *session, to Caller, answer wire.Answer) {
+	ss.answerAs(s.IsDurable(), s, to, answer)
+}
+
+// answerAs is answer for a call that may have changed a durable session besides s.
+func (ss *sessions) answerAs(durable bool, s *session, to Caller, answer wire.Answer) {
 	if s.seq != s.journalledSeq {
 		ss.journal(s, Change{Kind: Numbered})
 	}
 	answer.Session = s.id
-	ss.effects.Answer(to, answer, s.IsDurable())
+	ss.effects.Answer(to, answer, durable)
 }
 
 // answerUnchanged ends a call that had no effect on s.

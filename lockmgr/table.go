@@ -20,6 +20,11 @@ type table struct {
 	// holder, which is mostly its only one, is found without it.
 	laterHolds countedMap[holdID, *hold]
 
+	kin countedMap[kinID, *kin]
+	// unsettled and returned are the changes in families that settleLoans has yet to see.
+	unsettled fifo[*session]
+	returned  fifo[returnedLoan]
+
 	triesAwaitingSync minHeap[request]
 	endedRequests     fifo[*request] // still readable until the end of the input
 
@@ -32,13 +37,14 @@ type table struct {
 // key is what this node knows of one key. Other nodes' holds are not in it.
 type key struct {
 	name    string
-	holders list[hold] // all in one mode
+	holders list[hold] // all in one mode, unless they are or were one family
 	queue   *queue     // nil while nobody is known to wait
 	entry   entry[key] // in table.inUse or tokens.idle
 
 	durableGhosts *ghostCounts // nil while it has none
 	shortGhosts   ghostCounts
-	permits       uint32 // summed over holders
+	held          byMode[uint32] // how many holders
+	permits       uint32         // that its holders use
 
 	tokenEpoch uint32
 	token      wire.Mode
@@ -46,6 +52,8 @@ type key struct {
 	isIdle, isChanged bool
 	usedAgain         bool // after having been idle
 }
+
+func (k *key) holderCount() uint32 { return k.held[0] + k.held[1] + k.held[2] }
 
 // byMode has one T for each of Shared, Exclusive and Permit.
 type byMode[T any] [len(modes)]T
@@ -61,6 +69,7 @@ func newTable(tokenLimit int, clock *clock, memory *memory) *table {
 		inUse:      newIndex(func(a, b *key) bool { return a.name < b.name }),
 		tokens:     tokens{limit: tokenLimit},
 		laterHolds: newCountedMap[holdID, *hold](memory),
+		kin:        newCountedMap[kinID, *kin](memory),
 	}
 }
 
@@ -101,6 +110,9 @@ func (t *table) takeChanged() *key {
 func (t *table) trim(k *key) {
 	if k.isChanged {
 		return // it has changed again, and will be trimmed after that
+	}
+	if k.queue != nil {
+		t.trimKin(k.queue)
 	}
 	if k.queue != nil && k.queue.claimCount == 0 {
 		t.freeQueues.put(k.queue)

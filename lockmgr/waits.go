@@ -18,10 +18,12 @@ type waits struct {
 
 // wait is the part of a local request that peers do not see.
 type wait struct {
-	session *session
-	asked   []wire.Claim // as the client gave them
-	needed  []wire.Claim // those that the session does not hold strongly enough
-	awaited peerSet      // whose reply it lacks
+	session  *session
+	asked    []wire.Claim // as the client gave them
+	needed   []wire.Claim // those that the session does not hold strongly enough
+	forPeers []wire.Claim // those of needed that do not borrow
+	borrows  bool         // some claim does
+	awaited  peerSet      // whose reply it lacks
 	// waitID stays the same when a long poll comes back for its place. The
 	// request's id cannot: a reply to the poll before might still be on its way.
 	waitID uint64
@@ -33,12 +35,22 @@ type wait struct {
 	inDeadlines heapEntry[request]
 }
 
-// pendingCall is an acquire that has not been answered.
+// pendingCall is an acquire or an await that has not been answered.
 type pendingCall struct {
 	caller   Caller
 	arrived  wire.Instant
 	deadline wire.Instant
 	flags    wire.Flags
+	identity uint64
+}
+
+// identityOf returns a number that only the copies of one call share, or 0. That is
+// its seq, or else the ID that its first node gave it to forward it.
+func identityOf(caller Caller, call *wire.Call) uint64 {
+	if call.Seq == 0 && (caller.Node != 0 || call.Flags&wire.Repeated != 0) {
+		return call.ID
+	}
+	return call.Seq
 }
 
 func newWaits(memory *memory) waits {

@@ -91,11 +91,12 @@ func (a *acquirer) closeIfAsked(s *session, failed pendingCall) {
 	}
 }
 
-// closeSession ends the wait of s, and then s. The wait's own call may have asked
+// closeSession ends the waits of s, and then s. A request's own call may have asked
 // to close the session on failure, and then it is closed already.
 func (a *acquirer) closeSession(s *session) {
 	a.interrupt(s, ErrSessionGone)
 	if !s.isClosed() {
+		a.awaits.endAll(s, ErrSessionGone)
 		a.sessions.close(s)
 	}
 }

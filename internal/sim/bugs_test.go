@@ -68,4 +68,24 @@ var bugs = []bug{
 }
 
 // plantedElsewhere are the anchors that the chaos test and the benchmarks use.
-var plantedElsewhere = []string{"replies-not-deferred", "backup-keeps-nothing", "no-round-begins", "no-trigger-is-sent"}
+var plantedElsewhere = []string{"replies-not-deferred", "backup-keeps-nothing", "no-round-begins", "no-trigger-is-sent",
+	"abort-ignores-the-waits-below",
+	"aborted-session-gets-a-child",
+	"ancestors-not-reported",
+	"await-outlives-its-caller",
+	"borrower-ignores-durable-ghosts",
+	"copy-of-a-poll-affirms",
+	"declared-wait-triggers-no-round",
+	"descendants-outlive-an-abort",
+	"empty-handed-child-triggers-no-round",
+	"fences-fall",
+	"lender-keeps-its-fence",
+	"loan-outlives-the-lender",
+	"raised-fence-not-journalled",
+	"restored-child-is-a-root",
+	"salvaged-parent-lends",
+	"shared-hold-lends-exclusive",
+	"siblings-borrow-together",
+	"siblings-share-one-permit",
+	"waiting-child-not-reconsidered",
+}

@@ -68,6 +68,7 @@ type round struct {
 
 	lastVerdict uint64 // when it began
 	moves       []waitgraph.WaitRef
+	confirm     []waitgraph.Confirmation
 	judged      uint64 // what Verdicts.Last becomes if its proposal is committed
 }
 
@@ -126,7 +127,9 @@ func (d *Detector) Deadline() wire.Instant {
 	return max(d.retryAt, d.paidUntil.Add(-paceBurst), d.lastRound.Add(cmp.Or(d.recheck, d.timing.Round)))
 }
 
-func (d *Detector) hasOrders() bool { return len(d.verdicts.Open) > 0 || len(d.round.moves) > 0 }
+func (d *Detector) hasOrders() bool {
+	return len(d.verdicts.Open) > 0 || len(d.round.moves) > 0 || len(d.round.confirm) > 0
+}
 
 // Advance begins what has come due. A new round's cut will have the id nextCut.
 func (d *Detector) Advance(nextCut snapshot.ID) {
@@ -181,7 +184,7 @@ func entries(cut *waitgraph.Cut) int {
 	count := 0
 	for i := range cut.Reports {
 		report := &cut.Reports[i]
-		count += len(report.Holdings) + len(report.Deferred)
+		count += len(report.Holdings) + len(report.Deferred) + len(report.Parties) + len(report.Awaits)
 		for j := range report.Waits {
 			count += len(report.Waits[j].Claims)
 		}
@@ -200,9 +203,9 @@ func (d *Detector) Analysed(analysis *Analysis, plan waitgraph.Plan) {
 	verdicts := slices.DeleteFunc(plan.Verdicts, func(v waitgraph.Verdict) bool {
 		return ledger.Unbreakable(&v) && slices.Contains(d.verdicts.Unbroken, v.Fingerprint) // already on record
 	})
-	d.pace(analysis.Cut, len(verdicts) > 0 || len(plan.Moves) > 0, plan.Tangled)
+	d.pace(analysis.Cut, len(verdicts) > 0 || len(plan.Moves) > 0 || len(plan.Confirm) > 0, plan.Tangled)
 	d.triggered, d.describe = d.triggered || plan.Again, plan.Describe
-	d.round.analysis, d.round.moves = nil, plan.Moves
+	d.round.analysis, d.round.moves, d.round.confirm = nil, plan.Moves, plan.Confirm
 	if len(verdicts) > 0 || len(plan.Stuck) > 0 {
 		d.round.judged = d.round.lastVerdict + uint64(len(verdicts))
 		d.propose(ledger.Command{Judge: &ledger.Judge{View: analysis.Cut.View, IfLast: d.round.lastVerdict, Verdicts: verdicts, Stuck: plan.Stuck}})
@@ -234,7 +237,7 @@ func (d *Detector) Concluded() {
 	d.round.proposing = false
 	settling := d.round.judged == 0
 	if settling && len(d.verdicts.Open) > 0 || !settling && d.verdicts.Last != d.round.judged {
-		d.round.moves = nil
+		d.round.moves, d.round.confirm = nil, nil
 		d.tryAgainSoon()
 	}
 }

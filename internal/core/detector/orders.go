@@ -23,7 +23,7 @@ type pendingOrders struct {
 }
 
 func (d *Detector) sendOrders() {
-	orders := &protocol.Orders{View: d.verdicts.OpenView, Settled: d.verdicts.Settled(), Verdicts: d.verdicts.Open, Moves: d.round.moves}
+	orders := &protocol.Orders{View: d.verdicts.OpenView, Settled: d.verdicts.Settled(), Verdicts: d.verdicts.Open, Moves: d.round.moves, Confirm: d.round.confirm}
 	if len(orders.Verdicts) == 0 {
 		orders.View = d.cluster.View()
 	}

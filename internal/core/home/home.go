@@ -59,6 +59,10 @@ func New(config Config) *Home {
 // Call gives the lock manager a call on a session.
 func (h *Home) Call(call *router.Call) router.Outcome {
 	if call.Open != nil && !h.mayOpen(call) {
+		if h.Locks.Has(call.Open.Parent) && !h.Locks.Has(call.Session) {
+			h.tellOrigin(call)
+			return router.Taken
+		}
 		call.Open = nil //plant:skip adopted-origin-opens-sessions
 	}
 	if call.Open != nil && !h.Bounds.allowTTL(call.Open.TTL) {
@@ -79,8 +83,20 @@ func (h *Home) Call(call *router.Call) router.Outcome {
 // the process that gave out an origin remembers which of its sessions those are.
 // A call that left the origin to a node has no other copy.
 func (h *Home) mayOpen(call *router.Call) bool {
-	origin := call.Session.Origin
-	return origin == h.cluster.Self.Origin || call.AnyHome && h.cluster.HomeOf(origin) != nil
+	if call.Session.Origin == h.cluster.Self.Origin {
+		return true
+	}
+	home := h.cluster.HomeOf(call.Session.Origin)
+	return call.AnyHome && home != nil && home.ID == h.cluster.ID
+}
+
+var errOtherOrigin = wire.Problemf(wire.CodeSessionGone,
+	"a child's id must have the origin of its parent's home; open it with a new id that has the origin in this answer")
+
+// tellOrigin refuses a child whose id is not of this home.
+func (h *Home) tellOrigin(call *router.Call) {
+	answer := wire.Answer{Problem: errOtherOrigin, Session: wire.SessionID{Origin: h.cluster.Self.Origin, Nonce: call.Session.Nonce}}
+	h.Outbox.Answer(replica.Answer{To: call.Caller, Answer: answer, Durable: true}) // the id may be a durable session's that has just ended
 }
 
 // effects is a Home as its lock manager sees it.
@@ -110,7 +126,7 @@ func (h *Home) TakeSuspicion() bool {
 // Report returns this node's share of a snapshot.
 func (h *Home) Report(describe []wire.SessionID) waitgraph.Report {
 	report := h.Locks.Report()
-	report.Sources, report.Parties = h.sources.report(), h.Locks.Parties(describe)
+	report.Sources, report.Parties = h.sources.report(), append(report.Parties, h.Locks.Parties(describe)...)
 	return report
 }
 

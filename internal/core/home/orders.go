@@ -34,12 +34,15 @@ func (h *Home) carryOut(orders *protocol.Orders) (carriedOut []uint64) {
 	for i := 0; sameView && i < len(orders.Moves); i++ {
 		h.Locks.Move(orders.Moves[i].Session, orders.Moves[i].Wait)
 	}
+	for i := 0; sameView && i < len(orders.Confirm); i++ {
+		h.Locks.Confirm(orders.Confirm[i])
+	}
 	return carriedOut
 }
 
 // endWaits ends those of a verdict's waits that are here and still going on.
 func (h *Home) endWaits(v *waitgraph.Verdict) bool {
-	ended := v.Wait != 0 && h.Locks.AbortVictim(v.Session, v.Wait, &v.Incident)
+	ended := (v.Wait != 0 || len(v.Below) > 0) && h.Locks.AbortVictim(v.Session, v.Wait, &v.Incident, v.Below...)
 	for _, cancel := range v.Cancels {
 		ended = h.sources.advance(cancel, goingOn, chosen) || ended
 	}

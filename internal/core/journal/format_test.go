@@ -124,7 +124,7 @@ func TestFormatOneStillOpens(t *testing.T) {
 	c := store.Copy(home)
 	s := c.session(wire.SessionID{Origin: 1, Nonce: 1})
 	if s.profile.Name != "job" || s.profile.Labels["team"] != "billing" || s.profile.Owner != "ci" || s.seq != 4 ||
-		s.holds.Get("a") != (hold{fence: 5, mode: wire.Exclusive}) || s.holds.Get("pool") != (hold{6, 77, 2, wire.Permit}) ||
+		s.holds.Get("a") != (hold{fence: 5, mode: wire.Exclusive}) || s.holds.Get("pool") != (hold{fence: 6, since: 77, count: 2, mode: wire.Permit}) ||
 		s.abort.Incident.ID != "9" || !c.HasReceipt(9) || c.Fence() != 6 {
 		t.Fatalf("read %+v with %+v", c, s)
 	}

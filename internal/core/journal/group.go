@@ -31,10 +31,12 @@ type session struct {
 }
 
 type hold struct {
-	fence wire.Fence
-	since wire.Instant
-	count uint32
-	mode  wire.Mode
+	fence   wire.Fence
+	granted wire.Fence
+	since   wire.Instant
+	call    uint64
+	count   uint32
+	mode    wire.Mode
 }
 
 func newGroup(origin wire.Origin) *group { return &group{origin: origin, index: map[uint64]int32{}} }
@@ -54,13 +56,16 @@ func (g *group) change(change *lockmgr.Change) {
 	g.holds -= s.holds.Len()
 	switch change.Kind {
 	case lockmgr.Held:
-		s.holds.Set(h.Key, hold{h.Fence, h.Since, h.Count, h.Mode})
+		s.holds.Set(h.Key, hold{h.Fence, h.Granted, h.Since, h.Call, h.Count, h.Mode})
 	case lockmgr.Released:
 		s.holds.Delete(h.Key)
 	case lockmgr.Emptied:
 		s.holds.Clear()
 	case lockmgr.Aborted:
 		s.abort = change.Abort
+	case lockmgr.Orphaned:
+		s.profile = new(*s.profile) // others share the old one
+		s.profile.Parent = wire.SessionID{}
 	case lockmgr.Closed:
 		g.close(slot)
 	}
@@ -111,8 +116,8 @@ func (g *group) appendSession(changes []lockmgr.Change, s *session) []lockmgr.Ch
 		changes = append(changes, h.change(g.idOf(s), key))
 	}
 	slices.SortFunc(changes[first:], func(a, b lockmgr.Change) int {
-		if a.Hold.Fence != b.Hold.Fence {
-			return cmp.Compare(a.Hold.Fence, b.Hold.Fence)
+		if x, y := cmp.Or(a.Hold.Granted, a.Hold.Fence), cmp.Or(b.Hold.Granted, b.Hold.Fence); x != y {
+			return cmp.Compare(x, y)
 		}
 		return cmp.Compare(a.Hold.Key, b.Hold.Key)
 	})
@@ -131,6 +136,6 @@ func (g *group) appendHeader(changes []lockmgr.Change, s *session) []lockmgr.Cha
 func (h hold) change(id wire.SessionID, key string) lockmgr.Change {
 	return lockmgr.Change{
 		Kind: lockmgr.Held, Session: id,
-		Hold: lockmgr.Hold{Key: key, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since},
+		Hold: lockmgr.Hold{Key: key, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since, Granted: h.granted, Call: h.call},
 	}
 }

@@ -12,7 +12,8 @@ var restoredAbort = &lockmgr.Abort{Reason: "its node was started from a copy of 
 // have released a key that c still shows, and another may have been granted it.
 // If it went on, it would be told that it still has that key. So after a loss of
 // power it is dropped. In a restored copy, which may just as well have been moved,
-// it is aborted, and so keeps its holds for one last lease.
+// it is aborted, and so keeps its holds for one last lease. Either way, its
+// durable children go on as roots.
 func (c *Copy) Salvage(trust Trust) *Copy {
 	salvaged := newCopy(c.id, Whole)
 	for _, g := range c.groups {

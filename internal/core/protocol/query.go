@@ -59,6 +59,8 @@ type Orders struct {
 	Aborts []waitgraph.Verdict
 	// Cancels are those waits, once the sessions are aborted.
 	Cancels []waitgraph.Cancel
+	// Confirm are declared waits whose clients are to show that they still wait.
+	Confirm []waitgraph.Confirmation
 }
 
 // Result answers a Query.

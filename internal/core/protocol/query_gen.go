@@ -11,9 +11,9 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Orders) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 6
+	// map header, size 7
 	// string "View"
-	o = append(o, 0x86, 0xa4, 0x56, 0x69, 0x65, 0x77)
+	o = append(o, 0x87, 0xa4, 0x56, 0x69, 0x65, 0x77)
 	o = msgp.AppendUint64(o, z.View)
 	// string "Settled"
 	o = append(o, 0xa7, 0x53, 0x65, 0x74, 0x74, 0x6c, 0x65, 0x64)
@@ -55,6 +55,16 @@ func (z *Orders) MarshalMsg(b []byte) (o []byte, err error) {
 		o, err = z.Cancels[za0004].MarshalMsg(o)
 		if err != nil {
 			err = msgp.WrapError(err, "Cancels", za0004)
+			return
+		}
+	}
+	// string "Confirm"
+	o = append(o, 0xa7, 0x43, 0x6f, 0x6e, 0x66, 0x69, 0x72, 0x6d)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Confirm)))
+	for za0005 := range z.Confirm {
+		o, err = z.Confirm[za0005].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Confirm", za0005)
 			return
 		}
 	}
@@ -167,6 +177,25 @@ func (z *Orders) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					return
 				}
 			}
+		case "Confirm":
+			var zb0006 uint32
+			zb0006, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Confirm")
+				return
+			}
+			if cap(z.Confirm) >= int(zb0006) {
+				z.Confirm = (z.Confirm)[:zb0006]
+			} else {
+				z.Confirm = make([]waitgraph.Confirmation, zb0006)
+			}
+			for za0005 := range z.Confirm {
+				bts, err = z.Confirm[za0005].UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Confirm", za0005)
+					return
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -196,6 +225,10 @@ func (z *Orders) Msgsize() (s int) {
 	s += 8 + msgp.ArrayHeaderSize
 	for za0004 := range z.Cancels {
 		s += z.Cancels[za0004].Msgsize()
+	}
+	s += 8 + msgp.ArrayHeaderSize
+	for za0005 := range z.Confirm {
+		s += z.Confirm[za0005].Msgsize()
 	}
 	return
 }

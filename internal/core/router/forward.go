@@ -12,6 +12,9 @@ import (
 func (r *Router) forward(call *Call, to wire.NodeID) {
 	call = r.keep(call)
 	r.lastID++
+	if call.forwardID == 0 && call.Caller.Node == 0 {
+		call.ID = r.lastID // stays, so that a home knows a second copy from a second call
+	}
 	call.to, call.forwardID, call.postponedAt = to, r.lastID, 0
 	r.forwarded[call.forwardID] = call
 	r.sendForward(to, protocol.Forward{

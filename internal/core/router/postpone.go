@@ -45,6 +45,9 @@ func (c *Call) size() int64 {
 	if c.Open != nil {
 		size += perCall + len(c.Open.Labels)*2*wire.MaxLabelBytes
 	}
+	if c.Await != nil {
+		size += perItem + len(c.Await.Call) + len(c.Await.What)
+	}
 	if c.Query != nil && c.Query.Source != nil {
 		size += len(c.Query.Source.Report.Waits) * perSourceWait
 	}

@@ -2,7 +2,7 @@
 // back to its caller.
 //
 // A session's id has an origin, and the active view says on which member each
-// origin's sessions live. A call for this node is performed. One for another is
+// origin's sessions live. A child is opened where its parent lives. A call for this node is performed. One for another is
 // forwarded. One that can be neither, because the view is changing, is postponed
 // until it can, or until it is refused.
 package router
@@ -149,6 +149,8 @@ func (r *Router) destination(call *Call) wire.NodeID {
 func (r *Router) homeOf(call *Call) (home *ledger.Member) {
 	c := r.cluster
 	switch {
+	case call.Query == nil && call.Open != nil && call.Open.HasParent():
+		home = r.homeOfChild(call)
 	case call.Query == nil:
 		home = c.HomeOf(call.Session.Origin)
 	case call.Query.Kind == protocol.QuerySource:
@@ -161,6 +163,19 @@ func (r *Router) homeOf(call *Call) (home *ledger.Member) {
 	}
 	home = c.Nearest()
 	if home != nil && call.AnyHome && call.Caller.Node == 0 {
+		call.Session.Origin = home.Origin
+	}
+	return home
+}
+
+// homeOfChild returns the parent's home, or if the parent's origin has retired, the
+// home of the child, which may have outlived it.
+func (r *Router) homeOfChild(call *Call) *ledger.Member {
+	own, home := r.cluster.HomeOf(call.Session.Origin), r.cluster.HomeOf(call.Open.Parent.Origin)
+	if home == nil {
+		return own
+	}
+	if own == nil && call.AnyHome && call.Caller.Node == 0 {
 		call.Session.Origin = home.Origin
 	}
 	return home

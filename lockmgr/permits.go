@@ -1,0 +1,113 @@
+package lockmgr
+
+import "github.com/lockd/lockd/api/wire"
+
+// A session shares its permits with its children, and with nobody further down. So
+// a family uses the most that its members hold when no parent counts together
+// with its own child:
+//
+//	use(s) = max(own(s) + use of its grandchildren, use of its children)
+//
+// No release and no session's end can raise that, so a pool stays within its limit
+// when a family falls apart. Sharing further down would not: when the session in
+// the middle ended, two roots would each have the same permit.
+
+// usedBelow sums use over a session's children, and over its grandchildren.
+type usedBelow struct{ children, grandchildren int64 }
+
+func (u usedBelow) use(own uint32) int64 { return max(int64(own)+u.grandchildren, u.children) }
+
+func (u usedBelow) plus(more usedBelow) usedBelow {
+	return usedBelow{u.children + more.children, u.grandchildren + more.grandchildren}
+}
+
+func (t *table) ownPermits(s *session, k *key) uint32 {
+	if h := t.holdOf(s, k); h != nil {
+		return h.count
+	}
+	return 0
+}
+
+// permitsWith returns what k.permits would be if s held count of them.
+func (t *table) permitsWith(s *session, k *key, count uint32) uint64 {
+	return uint64(int64(k.permits) + t.changeOfUse(s, k, t.ownPermits(s, k), count, false))
+}
+
+// setPermits sets the count of h.
+func (t *table) setPermits(h *hold, count uint32) {
+	if count != h.count {
+		h.key.permits += uint32(t.changeOfUse(h.session, h.key, h.count, count, true))
+		h.count = count
+	}
+}
+
+// changeOfUse returns by how much the family of s uses more of k, when s goes from
+// one count to another. If keep is set, it notes that in the ancestors.
+func (t *table) changeOfUse(s *session, k *key, from, to uint32, keep bool) int64 {
+	if s.family == nil {
+		return int64(to) - int64(from)
+	}
+	below := s.family.pools[k]
+	return t.passUp(s, k, usedBelow{children: below.use(to) - below.use(from)}, keep)
+}
+
+// passUp takes a change in what s adds to its parent's sums up to the root, and
+// returns the change in the root's use.
+func (t *table) passUp(s *session, k *key, change usedBelow, keep bool) int64 {
+	for a := s.parent(); a != nil && change != (usedBelow{}); a = a.parent() {
+		own, before := t.ownPermits(a, k), a.family.pools[k]
+		after := before.plus(change)
+		if keep {
+			t.setUsedBelow(a.family, k, after)
+		}
+		change = usedBelow{children: after.use(own) - before.use(own), grandchildren: change.children}
+	}
+	return change.children
+}
+
+func (t *table) setUsedBelow(f *family, k *key, used usedBelow) {
+	before := len(f.pools)
+	switch {
+	case used == usedBelow{}:
+		delete(f.pools, k)
+	case f.pools == nil:
+		f.pools = map[*key]usedBelow{k: used}
+	default:
+		f.pools[k] = used
+	}
+	if len(f.pools) == 0 {
+		f.pools = nil
+	}
+	t.memory.used += poolsBytes(len(f.pools)) - poolsBytes(before)
+}
+
+// detachPermits takes the descendants of s, which holds nothing, out of its
+// ancestors' sums. They shared nothing through s, so no pool's total changes.
+func (t *table) detachPermits(s *session) {
+	for k, below := range s.family.pools {
+		t.passUp(s, k, usedBelow{-below.children, -below.children}, true)
+		t.setUsedBelow(s.family, k, usedBelow{})
+	}
+}
+
+// parentLendsPermits reports whether the parent of s holds permits of k, and s can
+// have count of them without the family using more.
+func (t *table) parentLendsPermits(s *session, k *key, count uint32) bool {
+	enough := t.permitsWith(s, k, count) == uint64(k.permits) //plant:true siblings-share-one-permit
+	return enough && t.ownPermits(s.parent(), k) > 0
+}
+
+// returnedLoan is permits that a child has given back to its parent.
+type returnedLoan struct {
+	parent *session
+	key    *key
+	count  uint32
+}
+
+// noteReturn tells that h is about to fall to count.
+func (t *table) noteReturn(h *hold, count uint32) {
+	parent := h.session.parent()
+	if parent != nil && h.mode == wire.Permit && h.key.queue != nil && t.ownPermits(parent, h.key) > 0 {
+		t.returned.push(returnedLoan{parent, h.key, h.count - count})
+	}
+}
