@@ -3,12 +3,18 @@ package waitgraph
 import (
 	"slices"
 	"strings"
+
+	"github.com/lockd/lockd/api/wire"
 )
 
 // cause says what the code does that leads to deadlocks of this shape.
 func (s shape) cause() string {
 	first := s[0]
 	switch {
+	case first.final:
+		return first.actor("A session") + " takes " + first.thing() + " and then waits for " + first.work() + ", which needs it too."
+	case slices.ContainsFunc(s, shapeStep.isLayered):
+		return s.layeredCause()
 	case s.all(shapeStep.isUpgrade):
 		return s.actors() + " " + first.thing() + " shared and then asks for it exclusive. When two do so at once, each waits for the other to stop reading."
 	case s.all(shapeStep.wantsMorePermits):
@@ -22,6 +28,18 @@ func (s shape) cause() string {
 		}
 		return capital(s.clause(0)) + "; " + s[1].actor("another") + opposite
 	}
+	return s.clauses() + ". Together these orders form a circle."
+}
+
+// layeredCause is the cause of a shape in which a holder's next lock is taken by other code.
+func (s shape) layeredCause() string {
+	if len(s) == 1 && !s[0].upgrade {
+		return s.clauses() + ", not always in the same order."
+	}
+	return s.clauses() + ". When these run at once, each waits for another."
+}
+
+func (s shape) clauses() string {
 	var clauses []string
 	for i := range min(len(s), maxClauses) {
 		clauses = append(clauses, s.clause(i))
@@ -29,11 +47,14 @@ func (s shape) cause() string {
 	if len(s) > maxClauses {
 		clauses = append(clauses, "and so on")
 	}
-	return capital(strings.Join(clauses, "; ")) + ". Together these orders form a circle."
+	return capital(strings.Join(clauses, "; "))
 }
 
 // cure says what to change.
 func (s shape) cure() string {
+	if s[0].final {
+		return s[0].finalCure()
+	}
 	var cures []string
 	switch {
 	case s.all(shapeStep.isUpgrade), s.all(shapeStep.wantsMorePermits):
@@ -41,6 +62,10 @@ func (s shape) cure() string {
 		cures = append(cures, "Take them in one order everywhere. Each system sees only its own part of this cycle, so none of them can break it.")
 	case slices.ContainsFunc(s, shapeStep.isOutside):
 		cures = append(cures, "Take every lockd lock before "+s.find(shapeStep.isOutside).thing()+", for example before the transaction begins, and never wait for lockd while holding it.")
+	case slices.ContainsFunc(s, shapeStep.isDeclared):
+		cures = append(cures, "Release the lock before waiting for "+s.find(shapeStep.isDeclared).work()+", or take the keys in one order everywhere, counting those that calls and goroutines take.")
+	case slices.ContainsFunc(s, shapeStep.isLayered):
+		cures = append(cures, "Take them in one order everywhere, counting those that helpers take, or take them all in one request in the outermost caller: its helpers can then lock them again without waiting.")
 	case s.all(s[0].sameThing):
 		cures = append(cures, "Sort the keys and take them in that order, or take them in one request.")
 	default:
@@ -49,7 +74,9 @@ func (s shape) cure() string {
 	if slices.ContainsFunc(s, shapeStep.isUpgrade) {
 		cures = append(cures, "Take "+s.find(shapeStep.isUpgrade).thing()+" exclusive from the start when you may write, or release it before you ask again.")
 	}
-	if slices.ContainsFunc(s, shapeStep.wantsMorePermits) {
+	if i := slices.IndexFunc(s, shapeStep.wantsMorePermits); i >= 0 && s[i].isDeclared() {
+		cures = append(cures, "Give back the permits before waiting for "+s[i].work()+", or let that work use a pool of its own.")
+	} else if i >= 0 {
 		cures = append(cures, "Ask for all the permits you need in one request, with count, or give back the ones you hold first.")
 	}
 	if slices.ContainsFunc(s, shapeStep.isPool) {
@@ -58,17 +85,48 @@ func (s shape) cure() string {
 	return strings.Join(cures, " ")
 }
 
+// finalCure is for a holder whose own work needs what it holds.
+func (s shapeStep) finalCure() string {
+	release := "Release " + s.thing() + " before waiting for " + s.work()
+	switch {
+	case s.isOutside():
+		return release + ", or let that work use the same transaction."
+	case !s.isDeclared():
+		return release + ", or take the permit in one place only. A session shares its permits with its own helpers, but not with theirs."
+	case s.through.via() == wire.ViaAwait:
+		return release + ", or do that work on the holder's own goroutine, where it can lock the key again. A goroutine never shares its starter's locks."
+	}
+	return release + ", or lock it on one side of the call only. A service never shares its caller's locks."
+}
+
 func (s shape) clause(i int) string {
 	step, held := s[i], s.before(i)
+	start, then := step.actor("one session")+" takes ", " then "
+	if step.isLayered() {
+		then = " then, in " + step.work() + ", "
+	}
 	switch {
 	case step.isUpgrade():
-		return step.actor("one session") + " takes " + step.thing() + " shared then exclusive"
+		return start + step.thing() + " shared" + then + "exclusive"
 	case step.wantsMorePermits():
-		return step.actor("one session") + " takes " + step.thing() + " then more"
+		return start + step.thing() + then + "more"
 	case step.sameThing(held):
-		return step.actor("one session") + " takes " + step.thing() + " then another like it"
+		return start + step.thing() + then + "another like it"
 	}
-	return step.actor("one session") + " takes " + held.thing() + " then " + step.thing()
+	return start + held.thing() + then + step.thing()
+}
+
+// work names the code that waits in the holder's stead.
+func (s shapeStep) work() string {
+	switch {
+	case !s.isDeclared():
+		return "a helper"
+	case s.through.via() == wire.ViaAwait:
+		return "a goroutine"
+	case s.through.what() == "":
+		return "a call"
+	}
+	return "the call " + quote(mask(s.through.what()))
 }
 
 // actors returns the subject and verb of a sentence about what all steps do.
@@ -94,13 +152,14 @@ func (s shape) all(test func(shapeStep) bool) bool {
 
 func (s shape) find(test func(shapeStep) bool) shapeStep { return s[slices.IndexFunc(s, test)] }
 
+func (s shapeStep) isLayered() bool        { return s.through != nil }
 func (s shapeStep) isUpgrade() bool        { return s.upgrade && !s.isPool() }
 func (s shapeStep) wantsMorePermits() bool { return s.upgrade && s.isPool() }
 
 func (s shapeStep) sameThing(other shapeStep) bool { return s.thing() == other.thing() }
 
 func (s shapeStep) actor(unnamed string) string {
-	if s.want.party.Name == "" {
+	if s.holder.Name == "" {
 		return unnamed
 	}
 	return quote(s.name())

@@ -48,6 +48,39 @@ func tangle(size int) *stage {
 	return s
 }
 
+// deep is pairs of families up to 100 deep, whose members all hold their root's key,
+// and whose innermost want each other's.
+func deep(size int) *stage {
+	s := newStage()
+	for family := range max(2, size/100) {
+		key, name := fmt.Sprint("key/", family), fmt.Sprint("f", family)
+		s.hold(name, exclusive(key))
+		for depth := range min(size/2, 100) - 1 {
+			parent := name
+			name = fmt.Sprint("f", family, "-", depth)
+			s.child(parent, name).hold(name, exclusive(key))
+		}
+		s.wait(name, exclusive(fmt.Sprint("key/", family^1)))
+	}
+	return s
+}
+
+// wide is one parent whose children all hold its key shared, and want it exclusive if they upgrade.
+func wide(size int, upgrade bool) *stage {
+	s := newStage().hold("other", exclusive("cold")).hold("parent", shared("hot"))
+	for i := range size {
+		name, wanted := fmt.Sprint("s", i), "cold"
+		if upgrade {
+			wanted = "hot"
+		}
+		s.child("parent", name).hold(name, shared("hot")).wait(name, exclusive(wanted))
+	}
+	if !upgrade {
+		s.wait("other", exclusive("hot"))
+	}
+	return s
+}
+
 var shapes = []struct {
 	name  string
 	build func(size int) *stage
@@ -63,6 +96,9 @@ var shapes = []struct {
 	{"tangle", tangle},
 	{"hot-key", crowded},
 	{"upgraders", upgraders},
+	{"deep", deep},
+	{"wide", func(size int) *stage { return wide(size, false) }},
+	{"wide-upgraders", func(size int) *stage { return wide(size, true) }},
 	{"pool", func(size int) *stage { return newStage().pool(size, size, size) }},
 }
 

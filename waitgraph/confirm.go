@@ -6,9 +6,9 @@ import (
 	"github.com/lockd/lockd/api/wire"
 )
 
-// suspicions confirms the deadlocks that use an outside wait.
+// suspicions confirms the deadlocks that use hearsay: an outside or a declared wait.
 //
-// Each source looks at its own moment, so waits that never existed together can
+// Each source or client looks at its own moment, so waits that never existed together can
 // meet in one cut. But a wait that was seen both before and after some instant
 // existed at that instant. The instant used is the end of the round in which the
 // last wait of a deadlock came under suspicion.
@@ -16,19 +16,25 @@ import (
 // Say that the next cut shows a source's report number s. Report s+1 may have been
 // observed before the instant, and been slow to arrive. But a source observes only
 // after its last report was answered, so report s+2 was observed after it.
+//
+// A client is asked instead. A round's Confirmation goes out after its cut is
+// complete, so the poll that meets it was sent after that instant.
 type suspicions struct {
-	view    uint64
-	round   int
+	view  uint64
+	round int
+	// stamps is what a round's number is added to, to make its stamp. It keeps
+	// this detector from taking another's stamps for its own.
+	stamps  uint64
 	waits   map[waitName]suspicion
 	sources map[sourceName]*progress
 }
 
-// waitName names a lockd wait by session and id, or an outside wait.
+// waitName names an outside wait, or a session's by its id. Its wait for its children has none.
 type waitName struct {
 	session             wire.SessionID
 	source              sourceName
 	id, waiter, blocker string
-	number              uint64 // Wait.ID, or OutsideWait.First
+	number              uint64 // Wait.ID, Await.ID or OutsideWait.First
 }
 
 type sourceName struct {
@@ -62,25 +68,30 @@ func (m seenSerial) isTwoBehind(latest uint64) bool {
 }
 
 // review is the detector's confirmer.
-func (s *suspicions) review(indexed *indexedCut, suspects []*needGraph) (confirmed []*needGraph, fresh bool) {
-	if len(suspects) == 0 || s.view != indexed.cut.View {
-		*s = suspicions{view: indexed.cut.View}
+func (s *suspicions) review(r *round, suspects []*needGraph) (confirmed []*needGraph) {
+	if len(suspects) == 0 || s.view != r.cut.View {
+		s.view, s.waits, s.sources = r.cut.View, nil, nil
 	}
 	if len(suspects) == 0 {
-		return nil, false
+		return nil
+	}
+	if s.round == 0 {
+		s.stamps = digest{}.text(r.cut.ID).number(uint64(r.cut.Time)).sum() >> 1
 	}
 	s.round++
-	s.follow(indexed.sources)
+	s.follow(r.sources)
 	earlier := s.waits
 	s.waits = make(map[waitName]suspicion, len(earlier))
 	for _, deadlock := range suspects {
-		fresh = s.suspect(deadlock, earlier) || fresh
+		newest := s.suspect(deadlock, earlier)
+		r.Again = r.Again || newest == s.round
+		r.Confirm = append(r.Confirm, s.questions(deadlock, newest)...)
 		deadlock = s.confirmedOf(deadlock) //plant:skip sources-believed-at-once
 		if deadlock != nil {
 			confirmed = append(confirmed, deadlock)
 		}
 	}
-	return confirmed, fresh
+	return confirmed
 }
 
 func (s *suspicions) follow(sources []*source) {
@@ -102,47 +113,76 @@ func (s *suspicions) follow(sources []*source) {
 	}
 }
 
-// suspect notes the waits of a deadlock, and reports whether any is new.
-func (s *suspicions) suspect(deadlock *needGraph, earlier map[waitName]suspicion) (fresh bool) {
+// suspect notes the waits of a deadlock, and returns the round in which the last of
+// them came under suspicion.
+func (s *suspicions) suspect(deadlock *needGraph, earlier map[waitName]suspicion) (newest int) {
 	for member, p := range deadlock.members {
 		fence := newestFence(deadlock.holdings.at(p))
 		for _, x := range deadlock.needs.at(int32(member)) {
 			name := deadlock.want(x.want).name()
 			known, ok := earlier[name]
 			if !ok || fence > known.fence {
-				known, fresh = suspicion{s.round, fence}, true
+				known = suspicion{s.round, fence}
 			}
-			s.waits[name] = known
+			s.waits[name], newest = known, max(newest, known.since)
 		}
 	}
-	return fresh
+	return newest
+}
+
+// questions asks about a deadlock's declared waits that have not been affirmed since a round.
+func (s *suspicions) questions(deadlock *needGraph, round int) (questions []Confirmation) {
+	for _, x := range deadlock.needs.items {
+		if a := deadlock.want(x.want); x.kind == callNeed && s.observedSince(a) <= round {
+			questions = append(questions, Confirmation{a.party.Session, a.link.await.ID, s.stamps + uint64(s.round)})
+		}
+	}
+	return questions
+}
+
+// observedSince returns a round such that the latest observation of some hearsay
+// began after every earlier round had ended.
+func (s *suspicions) observedSince(a want) int {
+	if a.outside != nil {
+		return s.sources[a.resource.source.name()].observedSince
+	}
+	asked := min(a.link.await.Affirmed-s.stamps, uint64(s.round))
+	if asked == uint64(s.round) { //plant:false declared-wait-believed-at-once
+		return 0 // the stamp is none of ours
+	}
+	return int(asked) + 1
 }
 
 // confirmedOf returns the waits of a deadlock that all existed at one instant, or
-// nil if no outside wait is among them. So a cycle can be confirmed while
+// nil if no hearsay is among them. So a cycle can be confirmed while
 // newcomers keep joining its deadlock, or while a source that has no part in it is silent.
 func (s *suspicions) confirmedOf(deadlock *needGraph) *needGraph {
-	seenAgain := func(name waitName) bool { return s.waits[name].since < s.sources[name.source].observedSince }
+	seenAgain := func(a want) bool { return s.waits[a.name()].since < s.observedSince(a) }
 	observedSince := math.MaxInt
 	for _, x := range deadlock.needs.items {
-		if name := deadlock.want(x.want).name(); isOutside(x) && seenAgain(name) {
-			observedSince = min(observedSince, s.sources[name.source].observedSince)
+		if a := deadlock.want(x.want); isHearsay(x) && seenAgain(a) {
+			observedSince = min(observedSince, s.observedSince(a))
 		}
 	}
 	if observedSince == math.MaxInt {
 		return nil
 	}
 	return deadlock.filter(func(x need) bool {
-		name := deadlock.want(x.want).name()
-		return s.waits[name].since < observedSince && (!isOutside(x) || seenAgain(name))
+		a := deadlock.want(x.want)
+		return s.waits[a.name()].since < observedSince && (!isHearsay(x) || seenAgain(a))
 	})
 }
 
 func (from *source) name() sourceName { return sourceName{from.node.Node, from.Name} }
 
 func (a want) name() waitName {
-	if a.claim != nil {
+	switch {
+	case a.claim != nil:
 		return waitName{session: a.party.Session, number: a.party.wait.ID}
+	case a.link != nil && a.link.await != nil:
+		return waitName{session: a.party.Session, number: a.link.await.ID}
+	case a.link != nil:
+		return waitName{session: a.party.Session}
 	}
 	wait := &a.outside.Wait
 	return waitName{source: a.resource.source.name(), id: wait.ID, waiter: wait.Waiter, blocker: wait.Blocker, number: a.outside.First}

@@ -60,6 +60,9 @@ func (n *needGraph) stuckComponents() (found [][]int32) {
 			found = append(found, members)
 		}
 	}
+	if n.layered { // waiters first, since a victim among them may take the others with it
+		slices.SortFunc(found, func(a, b []int32) int { return int(component[a[0]] - component[b[0]]) })
+	}
 	return found
 }
 

@@ -29,14 +29,14 @@ const (
 // each begun after the one before was complete.
 type Detector struct {
 	suspicions suspicions
-	stuck      stuckRoots
+	stuck      stuckReports
 	behind     bool // the last round broke deadlocks until its budget ran out
 }
 
 // NewDetector returns a detector that reports a holder once it has kept others
 // waiting for stuckAfter, or never if that is 0.
 func NewDetector(stuckAfter wire.Duration) *Detector {
-	return &Detector{stuck: stuckRoots{after: stuckAfter}}
+	return &Detector{stuck: stuckReports{after: stuckAfter}}
 }
 
 // Plan returns what must be done about cut.
@@ -51,15 +51,15 @@ func (d *Detector) Plan(cut *Cut) Plan {
 	return r.Plan
 }
 
-// Analyze returns what a detector would do about cut if every outside wait in
-// it were confirmed. It accepts any cut, however it was made.
+// Analyze returns what a detector would do about cut if every outside wait and
+// every certain declared wait in it were confirmed. It accepts any cut, however it was made.
 func Analyze(cut *Cut) Plan {
 	r := newRound(cut)
-	r.plan(func(_ *indexedCut, suspects []*needGraph) (confirmed []*needGraph, fresh bool) {
-		return suspects, false
-	})
+	r.plan(believe)
 	return r.Plan
 }
+
+func believe(_ *round, suspects []*needGraph) (confirmed []*needGraph) { return suspects }
 
 // round is the making of one plan.
 type round struct {
@@ -75,18 +75,19 @@ type quota struct{ verdicts, bytes int }
 
 func (q quota) spent() bool { return q.verdicts >= maxVerdicts || q.bytes >= maxRoundBytes }
 
-// confirmer is given the deadlocks that use an outside wait. It returns what is
-// confirmed of them, and whether it has seen any wait for the first time.
-type confirmer func(s *indexedCut, suspects []*needGraph) (confirmed []*needGraph, fresh bool)
+// confirmer is given the deadlocks that use hearsay, and returns what is confirmed
+// of them. It adds to the round's plan what it needs to confirm the rest.
+type confirmer func(r *round, suspects []*needGraph) (confirmed []*needGraph)
 
 func newRound(cut *Cut) *round {
 	s := indexCut(cut)
 	return &round{indexedCut: s, budget: max(minSearchWork, maxSearchWork-workPerWant*len(s.wants))}
 }
 
-// plan deals first with what the cut alone proves, so that no report of a
-// source can delay or change that.
+// plan deals first with what the cut alone proves, so that no source and no
+// client can delay or change that.
 func (r *round) plan(confirm confirmer) {
+	r.describe()
 	var suspects []*needGraph
 	if r.holderWaits() {
 		holds := r.holdGraph()
@@ -98,34 +99,43 @@ func (r *round) plan(confirm confirmer) {
 		if len(queues) > 0 {
 			r.Tangled = !r.chooseMoves(holds.withExtraNeeds(queues))
 		}
-		if len(r.outside) > 0 {
-			suspects = r.suspects(holds.withExtraNeeds(queues, r.outsideNeeds()))
+		if hearsay := r.hearsayNeeds(); len(hearsay) > 0 {
+			suspects = r.suspects(holds.withExtraNeeds(queues, hearsay))
 		}
 	}
-	confirmed, fresh := confirm(r.indexedCut, suspects)
-	r.Again = r.Again || fresh
-	for _, n := range confirmed {
+	for _, n := range confirm(r, suspects) {
 		complete := r.chooseVictims(n.filter(func(x need) bool { return !isQueued(x) }))
-		if complete {
-			r.chooseMoves(n.filter(func(need) bool { return true }))
+		if !complete {
+			continue
+		}
+		left := n.filter(func(need) bool { return true })
+		mended := r.chooseMoves(left)
+		// A source's next report starts a round anyway.
+		r.Tangled = r.Tangled || !mended && slices.ContainsFunc(left.needs.items, isQueued) && !slices.ContainsFunc(left.needs.items, isOutside)
+	}
+}
+
+// hearsayNeeds returns the hard edges that lie outside the cut.
+func (s *indexedCut) hearsayNeeds() []need { return append(s.outsideNeeds(), s.linkNeeds(callNeed)...) }
+
+// describe notes the sessions that wait in a source and not in lockd. Only a wait in
+// lockd is sure to put a session's value, its parent and its call into the next cut.
+func (r *round) describe() {
+	noted := map[int32]bool{}
+	for _, a := range r.wants[len(r.wants)-len(r.outside):] {
+		if p := &r.parties[a.party]; !p.outside && p.wait == nil && !noted[a.party] {
+			noted[a.party] = true
+			r.Describe = append(r.Describe, p.Session)
 		}
 	}
 }
 
-// suspects returns the deadlocks that use an outside wait. It notes the
-// sessions in them that the next cut must describe.
+// suspects returns the deadlocks that use hearsay.
 func (r *round) suspects(n *needGraph) (suspects []*needGraph) {
 	for _, members := range n.deadlocks() {
 		deadlock := n.subgraph(members)
-		if !slices.ContainsFunc(deadlock.needs.items, isOutside) {
-			continue
-		}
-		suspects = append(suspects, deadlock)
-		for member := range deadlock.size() {
-			// Only a wait in lockd is sure to describe a session in the next cut too.
-			if p := deadlock.party(member); !p.outside && p.wait == nil {
-				r.Describe = append(r.Describe, p.Session)
-			}
+		if slices.ContainsFunc(deadlock.needs.items, isHearsay) {
+			suspects = append(suspects, deadlock)
 		}
 	}
 	return suspects
@@ -140,6 +150,7 @@ func (r *round) chooseVictims(n *needGraph) (complete bool) {
 		}
 		n.sortByValue(members)
 		deadlock := n.subgraph(members)
+		deadlock = deadlock.withRelays() //plant:skip victim-frees-nothing
 		complete = deadlock.findVictims(&r.budget, func(cycle []cycleEdge) bool { return r.addVerdict(deadlock, cycle) }) && complete
 	}
 	return complete

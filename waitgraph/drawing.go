@@ -52,6 +52,7 @@ func newDrawer(s *indexedCut, keys []ContendedKey, deadlocks []int, waiting int)
 // connected.
 func (d *drawer) draw(ranked []int32) Drawing {
 	groups := d.groups()
+	d.tieGroups(groups)
 	for _, deadlocked := range [...]bool{true, false} {
 		for i := range groups {
 			if g := &groups[i]; (d.deadlocks[g.members[0]] != 0) == deadlocked {
@@ -96,19 +97,32 @@ func (d *drawer) drawChain(start int32) {
 			continue
 		}
 		d.drawResource(chain[0])
+		first := len(d.drawn)
 		for i := range maxNeighbors {
 			if i < len(at.waiters) {
 				d.drawGroup(at.waiters[i])
 			}
 			if i < len(at.holders) {
 				d.drawGroup(at.holders[i])
-				wants := d.wantsOf.at(at.holders[i].members[0])
-				for _, a := range wants[:min(len(wants), maxNeighbors)] {
-					chain = append(chain, d.wants[a].resource)
-				}
+				chain = d.appendWanted(chain, at.holders[i])
+			}
+		}
+		for i := first; i < len(d.drawn); i++ { // which grows
+			for _, t := range d.drawn[i].ties {
+				d.drawGroup(t.caller)
+				d.drawGroup(t.callee)
+				chain = d.appendWanted(chain, t.callee)
 			}
 		}
 	}
+}
+
+func (d *drawer) appendWanted(resources []int32, g *group) []int32 {
+	wants := d.wantsOf.at(g.members[0])
+	for _, a := range wants[:min(len(wants), maxNeighbors)] {
+		resources = append(resources, d.wants[a].resource)
+	}
+	return resources
 }
 
 func (d *drawer) drawResource(r int32) {
@@ -141,13 +155,14 @@ func (d *drawer) drawGroup(g *group) {
 func (d *drawer) drawArrows(g *group) {
 	p := g.members[0]
 	add := func(from, to, kind, mode string, at *drawnResource) {
-		if at.id == "" || len(d.Arrows) == maxArrows {
-			return
-		}
-		if id := from + ">" + to; !d.arrows[id] {
-			d.arrows[id] = true
-			d.Arrows = append(d.Arrows, Arrow{ID: id, From: from, To: to, Kind: kind, Mode: mode, Deadlocked: at.deadlocked && d.deadlocks[p] != 0})
-		}
+		d.drawArrow(Arrow{From: from, To: to, Kind: kind, Mode: mode, Deadlocked: at.deadlocked && d.deadlocks[p] != 0})
+	}
+	for _, t := range g.ties {
+		deadlock := d.deadlocks[t.party]
+		d.drawArrow(Arrow{
+			From: t.caller.id, To: t.callee.id, Kind: string(t.via()), What: t.what(), Uncertain: t.uncertain(),
+			Deadlocked: deadlock != 0 && deadlock == d.deadlocks[t.callee.members[0]] && !t.uncertain(),
+		})
 	}
 	for _, a := range d.wantsOf.at(p) {
 		at := &d.drawnResources[d.wants[a].resource]
@@ -156,6 +171,15 @@ func (d *drawer) drawArrows(g *group) {
 	for _, h := range d.holdings.at(p) {
 		at := &d.drawnResources[h.resource]
 		add(at.id, g.id, ArrowHeld, h.mode(), at)
+	}
+}
+
+// drawArrow adds an arrow once, if both its ends are drawn.
+func (d *drawer) drawArrow(a Arrow) {
+	a.ID = a.From + ">" + a.To
+	if a.From != "" && a.To != "" && len(d.Arrows) < maxArrows && !d.arrows[a.ID] {
+		d.arrows[a.ID] = true
+		d.Arrows = append(d.Arrows, a)
 	}
 }
 

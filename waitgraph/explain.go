@@ -1,7 +1,10 @@
 package waitgraph
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,18 +19,103 @@ const (
 	maxQuoted  = 80 // characters
 )
 
-// summary tells what happened in a cycle.
-func summary(cycle []step) string {
-	var clauses []string
-	held := cycle[len(cycle)-1]
-	for _, s := range cycle[:min(len(cycle), maxClauses)] {
-		clauses = append(clauses, s.party.title()+" holds "+held.heldPhrase()+" and waits for "+s.wantedPhrase())
-		held = s
+// leg is the part of a cycle that leads from one holder, through any links, to a
+// wait for the next holder.
+type leg []step
+
+func (l leg) holder() *party { return l[0].party }
+func (l leg) links() []step  { return l[:len(l)-1] }
+func (l leg) last() *step    { return &l[len(l)-1] }
+
+// legs yields the legs of a cycle that starts at a holder.
+func legs(cycle []step) iter.Seq[leg] {
+	return func(yield func(leg) bool) {
+		from := 0
+		for i := range cycle {
+			if cycle[i].link != nil && i < len(cycle)-1 {
+				continue
+			}
+			more := yield(cycle[from : i+1])
+			if !more {
+				return
+			}
+			from = i + 1
+		}
 	}
-	if more := len(cycle) - maxClauses; more > 0 {
-		clauses = append(clauses, "and so on, round a cycle of "+strconv.Itoa(len(cycle)))
+}
+
+// summary tells what happened in a cycle.
+func (s *indexedCut) summary(cycle []step) string {
+	var clauses []string
+	held := &cycle[len(cycle)-1]
+	for l := range legs(cycle) {
+		if len(clauses) == maxClauses {
+			clauses = append(clauses, "and so on, round a cycle of "+strconv.Itoa(len(cycle)))
+			break
+		}
+		has := " holds " + held.heldPhrase()
+		if held.queued {
+			has = " is ahead in the queue for " + quote(held.resource.name)
+		}
+		clauses = append(clauses, s.introduce(l.holder())+has+" and "+linksPhrase(l.links())+"waits for "+l.last().wantedPhrase())
+		held = l.last()
 	}
 	return capital(strings.Join(clauses, "; ")) + "."
+}
+
+// maxCallers bounds the climb to an outermost caller, since calls can form a circle.
+const maxCallers = 4 * wire.MaxDepth
+
+// introduce names a party as the subject of a sentence, after its outermost caller.
+func (s *indexedCut) introduce(p *party) string {
+	outermost, role := p, ""
+	for range maxCallers {
+		if !outermost.isCallee() {
+			break
+		}
+		if parent := outermost.kin.parent; parent != nil {
+			outermost, role = parent, cmp.Or(role, "its helper ")
+		} else if caller := outermost.kin.caller; !caller.uncertain() {
+			outermost, role = &s.parties[caller.party], caller.role()
+		} else {
+			break
+		}
+	}
+	if outermost == p {
+		return p.title()
+	}
+	return outermost.title() + ", through " + role + p.title() + ","
+}
+
+// role is what comes before the title of a callee.
+func (l *link) role() string {
+	switch {
+	case l.via() == wire.ViaChild:
+		return "its helper "
+	case l.via() == wire.ViaAwait:
+		return "its goroutine "
+	case l.what() == "":
+		return "its call to "
+	}
+	return "its call " + quote(l.what()) + " to "
+}
+
+// linksPhrase leads from a holder to the callee at the end of some links.
+func linksPhrase(links []step) string {
+	const maxShown = 3
+	var b strings.Builder
+	for i := 0; i < len(links); i++ {
+		verb := "waits for "
+		if links[i].link.uncertain() {
+			verb = "may be waiting for "
+		}
+		if left := len(links) - i; i == maxShown-1 && left > 1 {
+			fmt.Fprintf(&b, "leads through %d more to %s, which ", left-1, links[len(links)-1].blocker.title())
+			break
+		}
+		b.WriteString(verb + links[i].link.role() + links[i].blocker.title() + ", which ")
+	}
+	return b.String()
 }
 
 func (s step) heldPhrase() string {
@@ -59,27 +147,35 @@ func (a want) wantedPhrase() string {
 }
 
 // reason tells why a cycle's first party is its victim.
-func reason(cycle []step) string {
+func reason(cycle []step, final bool) string {
 	victim := cycle[0]
 	if victim.unendable {
 		return "There is no victim, because no source of these waits can cancel them. End one of them by hand."
 	}
+	p, among, alone := victim.party, "in the cycle", "it is the only holder in the cycle"
+	if slices.ContainsFunc(cycle, func(s step) bool { return s.link != nil }) {
+		among = "of the holders in the cycle"
+	}
 	var rival *party // the next to go
-	among := "in the cycle"
-	for _, s := range cycle[1:] {
-		if s.unendable {
-			among = "of those in the cycle whose wait can be ended"
-		} else if rival == nil || byValue(s.party, rival) > 0 {
-			rival = s.party
+	for l := range legs(cycle) {
+		switch {
+		case l.holder() == p:
+		case l[0].unendable:
+			among, alone = "of those in the cycle whose wait can be ended", "its wait is the only one in the cycle that can be ended"
+		case rival == nil || byValue(l.holder(), rival) > 0:
+			rival = l.holder()
 		}
 	}
-	p := victim.party
 	var why string
 	switch {
+	case final:
+		why = "it holds what its own work waits for. The deadlock is final: a retry would close it again"
 	case rival == nil:
-		why = "its wait is the only one in the cycle that can be ended"
+		why = alone
 	case p.Priority != rival.Priority:
 		why = fmt.Sprintf("it has the lowest priority %s (%d, against %d for the next)", among, p.Priority, rival.Priority)
+	case p.StartedAt == rival.StartedAt && p.depth() != rival.depth():
+		why = "it ties for the lowest priority and age " + among + ", and is the innermost, so it has the least work to lose"
 	case p.StartedAt == rival.StartedAt:
 		why = "it ties for the lowest priority and age " + among + ", and its id sorts last"
 	case p.StartedAt == youngest:

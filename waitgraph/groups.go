@@ -15,15 +15,56 @@ type group struct {
 	members  []int32
 	position uint64 // a hash of what they wait for and hold
 	id       string // once drawn
+	ties     []tie  // at most maxNeighbors to callees, and one to a parent and to a caller
+}
+
+// tie is a link, as one of the two groups that it joins sees it.
+type tie struct {
+	*link
+	caller, callee *group
+}
+
+// tieGroups notes the links between groups.
+func (d *drawer) tieGroups(groups []group) {
+	if len(d.links) == 0 {
+		return
+	}
+	groupOf, done := make([]*group, len(d.parties)), make([]bool, len(d.callees.spans))
+	for i := range groups {
+		for _, p := range groups[i].members {
+			groupOf[p] = &groups[i]
+		}
+	}
+	for i := range d.links {
+		l, caller := &d.links[i], groupOf[d.links[i].party]
+		callees := d.callees.at(l.callees)
+		if done[l.callees] {
+			callees = callees[:1]
+		}
+		for _, p := range callees {
+			t := tie{l, caller, groupOf[p]}
+			if t.callee.members[0] != p {
+				continue
+			}
+			if !done[l.callees] {
+				t.callee.ties = append(t.callee.ties, t)
+			}
+			if len(caller.ties) < maxNeighbors {
+				caller.ties = append(caller.ties, t)
+			}
+		}
+		done[l.callees] = true
+	}
 }
 
 // groups folds the parties in the same position. Crowds come first, largest first.
 func (d *drawer) groups() []group {
 	numbers := make(map[uint64]int32, len(d.parties))
 	var positions []uint64
+	linked := d.linkPositions()
 	parties, numberOf := make([]int32, len(d.parties)), make([]int32, len(d.parties))
 	for p := range int32(len(parties)) {
-		position := d.position(p)
+		position := d.position(p) + linked[p]
 		number, known := numbers[position]
 		if !known {
 			number, positions = int32(len(positions)), append(positions, position)
@@ -45,6 +86,27 @@ func (d *drawer) groups() []group {
 	}
 	slices.SortStableFunc(crowds, func(a, b group) int { return len(b.members) - len(a.members) })
 	return append(crowds, singles...)
+}
+
+// linkPositions returns, by party, what keeps a caller out of every crowd, and
+// callees out of those of other callers.
+func (d *drawer) linkPositions() []uint64 {
+	sums, done := make([]uint64, len(d.parties)), make([]bool, len(d.callees.spans))
+	for _, l := range d.links {
+		caller := digest{}.text(d.parties[l.party].id())
+		sums[l.party] += caller.sum()
+		if !done[l.callees] {
+			done[l.callees] = true
+			if l.await != nil {
+				caller = caller.text(string(l.await.Call))
+			}
+			callee := caller.text("callee").sum()
+			for _, p := range d.callees.at(l.callees) {
+				sums[p] += callee
+			}
+		}
+	}
+	return sums
 }
 
 func (d *drawer) position(p int32) (sum uint64) {

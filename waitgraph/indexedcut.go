@@ -1,6 +1,10 @@
 package waitgraph
 
-import "github.com/lockd/lockd/api/wire"
+import (
+	"slices"
+
+	"github.com/lockd/lockd/api/wire"
+)
 
 // indexedCut is a cut with its names turned into numbers.
 //
@@ -15,6 +19,11 @@ type indexedCut struct {
 	sources   []*source
 	outside   []outsideWait
 	queued    bool // some key has two waiters
+
+	layered bool    // some party is a child or has declared a wait
+	lineage []int32 // if so, the parties, each followed by its descendants
+	links   []link
+	callees lists[int32] // the parties that links wait for
 }
 
 // resource is a key, a pool, or something outside lockd that is waited for.
@@ -38,6 +47,7 @@ type wantRef struct {
 	mode            wire.Mode
 	outside         bool
 	blockedByHold   bool // a hold on the key is in its way
+	borrows         bool // it has no place in the key's queue
 }
 
 // indexer builds an indexedCut.
@@ -46,6 +56,7 @@ type indexer struct {
 	sessions map[wire.SessionID]int32
 	keys     map[string]int32
 	held     []holding
+	declared []link // without their callees
 }
 
 func indexCut(cut *Cut) *indexedCut {
@@ -71,7 +82,11 @@ func indexCut(cut *Cut) *indexedCut {
 	for i := range cut.Reports {
 		c.addHoldings(&cut.Reports[i])
 	}
+	for i := range cut.Reports {
+		c.addOtherSessions(&cut.Reports[i])
+	}
 	c.addSources()
+	c.addLinks()
 	c.sortHoldings()
 	return c.indexedCut
 }
@@ -81,6 +96,7 @@ func (c *indexer) session(described *Party, home *Report) int32 {
 	if !known {
 		p = c.addParty(party{Party: described, home: home})
 		c.sessions[described.Session] = p
+		c.layered = c.layered || described.Parent != wire.SessionID{}
 	}
 	return p
 }
@@ -109,7 +125,10 @@ func (c *indexer) addWaits(report *Report) {
 		}
 		for j := range wait.Claims {
 			claim := &wait.Claims[j]
-			c.wants = append(c.wants, wantRef{party: p, resource: c.resource(c.keys, claim.Key, nil), index: int32(j), own: none, mode: claim.Mode})
+			c.wants = append(c.wants, wantRef{
+				party: p, resource: c.resource(c.keys, claim.Key, nil), index: int32(j), own: none,
+				mode: claim.Mode, borrows: slices.Contains(wait.Borrows, claim.Key),
+			})
 		}
 		c.parties[p].wait = wait
 	}
@@ -144,6 +163,16 @@ func (c *indexer) addHoldings(report *Report) {
 		if key, wanted := c.keys[reported.Hold.Key]; wanted {
 			c.held = append(c.held, holding{c.session(&reported.Party, report), key, &reported.Hold})
 		}
+	}
+}
+
+func (c *indexer) addOtherSessions(report *Report) {
+	for i := range report.Parties {
+		c.session(&report.Parties[i], report)
+	}
+	for i := range report.Awaits {
+		await := &report.Awaits[i]
+		c.layered, c.declared = true, append(c.declared, link{party: c.session(&await.Party, report), await: await})
 	}
 }
 
@@ -183,7 +212,7 @@ func (s *indexedCut) holderWaits() bool {
 
 // hold returns the hold of a holding, which may be none.
 func (s *indexedCut) hold(holding int32) *wire.Hold {
-	if holding == none {
+	if holding < 0 {
 		return nil
 	}
 	return s.holdings.items[holding].hold

@@ -22,6 +22,7 @@ type needGraph struct {
 	needs         lists[need]         // by member
 	contributions lists[contribution] // by member
 	totals        []int64             // by counter: the sum of all contributions
+	relays        []waitClass         // of the last members; see withRelays
 
 	waiters lists[need] // see needsByCounter
 	// renumbered is scratch space for subgraph: by counter, its number there plus 1, or 0.
@@ -43,17 +44,20 @@ type need struct {
 type needKind uint8
 
 const (
-	holdNeed    needKind = iota // a hard edge, to the holders of a key
-	queueNeed                   // a soft edge, to an earlier request
-	outsideNeed                 // a hard edge that a source reported
+	holdNeed      needKind = iota // a hard edge, to the holders of a key
+	queueNeed                     // a soft edge, to an earlier request
+	outsideNeed                   // a hard edge that a source reported
+	childNeed                     // a link to a party's children
+	callNeed                      // a link that a party declared as certain
+	uncertainNeed                 // one that it declared as uncertain
 )
 
-// waitClass tells apart the waits of a subgraphy that a verdict can end, all together,
+// waitClass tells apart the waits of a party that a verdict can end, all together,
 // from those that it cannot. The values are bits.
 type waitClass uint8
 
 const (
-	endable   waitClass = 1 << iota // its wait in lockd, and those that sources can cancel
+	endable   waitClass = 1 << iota // its request and declared waits, and those that sources can cancel
 	unendable                       // the rest
 )
 
@@ -61,15 +65,31 @@ const (
 type contribution struct {
 	party, counter int32
 	amount         int32
-	holding        int32 // none on a party's own counter
+	holding        int32 // none on a party's own counter, or its role on a link's
 }
 
+// The roles of a callee.
+const (
+	asChild  = -2
+	asServer = -3
+)
+
+func isCalleeRole(s contribution) bool { return s.holding < none }
+
+func partyOfNeed(x *need) int32                   { return x.party }
 func counterOfNeed(x *need) int32                 { return x.counter }
 func counterOfContribution(s *contribution) int32 { return s.counter }
 
 func isPartial(x need) bool { return x.partial }
 func isOutside(x need) bool { return x.kind == outsideNeed }
 func isQueued(x need) bool  { return x.kind == queueNeed }
+func isLink(x need) bool    { return x.kind >= childNeed }
+
+// isHearsay reports whether a need lies outside the cut, and so must be confirmed.
+func isHearsay(x need) bool { return x.kind == outsideNeed || x.kind == callNeed }
+
+// isEnded reports whether verdicts have ended all that a need of p stands for.
+func (p *party) isEnded(x need) bool { return x.class&^p.ended == 0 }
 
 func (n *needGraph) party(member int32) *party { return &n.parties[n.members[member]] }
 func (n *needGraph) size() int32               { return int32(len(n.members)) }
@@ -98,7 +118,7 @@ func (n *needGraph) filter(keep func(need) bool) *needGraph {
 	needs := emptyLists[need](len(n.members), len(n.needs.items))
 	for member := range n.size() {
 		for _, x := range n.needs.at(member) {
-			if n.party(member).ended&x.class == 0 && keep(x) {
+			if !n.party(member).isEnded(x) && keep(x) {
 				needs.items = append(needs.items, x)
 			}
 		}

@@ -21,9 +21,6 @@ type outsideWait struct {
 func (c *indexer) addSources() {
 	for i := range c.cut.Reports {
 		report := &c.cut.Reports[i]
-		for j := range report.Parties {
-			c.session(&report.Parties[j], report)
-		}
 		for j := range report.Sources {
 			c.sources = append(c.sources, &source{&report.Sources[j], report})
 		}

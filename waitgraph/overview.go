@@ -41,13 +41,14 @@ type Blocker struct {
 	Name    string        `json:"name"`
 	Node    string        `json:"node"`
 	Outside bool          `json:"outside,omitempty"`
-	Key     string        `json:"key"`     // of those it holds, the one with most waiters
+	Key     string        `json:"key"`     // of those that it or its caller holds, the one with most waiters
 	Waiters int           `json:"waiters"` // directly, or through others
 	Waited  wire.Duration `json:"waited"`  // by the longest of them
 }
 
 // Drawing is the wait-for graph, small enough to draw. Arrows lead from a
-// waiter to what it waits for, and from there to each holder.
+// waiter to what it waits for, and from there to each holder. Others lead from a
+// session straight to its children and callees.
 type Drawing struct {
 	Figures []Figure `json:"nodes"`
 	Arrows  []Arrow  `json:"edges"`
@@ -75,6 +76,10 @@ type Figure struct {
 const (
 	ArrowWaits = "waits"   // from a session or crowd to a key, pool or outside resource
 	ArrowHeld  = "held_by" // from one of those to a session or crowd
+	// These lead from a session to a session or crowd, as the Edge of that kind does.
+	ArrowChild = EdgeChild
+	ArrowCall  = EdgeCall
+	ArrowAwait = EdgeAwait
 )
 
 // Arrow joins two figures. Its ID is the same in every cut.
@@ -83,6 +88,8 @@ type Arrow struct {
 	From       string `json:"from"`
 	To         string `json:"to"`
 	Kind       string `json:"kind"`
-	Mode       string `json:"mode"` // a wire.Mode's name, or "outside"
+	Mode       string `json:"mode"` // a wire.Mode's name, or "outside"; empty between sessions
 	Deadlocked bool   `json:"deadlocked,omitempty"`
+	What       string `json:"what,omitempty"` // of a declared wait
+	Uncertain  bool   `json:"uncertain,omitempty"`
 }

@@ -14,8 +14,9 @@ type party struct {
 	*Party
 	home          *Report // nil if only sources name it
 	wait          *Wait
+	kin           *kin
 	claims        span // of indexedCut.wants
-	waiting       bool // in lockd or outside
+	waiting       bool // for a key, a child or a certain call, or outside lockd
 	outside       bool // it is no session, and Name is the shared name
 	blockedByHold bool // a hold is in the way of its request
 	moved         bool // by this round
@@ -49,6 +50,8 @@ func byValue(a, b *party) int {
 		return cmp.Compare(b.Priority, a.Priority)
 	case a.StartedAt != b.StartedAt:
 		return cmp.Compare(a.StartedAt, b.StartedAt)
+	case a.depth() != b.depth():
+		return cmp.Compare(a.depth(), b.depth()) //plant:negate outermost-is-the-victim
 	case a.Session == b.Session:
 		return strings.Compare(a.Name, b.Name)
 	case b.outside || !a.outside && a.Session.Less(b.Session):

@@ -14,8 +14,8 @@ type Plan struct {
 	// Tangled tells of a deadlock that needs a move, which must wait for a holder
 	// outside it. That holder's release begins no wait, and so triggers no round.
 	Tangled bool
-	// Describe lists the sessions in a suspected deadlock that only sources name.
-	// Their names, priorities and ages are unknown, so their homes should put them in
+	// Describe lists the sessions that wait in a source and not in lockd.
+	// Their values and their callers are unknown, so their homes should put them in
 	// Report.Parties of the next cuts. Until then they count as youngest.
 	Describe []wire.SessionID `msg:"Strangers"`
 	// Confirm lists the declared waits that a deadlock needs. The orders of this

@@ -77,7 +77,9 @@ func (s *indexedCut) queueNeeds() []need {
 	return q.needs
 }
 
-func (s *indexedCut) sharesQueue(a wantRef) bool { return s.resources[a.resource].waiters > 1 }
+func (s *indexedCut) sharesQueue(a wantRef) bool {
+	return s.resources[a.resource].waiters > 1 && !a.borrows
+}
 
 func (s *indexedCut) requests() []request {
 	requests := make([]request, 0, len(s.parties))

@@ -11,7 +11,8 @@ import (
 )
 
 // DOT returns the graph in the language of Graphviz. Deadlocked sessions are
-// red, soft edges dashed, and what lies outside lockd is dotted.
+// red, soft edges dashed, and what lies outside lockd is dotted. Edges to children
+// and callees have hollow heads, and are dashed if uncertain.
 func (g *Graph) DOT() string {
 	var b strings.Builder
 	b.WriteString("digraph waits {\n  rankdir=LR;\n  node [shape=box, style=rounded];\n")
@@ -27,7 +28,14 @@ func (g *Graph) DOT() string {
 	}
 	styles := map[string]string{EdgeQueue: ", style=dashed", EdgeOutside: ", style=dotted"}
 	for _, e := range g.Edges {
-		fmt.Fprintf(&b, "  %s -> %s [label=\"%s\"%s];\n", dotID(e.Waiter), dotID(e.Blocker), label(e.lines(), dotEscaper.Replace, `\n`), styles[e.Kind])
+		style := styles[e.Kind]
+		if e.isLink() {
+			style = ", arrowhead=empty"
+		}
+		if e.Uncertain {
+			style += ", style=dashed"
+		}
+		fmt.Fprintf(&b, "  %s -> %s [label=\"%s\"%s];\n", dotID(e.Waiter), dotID(e.Blocker), label(e.lines(), dotEscaper.Replace, `\n`), style)
 	}
 	b.WriteString("}\n")
 	return b.String()
@@ -40,7 +48,8 @@ var dotEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `&`, `&amp;`)
 func dotID(id string) string { return strconv.Quote(id) }
 
 // Mermaid returns the graph as a Mermaid flowchart. Deadlocked sessions are
-// red, soft edges dotted, and waits outside lockd thick.
+// red, soft edges dotted, and waits outside lockd thick. Edges to children and
+// callees have round heads, and are dotted if uncertain.
 func (g *Graph) Mermaid() string {
 	var b strings.Builder
 	b.WriteString("flowchart LR\n  classDef deadlocked stroke:#d00,stroke-width:3px\n")
@@ -55,7 +64,13 @@ func (g *Graph) Mermaid() string {
 	}
 	arrows := map[string]string{EdgeHold: "-->", EdgeQueue: "-.->", EdgeOutside: "==>"}
 	for _, e := range g.Edges {
-		fmt.Fprintf(&b, "  s%d %s|\"%s\"| s%d\n", numbers[e.Waiter], arrows[e.Kind], label(e.lines(), mermaidEscape, "<br>"), numbers[e.Blocker])
+		arrow := arrows[e.Kind]
+		if e.Uncertain {
+			arrow = "-.-o"
+		} else if e.isLink() {
+			arrow = "--o"
+		}
+		fmt.Fprintf(&b, "  s%d %s|\"%s\"| s%d\n", numbers[e.Waiter], arrow, label(e.lines(), mermaidEscape, "<br>"), numbers[e.Blocker])
 	}
 	return b.String()
 }
@@ -94,9 +109,15 @@ func (v Vertex) lines() []string {
 	return []string{v.Name, v.ID, v.Node}
 }
 
+func (e Edge) isLink() bool { return e.Kind == EdgeChild || e.Kind == EdgeCall || e.Kind == EdgeAwait }
+
 func (e Edge) lines() []string {
 	detail := e.Mode
 	switch {
+	case e.Uncertain:
+		return []string{e.What, e.Kind + ", uncertain"}
+	case e.isLink():
+		return []string{e.What, e.Kind}
 	case e.Kind == EdgeOutside:
 		detail = "in " + e.Source
 	case e.Mode == wire.Permit.String():

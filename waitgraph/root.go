@@ -11,26 +11,30 @@ import (
 type root struct {
 	member   int32
 	party    *party
+	holder   *party        // the party itself, or a caller that waits for it
 	resource *resource     // of those it blocks, the one with most waiters
 	age      wire.Duration // of its oldest hold that is in the way
 	waiters  int           // directly or through others, as counted by waiterTally.count
 	waited   wire.Duration // by the longest of them
 }
 
-// wholeGraph returns the graph with every kind of edge.
+// wholeGraph returns the graph with every kind of edge that is certain.
 func (n *needGraph) wholeGraph() *needGraph {
-	return n.withExtraNeeds(n.queueNeeds(), n.outsideNeeds())
+	return n.withExtraNeeds(n.queueNeeds(), n.hearsayNeeds())
 }
 
 // roots returns the roots, the one that has been in the way longest first.
 func (n *needGraph) roots() []root {
 	var roots []root
 	for member := range n.size() {
-		r := root{member: member, party: n.party(member)}
-		if r.party.waiting {
+		r := root{member: member, party: n.party(member), holder: n.party(member)}
+		if r.party.waiting && !slices.ContainsFunc(n.needs.at(member), isLink) {
 			continue
 		}
 		for _, s := range n.contributions.at(member) {
+			if isCalleeRole(s) {
+				continue
+			}
 			needs := n.needsByCounter().at(s.counter)
 			if s.holding != none && len(needs) > 0 {
 				r.blocks(n.want(needs[0].want).resource, r.party.age(n.hold(s.holding)))
@@ -51,6 +55,36 @@ func (n *needGraph) roots() []root {
 		}
 		return byValue(a.party, b.party)
 	})
+	if len(n.links) > 0 {
+		roots = n.followLinks(roots)
+	}
+	return roots
+}
+
+// followLinks puts in the place of each holder that waits for callees those of
+// them, at any depth, that wait for nothing.
+func (n *needGraph) followLinks(holders []root) (roots []root) {
+	seen, passed := make([]bool, len(n.members)), make([]bool, len(n.callees.spans))
+	var queue []int32
+	for _, r := range holders {
+		queue = append(queue[:0], r.member)
+		for i := 0; i < len(queue); i++ {
+			r.member, r.party = queue[i], n.party(queue[i])
+			if seen[r.member] {
+				continue
+			}
+			seen[r.member] = true
+			if !r.party.waiting {
+				roots = append(roots, r)
+			}
+			for _, x := range n.needs.at(r.member) {
+				if isLink(x) && !passed[x.counter] {
+					passed[x.counter] = true
+					queue = append(queue, n.callees.at(x.counter)...)
+				}
+			}
+		}
+	}
 	return roots
 }
 
@@ -67,12 +101,13 @@ type waiterTally struct {
 	*needGraph
 	stamp        int32
 	seen, passed []int32 // stamps, by member and by counter
+	counted      []int32 // by member; one that only waits for its callees is not
 	queue        []int32
 	work         int // steps taken
 }
 
 func newWaiterTally(n *needGraph) *waiterTally {
-	return &waiterTally{needGraph: n, stamp: 1, seen: make([]int32, len(n.members)), passed: make([]int32, len(n.totals))}
+	return &waiterTally{needGraph: n, stamp: 1, seen: make([]int32, len(n.members)), counted: make([]int32, len(n.members)), passed: make([]int32, len(n.totals))}
 }
 
 func (c *waiterTally) forget() { c.stamp++ }
@@ -92,9 +127,12 @@ func (c *waiterTally) count(r *root) {
 				c.work++
 				if c.seen[x.party] != c.stamp {
 					c.seen[x.party] = c.stamp
+					c.queue = append(c.queue, x.party)
+				}
+				if !isLink(x) && c.counted[x.party] != c.stamp {
+					c.counted[x.party] = c.stamp
 					r.waiters++
 					r.waited = max(r.waited, c.want(x.want).waited())
-					c.queue = append(c.queue, x.party)
 				}
 			}
 		}

@@ -61,12 +61,15 @@ func newSearch(n *needGraph) *search {
 		passed:  slices.Repeat([]counterVisit{{goal: itemRef{party: none}}}, len(n.totals)),
 	}
 	s.ahead.stamp = -1
+	for i, class := range n.relays {
+		s.keep(candidate{n.firstRelay() + int32(i), class})
+	}
 	return s
 }
 
 func (s *search) keep(c candidate) {
 	for at := s.needs.spans[c.member]; at.from < at.to; at.from++ {
-		if x := &s.needs.items[at.from]; x.class == c.class {
+		if x := &s.needs.items[at.from]; x.class&c.class != 0 && x.class&s.kept[c.member] == 0 {
 			s.waiters.push(x.counter, itemRef{c.member, at.from})
 		}
 	}
@@ -154,7 +157,7 @@ func (s *search) backward(member int32) {
 func (s *search) reach(own, other *side, member int32, way edgeRef) (met bool) {
 	s.work++
 	switch v := &s.reached[member]; {
-	case v.stamp == own.stamp, member == s.origin, s.within != nil && !s.within.stuck(member):
+	case v.stamp == own.stamp, member == s.origin, s.within != nil && !s.within.stuck(member), s.isEndedRelay(member):
 	case v.stamp == other.stamp:
 		s.meeting = way
 		return true

@@ -1,6 +1,7 @@
 package waitgraph
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -11,26 +12,38 @@ import (
 // repeats taken out, and starting at the same place whoever the victim was.
 type shape []shapeStep
 
-// shapeStep is one step of a shape. Its party holds what the step before asks for.
+// shapeStep is one leg of a shape. Its holder has what the step before asks for.
+// It leaves out how deep the links go, and who is on the way.
 type shapeStep struct {
-	hash    uint64 // of all that the methods below return
-	want    *want  // an example
-	upgrade bool   // the party asks for more of the very key that it holds
+	hash   uint64 // of all that the methods below return
+	want   *want  // an example
+	holder *party
+	// through is the first declared wait of the leg, or else its first link, or nil.
+	through *link
+	upgrade bool // it asks for more of the very key that it holds
+	final   bool
 }
 
-func shapeOf(cycle []step) shape {
+func shapeOf(cycle []step, final bool) shape {
 	s := make(shape, 0, min(len(cycle), maxClauses))
 	var d digest
 	before := &cycle[len(cycle)-1].want
-	for i := range cycle {
-		a := &cycle[i].want
-		next := shapeStep{want: a, upgrade: a.claim != nil && a.resource == before.resource}
+	for l := range legs(cycle) {
+		a := &l.last().want
+		next := shapeStep{want: a, holder: l.holder(), through: l.through(), final: final}
+		next.upgrade = a.claim != nil && a.resource == before.resource && !final && (!next.isDeclared() || next.isPool())
 		d = d[:0].text(a.mode())
-		for _, text := range [...]string{a.party.Name, a.resource.name, a.resource.sourceName()} {
+		for _, text := range [...]string{next.holder.Name, a.resource.name, a.resource.sourceName()} {
 			d = append(appendMasked(d, text), 0xff) // which UTF-8 never has
 		}
 		if next.upgrade {
 			d = d.text("upgrade")
+		}
+		if next.through != nil {
+			d = appendMasked(d.text(string(next.through.via())), next.through.what())
+		}
+		if final {
+			d = d.text("final")
 		}
 		next.hash = d.sum()
 		if len(s) == 0 || s[len(s)-1].hash != next.hash {
@@ -43,6 +56,16 @@ func shapeOf(cycle []step) shape {
 	}
 	start, period := s.leastRotation()
 	return slices.Concat(s[start:], s[:start])[:period]
+}
+
+func (l leg) through() (first *link) {
+	for _, s := range l.links() {
+		if s.link.await != nil {
+			return s.link
+		}
+		first = cmp.Or(first, s.link)
+	}
+	return first
 }
 
 // leastRotation returns where the least of the shape's rotations starts, and
@@ -78,8 +101,9 @@ func (s shape) pattern() string {
 
 func (s shape) before(i int) shapeStep { return s[(i+len(s)-1)%len(s)] }
 
-func (s shapeStep) name() string    { return mask(s.want.party.Name) }
-func (s shapeStep) key() string     { return mask(s.want.resource.name) }
-func (s shapeStep) source() string  { return mask(s.want.resource.sourceName()) }
-func (s shapeStep) isOutside() bool { return s.want.claim == nil }
-func (s shapeStep) isPool() bool    { return s.want.claim != nil && s.want.claim.Mode == wire.Permit }
+func (s shapeStep) name() string     { return mask(s.holder.Name) }
+func (s shapeStep) key() string      { return mask(s.want.resource.name) }
+func (s shapeStep) source() string   { return mask(s.want.resource.sourceName()) }
+func (s shapeStep) isOutside() bool  { return s.want.outside != nil }
+func (s shapeStep) isDeclared() bool { return s.through != nil && s.through.await != nil }
+func (s shapeStep) isPool() bool     { return s.want.claim != nil && s.want.claim.Mode == wire.Permit }

@@ -43,6 +43,32 @@ func (s *stage) actor(name string) *Party {
 	return s.actors[name]
 }
 
+// child makes a new actor the child of another.
+func (s *stage) child(parent, name string) *stage {
+	above, p := s.actor(parent), s.actor(name)
+	p.Parent, p.Session.Origin, p.Priority, p.StartedAt = above.Session, above.Session.Origin, above.Priority, above.StartedAt
+	s.home(name).Parties = append(s.home(name).Parties, *above, *p)
+	return s
+}
+
+// call declares a wait for a new actor. What is "Await", or names a call; with a
+// question mark after it, the wait is uncertain.
+func (s *stage) call(caller, what, callee string) *stage {
+	s.actor(caller)
+	s.actor(callee).Serves = HashCall(callee)
+	s.home(callee).Parties = append(s.home(callee).Parties, *s.actor(callee))
+	return s.declare(caller, what, callee)
+}
+
+func (s *stage) declare(caller, what, call string) *stage {
+	s.clock++
+	what, uncertain := strings.CutSuffix(what, "?")
+	s.home(caller).Awaits = append(s.home(caller).Awaits, Await{
+		Party: *s.actor(caller), ID: s.clock, Call: HashCall(call), What: what, Uncertain: uncertain, Since: noon.Add(-second),
+	})
+	return s
+}
+
 func (s *stage) id(name string) string    { return s.actor(name).Session.String() }
 func (s *stage) home(name string) *Report { return &s.Reports[s.actor(name).Session.Origin-1] }
 
@@ -120,6 +146,8 @@ func (s *stage) close(ids ...wire.SessionID) {
 	for i := range s.Reports {
 		r := &s.Reports[i]
 		r.Waits = slices.DeleteFunc(r.Waits, func(w Wait) bool { return closed[w.Party.Session] })
+		r.Awaits = slices.DeleteFunc(r.Awaits, func(a Await) bool { return closed[a.Party.Session] })
+		r.Parties = slices.DeleteFunc(r.Parties, func(p Party) bool { return closed[p.Session] })
 		r.Holdings = slices.DeleteFunc(r.Holdings, func(h Holding) bool { return closed[h.Party.Session] })
 	}
 }
@@ -142,6 +170,9 @@ func (s *stage) outcome(plan Plan) string {
 		action := "report"
 		if v.Incident.Victim != "" {
 			action = "abort " + s.name(v.Incident.Victim)
+		}
+		if v.Incident.Final {
+			action += " finally"
 		}
 		for _, c := range v.Cancels {
 			action += " cancel " + c.Source + "/" + c.ID

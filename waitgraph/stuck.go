@@ -8,34 +8,86 @@ import (
 	"github.com/lockd/lockd/internal/lib/printable"
 )
 
-// maxStuck bounds the stuck events of one round.
-const maxStuck = 100
+// Bounds of the stuck events of one round.
+const (
+	maxStuck      = 100 // of each kind
+	maxStuckSteps = 100 // in one event
+)
 
 // StuckNow lists what is stuck in a cut: deadlocks without a victim, suspected
 // deadlocks, and the holders that have kept others waiting for stuckAfter, or none
 // of those if that is 0. It lists at most 100 of each kind.
 func StuckNow(cut *Cut, stuckAfter wire.Duration) []wire.Stuck {
-	roots := stuckRoots{after: stuckAfter}
-	return roots.review(indexCut(cut))
+	r, list := newRound(cut), []wire.Stuck{}
+	r.plan(believe)
+	for _, v := range r.Verdicts {
+		if !v.Unbreakable() || len(list) == maxStuck {
+			continue
+		}
+		e := stuckCycle(wire.StuckDeadlock, cut.Time, v.Incident.Cycle)
+		e.Summary, e.Cure = v.Incident.Summary+" "+v.Incident.Reason, v.Incident.Cure
+		list = append(list, e)
+	}
+	reports := stuckReports{after: stuckAfter}
+	return append(list, reports.review(r.indexedCut)...)
 }
 
-// stuckRoots reports each holder that keeps others waiting for long, once.
-type stuckRoots struct {
+// stuckCycle returns what a cycle's steps tell of its event.
+func stuckCycle(kind wire.StuckKind, now wire.Instant, cycle []wire.Step) wire.Stuck {
+	e := wire.Stuck{Time: now, Kind: kind, Session: cycle[0].Session, Name: cycle[0].Name, Node: cycle[0].Node, Cycle: cycle[:min(len(cycle), maxStuckSteps)]}
+	listed := map[string]bool{"": true}
+	for i, s := range cycle {
+		if s.Via != "" {
+			continue
+		}
+		e.Waiters, e.Waited = e.Waiters+1, max(e.Waited, s.Waited)
+		if !listed[s.Key] && i < maxStuckSteps {
+			listed[s.Key], e.Keys = true, append(e.Keys, s.Key)
+		}
+	}
+	if len(e.Keys) > 0 {
+		e.Key = e.Keys[0]
+	}
+	return e
+}
+
+// stuckReports reports each suspected deadlock, and each holder that keeps others
+// waiting for long, once.
+type stuckReports struct {
 	after wire.Duration
 	// reported tells when each was last seen stuck. It is remembered a while
 	// longer, as a waiter that polls is missing from some cuts.
-	reported map[string]wire.Instant
+	reported map[stuckName]wire.Instant
 }
 
-func (s *stuckRoots) review(indexed *indexedCut) (events []wire.Stuck) {
+type stuckName struct {
+	kind  wire.StuckKind
+	party string
+}
+
+func (s *stuckReports) review(indexed *indexedCut) (events []wire.Stuck) {
 	now := indexed.cut.Time
-	maps.DeleteFunc(s.reported, func(_ string, seen wire.Instant) bool { return now.Sub(seen) > s.rememberFor() })
+	maps.DeleteFunc(s.reported, func(_ stuckName, seen wire.Instant) bool { return now.Sub(seen) > s.rememberFor() })
+	room := maxStuck
+	report := func(name stuckName, event func() wire.Stuck) {
+		if _, known := s.reported[name]; !known {
+			if room == 0 {
+				return
+			}
+			events, room = append(events, event()), room-1
+		}
+		if s.reported == nil {
+			s.reported = map[stuckName]wire.Instant{}
+		}
+		s.reported[name] = now
+	}
+	indexed.suspected(func(starter *party, cycle []cycleEdge, deadlock *needGraph) {
+		report(stuckName{wire.StuckSuspected, starter.id()}, func() wire.Stuck { return deadlock.suspicionOf(starter, cycle) })
+	})
 	if s.after <= 0 || !s.anyLongWait(indexed) {
-		return nil
+		return events
 	}
-	if s.reported == nil {
-		s.reported = map[string]wire.Instant{}
-	}
+	room = maxStuck
 	n := indexed.holdGraph().wholeGraph()
 	tally := newWaiterTally(n)
 	for _, r := range n.roots() {
@@ -44,26 +96,20 @@ func (s *stuckRoots) review(indexed *indexedCut) (events []wire.Stuck) {
 			break
 		}
 		tally.count(&r)
-		if r.waited < s.after {
-			continue
+		suspected := s.reported[stuckName{wire.StuckSuspected, r.party.id()}] == now && indexed.layered
+		if r.waited >= s.after && !suspected {
+			// It goes by the holder, whose helpers may come and go.
+			report(stuckName{wire.StuckHolder, r.holder.id()}, func() wire.Stuck { return indexed.stuckHolder(&r) })
 		}
-		id := r.party.id()
-		if _, known := s.reported[id]; !known {
-			if len(events) == maxStuck {
-				continue
-			}
-			events = append(events, r.event(now))
-		}
-		s.reported[id] = now
 	}
 	return events
 }
 
-// rememberFor is how long a root is remembered. It must span the gap between two
+// rememberFor is how long an event is remembered. It must span the gap between two
 // rounds, however short the threshold is.
-func (s *stuckRoots) rememberFor() wire.Duration { return max(s.after, wire.DefaultWait) }
+func (s *stuckReports) rememberFor() wire.Duration { return max(s.after, wire.DefaultWait) }
 
-func (s *stuckRoots) anyLongWait(indexed *indexedCut) bool {
+func (s *stuckReports) anyLongWait(indexed *indexedCut) bool {
 	for i := int32(0); int(i) < len(indexed.wants); i++ {
 		a := indexed.want(i)
 		if a.waited() >= s.after {
@@ -76,20 +122,33 @@ func (s *stuckRoots) anyLongWait(indexed *indexedCut) bool {
 	return false
 }
 
-func (r *root) event(now wire.Instant) wire.Stuck {
+func (s *indexedCut) stuckHolder(r *root) wire.Stuck {
+	doing := "It waits for nothing that lockd can see"
+	if k := r.party.kin; k != nil && k.await != nil {
+		doing = "It waits for " + quote(k.await.What) + ", behind which lockd sees no wait"
+	}
+	if r.party != r.holder {
+		role := "its helper "
+		if !r.holder.covers(r.party) {
+			role = "its callee "
+		}
+		doing = "It waits for " + role + r.party.title() + ". That one" + doing[len("It"):]
+	}
 	advice := "If it has hung, abort it."
 	if r.party.outside {
 		advice = "If it has hung, end it there."
 	}
 	return wire.Stuck{
-		Time:    now,
+		Time:    s.cut.Time,
+		Kind:    wire.StuckHolder,
 		Session: r.party.id(),
 		Name:    r.party.Name,
 		Node:    r.party.nodeName(),
 		Key:     r.resource.name,
+		Keys:    []string{r.resource.name},
 		Waiters: r.waiters,
 		Waited:  r.waited,
-		Summary: fmt.Sprintf("%s holds %s and has kept %s waiting for up to %v. It waits for nothing that lockd can see, so this is no deadlock. %s",
-			capital(r.party.title()), resourcePhrase(r.resource.name, r.resource.sourceName()), printable.Count(r.waiters, "other"), rounded(r.waited), advice),
+		Summary: fmt.Sprintf("%s holds %s and has kept %s waiting for up to %v. %s: it may be slow, hung, or in a deadlock through a wait that lockd is not told of. %s",
+			capital(s.introduce(r.holder)), resourcePhrase(r.resource.name, r.resource.sourceName()), printable.Count(r.waiters, "other"), rounded(r.waited), doing, advice),
 	}
 }

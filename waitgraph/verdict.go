@@ -1,6 +1,10 @@
 package waitgraph
 
-import "github.com/lockd/lockd/api/wire"
+import (
+	"slices"
+
+	"github.com/lockd/lockd/api/wire"
+)
 
 // step is an edge with its numbers looked up.
 type step struct {
@@ -8,28 +12,35 @@ type step struct {
 	blocker   *party
 	held      *wire.Hold // the blocker's; nil outside lockd
 	unendable bool
+	queued    bool // the blocker is only ahead in the queue
+}
+
+func (n *needGraph) steps(edges []cycleEdge) []step {
+	cycle := make([]step, len(edges))
+	for i, l := range edges {
+		cycle[i] = step{n.want(l.need.want), n.party(l.contribution.party), n.hold(l.contribution.holding), l.need.class == unendable, isQueued(*l.need)}
+	}
+	return cycle
 }
 
 // verdict describes a cycle of a deadlock, and names the waits of its first party
 // if they can be ended.
 func (n *needGraph) verdict(edges []cycleEdge) Verdict {
-	cycle := make([]step, len(edges))
-	for i, l := range edges {
-		cycle[i] = step{n.want(l.need.want), n.party(l.contribution.party), n.hold(l.contribution.holding), l.need.class == unendable}
-	}
-	shape := shapeOf(cycle)
+	cycle, final := n.steps(edges), isFinal(edges)
+	shape := shapeOf(cycle, final)
 	v := Verdict{
 		Fingerprint: fingerprint(cycle),
 		Incident: wire.Incident{
 			Time:     n.cut.Time,
 			Snapshot: n.cut.ID,
-			Reason:   reason(cycle),
+			Reason:   reason(cycle, final),
 			Pattern:  shape.pattern(),
-			Summary:  summary(cycle),
+			Summary:  n.summary(cycle),
 			Cause:    shape.cause(),
 			Cure:     shape.cure(),
 			Cycle:    incidentSteps(cycle[:stepsThatFit(cycle)]),
 			Length:   len(cycle),
+			Final:    final,
 		},
 	}
 	victim := cycle[0]
@@ -37,21 +48,36 @@ func (n *needGraph) verdict(edges []cycleEdge) Verdict {
 		return v
 	}
 	v.Incident.Victim, v.Session = v.Incident.Cycle[0].Session, victim.party.Session
-	if wait := victim.party.wait; wait != nil {
-		v.Wait = wait.ID
+	// The wait by which the cycle leaves the victim's family.
+	exit := cycle[slices.IndexFunc(cycle, func(s step) bool { return s.link == nil || s.link.await != nil })]
+	switch own := exit.link == nil && exit.party == victim.party; {
+	case own && victim.party.wait != nil:
+		v.Wait = victim.party.wait.ID
+	case exit.outside == nil:
+		v.Below = []WaitRef{{exit.party.Session, exit.name().number}}
+	}
+	v.Cancels = n.cancels(edges[0].need.party)
+	return v
+}
+
+// cancels returns the outside waits in a deadlock that end with a victim.
+func (n *needGraph) cancels(member int32) (cancels []Cancel) {
+	victim, needs := n.party(member), n.needs.at(member)
+	if victim.hasChildren() && len(n.outside) > 0 {
+		needs = n.needs.items
 	}
 	cancelled := map[Cancel]bool{}
-	for _, x := range n.needs.at(edges[0].need.party) {
-		if !isOutside(x) || x.class == unendable {
+	for _, x := range needs {
+		if !isOutside(x) || x.class == unendable || !victim.covers(n.party(x.party)) {
 			continue
 		}
 		a := n.want(x.want)
 		if c := (Cancel{a.resource.source.Name, a.outside.Wait.ID}); !cancelled[c] {
 			cancelled[c] = true
-			v.Cancels = append(v.Cancels, c)
+			cancels = append(cancels, c)
 		}
 	}
-	return v
+	return cancels
 }
 
 // stepsThatFit returns how many of a cycle's steps its incident shows.
@@ -59,6 +85,9 @@ func stepsThatFit(cycle []step) int {
 	text := 0
 	for i, s := range cycle {
 		text += len(s.party.Name) + len(s.party.nodeName()) + len(s.resource.name) + len(s.resource.sourceName())
+		if s.link != nil {
+			text += len(s.link.what())
+		}
 		if i == maxCycleSteps || text > maxCycleText {
 			return i
 		}
@@ -80,6 +109,9 @@ func incidentSteps(cycle []step) []wire.Step {
 			Blocker: s.blocker.id(),
 			Waited:  s.waited(),
 			Source:  s.resource.sourceName(),
+		}
+		if s.link != nil {
+			shown.Via, shown.What, shown.Uncertain = s.link.via(), s.link.what(), s.link.uncertain()
 		}
 		if s.held != nil {
 			shown.Limit, shown.Count = s.claim.Limit, s.claim.Count

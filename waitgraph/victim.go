@@ -16,15 +16,24 @@ type candidate struct {
 //
 // It passes each victim's cycle to found, and stops if that returns false, or
 // once it has used up budget. It always finds the first victim, in linear time,
-// and reports whether it found them all.
+// and reports whether it found them all. It also stops at a victim whose abort would
+// make an earlier verdict needless, and leaves that one to the next round.
 func (n *needGraph) findVictims(budget *int, found func(cycle []cycleEdge) bool) (complete bool) {
 	candidates := n.candidates()
 	first := n.firstVictim(candidates)
 	s := newSearch(n)
 	defer func() { *budget -= s.work }()
+	var relaysOnly *search
+	if len(n.relays) > 0 {
+		relaysOnly = newSearch(n)
+	}
 	for i, c := range candidates {
 		if i > first && s.work > *budget {
 			return false
+		}
+		p := n.party(c.member)
+		if n.layered && p.ended&c.class != 0 {
+			continue // an ancestor is a victim
 		}
 		var cycle []cycleEdge
 		if i >= first {
@@ -34,21 +43,49 @@ func (n *needGraph) findVictims(budget *int, found func(cycle []cycleEdge) bool)
 		if !isVictim { //plant:true victim-stays-in-the-graph
 			s.keep(c)
 		}
-		if isVictim {
-			n.party(c.member).ended |= c.class
-			wantsMore := found(cycle)
-			if !wantsMore {
-				return false
-			}
+		if !isVictim {
+			continue
+		}
+		if n.layered && c.class == endable && p.kin.cited {
+			return false
+		}
+		if relaysOnly != nil {
+			cycle = relaysOnly.preferFinal(c, cycle)
+		}
+		n.convict(c, cycle)
+		wantsMore := found(cycle)
+		if !wantsMore {
+			return false
 		}
 	}
 	return true
 }
 
+// preferFinal returns a final cycle of c if it finds one, and otherwise the one given.
+func (s *search) preferFinal(c candidate, cycle []cycleEdge) []cycleEdge {
+	if own := s.findCycle(c, nil); own != nil && isFinal(own) {
+		return own
+	}
+	return cycle
+}
+
+// convict notes what a verdict on c ends, and which callees' waits it rests on.
+func (n *needGraph) convict(c candidate, cycle []cycleEdge) {
+	n.end(n.party(c.member), c.class)
+	if !n.layered || c.class != endable {
+		return
+	}
+	for _, l := range cycle {
+		if p := n.party(l.need.party); p.isCallee() {
+			p.cite()
+		}
+	}
+}
+
 func (n *needGraph) candidates() []candidate {
 	candidates := make([]candidate, 0, len(n.members))
 	for _, d := range [...]waitClass{unendable, endable} {
-		for member := range n.size() {
+		for member := range n.firstRelay() {
 			if slices.ContainsFunc(n.needs.at(member), func(x need) bool { return x.class == d }) {
 				candidates = append(candidates, candidate{member, d})
 			}
@@ -80,6 +117,9 @@ func (s *search) cycleClosedBy(c candidate) []cycleEdge {
 	// A cycle through a pool is no deadlock while other holders can finish.
 	inForce := slices.Clone(s.kept)
 	inForce[c.member] |= c.class
+	for relay := s.firstRelay(); relay < s.size(); relay++ {
+		inForce[relay] &^= s.party(relay).ended
+	}
 	s.work += len(s.members)
 	r := s.reduce(inForce)
 	if !r.stuck(c.member) {

@@ -9,12 +9,21 @@ const modeOutside = "outside"
 type want struct {
 	party    *party
 	resource *resource
-	claim    *wire.Claim  // nil outside lockd
+	claim    *wire.Claim  // nil outside lockd, and for a link
 	own      *wire.Hold   // what the party has of the key already
 	outside  *OutsideWait // nil in lockd
+	link     *link
 }
 
+// noResource is what a link waits for.
+var noResource = &resource{}
+
+// want looks up a want by its number. Links have the negative ones.
 func (s *indexedCut) want(i int32) want {
+	if i < 0 {
+		l := &s.links[^i]
+		return want{party: &s.parties[l.party], resource: noResource, link: l}
+	}
 	ref := &s.wants[i]
 	a := want{party: &s.parties[ref.party], resource: &s.resources[ref.resource], own: s.hold(ref.own)}
 	if ref.outside {
@@ -26,18 +35,27 @@ func (s *indexedCut) want(i int32) want {
 }
 
 func (a want) mode() string {
-	if a.claim == nil {
+	switch {
+	case a.link != nil:
+		return ""
+	case a.outside != nil:
 		return modeOutside
 	}
 	return a.claim.Mode.String()
 }
 
-// waited compares instants of one node only, so clocks need not agree.
+// waited compares instants of one node only, so clocks need not agree. A cut
+// does not tell how long a parent has waited for its children.
 func (a want) waited() wire.Duration {
-	if a.claim == nil {
+	switch {
+	case a.claim != nil:
+		return max(0, a.party.home.Time.Sub(a.party.wait.Since))
+	case a.outside != nil:
 		return max(0, a.resource.source.node.Time.Sub(a.outside.Since))
+	case a.link.await != nil:
+		return max(0, a.party.home.Time.Sub(a.link.await.Since))
 	}
-	return max(0, a.party.home.Time.Sub(a.party.wait.Since))
+	return 0
 }
 
 func (h holding) mode() string {
