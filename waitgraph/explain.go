@@ -154,7 +154,7 @@ func reason(cycle []step, final bool) string {
 	}
 	p, among, alone := victim.party, "in the cycle", "it is the only holder in the cycle"
 	if slices.ContainsFunc(cycle, func(s step) bool { return s.link != nil }) {
-		among = "of the holders in the cycle"
+		among = "among the holders in the cycle"
 	}
 	var rival *party // the next to go
 	for l := range legs(cycle) {
