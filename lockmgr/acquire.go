@@ -255,7 +255,7 @@ func (a *acquirer) answerGranted(s *session, pending pendingCall, asked []wire.C
 	}
 	durable := s.IsDurable()
 	for i, h := range holds {
-		if h.fence < answer.Fence || h.isNew && s.parent() != nil { //plant:false fences-fall
+		if h.fence < answer.Fence || s.parent() != nil { //plant:false fences-fall
 			durable = a.sessions.raiseFence(h, answer.Fence) || durable
 		}
 		if answer.Holds != nil {

@@ -18,11 +18,13 @@ func (h *hold) hasHad(fence wire.Fence) bool { return h.granted <= fence && fenc
 
 // raiseFence raises h to fence, and with it the holds whose fences could later be
 // lent in its place: its ancestors', and those that conflict with it, which only a
-// family leaves behind. It reports whether any that it raised is durable.
+// family leaves behind. It reports whether any of them is durable, so that the fence
+// may be given out only once it is synced.
 func (ss *sessions) raiseFence(h *hold, fence wire.Fence) (durable bool) {
 	raise := func(h *hold) {
+		durable = durable || h.session.IsDurable()
 		if h.fence < fence {
-			h.fence, durable = fence, durable || h.session.IsDurable()
+			h.fence = fence
 			ss.journalHold(h) //plant:skip raised-fence-not-journalled
 		}
 	}

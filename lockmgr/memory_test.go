@@ -21,7 +21,8 @@ func wantEmpty(t *testing.T, m *Manager) {
 	waits, leases := &m.acquirer.waits, &m.sessions.leases
 	things := m.sessions.byID.len() + leases.byTTL.len() + len(leases.timers) +
 		m.protocol.local.len() + m.protocol.remote.len() + waits.byConn.len() + len(waits.byDeadline) + waits.claimCount +
-		m.table.holdCount + m.table.laterHolds.len() + m.table.ghosts.short.len() + m.table.ghosts.durable.len()
+		m.table.holdCount + m.table.laterHolds.len() + m.table.ghosts.short.len() + m.table.ghosts.durable.len() +
+		m.table.kin.len() + m.awaits.byCall.len() + m.awaits.byID.len() + m.awaits.byCaller.len() + m.awaits.byConn.len() + len(m.awaits.byDeadline)
 	if bytes != 0 || things != 0 {
 		t.Errorf("%s keeps %d things, and counts %d bytes", m.config.Name, things, bytes)
 	}
@@ -68,6 +69,15 @@ func TestBytesIsCloseToWhatClientsMakeTheManagersKeep(t *testing.T) {
 		"shared holds": {1, 40_000, func(r *rig, i uint64) { r.call(i, acquireCall(&spec, 0, wire.Claim{Key: "k", Mode: wire.Shared})) }},
 		"waiters":      {2, 20_000, func(r *rig, i uint64) { r.lock(i, "k") }},
 		"large waits":  {2, 10, func(r *rig, i uint64) { r.lock(i, append(longKeys(i, 1000), "k")...) }},
+		"children": {1, 20_000, func(r *rig, i uint64) {
+			open(r, 2*i, spec)
+			r.open(2*i+1, 2*i)
+			r.take(2*i+1, permits(1, wire.MaxPoolLimit))
+		}},
+		"awaits": {1, 20_000, func(r *rig, i uint64) {
+			open(r, i/1000, spec)
+			r.nodes[0].Call(Caller{ID: i}, awaitCall(i/1000, fmt.Sprint("call/", i), second), r.now)
+		}},
 		"tokens": {2, 2 * 16_000, func(r *rig, i uint64) {
 			key := longKeys(i/2, 1)
 			r.lock(0, key...)

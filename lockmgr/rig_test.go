@@ -22,6 +22,7 @@ type rig struct {
 	answers                 map[uint64]wire.Answer // the latest for each session's nonce
 	durable                 map[uint64]bool        // whether that answer was
 	changes, durableChanges int
+	messages, suspicions    int
 	now                     wire.Instant
 }
 
@@ -36,6 +37,7 @@ type rigEffects struct {
 }
 
 func (e rigEffects) Send(to wire.NodeID, m Message) {
+	e.messages++
 	e.inFlight = append(e.inFlight, envelope{e.self, to, m})
 }
 func (e rigEffects) Answer(to Caller, answer wire.Answer, durable bool) {
@@ -47,7 +49,7 @@ func (e rigEffects) Journal(_ Change, durable bool) {
 		e.durableChanges++
 	}
 }
-func (rigEffects) Suspect() {}
+func (e rigEffects) Suspect() { e.suspicions++ }
 
 var roomy = Limits{Sessions: 1 << 30, Holds: 1 << 30, Waiters: 1 << 30, Tokens: 1024}
 
