@@ -15,9 +15,15 @@
 // A wait for a hold is a hard edge. A wait for an earlier request is a soft edge,
 // because reordering the queue removes it.
 //
+// A wait for other sessions to end is a link: a parent's for its children, or a
+// declared one for those that serve a call (family.go). What ancestors hold is left
+// out of a claim's needs (lending.go, permits.go), and a victim is never entered by
+// a link (relays.go).
+//
 // A deadlock of holds costs victims. A deadlock that needs a queue's order is dissolved
-// by moving one request to the front. A deadlock with an outside wait must first be
-// confirmed, because a source's report is no part of the cut.
+// by moving one request to the front. A deadlock with hearsay, which is an outside or
+// a declared wait, must first be confirmed, because that is no part of the cut. One
+// with an uncertain link is only reported.
 //
 // The package has no clock and does not recurse, and equal inputs give equal
 // outputs. docs/deadlocks.md argues that no deadlock is missed or made up.

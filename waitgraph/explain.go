@@ -3,7 +3,6 @@ package waitgraph
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,37 +26,31 @@ func (l leg) holder() *party { return l[0].party }
 func (l leg) links() []step  { return l[:len(l)-1] }
 func (l leg) last() *step    { return &l[len(l)-1] }
 
-// legs yields the legs of a cycle that starts at a holder.
-func legs(cycle []step) iter.Seq[leg] {
-	return func(yield func(leg) bool) {
-		from := 0
-		for i := range cycle {
-			if cycle[i].link != nil && i < len(cycle)-1 {
-				continue
-			}
-			more := yield(cycle[from : i+1])
-			if !more {
-				return
-			}
-			from = i + 1
-		}
+// firstLeg splits steps that start at a holder.
+func firstLeg(steps []step) (first leg, rest []step) {
+	last := 0
+	for last < len(steps)-1 && steps[last].link != nil {
+		last++
 	}
+	return steps[:last+1], steps[last+1:]
 }
 
 // summary tells what happened in a cycle.
 func (s *indexedCut) summary(cycle []step) string {
 	var clauses []string
 	held := &cycle[len(cycle)-1]
-	for l := range legs(cycle) {
+	for rest := cycle; len(rest) > 0; {
+		var l leg
+		l, rest = firstLeg(rest)
 		if len(clauses) == maxClauses {
 			clauses = append(clauses, "and so on, round a cycle of "+strconv.Itoa(len(cycle)))
 			break
 		}
-		has := " holds " + held.heldPhrase()
+		has := " holds "
 		if held.queued {
-			has = " is ahead in the queue for " + quote(held.resource.name)
+			has = " is ahead in the queue for "
 		}
-		clauses = append(clauses, s.introduce(l.holder())+has+" and "+linksPhrase(l.links())+"waits for "+l.last().wantedPhrase())
+		clauses = append(clauses, s.introduce(l.holder())+has+held.heldPhrase()+" and "+linksPhrase(l.links())+"waits for "+l.last().wantedPhrase())
 		held = l.last()
 	}
 	return capital(strings.Join(clauses, "; ")) + "."
@@ -110,7 +103,7 @@ func linksPhrase(links []step) string {
 			verb = "may be waiting for "
 		}
 		if left := len(links) - i; i == maxShown-1 && left > 1 {
-			fmt.Fprintf(&b, "leads through %d more to %s, which ", left-1, links[len(links)-1].blocker.title())
+			b.WriteString("leads through " + strconv.Itoa(left-1) + " more to " + links[len(links)-1].blocker.title() + ", which ")
 			break
 		}
 		b.WriteString(verb + links[i].link.role() + links[i].blocker.title() + ", which ")
@@ -157,7 +150,9 @@ func reason(cycle []step, final bool) string {
 		among = "among the holders in the cycle"
 	}
 	var rival *party // the next to go
-	for l := range legs(cycle) {
+	for rest := cycle; len(rest) > 0; {
+		var l leg
+		l, rest = firstLeg(rest)
 		switch {
 		case l.holder() == p:
 		case l[0].unendable:

@@ -14,7 +14,7 @@ import "slices"
 // parent's wait is of the class of the wait below it. A declared wait can be ended
 // whatever lies behind it.
 func (n *needGraph) withRelays() *needGraph {
-	if !slices.ContainsFunc(n.needs.items, isLink) {
+	if len(n.links) == 0 || !slices.ContainsFunc(n.needs.items, isLink) {
 		return n
 	}
 	classes := []waitClass{endable}

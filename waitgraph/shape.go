@@ -28,7 +28,9 @@ func shapeOf(cycle []step, final bool) shape {
 	s := make(shape, 0, min(len(cycle), maxClauses))
 	var d digest
 	before := &cycle[len(cycle)-1].want
-	for l := range legs(cycle) {
+	for rest := cycle; len(rest) > 0; {
+		var l leg
+		l, rest = firstLeg(rest)
 		a := &l.last().want
 		next := shapeStep{want: a, holder: l.holder(), through: l.through(), final: final}
 		next.upgrade = a.claim != nil && a.resource == before.resource && !final && (!next.isDeclared() || next.isPool())

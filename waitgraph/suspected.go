@@ -65,5 +65,8 @@ func (n *needGraph) suspicionOf(starter *party, edges []cycleEdge) wire.Stuck {
 	e.Session, e.Name, e.Node, e.Suspected = starter.id(), starter.Name, starter.nodeName(), true
 	e.Summary = "This may be a deadlock. " + n.summary(cycle) + " lockd cannot tell whether " + starter.title() + " waits for the work that it started, so it aborts nobody."
 	e.Cure = awaitAdvice
+	if slices.ContainsFunc(cycle, func(s step) bool { return s.link != nil && s.link.uncertain() && s.link.via() == wire.ViaCall }) {
+		e.Cure += " A call is also uncertain if its id reaches the service only as tracing baggage: let its Lockd-Call header through."
+	}
 	return e
 }

@@ -51,6 +51,7 @@ func (n *needGraph) findVictims(budget *int, found func(cycle []cycleEdge) bool)
 		}
 		if relaysOnly != nil {
 			cycle = relaysOnly.preferFinal(c, cycle)
+			s.work, relaysOnly.work = s.work+relaysOnly.work, 0
 		}
 		n.convict(c, cycle)
 		wantsMore := found(cycle)
