@@ -87,7 +87,7 @@ func (n *needGraph) candidates() []candidate {
 	candidates := make([]candidate, 0, len(n.members))
 	for _, d := range [...]waitClass{unendable, endable} {
 		for member := range n.firstRelay() {
-			if slices.ContainsFunc(n.needs.at(member), func(x need) bool { return x.class == d }) {
+			if slices.ContainsFunc(n.needs.at(member), func(x need) bool { return x.class&d != 0 }) {
 				candidates = append(candidates, candidate{member, d})
 			}
 		}
