@@ -460,3 +460,43 @@ func BenchmarkWideFamily(b *testing.B) {
 		}
 	}
 }
+
+func TestALoanThatASiblingTookMeanwhileIsNotMadeAgain(t *testing.T) {
+	r := newRig(1, roomy)
+	r.take(1, permits(1, 1))
+	r.lock(9, "other")
+	r.open(2, 1)
+	r.open(3, 1)
+	r.take(2, permits(1, 1), shared("other"))
+	wantCode(t, r.take(3, permits(1, 1)), "")
+	r.close(9)
+	r.wantWaiting(t, 2)
+	r.close(3)
+	r.wantGranted(t, 2)
+}
+
+func TestTheJournalHasRaisedFencesAndDissolvedLinks(t *testing.T) {
+	r := newRig(1, roomy)
+	var journal recordedJournal
+	r.nodes[0].sessions.effects = &journal
+	r.lock(1, "bob")
+	r.open(2, 1)
+	r.lock(2, "bob", "carol")
+	r.close(1)
+	var got []string
+	for _, c := range journal.changes {
+		if c.Kind == Orphaned || c.Kind == Held && c.Session == idOf(1) {
+			got = append(got, fmt.Sprint(c.Kind, c.Session.Nonce, c.Hold.Granted, c.Hold.Fence))
+		}
+	}
+	if want := []string{"2 1 0 1", "2 1 1 2", "8 2 0 0"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+type recordedJournal struct {
+	noEffects
+	changes []Change
+}
+
+func (j *recordedJournal) Journal(change Change, _ bool) { j.changes = append(j.changes, change) }

@@ -133,3 +133,12 @@ func TestADoubtfulCopyKeepsOnlyItsDurableSessionsGoing(t *testing.T) {
 		t.Error("the copy itself changed, though the view may never be active")
 	}
 }
+
+func TestAnOrphanIsRestoredAsARoot(t *testing.T) {
+	child := opened(3)
+	child.Profile.Parent = sessionID(1)
+	c := storeWith(opened(1), child, lockmgr.Change{Kind: lockmgr.Orphaned, Session: sessionID(3)}).Copy(home)
+	if got := c.session(sessionID(3)).profile.Parent; got != (wire.SessionID{}) || child.Profile.Parent != sessionID(1) {
+		t.Errorf("its parent is %v in the copy, and %v in the change", got, child.Profile.Parent)
+	}
+}
