@@ -3,6 +3,7 @@ package lockmgr
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/waitgraph"
@@ -48,25 +49,53 @@ func (c *calls) abort(top *session, abort *Abort) (aborted []*session) {
 			c.sessions.startLastLease(s, inherited)
 		}
 	}
-	problem := abort.problem(abort.codeOfWaits())
+	problem := abort.shortened().problem(abort.codeOfWaits())
 	for _, s := range slices.Backward(aborted) {
+		if s == top {
+			problem = abort.problem(abort.codeOfWaits())
+		}
 		c.awaits.endAll(s, problem)
 		c.acquirer.interrupt(s, problem)
 	}
 	return aborted
 }
 
-// maxInheritedSteps is how much of a cycle each of a victim's descendants keeps.
-const maxInheritedSteps = 8
-
-// forDescendants returns a with a short incident, since each descendant journals it.
+// forDescendants returns what each of a victim's descendants keeps and journals.
+// There can be very many, so it only names the incident.
 func (a *Abort) forDescendants() *Abort {
-	if a.Incident == nil || len(a.Incident.Cycle) <= maxInheritedSteps {
+	if a.Incident == nil {
+		return a
+	}
+	whole := a.Incident
+	return &Abort{
+		Reason:   "an ancestor lost a deadlock",
+		Incident: &wire.Incident{ID: whole.ID, Time: whole.Time, Victim: whole.Victim, Length: whole.Length, Final: whole.Final},
+	}
+}
+
+// maxStepsForDescendants is how much of a cycle a victim's descendants are told.
+const maxStepsForDescendants = 16
+
+func (a *Abort) shortened() *Abort {
+	if a.Incident == nil || len(a.Incident.Cycle) <= maxStepsForDescendants {
 		return a
 	}
 	short := *a.Incident
-	short.Cycle = slices.Clone(short.Cycle[:maxInheritedSteps])
+	short.Cycle = short.Cycle[:maxStepsForDescendants]
 	return &Abort{Reason: a.Reason, Incident: &short}
+}
+
+// whyAborted returns the abort of s, as its victim has it if that is still an ancestor.
+func (s *session) whyAborted() *Abort {
+	why := s.abort
+	for a := s.parent(); a != nil && a.abort.isOfIncident(why.Incident); a = a.parent() {
+		why = a.abort.shortened()
+	}
+	return why
+}
+
+func (a *Abort) isOfIncident(incident *wire.Incident) bool {
+	return a != nil && a.Incident != nil && incident != nil && a.Incident.ID == incident.ID
 }
 
 // codeOfWaits returns the code with which a ends a wait.
@@ -86,7 +115,8 @@ func (a *Abort) problem(code wire.Code) *wire.Problem {
 	if a.Incident.Final {
 		advice = "Undo the session's work and close it; a retry would meet the same deadlock."
 	}
-	p := wire.Problemf(code, "this session was aborted to break a deadlock. %s %s %s", a.Incident.Summary, advice, a.Incident.Cure)
+	p := wire.Problemf(code, "this session was aborted to break a deadlock. %s",
+		strings.TrimSpace(a.Incident.Summary+" "+advice+" "+a.Incident.Cure))
 	p.Deadlock = a.Incident
 	return p
 }

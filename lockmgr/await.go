@@ -98,7 +98,7 @@ func (as *awaits) declare(s *session, call *wire.Call, poll pendingCall) {
 func (as *awaits) check(s *session, w *await) *wire.Problem {
 	switch {
 	case s.abort != nil:
-		return s.abort.problem(s.abort.codeOfWaits())
+		return s.whyAborted().problem(s.abort.codeOfWaits())
 	case w != nil:
 		return nil
 	case s.awaitCount >= wire.MaxAwaits:

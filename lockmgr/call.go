@@ -110,7 +110,7 @@ func (s *session) admit(call *wire.Call) *wire.Problem {
 		s.seq = call.Seq
 	}
 	if s.abort != nil && (call.Op == wire.OpAcquire || call.Op == wire.OpRenew || call.Op == wire.OpOpen) {
-		return s.abort.problem(wire.CodeAborted)
+		return s.whyAborted().problem(wire.CodeAborted)
 	}
 	return nil
 }

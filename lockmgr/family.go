@@ -103,7 +103,7 @@ func checkParent(parent *session, call *wire.Call) *wire.Problem {
 	case !parent.obeys(call):
 		return errNotParentsOwner
 	case parent.abort != nil: //plant:false aborted-session-gets-a-child
-		return parent.abort.problem(wire.CodeAborted)
+		return parent.whyAborted().problem(wire.CodeAborted)
 	case parent.childCount() >= wire.MaxChildren:
 		return errTooManyChildren
 	case parent.depth() >= wire.MaxDepth:

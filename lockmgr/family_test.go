@@ -254,14 +254,18 @@ func TestAVictimIsAbortedWithItsDescendantsWhileTheyStillWait(t *testing.T) {
 		t.Errorf("the relatives are %+v", report.Parties)
 	}
 	wait := waitgraph.WaitRef{Session: idOf(3), Wait: report.Waits[0].ID}
-	incident := &wire.Incident{Victim: idOf(1).String()}
+	incident := &wire.Incident{Victim: idOf(1).String(), Summary: "the story"}
 	if m.AbortVictim(idOf(9), 0, incident, wait) || m.AbortVictim(idOf(1), 0, incident, wait, waitgraph.WaitRef{Session: idOf(2), Wait: 77}) {
 		t.Fatal("aborted for a stranger's wait, or for one that is over")
 	}
 	m.AbortVictim(idOf(1), 0, incident, wait)
 	wantCode(t, r.answers[3], wire.CodeDeadlock)
-	if got := r.lock(2, "x").Problem; got == nil || got.Deadlock.Victim != incident.Victim {
+	if got := r.lock(2, "x").Problem; got == nil || got.Deadlock.Summary != incident.Summary {
 		t.Errorf("the child is told %+v", got)
+	}
+	r.close(1)
+	if got := r.lock(2, "x").Problem.Deadlock; got.Victim != incident.Victim || got.Summary != "" {
+		t.Errorf("the child keeps %+v", got)
 	}
 }
 
