@@ -53,9 +53,13 @@ func (c *Client) Locks(ctx context.Context, q wire.LockQuery) (wire.LockPage, er
 
 // Sessions returns a page of sessions.
 func (c *Client) Sessions(ctx context.Context, q wire.SessionQuery) (wire.SessionPage, error) {
+	var parent []string
+	if q.Parent != (wire.SessionID{}) {
+		parent = []string{q.Parent.String()}
+	}
 	return decode[wire.SessionPage](ctx, c, get("/v1/sessions", url.Values{
 		"state": {string(q.State)}, "name": {q.Name}, "label": q.Labels, "search": {q.Search},
-		"limit": pageSize(q.Limit), "cursor": {q.Cursor},
+		"limit": pageSize(q.Limit), "cursor": {q.Cursor}, "parent": parent,
 	}))
 }
 

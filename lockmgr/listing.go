@@ -144,6 +144,9 @@ func (s *session) matches(query wire.SessionQuery) bool {
 	if query.State != "" && query.State != s.state() || query.Name != "" && query.Name != s.Name {
 		return false
 	}
+	if query.Parent != (wire.SessionID{}) && (s.parent() == nil || s.parent().id != query.Parent) {
+		return false
+	}
 	for _, label := range query.Labels {
 		name, want, hasValue := strings.Cut(label, "=")
 		if value, ok := s.Labels[name]; !ok || hasValue && value != want {
