@@ -51,13 +51,13 @@ func newDeadlocksCommand() *cobra.Command {
 }
 
 func incidentTable(incidents []*wire.Incident) (t table) {
-	t.add("ID", "TIME", "VICTIM", "NAME", "CYCLE", "PATTERN", "CAUSE")
+	t.add("ID", "TIME", "VICTIM", "NAME", "CYCLE", "FINAL", "PATTERN", "CAUSE")
 	for _, incident := range incidents {
 		name := ""
 		if incident.Victim != "" && len(incident.Cycle) > 0 {
 			name = incident.Cycle[0].Name
 		}
-		t.add(incident.ID, timestamp(incident.Time), incident.Victim, name, incident.Length, incident.Pattern, incident.Cause)
+		t.add(incident.ID, timestamp(incident.Time), incident.Victim, name, incident.Length, yesIf(incident.Final), incident.Pattern, incident.Cause)
 	}
 	return t
 }
@@ -76,30 +76,44 @@ func showIncident(ctx context.Context, c *client.Client, w io.Writer, id string,
 // printIncident explains a deadlock. One from a saved snapshot has no id.
 func printIncident(w io.Writer, incident *wire.Incident) error {
 	title := "Deadlock"
+	if incident.Final {
+		title = "Final deadlock"
+	}
 	if incident.ID != "" {
 		title += " " + incident.ID
 	}
 	fmt.Fprintf(w, "%s at %s\n%s\n\n", printable.Text(title), timestamp(incident.Time), printable.Text(incident.Summary))
 
-	names := make(map[string]string, len(incident.Cycle))
-	for _, step := range incident.Cycle {
-		names[step.Session] = step.Name
-	}
-	var cycle, facts table
-	cycle.add("SESSION", "NAME", "NODE", "WAITS FOR", "MODE", "WAITED", "BLOCKED BY")
-	for _, step := range incident.Cycle {
-		cycle.add(step.Session, step.Name, step.Node, step.Key, modeText(step.Mode, step.Count, step.Limit),
-			brief(step.Waited), cmp.Or(names[step.Blocker], step.Blocker))
-	}
+	var facts table
+	cycle := cycleTable(incident.Cycle)
 	if omitted := incident.Length - len(incident.Cycle); omitted > 0 {
 		cycle.add(fmt.Sprintf("and %d more", omitted))
 	}
 	facts.add("Victim:", cmp.Or(incident.Victim, "none"))
 	facts.add("Why:", incident.Reason)
+	if incident.Final {
+		facts.add("Final:", "a retry would deadlock again by itself")
+	}
 	facts.add("Cause:", incident.Cause)
 	facts.add("Cure:", incident.Cure)
 	facts.add("Pattern:", incident.Pattern)
 	return printTables(w, cycle, facts)
+}
+
+func cycleTable(cycle []wire.Step) (t table) {
+	names := make(map[string]string, len(cycle))
+	for _, step := range cycle {
+		names[step.Session] = step.Name
+	}
+	t.add("SESSION", "NAME", "NODE", "WAITS FOR", "MODE", "WAITED", "BLOCKED BY")
+	for _, step := range cycle {
+		what, how := step.Key, modeText(step.Mode, step.Count, step.Limit)
+		if step.Via != "" {
+			what, how = viaText(step.Via, step.What, step.Uncertain), ""
+		}
+		t.add(step.Session, step.Name, step.Node, what, how, waitedText(step.Via, step.Waited), cmp.Or(names[step.Blocker], step.Blocker))
+	}
+	return t
 }
 
 func showPatterns(ctx context.Context, c *client.Client, w io.Writer, asJSON bool) error {

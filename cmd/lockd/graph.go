@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
 	"github.com/lockd/lockd/waitgraph"
 )
@@ -92,7 +93,7 @@ func loadCut(path string, stdin io.Reader) (*waitgraph.Cut, error) {
 func printGraph(cmd *cobra.Command, cut *waitgraph.Cut, format string) error {
 	out, graph, plan := cmd.OutOrStdout(), waitgraph.Merge(cut), waitgraph.Analyze(cut)
 	if format == "table" {
-		return explainGraph(out, graph, plan)
+		return explainGraph(out, graph, plan, suspectedIn(cut))
 	}
 	for _, verdict := range plan.Verdicts {
 		report(cmd.ErrOrStderr(), "deadlock: "+verdict.Incident.Summary)
@@ -109,9 +110,13 @@ func printGraph(cmd *cobra.Command, cut *waitgraph.Cut, format string) error {
 	return err
 }
 
-func explainGraph(w io.Writer, graph *waitgraph.Graph, plan waitgraph.Plan) error {
+func suspectedIn(cut *waitgraph.Cut) []wire.Stuck {
+	return slices.DeleteFunc(waitgraph.StuckNow(cut, 0), func(s wire.Stuck) bool { return !s.Suspected })
+}
+
+func explainGraph(w io.Writer, graph *waitgraph.Graph, plan waitgraph.Plan, suspected []wire.Stuck) error {
 	if len(graph.Edges) == 0 {
-		_, err := fmt.Fprintln(w, "Nobody waits for anyone.")
+		_, err := fmt.Fprintln(w, "Nobody waits for anyone, as far as lockd can see.")
 		return err
 	}
 	names := make(map[string]string, len(graph.Sessions))
@@ -119,14 +124,24 @@ func explainGraph(w io.Writer, graph *waitgraph.Graph, plan waitgraph.Plan) erro
 		names[session.ID] = session.Name
 	}
 	var t table
-	t.add("WAITER", "NAME", "KEY", "MODE", "WAITED", "BLOCKER", "NAME", "BECAUSE")
+	t.add("WAITER", "NAME", "WAITS FOR", "MODE", "WAITED", "BLOCKER", "NAME", "BECAUSE")
 	for _, e := range graph.Edges {
 		because := map[string]string{
 			waitgraph.EdgeHold:    "holds it",
 			waitgraph.EdgeQueue:   "is ahead in the queue",
 			waitgraph.EdgeOutside: e.Source + " says so",
+			waitgraph.EdgeChild:   "is that child",
+			waitgraph.EdgeCall:    "serves it",
+			waitgraph.EdgeAwait:   "does it",
 		}[e.Kind]
-		t.add(e.Waiter, names[e.Waiter], e.Key, modeText(e.Mode, e.Count, e.Limit), brief(e.Waited), e.Blocker, names[e.Blocker], cmp.Or(because, e.Kind))
+		what := e.Key
+		if e.Borrowed {
+			because = "has borrowed it"
+		}
+		if e.Mode == "" {
+			what = viaText(wire.Via(e.Kind), e.What, e.Uncertain)
+		}
+		t.add(e.Waiter, names[e.Waiter], what, modeText(e.Mode, e.Count, e.Limit), waitedText(wire.Via(e.Kind), e.Waited), e.Blocker, names[e.Blocker], cmp.Or(because, e.Kind))
 	}
 	if err := t.print(w); err != nil {
 		return err
@@ -137,11 +152,14 @@ func explainGraph(w io.Writer, graph *waitgraph.Graph, plan waitgraph.Plan) erro
 			return err
 		}
 	}
+	if err := explainStuck(w, suspected); err != nil {
+		return err
+	}
 	var err error
 	if len(plan.Moves) > 0 {
 		_, err = fmt.Fprintf(w, "\nCycles that reordering a queue dissolves, with no victim: %d.\n", len(plan.Moves))
-	} else if len(plan.Verdicts) == 0 {
-		_, err = fmt.Fprintln(w, "\nThere is no deadlock.")
+	} else if len(plan.Verdicts)+len(suspected) == 0 {
+		_, err = fmt.Fprintln(w, "\nlockd sees no deadlock among these waits.")
 	}
 	return err
 }

@@ -83,6 +83,42 @@ func TestListingsShowAQueue(t *testing.T) {
 	testenv.Check(t, <-waited)
 }
 
+func TestListingsShowFamiliesAndWhatIsStuck(t *testing.T) {
+	c := oneNode(t)
+	wantMatch(t, invoke(t, 0, "stuck"), `^lockd sees nothing`)
+	wantMatch(t, invoke(t, 0, "stuck", "--json"), `"stuck": \[\]`)
+	lock := func(ctx context.Context, s *client.Session) error {
+		_, err := s.Lock(ctx, "report")
+		return err
+	}
+	worker := make(chan error, 1)
+	err := c.Do(t.Context(), func(ctx context.Context, batch *client.Session) error {
+		testenv.Check(t, lock(ctx, batch))
+		testenv.Check(t, c.Do(ctx, func(ctx context.Context, s *client.Session) error {
+			testenv.Check(t, lock(ctx, s))
+			wantMatch(t, invoke(t, 0, "sessions"), ` batch .*\(its child\)\n\S+ +\\_ helper `)
+			wantMatch(t, invoke(t, 0, "locks"), `held .* batch .*\nreport +borrowed .* helper `)
+			parent := decodeOutput[wire.SessionPage](t, "sessions", "--json", "--name=batch").Sessions[0].ID
+			wantMatch(t, invoke(t, 0, "sessions", "--parent", parent), `^SESSION.*\n\S+ +helper .*\n$`)
+			wantMatch(t, invoke(t, 0, "sessions", parent), `Children: +1`)
+			return nil
+		}, client.WithName("helper")))
+
+		go func() { worker <- c.Do(ctx, lock, client.WithName("worker")) }()
+		testenv.Eventually(t, "a deadlock is suspected", func() bool { return strings.Contains(invoke(t, 0, "stuck"), "\nsuspected") })
+		const story = `(?s)batch .*\(perhaps work that it started\).*Cure: .*client.Await`
+		wantMatch(t, invoke(t, 0, "stuck"), story)
+		wantMatch(t, invoke(t, 0, "graph"), story+`[^\n]*\n$`)
+		return client.Await(ctx, func() error { return <-worker })
+	}, client.WithName("batch"))
+	if !errors.Is(err, client.ErrDeadlock) {
+		t.Fatalf("the batch ended with %v, want a deadlock", err)
+	}
+	incident := decodeOutput[wire.IncidentPage](t, "deadlocks", "--json").Deadlocks[0]
+	wantMatch(t, invoke(t, 0, "deadlocks", incident.ID), `(?s)^Final deadlock.*\(work that it started\).*Final:`)
+	invoke(t, exitUsage, "sessions", "--parent", "")
+}
+
 func TestListingsFollowTheirPages(t *testing.T) {
 	keys := make([]string, 2*pageSize+1)
 	for i := range keys {

@@ -117,6 +117,47 @@ func modeText(mode string, count, limit uint32) string {
 	return mode
 }
 
+// viaText says what a wait without a key is for. Its brackets tell it from a key.
+func viaText(via wire.Via, what string, uncertain bool) string {
+	switch via {
+	case wire.ViaChild:
+		return "(its child)"
+	case wire.ViaCall:
+		return declaredText(strings.TrimSpace("its call "+what), uncertain)
+	}
+	return declaredText("work that it started", uncertain)
+}
+
+func declaredText(what string, uncertain bool) string {
+	if uncertain {
+		return "(perhaps " + what + ")"
+	}
+	return "(" + what + ")"
+}
+
+// waitedText is empty for a wait for a child, whose beginning a cut does not tell.
+func waitedText(via wire.Via, waited wire.Duration) string {
+	if via == wire.ViaChild {
+		return ""
+	}
+	return brief(waited).String()
+}
+
+// heldText is the state of a hold.
+func heldText(borrowed bool) string {
+	if borrowed {
+		return "borrowed"
+	}
+	return "held"
+}
+
+func yesIf(set bool) string {
+	if set {
+		return "yes"
+	}
+	return ""
+}
+
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))

@@ -30,6 +30,7 @@ func commands() []*cobra.Command {
 		onlyShows(newSessionsCommand()),
 		onlyShows(newSnapshotCommand()),
 		onlyShows(newStatusCommand()),
+		onlyShows(newStuckCommand()),
 		onlyShows(newVersionCommand()),
 		newWatchPostgresCommand(),
 	}

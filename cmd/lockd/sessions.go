@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,14 +29,18 @@ func newSessionsCommand() *cobra.Command {
 	name := flags.String("name", "", "only sessions with this `NAME`")
 	labels := flags.StringArray("label", nil, "only sessions with this `NAME[=VALUE]` (repeatable)")
 	search := flags.String("search", "", "only sessions with this `TEXT` in their name or id")
+	parent := flags.String("parent", "", "only the children of this `SESSION`")
 	limit := flags.Uint("limit", 0, "list at most `N` sessions (default all)")
 	asJSON := jsonFlag(cmd)
 	return withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		if len(args) == 0 {
+			query := wire.SessionQuery{State: wire.State(settingName(*state)), Name: *name, Labels: *labels, Search: *search}
+			if flags.Changed("parent") && query.Parent.UnmarshalText([]byte(*parent)) != nil {
+				return usagef("--parent: %.40q is not a session id", *parent)
+			}
 			page := func(size int, cursor string) ([]wire.Session, string, error) {
-				page, err := c.Sessions(ctx, wire.SessionQuery{
-					State: wire.State(settingName(*state)), Name: *name, Labels: *labels, Search: *search, Limit: size, Cursor: cursor,
-				})
+				query.Limit, query.Cursor = size, cursor
+				page, err := c.Sessions(ctx, query)
 				return page.Sessions, page.Next, err
 			}
 			return listing[wire.Session]{"sessions", *limit, page, sessionTable}.print(cmd, *asJSON)
@@ -62,19 +68,59 @@ func sessionID(text string) (string, error) {
 	return id.String(), nil
 }
 
+// maxIndent keeps a deep family on the screen.
+const maxIndent = 8
+
+// sessionTable puts each session's children below it, with their names indented.
 func sessionTable(sessions []wire.Session) (t table) {
+	listed, children := map[string]bool{}, map[string][]wire.Session{}
+	for _, s := range sessions {
+		listed[s.ID] = true
+		children[s.Parent] = append(children[s.Parent], s)
+	}
+	var add func(s wire.Session, depth int)
+	add = func(s wire.Session, depth int) {
+		name := s.Name
+		if depth > 0 {
+			name = strings.Repeat("  ", min(depth, maxIndent)-1) + `\_ ` + name
+		}
+		t.add(s.ID, name, s.Node, s.State, s.Priority, age(s.StartedAt), s.TTL, s.LockCount, waitingText(s))
+		for _, child := range children[s.ID] {
+			add(child, depth+1)
+		}
+	}
 	t.add("SESSION", "NAME", "NODE", "STATE", "PRIORITY", "AGE", "TTL", "HOLDS", "WAITING FOR")
 	for _, s := range sessions {
-		waiting := ""
-		if len(s.WaitingFor) > 0 {
-			waiting = s.WaitingFor[0].Key
+		if !listed[s.Parent] {
+			add(s, 0)
 		}
-		if len(s.WaitingFor) > 1 {
-			waiting += fmt.Sprintf(" and %d more", len(s.WaitingFor)-1)
-		}
-		t.add(s.ID, s.Name, s.Node, s.State, s.Priority, age(s.StartedAt), s.TTL, s.LockCount, waiting)
 	}
 	return t
+}
+
+// waitingText names the first thing that a session waits for, and counts the rest.
+func waitingText(s wire.Session) string {
+	var waits []string
+	for _, claim := range s.WaitingFor {
+		waits = append(waits, claim.Key)
+	}
+	for _, wait := range s.Awaits {
+		waits = append(waits, awaitText(wait))
+	}
+	switch {
+	case s.Children == 1:
+		waits = append(waits, viaText(wire.ViaChild, "", false))
+	case s.Children > 1:
+		waits = append(waits, fmt.Sprintf("(its %d children)", s.Children))
+	}
+	if len(waits) > 1 {
+		return fmt.Sprintf("%s and %d more", waits[0], len(waits)-1)
+	}
+	return strings.Join(waits, "")
+}
+
+func awaitText(wait wire.DeclaredWait) string {
+	return declaredText(cmp.Or(wait.What, "a call"), !wait.Certain)
 }
 
 func printSession(w io.Writer, s wire.Session) error {
@@ -82,10 +128,16 @@ func printSession(w io.Writer, s wire.Session) error {
 	facts.add("Session:", s.ID)
 	facts.add("Name:", s.Name)
 	facts.add("State:", s.State)
-	for _, fact := range [][2]string{{"Reason:", s.Reason}, {"Deadlock:", s.Incident}, {"Owner:", s.Owner}} {
+	for _, fact := range [][2]string{{"Reason:", s.Reason}, {"Deadlock:", s.Incident}, {"Owner:", s.Owner}, {"Parent:", s.Parent}, {"Serves a call:", yesIf(s.Serves)}} {
 		if fact[1] != "" {
 			facts.add(fact[0], fact[1])
 		}
+	}
+	if s.Children > 0 {
+		facts.add("Children:", fmt.Sprintf("%d, which 'lockd sessions --parent %s' lists", s.Children, s.ID))
+	}
+	for _, wait := range s.Awaits {
+		facts.add("Waits for:", fmt.Sprint(awaitText(wait), " for ", age(wait.Since)))
 	}
 	facts.add("Node:", s.Node)
 	facts.add("Started:", timestamp(s.StartedAt))
@@ -102,7 +154,7 @@ func printSession(w io.Writer, s wire.Session) error {
 		keys.add("KEY", "STATE", "MODE", "FENCE", "FOR")
 	}
 	for _, hold := range s.Locks {
-		keys.add(hold.Key, "held", modeText(hold.Mode.String(), hold.Count, 0), hold.Fence, age(hold.Since))
+		keys.add(hold.Key, heldText(hold.Borrowed), modeText(hold.Mode.String(), hold.Count, 0), hold.Fence, age(hold.Since))
 	}
 	for _, claim := range s.WaitingFor {
 		keys.add(claim.Key, "waiting", modeText(claim.Mode.String(), claim.Count, claim.Limit), "", brief(s.Waited))
