@@ -33,9 +33,9 @@ func newRunCommand() *cobra.Command {
 		Short: "Run a command while holding locks",
 		Long: `Take every KEY in one step, run COMMAND, and release them when it has ended.
 
-The command gets LOCKD_FENCE and LOCKD_SESSION. A 'lockd run' inside it joins
-that session, so a deadlock between scripts is found and broken. If the lease
-cannot be renewed, the command gets TERM and then KILL before the lease ends.
+The command gets LOCKD_FENCE and LOCKD_SESSION. A 'lockd run' inside it is a
+child of that session, so a deadlock between scripts is found and broken. If the
+lease cannot be renewed, the command gets TERM and then KILL before it ends.
 
 The exit status is the command's, or 128+n after signal n, or else:
    69  no node can be reached          76  the lock was lost
@@ -122,7 +122,10 @@ func (f *runFlags) request(cmd *cobra.Command, args []string) (runner.Request, e
 		host, _ := os.Hostname()
 		f.name = strings.ToValidUTF8(fmt.Sprintf("%.32s@%.24s:%d", filepath.Base(command[0]), host, os.Getpid()), "?")
 	}
-	request.Session = []client.Option{client.WithName(f.name), client.WithTTL(f.ttl), client.WithPriority(f.priority)}
+	request.Session = []client.Option{client.WithName(f.name), client.WithPriority(f.priority)}
+	if cmd.Flags().Changed("ttl") { // or else an inner run has its parent's
+		request.Session = append(request.Session, client.WithTTL(f.ttl))
+	}
 	if f.durable {
 		request.Session = append(request.Session, client.WithDurable())
 	}

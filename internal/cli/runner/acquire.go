@@ -19,10 +19,8 @@ const (
 
 // grant is the locks of a run.
 type grant struct {
-	session  *client.Session
-	fence    client.Fence
-	outer    []outerRun // the enclosing runs whose sessions this one did not join
-	joinLock *joinLock  // of the session that it joined, if any
+	session *client.Session
+	fence   client.Fence
 }
 
 // acquire waits for the locks, and gives a failure its exit status.
@@ -32,15 +30,10 @@ func (r *run) acquire(ctx context.Context) (*grant, error) {
 		ctx, cancel = context.WithTimeout(ctx, r.Wait+answerAllowance)
 		defer cancel()
 	}
-	if r.ShowBlockers {
-		defer r.showBlockers(ctx)()
-	}
-	g, err := r.acquireNested(ctx)
+	g, err := r.acquireInNewSession(ctx)
 	switch {
 	case err == nil:
 		return g, nil
-	case errors.Is(err, client.ErrBusy):
-		return nil, &Error{Status: StatusBusy, Err: r.explainBusy(ctx)}
 	case errors.Is(err, client.ErrDeadlock), errors.Is(err, client.ErrAborted):
 		return nil, &Error{Status: StatusBusy, Err: err}
 	case errors.Is(err, client.ErrUnavailable):
@@ -48,20 +41,29 @@ func (r *run) acquire(ctx context.Context) (*grant, error) {
 	case errors.Is(err, context.DeadlineExceeded):
 		return nil, &Error{Status: StatusUnreachable, Err: fmt.Errorf("%w: no node answered in time", client.ErrUnavailable)}
 	case errors.Is(err, client.ErrSessionGone):
-		return nil, &Error{Status: StatusLost, Err: fmt.Errorf("%w\nThat is the session in %s; unset it to lock with a new one", err, sessionVariable)}
+		return nil, &Error{Status: StatusLost, Err: fmt.Errorf("%w\nThat is the session in %s; set it to nothing to lock with a new one", err, sessionVariable)}
 	}
 	return nil, err
 }
 
-// acquireAlone locks in a session of the run's own. An outage or a pause that
-// outlasts that session costs only the place in the queue.
-func (r *run) acquireAlone(ctx context.Context) (*grant, error) {
+// acquireInNewSession opens a session and locks in it. An outage or a pause that
+// outlasts the session costs only the place in the queue.
+func (r *run) acquireInNewSession(ctx context.Context) (*grant, error) {
 	for {
-		session, err := r.client.NewSession(ctx, r.Session...)
+		session, place, err := r.open(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if g, err := r.acquireIn(ctx, session); !errors.Is(err, client.ErrSessionGone) {
+		stop := func() {}
+		if r.ShowBlockers || place.apart {
+			stop = r.showBlockers(ctx, place.parent)
+		}
+		g, err := r.acquireIn(ctx, session)
+		stop()
+		if errors.Is(err, client.ErrBusy) {
+			return nil, &Error{Status: StatusBusy, Err: r.explainBusy(ctx, place.parent)}
+		}
+		if !errors.Is(err, client.ErrSessionGone) {
 			return g, err
 		}
 	}
@@ -94,8 +96,7 @@ func awaitRenewal(ctx context.Context, session *client.Session) error {
 	return errors.Join(session.Err(), ctx.Err())
 }
 
-// release closes the run's own session. In one that it joined, it gives back
-// only what it took.
+// release closes the run's session.
 func (g *grant) release(tell func(string)) {
 	// Once the lease is over, there is nothing to wait for.
 	left := min(releaseTimeout, time.Until(g.session.Deadline()))
@@ -104,5 +105,4 @@ func (g *grant) release(tell func(string)) {
 	if err := g.session.Close(ctx); err != nil && left == releaseTimeout {
 		tell("no node confirmed the release; the locks are free when the lease ends, if not before")
 	}
-	g.joinLock.unlock()
 }

@@ -24,13 +24,13 @@ const (
 
 // showBlockers tells who is in the way, and again when that changes, until the
 // function that it returns is called.
-func (r *run) showBlockers(ctx context.Context) (stop func()) {
+func (r *run) showBlockers(ctx context.Context, parent string) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var showing sync.WaitGroup
 	showing.Go(func() {
 		told := ""
 		for pause := quietWait; sleep.For(ctx, pause); pause = blockersPeriod {
-			if key, who := r.blockers(ctx); who != "" && key+who != told {
+			if key, who := r.blockers(ctx, parent); who != "" && key+who != told {
 				told = key + who
 				r.Tell(fmt.Sprintf("waiting for %q, %s", key, who))
 			}
@@ -42,24 +42,32 @@ func (r *run) showBlockers(ctx context.Context) (stop func()) {
 	}
 }
 
-func (r *run) explainBusy(ctx context.Context) error {
+func (r *run) explainBusy(ctx context.Context, parent string) error {
 	what := "the lock is busy"
-	if key, who := r.blockers(ctx); who != "" {
+	if key, who := r.blockers(ctx, parent); who != "" {
 		what = fmt.Sprintf("%q is busy, %s", key, who)
 	}
 	return fmt.Errorf("%s; gave up after --wait %v", what, r.Wait)
 }
 
-// blockers names a key that is in the way and its holders, if it can find any.
-func (r *run) blockers(ctx context.Context) (key, who string) {
+// blockers names a key that is in the way and its holders, if it can find any. The
+// run's parent and its ancestors are never in the way.
+func (r *run) blockers(ctx context.Context, parent string) (key, who string) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
+	var ancestors []string
+	for parent != "" && len(ancestors) < maxLookups {
+		ancestors = append(ancestors, parent)
+		session, _ := r.client.Session(ctx, parent) // One that has ended has no parent.
+		parent = session.Parent
+	}
 	for _, claim := range r.Claims[:min(len(r.Claims), maxLookups)] {
 		page, err := r.client.Locks(ctx, wire.LockQuery{Key: claim.Key})
 		if err != nil {
 			break
 		}
 		for _, lock := range page.Locks {
+			lock.Holders = slices.DeleteFunc(lock.Holders, func(h wire.Holder) bool { return slices.Contains(ancestors, h.Session) })
 			exclusive := func(w wire.Waiter) bool { return w.Mode != wire.Shared }
 			if len(lock.Holders) > 0 && (claim.Mode != wire.Shared || lock.Holders[0].Mode != wire.Shared || slices.ContainsFunc(lock.Waiters, exclusive)) {
 				return lock.Key, heldBy(lock.Holders)

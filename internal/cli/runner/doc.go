@@ -6,9 +6,9 @@
 // lease can have run out. Package guard sees to that if the run itself is stopped
 // or killed.
 //
-// A run inside another joins the enclosing session, so that lockd sees a script
-// that holds one key and waits for a second. nesting.go tells how runs in
-// parallel still exclude each other.
+// A run inside another opens a child of that run's session, so that lockd sees a
+// script that holds one key and waits for a second. nesting.go tells how it finds
+// its parent.
 //
 // Run takes over the process's signals, children and terminal, so a process
 // calls it once.

@@ -2,169 +2,128 @@ package runner
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
+	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
-	"github.com/lockd/lockd/internal/lib/sleep"
 )
 
 // What a run tells its command.
 const (
 	sessionVariable = "LOCKD_SESSION"
 	fenceVariable   = "LOCKD_FENCE"
-	runsVariable    = "LOCKD_RUNS" // for inner runs only
 )
 
-// outerRun is a run around this one.
-//
-// A session is one thread of work: two inner runs that joined it at once would
-// both "hold" any key that they share. So each run has a join lock, and only the
-// inner run that holds it joins. Any other waits in a session of its own.
-//
-// That wait holds up every outer run. So the inner run also waits in each outer
-// run's session, as soon as it can take that run's join lock. It can then get a
-// key that an outer run holds, and lockd sees a deadlock that passes through one.
-type outerRun struct {
-	Session  string `json:"session"`
-	JoinLock string `json:"seat"` // its path, or empty if the session is not a run's
-}
-
-// enclosing returns the runs around this process, outermost first, with one
-// for each session.
-func enclosing() []outerRun {
-	session := strings.TrimSpace(os.Getenv(sessionVariable))
-	if session == "" {
-		return nil
-	}
-	var outerRuns []outerRun
-	if json.Unmarshal([]byte(os.Getenv(runsVariable)), &outerRuns) != nil || len(outerRuns) == 0 || outerRuns[len(outerRuns)-1].Session != session {
-		return []outerRun{{Session: session}}
-	}
-	return outerRuns
-}
+// tagLabel is the label that has a run's tag. The run's guard has the tag among its
+// arguments, so an inner run finds its parent even after sudo or env -i. A tag is no
+// secret: it leads to a session's id, which is of use only with its owner's token.
+const tagLabel = "run"
 
 // environment is what the command of this grant is told.
-func (g *grant) environment(inner *joinLock) []string {
-	outerRuns, _ := json.Marshal(append(g.outer, outerRun{g.session.ID(), inner.path()})) // strings always encode
-	return []string{
-		sessionVariable + "=" + g.session.ID(),
-		fmt.Sprintf("%s=%d", fenceVariable, g.fence),
-		runsVariable + "=" + string(outerRuns),
-	}
+func (g *grant) environment() []string {
+	return []string{sessionVariable + "=" + g.session.ID(), fmt.Sprintf("%s=%d", fenceVariable, g.fence)}
 }
 
-// attempt is one way to get a run's locks.
-type attempt func(context.Context) (*grant, error)
-
-// acquireNested locks in an enclosing run's session if it can, else in its own.
-func (r *run) acquireNested(ctx context.Context) (*grant, error) {
-	outerRuns := enclosing()
-	if len(outerRuns) == 0 {
-		return r.acquireAlone(ctx)
-	}
-	innermost := outerRuns[len(outerRuns)-1]
-	lock, err := findJoinLock(innermost)
-	if err != nil {
-		return nil, err
-	}
-	// If the file is gone, its run has ended and left us in the background.
-	mayJoin, err := lock.tryLock()
-	if err != nil && (innermost.JoinLock == "" || !errors.Is(err, fs.ErrNotExist)) {
-		return nil, err
-	}
-
-	attempts, others := []attempt{r.acquireAlone}, outerRuns
-	if mayJoin {
-		others = outerRuns[:len(outerRuns)-1]
-		attempts[0] = func(ctx context.Context) (*grant, error) {
-			g, err := r.acquireJoined(ctx, innermost, lock)
-			if innermost.JoinLock != "" && errors.Is(err, client.ErrSessionGone) {
-				// That run uses another cluster, or is about to stop us.
-				return r.acquireAlone(ctx)
-			}
-			return g, err
-		}
-	}
-	for _, outer := range others {
-		attempts = append(attempts, func(ctx context.Context) (*grant, error) { return r.acquireWhenJoinable(ctx, outer) })
-	}
-	g, err := race(ctx, attempts)
-	if err != nil {
-		return nil, err
-	}
-	if innermost.JoinLock == "" && g.joinLock != nil {
-		r.Tell(fmt.Sprintf("sharing the locks of session %s, because %s names it", g.session.ID(), sessionVariable))
-	}
-	g.outer = slices.DeleteFunc(slices.Clone(outerRuns), func(outer outerRun) bool { return outer.Session == g.session.ID() })
-	return g, nil
+// place is where a run's session stands to the runs around it.
+type place struct {
+	parent string // or "" for a root
+	// apart tells that the run may be inside another without being its child. It could
+	// then wait for that run for ever, so it must not wait in silence.
+	apart bool
 }
 
-func (r *run) acquireJoined(ctx context.Context, outer outerRun, lock *joinLock) (g *grant, err error) {
-	session, err := r.client.Join(ctx, outer.Session)
+// open opens the run's session: as a child of the one that its environment names,
+// or else of the nearest enclosing run on this cluster, or else as a root.
+func (r *run) open(ctx context.Context) (*client.Session, place, error) {
+	named, isSet := os.LookupEnv(sessionVariable)
+	named = strings.TrimSpace(named)
+	fromRun := os.Getenv(fenceVariable) != "" // a run sets both
+	if named == "" && (isSet || fromRun) {    // the user has opted out
+		return r.openRoot(ctx, fromRun)
+	}
+	if named == "" {
+		return r.openInEnclosingRun(ctx)
+	}
+	if _, ok := wire.ParseSessionID(named); !ok {
+		return nil, place{}, wire.Invalid(sessionVariable, "%.40q is not a session id; set it to nothing to lock with a new session", named)
+	}
+	parent, err := r.client.Session(ctx, named)
+	var child *client.Session
 	if err == nil {
-		g, err = r.acquireIn(ctx, session)
+		child, err = r.openChild(ctx, parent)
 	}
-	if err != nil {
-		lock.unlock()
-		return nil, err
+	if fromRun && errors.Is(err, client.ErrSessionGone) { // that run has ended, or uses another cluster
+		return r.openInEnclosingRun(ctx)
 	}
-	g.joinLock = lock
-	return g, nil
+	if err == nil && parent.Labels[tagLabel] == "" {
+		r.Tell(fmt.Sprintf("sharing the locks of session %s, because %s names it", parent.ID, sessionVariable))
+	}
+	return child, place{parent: parent.ID}, err
 }
 
-// acquireWhenJoinable locks in an outer run's session once its join lock is free.
-// Unless that session is aborted, a failure counts as busy, and other attempts go on.
-func (r *run) acquireWhenJoinable(ctx context.Context, outer outerRun) (*grant, error) {
-	lock, err := findJoinLock(outer)
-	for err == nil && sleep.For(ctx, joinPeriod) {
-		var mayJoin bool
-		mayJoin, err = lock.tryLock()
-		if mayJoin {
-			g, err := r.acquireJoined(ctx, outer, lock)
-			if err == nil || errors.Is(err, client.ErrDeadlock) || errors.Is(err, client.ErrAborted) {
-				return g, err
-			}
-			break
+func (r *run) openInEnclosingRun(ctx context.Context) (*client.Session, place, error) {
+	tags := enclosingTags()
+	apart := len(tags) == 0 && environmentWasReset()
+	for _, tag := range tags {
+		page, err := r.client.Sessions(ctx, wire.SessionQuery{Labels: []string{tagLabel + "=" + tag}})
+		if err != nil {
+			return nil, place{}, err
 		}
-		if time.Since(r.began) >= r.Wait {
-			break
+		for _, outer := range page.Sessions {
+			child, err := r.openChild(ctx, outer)
+			problem, _ := errors.AsType[*wire.Problem](err)
+			switch {
+			case errors.Is(err, client.ErrSessionGone):
+			case problem == nil || problem.Code != wire.CodeForbidden:
+				return child, place{parent: outer.ID}, err
+			case r.blockedBy(outer) != "":
+				return nil, place{}, wire.Problemf(wire.CodeForbidden,
+					"the enclosing run (session %s) holds %q, and this run's token cannot join it: use a token named %q, or set %s to nothing to wait for that run to end",
+					outer.ID, r.blockedBy(outer), outer.Owner, sessionVariable)
+			default:
+				apart = true
+			}
 		}
 	}
-	return nil, client.ErrBusy
+	return r.openRoot(ctx, apart)
 }
 
-// race makes the attempts at once. The first to end as anything but busy
-// decides, and the others are undone.
-func race(ctx context.Context, attempts []attempt) (*grant, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var (
-		running  sync.WaitGroup
-		decision sync.Once
-		winner   *grant
-		outcome  = client.ErrBusy
-	)
-	for _, try := range attempts {
-		running.Go(func() {
-			g, err := try(ctx)
-			if errors.Is(err, client.ErrBusy) {
-				return
-			}
-			decision.Do(func() { winner, outcome = g, err })
-			cancel()
-			if g != nil && g != winner {
-				g.release(func(string) {})
-			}
-		})
+// environmentWasReset reports whether this process looks as if sudo or env -i started it.
+func environmentWasReset() bool {
+	_, err := os.UserHomeDir()
+	return err != nil || os.Getenv("SUDO_USER") != ""
+}
+
+// blockedBy returns a key that the run cannot have beside a session's holds, or "".
+func (r *run) blockedBy(session wire.Session) string {
+	for _, hold := range session.Locks {
+		conflicts := func(c client.Claim) bool {
+			return c.Key == hold.Key && (c.Mode.ConflictsWith(hold.Mode) || c.Count+hold.Count > c.Limit)
+		}
+		if slices.ContainsFunc(r.Claims, conflicts) {
+			return hold.Key
+		}
 	}
-	running.Wait()
-	return winner, outcome
+	return ""
+}
+
+func (r *run) openRoot(ctx context.Context, apart bool) (*client.Session, place, error) {
+	session, err := r.client.NewSession(ctx, r.options()...)
+	return session, place{apart: apart}, err
+}
+
+func (r *run) openChild(ctx context.Context, parent wire.Session) (*client.Session, error) {
+	inherited := []client.Option{client.WithTTL(parent.TTL.Std())}
+	if parent.Durable {
+		inherited = append(inherited, client.WithDurable())
+	}
+	return r.client.Join(ctx, parent.ID, append(inherited, r.options()...)...)
+}
+
+func (r *run) options() []client.Option {
+	return append(slices.Clip(r.Session), client.WithLabels(map[string]string{tagLabel: r.tag}))
 }

@@ -19,7 +19,7 @@ func TestScriptsInOppositeOrderLoseOneVictim(t *testing.T) {
 	s.awaitQueue("b", 1, 0)
 	s.write("go", "")
 	alice.wantExit(0).expect("^finished\n$")
-	bob.wantExit(75).expect(`(?s)Deadlock \d+.*bob +\S+ +a +exclusive +\S+ +alice\n.*alice +\S+ +b +exclusive +\S+ +bob\n`)
+	bob.wantExit(75).expect(`(?s)Deadlock \d+.*bob +\S+ +\(its child\).* a +exclusive +\S+ +alice\n.*alice +\S+ +\(its child\).* b +exclusive +\S+ +bob\n`)
 	s.wantNoSessions()
 }
 
@@ -37,7 +37,7 @@ func TestAnInnerRunGivesBackOnlyWhatItTook(t *testing.T) {
 	s.start(`lockd run a -- sh -c 'lockd run a b -- lockd run --shared a b c -- true && lockd locks'`).
 		wantExit(0).expect(`^KEY.*\na +held +exclusive.*\n$`)
 	s.start(`lockd run --shared a -- sh -c 'lockd run a -- lockd locks && lockd locks'`).
-		wantExit(0).expect(`^KEY.*\na +held +exclusive.*\nKEY.*\na +held +shared.*\n$`)
+		wantExit(0).expect(`^KEY.*\na +held +shared.*\na +borrowed +exclusive.*\nKEY.*\na +held +shared.*\n$`)
 	s.start(`lockd run --limit 1 p -- sh -c 'lockd run --limit 1 p -- true && lockd locks'`).
 		wantExit(0).expect(`p +held +permit`)
 }
@@ -63,7 +63,6 @@ func TestParallelInnerRunsOnOtherKeysRunTogether(t *testing.T) {
 		wait'`).wantExit(0).expect("^$")
 }
 
-// The second inner run begins in a session of its own, where no wait closes a cycle.
 func TestADeadlockThroughAParallelInnerRunIsFound(t *testing.T) {
 	for _, second := range []string{"lockd run b", "lockd run y -- lockd run b"} {
 		t.Run(second, func(t *testing.T) {
@@ -80,13 +79,30 @@ func TestADeadlockThroughAParallelInnerRunIsFound(t *testing.T) {
 	}
 }
 
-func TestAnInnerRunInTheBackgroundKeepsItsLock(t *testing.T) {
+func TestAnInnerRunKeepsItsLocksWhenTheOuterRunEnds(t *testing.T) {
 	s := newStage(t)
-	p := s.start(`lockd run a -- sh -c 'lockd run b -- sh -c "touch joined; await end; lockd locks b" & await joined; echo leaving'`)
-	p.expect("leaving")
-	s.start(`lockd run --wait 200ms b -- true`).wantExit(75)
+	p := s.start(`lockd run a -- sh -c 'lockd run a b -- sh -c "touch held; await end; lockd locks" & await held'; echo outer ended`)
+	p.expect("outer ended")
+	s.start(`lockd run --wait 0 a -- true`).wantExit(75)
 	s.write("end", "")
-	p.wantExit(0).expect(`b +held`)
+	p.wantExit(0).expect(`\na +held.*\nb +held.*\n$`)
+	s.wantNoSessions()
+}
+
+func TestAnInnerRunHasItsParentsLeaseUnlessItGivesOne(t *testing.T) {
+	s := newStage(t)
+	s.write("show", "#!/bin/sh\nlockd sessions $LOCKD_SESSION\n")
+	s.start(`lockd run --ttl 50s --durable a -- sh -c 'lockd run b -- show; lockd run --ttl 40s b -- show'`).
+		wantExit(0).expect(`(?s)Parent:.*TTL: +50s\nDurable: +true.*TTL: +40s`)
+}
+
+func TestTheMiddleRunIsTheVictimIfItsKeyIsEnough(t *testing.T) {
+	s := newStage(t)
+	alice := s.start(`lockd run --priority 1 a -- sh -c 'await go; lockd run b -- true'`)
+	s.awaitQueue("a", 1, 0)
+	bob := s.start(`lockd run x -- sh -c 'lockd run b -- sh -c "touch go; lockd run a -- true"; echo middle $?; lockd run b -- echo again'`)
+	bob.wantExit(0).expect("middle 75\nagain\n$")
+	alice.wantExit(0)
 }
 
 func TestARunThatOutlivesItsOuterRunLocksAlone(t *testing.T) {
@@ -98,7 +114,7 @@ func TestARunJoinsASessionThatItIsGiven(t *testing.T) {
 	s := newStage(t)
 	owner := s.hold("owner", "a")
 	line := `LOCKD_SESSION=` + owner.ID() + ` lockd run a b -- lockd locks b`
-	s.start(line).wantExit(0).expect(`(?s)because LOCKD_SESSION names it.*b +held.*` + owner.ID())
+	s.start(line).wantExit(0).expect(`(?s)because LOCKD_SESSION names it.*b +held`)
 	if len(s.lock("a").Holders) != 1 || len(s.lock("b").Holders) != 0 {
 		t.Error("the run should have released b, and only b")
 	}

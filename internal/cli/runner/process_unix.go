@@ -16,6 +16,9 @@ import (
 // forwarded returns the signals that are meant for the command.
 func forwarded() []os.Signal { return guard.Signals() }
 
+// enclosingTags returns the tags of the runs that this process descends from, nearest first.
+func enclosingTags() []string { return guard.Enclosing() }
+
 // process is the command: the child of a guard, and the leader of a process
 // group of its own.
 type process struct {
@@ -27,8 +30,8 @@ type process struct {
 }
 
 // newProcess starts the guard, which gets ready while the run waits for its locks.
-func newProcess() (*process, error) {
-	g, err := guard.New()
+func newProcess(tag string) (*process, error) {
+	g, err := guard.New(tag)
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the process that guards the command: %w", err)
 	}

@@ -26,7 +26,9 @@ type process struct {
 	killed bool
 }
 
-func newProcess() (*process, error) {
+func enclosingTags() []string { return nil }
+
+func newProcess(string) (*process, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, fmt.Errorf("creating a job object: %w", err)

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,8 +27,8 @@ const (
 // Request says what to run, and under which locks.
 type Request struct {
 	Claims  []client.Claim
-	Wait    time.Duration   // 0 tries, and client.Forever waits
-	Session []client.Option // unused by a run that joins a session
+	Wait    time.Duration // 0 tries, and client.Forever waits
+	Session []client.Option
 	Command []string
 	Env     []string // added to this process's own
 
@@ -55,12 +56,13 @@ type run struct {
 	client  *client.Client
 	signals chan os.Signal
 	began   time.Time
+	tag     string // by which its inner runs can find its session
 }
 
 // Run takes the locks, runs the command on this process's standard streams, and
 // releases them. A failure with an exit status of its own is an *Error.
 func Run(ctx context.Context, c *client.Client, request Request) error {
-	r := &run{Request: request, client: c, signals: make(chan os.Signal, 8), began: time.Now()}
+	r := &run{Request: request, client: c, signals: make(chan os.Signal, 8), began: time.Now(), tag: rand.Text()}
 	signal.Notify(r.signals, forwarded()...)
 	if ctx.Err() != nil { // from here on, signals arrive on the channel
 		return &Error{Status: signalStatus(syscall.SIGINT)}
@@ -78,7 +80,7 @@ func (r *run) execute() error {
 	if err != nil && !errors.Is(err, exec.ErrDot) {
 		return cannotRun(r.Command[0], err)
 	}
-	p, err := newProcess()
+	p, err := newProcess(r.tag)
 	if err != nil {
 		return err
 	}
@@ -89,11 +91,9 @@ func (r *run) execute() error {
 	}
 	defer g.release(r.Tell)
 
-	inner := newJoinLock()
-	defer inner.remove()
 	cmd := &exec.Cmd{Path: path, Args: r.Command, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
-	cmd.Env = append(append(os.Environ(), r.Env...), g.environment(inner)...)
-	return r.supervise(p, cmd, g, inner)
+	cmd.Env = append(append(os.Environ(), r.Env...), g.environment()...)
+	return r.supervise(p, cmd, g)
 }
 
 func (r *run) acquireUnlessSignalled() (*grant, error) {

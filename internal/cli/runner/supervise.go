@@ -49,11 +49,10 @@ type supervisor struct {
 	*run
 	session *client.Session
 	process *process
-	inner   *joinLock
 
 	exit        *exit
 	interrupted bool      // a signal asked the command to end
-	victim      bool      // an inner run lost a deadlock, so the lease is the last
+	victim      bool      // the session or an ancestor lost a deadlock, so the lease is the last
 	lost        *Error    // why the locks can no longer be counted on
 	killAt      time.Time // zero until the command has been told to end
 	leaseEnd    time.Time // the latest killTime so far
@@ -61,8 +60,8 @@ type supervisor struct {
 	telling sync.WaitGroup
 }
 
-func (r *run) supervise(p *process, cmd *exec.Cmd, g *grant, inner *joinLock) error {
-	s := &supervisor{run: r, session: g.session, process: p, inner: inner}
+func (r *run) supervise(p *process, cmd *exec.Cmd, g *grant) error {
+	s := &supervisor{run: r, session: g.session, process: p}
 	if err := p.start(cmd, func() time.Time { return killTime(g.session) }); err != nil {
 		return err
 	}
@@ -132,20 +131,14 @@ func (s *supervisor) step() (done bool) {
 	}
 
 	if s.killAt.IsZero() {
-		// An inner run in the background still relies on the session.
-		return s.exit != nil && s.innerGone()
+		return s.exit != nil
 	}
 	overdue := time.Since(s.killAt)
 	if overdue >= 0 {
 		s.process.kill()
 	}
 	// What outlasts KILL is a zombie, or stuck in the kernel.
-	return s.exit != nil && (overdue > time.Second || !s.process.running()) && s.innerGone()
-}
-
-func (s *supervisor) innerGone() bool {
-	taken, err := s.inner.tryLock()
-	return taken || err != nil || s.lost != nil
+	return s.exit != nil && (overdue > time.Second || !s.process.running())
 }
 
 // lose stops the command, within grace and within the lease.

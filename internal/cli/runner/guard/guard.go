@@ -30,8 +30,9 @@ type Guard struct {
 }
 
 // New starts a guard, which waits for Start. From then on this process must
-// start no other child, since the Guard waits for them all.
-func New() (*Guard, error) {
+// start no other child, since the Guard waits for them all. The guard's
+// descendants can read tag with Enclosing, and so can any user with ps.
+func New(tag string) (*Guard, error) {
 	path, err := executable()
 	if err != nil {
 		return nil, err
@@ -50,7 +51,7 @@ func New() (*Guard, error) {
 	_, err = syscall.Wait4(-1, nil, syscall.WNOHANG, nil)
 	g.adopts = errors.Is(err, syscall.ECHILD) && adoptOrphans()
 
-	g.process, err = os.StartProcess(path, []string{processName, strconv.Itoa(ends[1])}, &os.ProcAttr{
+	g.process, err = os.StartProcess(path, []string{processName, strconv.Itoa(ends[1]), tag}, &os.ProcAttr{
 		Files: []*os.File{os.Stdin, os.Stdout, os.Stderr},
 		Sys:   &syscall.SysProcAttr{Setpgid: true}, // out of reach of what stops or kills our group
 	})

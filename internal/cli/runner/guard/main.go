@@ -25,7 +25,7 @@ const (
 // Doing so from main would make every run wait while the server's libraries are
 // initialised a second time.
 func init() {
-	if len(os.Args) != 2 || os.Args[0] != processName {
+	if len(os.Args) != guardArgs || os.Args[0] != processName {
 		return
 	}
 	socket, err := strconv.Atoi(os.Args[1])

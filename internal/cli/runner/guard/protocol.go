@@ -15,6 +15,9 @@ import (
 // for all processes of that name misses the guard.
 const processName = "lock-guard"
 
+// guardArgs counts the guard's arguments: its name, its socket and its run's tag.
+const guardArgs = 3
+
 // Command is what the guard runs, on the standard streams of the run.
 type Command struct {
 	Path       string

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -41,6 +42,20 @@ func descendants(root int) iter.Seq[member] {
 			}
 		}
 	}
+}
+
+// Enclosing returns the tags of the guards among this process's ancestors, nearest first.
+func Enclosing() (tags []string) {
+	var seen []int // the walk is not atomic, so it could show a loop
+	for pid := os.Getppid(); pid > 0 && !slices.Contains(seen, pid); pid, _ = parentAndGroup(pid) {
+		seen = append(seen, pid)
+		line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline") // It is empty for a process that is gone.
+		args := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
+		if len(args) == guardArgs && args[0] == processName {
+			tags = append(tags, args[guardArgs-1])
+		}
+	}
+	return tags
 }
 
 // allPIDs lists the processes, in rising order.

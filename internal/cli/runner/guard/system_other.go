@@ -16,6 +16,9 @@ const uptimeClock = unix.CLOCK_MONOTONIC
 
 func executable() (string, error) { return os.Executable() }
 
+// Enclosing finds no guard among this process's ancestors, since that takes /proc.
+func Enclosing() []string { return nil }
+
 // Only Linux lets a process keep track of descendants that leave the command's
 // group.
 
