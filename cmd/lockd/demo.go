@@ -11,7 +11,8 @@ func newDemoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch three nodes break the deadlocks of a small bank",
-		Long: `Start three nodes and a small bank whose payments and refunds really deadlock.
+		Long: `Start three nodes and a small bank whose payments and refunds really deadlock,
+as do two of its web services that call each other.
 Each deadlock is told as it is broken, and the dashboard shows the waits live.
 At the end the money is counted, and the nodes' data is removed.`,
 		Example: `  lockd demo

@@ -70,6 +70,14 @@ func runBank(ctx context.Context, urls []string, cfg Config) error {
 		defer c.Close()
 		w.nodes = append(w.nodes, c)
 	}
+	for i, kind := range []string{"card", "loan"} {
+		s, err := startService(kind+"s", kind+"/", w.nodes[i])
+		if err != nil {
+			return err
+		}
+		defer s.close()
+		w.services = append(w.services, s)
+	}
 	w.narrator.welcome(urls)
 	if cfg.Duration > 0 {
 		var cancel context.CancelFunc

@@ -25,7 +25,7 @@ func TestDemoBreaksDeadlocksAcrossNodesAndCleansUp(t *testing.T) {
 	var out testenv.Log
 	ended := make(chan error, 1)
 	go func() { ended <- Run(ctx, Config{HTTP: taken.Addr().String(), Out: &out}) }()
-	testenv.Eventually(t, "a deadlock is broken", func() bool { return len(ended) > 0 || strings.Contains(out.String(), "Broken in") })
+	testenv.Eventually(t, "a deadlock across services is broken", func() bool { return len(ended) > 0 || strings.Contains(out.String(), "across two services") })
 	interrupt()
 	if err := <-ended; err != nil {
 		t.Fatal(err)
@@ -35,6 +35,9 @@ func TestDemoBreaksDeadlocksAcrossNodesAndCleansUp(t *testing.T) {
 	homes := regexp.MustCompile(`on node (\w+) waits`).FindAllStringSubmatch(text, 2)
 	if len(homes) < 2 || homes[0][1] == homes[1][1] || !strings.Contains(text, "No money was lost") {
 		t.Errorf("want a deadlock across nodes, and the money counted:\n%s", text)
+	}
+	if calls := regexp.MustCompile(`review-\d+ on node \w+ waits for POST \S+, which \w+-check serves`).FindAllString(text, -1); len(calls) != 2 {
+		t.Errorf("want a cycle through two calls:\n%s", text)
 	}
 	if left, _ := os.ReadDir(temp); len(left) > 0 {
 		t.Errorf("left %v behind", left)

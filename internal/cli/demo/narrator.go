@@ -3,6 +3,7 @@ package demo
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -24,7 +25,8 @@ func (n *narrator) welcome(urls []string) {
 
 A small bank is at work on them. A payment locks a customer and then a shop. A
 refund locks them the other way round, so the two can end up waiting for each
-other for ever. lockd finds each such deadlock, and breaks it.
+other for ever. So can its two web services, cards and loans, which call each
+other over HTTP. lockd finds each such deadlock, and breaks it.
 
 Try, in another terminal:
 
@@ -45,18 +47,24 @@ func (n *narrator) deadlock(incident *wire.Incident, took time.Duration) {
 	defer n.mu.Unlock()
 	n.deadlocks++
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s  Deadlock %d:\n", time.Now().Format(time.TimeOnly), n.deadlocks)
-	cycle := incident.Cycle
+	cycle, title, recovery := incident.Cycle, "", "it puts the money back and tries again"
+	if slices.ContainsFunc(cycle, func(step wire.Step) bool { return step.Via == wire.ViaCall }) {
+		title, recovery = ", across two services", "its call is cancelled, and it tries again"
+	}
+	fmt.Fprintf(&text, "%s  Deadlock %d%s:\n", time.Now().Format(time.TimeOnly), n.deadlocks, title)
 	for i, step := range cycle {
 		lead, end := "", ","
 		if i == len(cycle)-1 {
 			lead, end = "and ", "."
 		}
-		fmt.Fprintf(&text, "  %s%s on node %s waits for %s, which %s holds%s\n",
-			lead, step.Name, step.Node, step.Key, cycle[(i+1)%len(cycle)].Name, end)
+		what, verb := step.Key, "holds"
+		if step.Via == wire.ViaCall {
+			what, verb = step.What, "serves"
+		}
+		fmt.Fprintf(&text, "  %s%s on node %s waits for %s, which %s %s%s\n",
+			lead, step.Name, step.Node, what, cycle[(i+1)%len(cycle)].Name, verb, end)
 	}
-	fmt.Fprintf(&text, "  Broken in %.1f ms. The victim is %s, the youngest: it puts the money back and tries again.\n\n",
-		took.Seconds()*1000, cycle[0].Name)
+	fmt.Fprintf(&text, "  Broken in %.1f ms. The victim is %s, the youngest holder: %s.\n\n", took.Seconds()*1000, cycle[0].Name, recovery)
 	_, _ = io.WriteString(n.out, text.String())
 }
 

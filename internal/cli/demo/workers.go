@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,6 +32,7 @@ const (
 type workers struct {
 	*bank
 	nodes    []*client.Client
+	services []*service // two
 	narrator *narrator
 	jobs     atomic.Int64
 	moves    atomic.Int64
@@ -51,7 +53,12 @@ func (w *workers) run(ctx context.Context) error {
 			return nil
 		})
 	}
-	repeat(betweenDeadlocks, w.causeDeadlock)
+	repeat(betweenDeadlocks, func(ctx context.Context, round int) error {
+		if round%4 == 1 {
+			return w.deadlockServices(ctx)
+		}
+		return w.deadlockTransfers(ctx, round)
+	})
 	repeat(3*time.Second, w.auditor)
 	for i := range poolClients {
 		repeat(0, func(ctx context.Context, _ int) error { return w.statement(ctx, i) })
@@ -65,7 +72,7 @@ func (w *workers) run(ctx context.Context) error {
 // expected reports whether a job failed only because the demo is ending, or
 // because a visitor aborted or closed its session.
 func expected(ctx context.Context, err error) bool {
-	return errors.Is(err, ctx.Err()) || errors.Is(err, client.ErrAborted) || errors.Is(err, client.ErrSessionGone)
+	return errors.Is(err, ctx.Err()) || errors.Is(err, client.ErrAborted) || errors.Is(err, client.ErrSessionGone) || errors.Is(err, errCheckFailed)
 }
 
 // do runs a job as a session of one of the nodes.
@@ -81,32 +88,24 @@ type transfer struct {
 	from, to *account
 }
 
-// causeDeadlock starts moves that lock the same accounts in opposite orders, each on
+// deadlockTransfers starts moves that lock the same accounts in opposite orders, each on
 // its own node: a payment and its refund, or now and then a ring of three gifts.
-func (w *workers) causeDeadlock(ctx context.Context, round int) error {
+func (w *workers) deadlockTransfers(ctx context.Context, round int) error {
 	some, shop := rand.Perm(customers), w.shops[rand.IntN(shops)]
 	a, b, c := w.customers[some[0]], w.customers[some[1]], w.customers[some[2]]
 	transfers := []transfer{{"payment", a, shop}, {"refund", shop, a}}
-	if round%3 == 2 {
+	if round%4 == 2 {
 		transfers = []transfer{{"gift", a, b}, {"gift", b, c}, {"gift", c, a}}
 	}
 	rand.Shuffle(len(transfers), func(i, j int) { transfers[i], transfers[j] = transfers[j], transfers[i] })
 
 	var group errgroup.Group
-	var lastRequest atomic.Pointer[time.Time]
+	scene := &scene{narrator: w.narrator}
 	for i, l := range transfers {
-		// A rerun does not pause, so it gets through.
-		think := sync.OnceFunc(func() {
-			sleep.For(ctx, thinkTime*time.Duration(i+1))
-			lastRequest.Store(new(time.Now()))
-		})
+		think := scene.pause(ctx, i)
 		group.Go(func() error {
 			return w.do(ctx, round+i, w.newName(l.kind), func(ctx context.Context, s *client.Session) error {
-				err := move(ctx, s, l.from, l.to, 1+rand.Int64N(50), think, func(err error) {
-					if lost, ok := errors.AsType[*client.DeadlockError](err); ok {
-						w.narrator.deadlock(lost.Incident, time.Since(*lastRequest.Load()))
-					}
-				})
+				err := move(ctx, s, l.from, l.to, 1+rand.Int64N(50), think, scene.tell)
 				if err == nil {
 					w.moves.Add(1)
 				}
@@ -115,6 +114,45 @@ func (w *workers) causeDeadlock(ctx context.Context, round int) error {
 		})
 	}
 	return group.Wait()
+}
+
+// deadlockServices has each service review one customer, and call the other as it does.
+func (w *workers) deadlockServices(ctx context.Context) error {
+	customer := strconv.Itoa(1 + rand.IntN(customers))
+	var group errgroup.Group
+	scene := &scene{narrator: w.narrator}
+	for i, here := range w.services {
+		think := scene.pause(ctx, i)
+		group.Go(func() error {
+			return here.locks.Do(ctx, func(ctx context.Context, s *client.Session) error {
+				err := here.review(ctx, s, w.services[1-i], customer, think)
+				scene.tell(err)
+				return err
+			}, client.WithName(w.newName(here.name+"-review")))
+		})
+	}
+	return group.Wait()
+}
+
+// scene times one deadlock.
+type scene struct {
+	narrator    *narrator
+	lastRequest atomic.Pointer[time.Time]
+}
+
+// pause returns what a party does between its two locks. A rerun does not pause, so it gets through.
+func (s *scene) pause(ctx context.Context, party int) func() {
+	return sync.OnceFunc(func() {
+		sleep.For(ctx, thinkTime*time.Duration(party+1))
+		s.lastRequest.Store(new(time.Now()))
+	})
+}
+
+// tell narrates the deadlock that err tells of, if any.
+func (s *scene) tell(err error) {
+	if lost, ok := errors.AsType[*client.DeadlockError](err); ok {
+		s.narrator.deadlock(lost.Incident, time.Since(*s.lastRequest.Load()))
+	}
 }
 
 func (w *workers) auditor(ctx context.Context, node int) error {
