@@ -19,7 +19,7 @@ func TestADeadlockAppearsWithoutAReloadAndExplainsItself(t *testing.T) {
 	t.Parallel()
 	b, c := openTab(t), startCluster(t, 3)
 	b.load(c.url, "")
-	b.see("main", "Granting locks on 3 nodes", "is the detector", "No deadlocks so far", "No contention")
+	b.see("main", "Granting locks on 3 nodes", "is the detector", "No deadlocks found so far", "No contention")
 	b.see(".tile", "Deadlock victims 0 in the last")
 
 	incident := c.deadlock("transfer", "refund", "account/7", "ledger/7")
@@ -57,6 +57,8 @@ func TestACrowdIsFoldedAndItsBlockerNamed(t *testing.T) {
 		c.ask(c.holder(fmt.Sprint("reader-", i)), client.Shared("report"))
 	}
 	b.see(".columns", "report 1 holder 60", "export")
+	b.see(".notice", "Long wait.", "export")
+	b.load(c.url, "")
 	b.see(".notice", "Long wait.", "export")
 
 	b.visit("graph")
@@ -121,7 +123,7 @@ func TestADeadlockThatCannotBeBrokenStaysInView(t *testing.T) {
 			_, err := c.client.Report(t.Context(), source, wire.SourceReport{Waits: []wire.SourceWait{wait}})
 			c.must(err)
 		}
-		return strings.Contains(b.text(".notice"), "Still deadlocked: 2 waiters")
+		return strings.Contains(b.text(".notice"), "Deadlock without a victim")
 	})
 	b.activate(".aside a[href^='#/deadlocks/']")
 	b.see("main", "could not break this deadlock", "no victim")

@@ -3,26 +3,17 @@ import { useEffect } from "preact/hooks";
 import { send } from "./api";
 import { type Polled, usePoll, visible } from "./poll";
 import { Store, useStore } from "./store";
-import type { Pattern, Stuck } from "./wire";
+import type { Pattern } from "./wire";
 
 /** How many deadlocks have been announced since the page loaded. */
 export const deadlocksHeard = new Store(0);
 
-/** The latest long waits, newest first, one for each session at a root. */
-export const stuckHolders = new Store<Stuck[]>([]);
-
-const maxStuckHolders = 3;
 const reconnectDelay = 1000;
 let lastEventID = "";
 
-function handle({ id, event, data }: EventSourceMessage): void {
+function handle({ id, event }: EventSourceMessage): void {
   lastEventID = id ?? lastEventID;
   if (event === "deadlock") deadlocksHeard.value++;
-  if (event === "stuck") {
-    const stuck = JSON.parse(data) as Stuck;
-    const others = stuckHolders.value.filter((other) => other.session !== stuck.session);
-    stuckHolders.value = [stuck, ...others].slice(0, maxStuckHolders);
-  }
 }
 
 /** Reads the stream with fetch, because EventSource cannot send a token. */

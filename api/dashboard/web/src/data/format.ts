@@ -1,4 +1,4 @@
-import type { Claim, Duration } from "./wire";
+import type { Claim, Duration, Via } from "./wire";
 
 const unitMillis: Record<string, number> = { ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3, m: 6e4, h: 3.6e6 };
 
@@ -64,6 +64,9 @@ export function modeText({ mode, count, limit }: Omit<Claim, "key">): string {
   if (mode !== "permit") return mode;
   return limit ? `${number(count ?? 1)} of ${plural(limit, "permit")}` : plural(count ?? 1, "permit");
 }
+
+/** What a wait for a session is called. */
+export const viaNames: Record<Via, string> = { child: "helper", call: "call", await: "goroutine" };
 
 /** Whether id names a lockd session, and not a party that only an outside source knows. */
 export function isSessionID(id: string): boolean {

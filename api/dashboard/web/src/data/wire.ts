@@ -52,7 +52,11 @@ export interface Incident {
   cure: string;
   cycle: Step[];
   length: number;
+  final?: boolean;
 }
+
+/** A wait for a session and not for a key: for a child, another service, or work that the waiter started. */
+export type Via = "child" | "call" | "await";
 
 export interface Step {
   session: string;
@@ -67,6 +71,9 @@ export interface Step {
   source?: string;
   held_mode?: string;
   held_for?: Duration;
+  via?: Via;
+  what?: string;
+  uncertain?: boolean;
 }
 
 export interface IncidentPage {
@@ -85,11 +92,14 @@ export interface Pattern {
 }
 
 export interface Stuck {
+  kind: "holder" | "deadlock" | "suspected";
+  suspected?: boolean;
   time: Instant;
   session: string;
   name: string;
-  key: string;
   summary: string;
+  cycle?: Step[];
+  cure?: string;
 }
 
 export interface Claim {
@@ -102,12 +112,20 @@ export interface Claim {
 export interface Hold extends Claim {
   fence: number;
   since: Instant;
+  borrowed?: boolean;
+}
+
+export interface DeclaredWait {
+  what: string;
+  certain: boolean;
+  since: Instant;
 }
 
 export interface Session {
   id: string;
   name: string;
   ttl: Duration;
+  durable: boolean;
   priority: number;
   labels: Record<string, string>;
   on_deadlock: string;
@@ -122,6 +140,10 @@ export interface Session {
   valid_for_ms: number;
   reason?: string;
   incident?: string;
+  parent?: string;
+  children?: number;
+  serves?: boolean;
+  awaits?: DeclaredWait[];
 }
 
 export interface SessionPage {
@@ -138,6 +160,7 @@ export interface Party {
   limit?: number;
   count?: number;
   since: Instant;
+  borrowed?: boolean;
 }
 
 export interface Lock {
@@ -192,7 +215,7 @@ export interface Drawing {
 
 export interface Figure {
   id: string;
-  kind: "session" | "crowd" | ResourceKind;
+  kind: "session" | "crowd" | ResourceKind | Via;
   label: string;
   session?: string;
   node?: string;
@@ -210,7 +233,9 @@ export interface Arrow {
   id: string;
   from: string;
   to: string;
-  kind: "waits" | "held_by";
+  kind: "waits" | "held_by" | Via;
   mode: string;
+  what?: string;
+  uncertain?: boolean;
   deadlocked?: boolean;
 }

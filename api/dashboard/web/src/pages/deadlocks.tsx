@@ -29,7 +29,7 @@ export function IncidentList({ pattern }: { pattern?: string }) {
           {deadlocks.length > 0 ? (
             <Table columns={columns} rows={deadlocks} id={({ id }) => id} />
           ) : (
-            <Empty title="No deadlocks">
+            <Empty title="No deadlocks found">
               {pattern || cursor
                 ? "The history no longer has these."
                 : "One would appear here as soon as it is broken."}
@@ -66,7 +66,7 @@ export function DeadlockPage({ id }: { id: string }) {
   return (
     <>
       <Heading
-        title={`Deadlock ${id}`}
+        title={`${data?.final ? "Final deadlock" : "Deadlock"} ${id}`}
         above={<a href={href("deadlocks")}>Deadlocks</a>}
         below={data && `${dateAndTime(Date.parse(data.time))} · found in snapshot ${data.snapshot}`}
       />

@@ -1,4 +1,4 @@
-import { number, plural } from "../data/format";
+import { number, plural, printable, viaNames } from "../data/format";
 import type { Box, Course, Tangle } from "../data/layout";
 import { usePoll } from "../data/poll";
 import { href } from "../data/route";
@@ -53,6 +53,9 @@ function Legend() {
       <li>
         <span class="stroke held" /> held by
       </li>
+      <li>
+        <span class="stroke runs" /> helper, call or goroutine
+      </li>
       {(["key", "pool", "outside"] as const).map((kind) => (
         <li>
           <Icon name={kind} /> {kind}
@@ -71,7 +74,7 @@ function Tangles({ drawing }: { drawing: Drawing }) {
   return (
     <div class="tangles" ref={ref}>
       <svg class="markers" aria-hidden>
-        {["waits", "held", "deadlocked"].map((kind) => (
+        {["waits", "held", "runs", "deadlocked"].map((kind) => (
           <marker
             id={`head-${kind}`}
             class={kind}
@@ -124,14 +127,16 @@ function TangleView({ tangle: { figures, arrows, placement }, room }: { tangle: 
 }
 
 function ArrowView({ arrow, path, label }: Course & { arrow: Arrow }) {
-  const kind = arrow.kind === "waits" ? "waits" : "held";
+  const via = arrow.kind === "waits" || arrow.kind === "held_by" ? undefined : arrow.kind;
+  const kind = via ? "runs" : arrow.kind === "waits" ? "waits" : "held";
   const colour = arrow.deadlocked ? "deadlocked" : kind;
   return (
-    <g class={`edge ${kind} ${colour}`}>
+    <g class={`edge ${kind} ${colour} ${arrow.uncertain ? "perhaps" : ""}`}>
+      {arrow.what && <title>{printable(arrow.what)}</title>}
       <path d={path} marker-end={`url(#head-${colour})`} />
       {arrow.mode !== "outside" && (
         <text x={label.x} y={label.y}>
-          {arrow.mode}
+          {via ? viaNames[via] + (arrow.uncertain ? "?" : "") : arrow.mode}
         </text>
       )}
     </g>

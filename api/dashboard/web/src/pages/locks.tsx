@@ -4,7 +4,7 @@ import { usePoll } from "../data/poll";
 import { sum } from "../data/rates";
 import { href } from "../data/route";
 import type { Lock, LockPage, Party } from "../data/wire";
-import { Badge, Card, Empty, Heading, Loaded } from "../parts/frame";
+import { Badge, Card, Empty, Heading, HeldMode, Loaded } from "../parts/frame";
 import { Choice, type Column, PagedTable, pageSize, Search, Table, useCursor } from "../parts/table";
 import { ResourceLink, resourceKind, SessionLink, Since, Text } from "../parts/text";
 
@@ -12,9 +12,11 @@ const modeOf = ({ holders, waiters }: Lock) => (holders[0] ?? waiters[0])?.mode;
 
 /** Says how a key is held. Only a waiter knows the size of a pool. */
 function heldText({ holders, waiters }: Lock): string {
-  const [first] = holders;
+  const first = holders.find(({ mode }) => mode === "exclusive") ?? holders[0];
   if (!first) return "free";
-  return modeText({ mode: first.mode, count: sum(holders, ({ count = 1 }) => count), limit: waiters[0]?.limit });
+  const own = holders.filter(({ borrowed }) => !borrowed);
+  const text = modeText({ mode: first.mode, count: sum(own, ({ count = 1 }) => count), limit: waiters[0]?.limit });
+  return own.length < holders.length ? `${text}, borrowed` : text;
 }
 
 function Holders({ holders }: { holders: Party[] }) {
@@ -88,7 +90,7 @@ function NoLocks({ prefix, contended }: { prefix: string; contended: boolean }) 
 
 const partyColumns: Column<Party>[] = [
   { name: "Session", cell: ({ session, name }) => <SessionLink id={session} name={name} /> },
-  { name: "Mode", kind: "medium", cell: modeText },
+  { name: "Mode", kind: "medium", cell: (party) => <HeldMode {...party} /> },
 ];
 
 const holderColumns: Column<Party>[] = [

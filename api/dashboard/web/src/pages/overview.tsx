@@ -1,21 +1,20 @@
 import { now } from "../data/api";
-import { stuckHolders, useHistory } from "../data/events";
+import { useHistory } from "../data/events";
 import { duration, millis, number, plural } from "../data/format";
 import { type Polled, usePoll } from "../data/poll";
 import { href } from "../data/route";
-import { useStore } from "../data/store";
 import type { Blocker, Cluster, ClusterNode, ContendedKey, IncidentPage, Overview, Stats } from "../data/wire";
 import { Cycle } from "../parts/cycle";
-import { Badge, Card, Empty, Heading, Loaded, Meter, Notice } from "../parts/frame";
+import { Badge, Card, Empty, Heading, Loaded, Meter } from "../parts/frame";
 import { health, NodeLink } from "../parts/health";
 import { Icon } from "../parts/icon";
 import { Story } from "../parts/story";
+import { StuckNow } from "../parts/stuck";
 import { type Column, Table } from "../parts/table";
-import { Prose, ResourceLink, SessionLink, Since, Text } from "../parts/text";
+import { ResourceLink, SessionLink, Since, Text } from "../parts/text";
 import { Vitals } from "../parts/vitals";
 
 const topRows = 5;
-const timeToBreak = 2000;
 const longWait = 30_000;
 /** After this long, a deadlock is history and no longer leads the page. */
 const freshFor = 3_600_000;
@@ -40,8 +39,7 @@ export function OverviewPage({ cluster }: { cluster: Polled<Cluster> }) {
           </span>
         )}
       </Heading>
-      {overview.data && <Unbroken overview={overview.data} />}
-      <LongWaits blockers={overview.data?.blockers ?? []} />
+      {overview.data && overview.data.waiting > 0 && <StuckNow overview={overview.data} />}
       <LatestDeadlock />
       <Vitals stats={stats} />
       <div class="columns">
@@ -57,32 +55,6 @@ export function OverviewPage({ cluster }: { cluster: Polled<Cluster> }) {
   );
 }
 
-/** Warns of a deadlock that lasts. A snapshot also catches those that are about to be broken. */
-function Unbroken({ overview: { deadlocked, graph } }: { overview: Overview }) {
-  const lasting = graph.nodes.every((figure) => !figure.deadlocked || millis(figure.waited) > timeToBreak);
-  if (deadlocked === 0 || !lasting) return null;
-  return (
-    <Notice tone="bad">
-      <strong>Still deadlocked:</strong> {plural(deadlocked, "waiter")}.{" "}
-      <a href={href("graph")}>See them in the graph</a>
-    </Notice>
-  );
-}
-
-/** The long waits that the detector announced, for as long as their roots go on blocking others. */
-function LongWaits({ blockers }: { blockers: Blocker[] }) {
-  const current = useStore(stuckHolders).filter((stuck) => blockers.some(({ session }) => session === stuck.session));
-  return (
-    <>
-      {current.map(({ session, name, summary }) => (
-        <Notice key={session} tone="warn">
-          <strong>Long wait.</strong> <Prose>{summary}</Prose> <SessionLink id={session} name={name} />
-        </Notice>
-      ))}
-    </>
-  );
-}
-
 function LatestDeadlock() {
   const { data, problem } = useHistory<IncidentPage>("deadlocks?limit=1");
   if (!data)
@@ -94,11 +66,11 @@ function LatestDeadlock() {
         <Icon name="check" />
         {incident ? (
           <span>
-            No deadlock in the last hour. <a href={href("deadlocks", incident.id)}>The last</a> was{" "}
+            No deadlock was found in the last hour. <a href={href("deadlocks", incident.id)}>The last</a> was{" "}
             <Since time={incident.time} ago />.
           </span>
         ) : (
-          "No deadlocks so far. One would appear here as soon as it is broken."
+          "No deadlocks found so far. One would appear here as soon as it is broken."
         )}
       </p>
     );
@@ -113,7 +85,7 @@ function LatestDeadlock() {
       }
     >
       <div class="incident latest">
-        <Cycle incident={incident} maxRows={3} />
+        <Cycle incident={incident} maxRows={4} />
         <Story incident={incident} />
       </div>
     </Card>

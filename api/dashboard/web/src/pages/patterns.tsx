@@ -33,7 +33,7 @@ export function PatternsPage({ query }: { query: URLSearchParams }) {
 }
 
 function PatternList({ patterns }: { patterns: Pattern[] }) {
-  if (patterns.length === 0) return <Empty title="No patterns">There has been no deadlock.</Empty>;
+  if (patterns.length === 0) return <Empty title="No patterns">lockd has found no deadlock so far.</Empty>;
   const most = Math.max(...patterns.map(({ count }) => count));
   const columns: Column<Pattern>[] = [
     {

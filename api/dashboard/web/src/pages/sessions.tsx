@@ -1,11 +1,11 @@
 import { useState } from "preact/hooks";
 import { withQuery } from "../data/api";
-import { duration, modeText, number, plural } from "../data/format";
+import { duration, modeText, number, plural, shortID } from "../data/format";
 import { usePoll } from "../data/poll";
 import { href } from "../data/route";
-import type { Claim, Hold, Identity, Session, SessionPage } from "../data/wire";
+import type { Claim, DeclaredWait, Hold, Identity, Session, SessionPage } from "../data/wire";
 import { AbortDialog, mayAbort } from "../parts/abort";
-import { Badge, Card, Empty, Fact, Heading, Loaded, Notice } from "../parts/frame";
+import { Badge, Card, Empty, Fact, Heading, HeldMode, Loaded, Notice } from "../parts/frame";
 import { Choice, type Column, PagedTable, pageSize, Search, Table, useCursor } from "../parts/table";
 import { Prose, ResourceLink, resourceKind, SessionLink, sessionName, Since, Text } from "../parts/text";
 
@@ -24,14 +24,36 @@ function Keys({ claims: [first], count }: { claims: Claim[]; count: number }) {
   );
 }
 
+const declaredText = ({ what }: DeclaredWait) => what || "a call";
+
+function WaitsFor({ waiting_for, awaits: [declared] = [], children }: Session) {
+  if (waiting_for.length > 0) return <Keys claims={waiting_for} count={waiting_for.length} />;
+  if (declared?.certain) return <Text>{declaredText(declared)}</Text>;
+  if (children) return <>{plural(children, "helper")}</>;
+  return declared ? (
+    <span class="quiet">
+      <Text>{`perhaps ${declaredText(declared)}`}</Text>
+    </span>
+  ) : null;
+}
+
 const sessionColumns: Column<Session>[] = [
-  { name: "Session", cell: ({ id, name }) => <SessionLink id={id} name={name} /> },
+  {
+    name: "Session",
+    cell: ({ id, name, parent, serves }) => (
+      <span class="line">
+        <SessionLink id={id} name={name} />
+        {parent && <span class="quiet">helper of {shortID(parent)}</span>}
+        {serves && <span class="quiet">serves a call</span>}
+      </span>
+    ),
+  },
   { name: "State", kind: "narrow", cell: stateBadge },
   { name: "Holds", minor: true, cell: ({ locks, lock_count }) => <Keys claims={locks} count={lock_count} /> },
   {
     name: "Waits for",
     minor: true,
-    cell: ({ waiting_for }) => <Keys claims={waiting_for} count={waiting_for.length} />,
+    cell: WaitsFor,
   },
   { name: "Node", kind: "narrow", minor: true, cell: ({ node }) => <Text>{node}</Text> },
   { name: "Age", kind: "number", cell: ({ started_at }) => <Since time={started_at} /> },
@@ -117,14 +139,21 @@ const claimColumns: Column<Claim>[] = [
   { name: "Mode", kind: "medium", cell: modeText },
 ];
 
+const declaredColumns: Column<DeclaredWait>[] = [
+  { name: "What", cell: (wait) => <Text>{declaredText(wait)}</Text> },
+  { name: "Wait", kind: "medium", cell: ({ certain }) => (certain ? "certain" : "uncertain") },
+  { name: "Waited", kind: "number", cell: ({ since }) => <Since time={since} /> },
+];
+
 const holdColumns: Column<Hold>[] = [
-  ...claimColumns,
+  { name: "Key", cell: claimLink },
+  { name: "Mode", kind: "medium", cell: (hold) => <HeldMode {...hold} /> },
   { name: "Fence", kind: "medium", minor: true, cell: ({ fence }) => <span class="mono">{fence}</span> },
   { name: "Held for", kind: "number", cell: ({ since }) => <Since time={since} /> },
 ];
 
 function SessionView({ session }: { session: Session }) {
-  const { state, reason = "", incident, waiting_for, waited, locks, lock_count } = session;
+  const { state, reason = "", incident, waiting_for, waited, locks, lock_count, awaits = [], children = 0 } = session;
   return (
     <>
       {state === "aborted" && (
@@ -141,6 +170,12 @@ function SessionView({ session }: { session: Session }) {
           <PagedTable columns={claimColumns} rows={waiting_for} id={({ key }) => key} />
         </Card>
       )}
+      {awaits.length > 0 && (
+        <Card title="Declared waits">
+          <PagedTable columns={declaredColumns} rows={awaits} id={({ what, since }) => `${since} ${what}`} />
+        </Card>
+      )}
+      {children > 0 && <Children parent={session.id} count={children} />}
       <Card
         title={`Holds ${plural(lock_count, "lock")}`}
         aside={locks.length < lock_count && `The oldest ${number(locks.length)} are listed`}
@@ -151,11 +186,39 @@ function SessionView({ session }: { session: Session }) {
   );
 }
 
+function Children({ parent, count }: { parent: string; count: number }) {
+  const { cursor, pager } = useCursor(parent);
+  const page = usePoll<SessionPage>(withQuery("sessions", { parent, limit: pageSize, cursor }));
+  return (
+    <Card title={`Waits for ${plural(count, "helper")}`} aside="Its child sessions">
+      <Loaded from={page}>
+        {({ sessions, next }) => (
+          <>
+            <Table columns={sessionColumns} rows={sessions} id={({ id }) => id} />
+            {pager(next)}
+          </>
+        )}
+      </Loaded>
+    </Card>
+  );
+}
+
+function Parent({ id }: { id: string }) {
+  const { data } = usePoll<Session>(`sessions/${id}`, { every: 60_000 });
+  return <SessionLink id={id} name={data?.name ?? "session"} />;
+}
+
 function SessionFacts({ session }: { session: Session }) {
   const labels = Object.entries(session.labels).map(([name, value]) => `${name}=${value}`);
   return (
     <dl class="facts">
       <Fact name="State">{stateBadge(session)}</Fact>
+      {session.parent && (
+        <Fact name="Helper of">
+          <Parent id={session.parent} />
+        </Fact>
+      )}
+      {session.serves && <Fact name="Works for">a caller</Fact>}
       <Fact name="Node">
         <Text>{session.node}</Text>
       </Fact>
@@ -163,6 +226,7 @@ function SessionFacts({ session }: { session: Session }) {
         <Since time={session.started_at} ago />
       </Fact>
       <Fact name="Lease">{duration(session.ttl)}</Fact>
+      <Fact name="Durable">{session.durable ? "yes" : "no"}</Fact>
       <Fact name="Priority">{session.priority}</Fact>
       <Fact name="As a victim">{session.on_deadlock === "release" ? "loses its locks" : "keeps its locks"}</Fact>
       {session.owner && (

@@ -6,35 +6,38 @@ import { modeText, number, printable } from "../data/format";
 import { href } from "../data/route";
 import type { Incident, Step } from "../data/wire";
 import { FigureBox } from "./figure";
+import { Badge } from "./frame";
 import { Icon } from "./icon";
-import { resourceKind, sessionName, Text } from "./text";
+import { Awaited, resourceKind, sessionName, Text } from "./text";
 
+type Drawn = Pick<Incident, "cycle" | "length" | "victim">;
 type Position = Record<string, string>;
 
 /** A box of the loop, and the arrow that leaves it. */
 interface Station {
   box: (position: Position) => VNode;
-  arrow: "waits" | "held" | "skips";
+  arrow: "waits" | "perhaps" | "held" | "runs" | "skips";
   verb: string;
   mode?: string;
 }
 
 function stations(step: Step, victim: string): Station[] {
-  const { session, name, node, key, mode, limit, source } = step;
+  const { session, name, node, key, mode, limit, source, via, what = "", uncertain } = step;
   const outside = mode === "outside";
   const waiter = { id: session, kind: "session", label: name, session, node, outside: !node, waiting: true } as const;
-  const resource = { id: key, kind: resourceKind(mode), label: key, limit, source };
+  const resource = { id: key, kind: via ?? resourceKind(mode), label: via ? what : key, limit, source };
+  const held = outside || step.held_mode ? "held by" : "behind";
   return [
     {
       box: (position) => <FigureBox figure={waiter} victim={session === victim} position={position} />,
-      arrow: "waits",
-      verb: "waits for",
-      mode: outside ? undefined : modeText(step),
+      arrow: uncertain ? "perhaps" : "waits",
+      verb: uncertain ? "may wait for" : "waits for",
+      mode: outside || via ? undefined : modeText(step),
     },
     {
       box: (position) => <FigureBox figure={resource} position={position} />,
-      arrow: "held",
-      verb: outside || step.held_mode ? "held by" : "behind",
+      arrow: via ? "runs" : "held",
+      verb: via === "call" ? "served by" : via ? "run as" : held,
       mode: outside ? undefined : step.held_mode,
     },
   ];
@@ -54,7 +57,7 @@ function gap(steps: number): Station[] {
 }
 
 /** The loop's stations, with the middle of a long cycle left out. */
-function loop({ cycle, length, victim }: Incident, rows: number): Station[] {
+function loop({ cycle, length, victim }: Drawn, rows: number): Station[] {
   const draw = (steps: Step[]) => steps.flatMap((step) => stations(step, victim));
   const complete = cycle.length >= length;
   if (complete && cycle.length <= rows) return draw(cycle);
@@ -73,33 +76,35 @@ function cell(station: number, rows: number): { row: number; column: number } {
 const stepsInALine = 3;
 
 /** The cycle as one line of a list, which leads to its incident. */
-export function CycleLine({ incident: { id, cycle, length, victim, summary } }: { incident: Incident }) {
+export function CycleLine({ incident: { id, cycle, length, victim, summary, final } }: { incident: Incident }) {
   const sentence = printable(summary.replaceAll("`", ""));
   return (
     <a class="cycle-line" href={href("deadlocks", id)} title={sentence} aria-label={sentence}>
-      {cycle.slice(0, stepsInALine).map(({ session, name, key, mode }, at) => (
+      {cycle.slice(0, stepsInALine).map((step, at) => (
         <span class="line">
-          <strong class={session === victim ? "bad" : ""}>
-            <Text>{sessionName(session, name)}</Text>
+          <strong class={step.session === victim ? "bad" : ""}>
+            <Text>{sessionName(step.session, step.name)}</Text>
           </strong>
           <Icon name="waits" />
-          <span class={`resource ${resourceKind(mode)}`}>
-            <Icon name={resourceKind(mode)} />
-            <Text>{key}</Text>
-          </span>
+          <Awaited step={step} />
           <Icon name={at === length - 1 ? "again" : "held"} />
         </span>
       ))}
       {length > stepsInALine && <span class="quiet">{number(length - stepsInALine)} more</span>}
+      {final && <Badge tone="bad">final</Badge>}
     </a>
   );
 }
 
-export function Cycle({ incident, maxRows }: { incident: Incident; maxRows: number }) {
+export function Cycle({ incident, maxRows }: { incident: Drawn; maxRows: number }) {
   const all = loop(incident, maxRows);
   const rows = all.length / 2;
   return (
-    <div class={rows === 1 ? "cycle single" : "cycle"} role="group" aria-label="The cycle, starting at the victim">
+    <div
+      class={rows === 1 ? "cycle single" : "cycle"}
+      role="group"
+      aria-label={incident.victim ? "The cycle, starting at the victim" : "The cycle"}
+    >
       {all.map(({ box, arrow, verb, mode }, at) => {
         const from = cell(at, rows);
         const to = cell(at + 1, rows);

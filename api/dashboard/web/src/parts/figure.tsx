@@ -1,4 +1,4 @@
-import { duration, number, plural, printable, shortID } from "../data/format";
+import { duration, number, plural, printable, shortID, viaNames } from "../data/format";
 import { href } from "../data/route";
 import type { Figure } from "../data/wire";
 import { Icon } from "./icon";
@@ -35,6 +35,12 @@ function look({ kind, label, session = "", node, source, count = 0, limit = 0, h
       };
     case "outside":
       return { title: label, caption: source ? `outside · ${source}` : "outside lockd" };
+    case "child":
+      return { title: viaNames[kind], caption: "a child session" };
+    case "call":
+      return { title: label || viaNames[kind], caption: "a call to a service" };
+    case "await":
+      return { title: viaNames[kind], caption: "work that it started" };
   }
 }
 
@@ -44,12 +50,12 @@ interface BoxProps {
   position: Record<string, string>;
 }
 
-/** A session, crowd, key, pool or outside resource. It looks the same in every drawing. */
+/** A session, crowd, key, pool, outside resource, helper or call. It looks the same in every drawing. */
 export function FigureBox({ figure, victim, position }: BoxProps) {
   const { kind, deadlocked, waiting, outside } = figure;
   const { title, caption, link } = look(figure);
   const party = kind === "session" || kind === "crowd";
-  const traits = `${kind === "crowd" ? "crowd" : ""} ${outside || kind === "outside" ? "outside" : ""}`;
+  const traits = `${kind === "crowd" ? "crowd" : kind in viaNames ? "link" : ""} ${outside || kind === "outside" ? "outside" : ""}`;
   const state = victim ? "victim" : deadlocked ? "deadlocked" : party && !waiting ? "running" : "";
   return (
     <a

@@ -2,8 +2,9 @@
 
 import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { printable } from "../data/format";
+import { modeText, printable } from "../data/format";
 import type { Polled } from "../data/poll";
+import type { Hold } from "../data/wire";
 import { Prose } from "./text";
 
 interface Parent {
@@ -51,6 +52,15 @@ export function Card({ title, aside, children }: Parent & { title?: string; asid
 
 export function Badge({ tone = "plain", children }: Parent & { tone?: Tone }) {
   return <span class={`badge ${tone}`}>{children}</span>;
+}
+
+/** How a key is held, marked if an ancestor of the holder has it too. */
+export function HeldMode({ borrowed, ...claim }: Omit<Hold, "key" | "fence">) {
+  return (
+    <span class="line">
+      {modeText(claim)} {borrowed && <Badge>borrowed</Badge>}
+    </span>
+  );
 }
 
 export function Notice({ tone, children }: Parent & { tone: Tone }) {

@@ -57,9 +57,9 @@ export function HealthBanner({ cluster: { data, at, problem } }: { cluster: Poll
   if (millis(data?.grace) > 0) {
     return (
       <Notice tone="warn">
-        <strong>Grace period.</strong> Some sessions were lost with every copy of them, so nothing is granted until
-        their leases must have run out, in {duration(data?.grace)}. If their clients have stopped, run{" "}
-        <code>lockd cluster end-grace</code>.
+        <strong>Grace period.</strong> Clients may still count on locks that this cluster has no record of, because it
+        is new or has lost data. Nothing is granted until those leases must have run out, in {duration(data?.grace)}. If
+        no client can have such a lock, run <code>lockd cluster end-grace</code>.
       </Notice>
     );
   }

@@ -12,17 +12,23 @@ export function Victim({ incident: { victim, cycle } }: { incident: Incident }) 
   return <SessionLink id={victim} name={cycle.find(({ session }) => session === victim)?.name ?? ""} />;
 }
 
+export function Cure({ children }: { children: string }) {
+  return (
+    <Fact name="Cure">
+      <p class="cure">
+        <Prose>{children}</Prose>
+      </p>
+    </Fact>
+  );
+}
+
 export function Advice({ of: { cause, cure } }: { of: { cause: string; cure: string } }) {
   return (
     <>
       <Fact name="Cause">
         <Prose>{cause}</Prose>
       </Fact>
-      <Fact name="Cure">
-        <p class="cure">
-          <Prose>{cure}</Prose>
-        </p>
-      </Fact>
+      <Cure>{cure}</Cure>
     </>
   );
 }
@@ -44,7 +50,7 @@ export function Story({ incident }: { incident: Incident }) {
   return (
     <dl class="story">
       <Fact name="Victim">
-        <Victim incident={incident} />
+        <Victim incident={incident} /> {incident.final && <Badge tone="bad">final</Badge>}
         <p class="quiet">
           <Prose>{incident.reason}</Prose>
         </p>

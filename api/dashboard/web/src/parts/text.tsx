@@ -1,9 +1,9 @@
 // Everything that users named reaches the page through these components, as text.
 
 import { now } from "../data/api";
-import { age, dateAndTime, isSessionID, printable, shortID } from "../data/format";
+import { age, dateAndTime, isSessionID, printable, shortID, viaNames } from "../data/format";
 import { href } from "../data/route";
-import type { Instant, ResourceKind } from "../data/wire";
+import type { Instant, ResourceKind, Step } from "../data/wire";
 import { Icon } from "./icon";
 
 export function Text({ children }: { children: string }) {
@@ -49,6 +49,17 @@ export function ResourceLink({ name, kind = "key" }: { name: string; kind?: Reso
       <Icon name={kind} label={kind === "key" ? undefined : kind} />
       <Text>{name}</Text>
     </a>
+  );
+}
+
+/** Names what a step waits for, without a link. */
+export function Awaited({ step: { key, mode, via, what } }: { step: Step }) {
+  const kind = via ?? resourceKind(mode);
+  return (
+    <span class={`resource ${via ? "link" : kind}`}>
+      <Icon name={kind} />
+      <Text>{via ? (via === "call" && what) || viaNames[via] : key}</Text>
+    </span>
   );
 }
 

@@ -1,7 +1,7 @@
 import { millis, modeText, span } from "../data/format";
 import type { Incident, Step } from "../data/wire";
 import { type Column, PagedTable } from "./table";
-import { ResourceLink, resourceKind, SessionLink, Text } from "./text";
+import { Awaited, ResourceLink, resourceKind, SessionLink, Text } from "./text";
 
 /** Something that a session of the cycle did, and that lasted until the deadlock was found. */
 interface Moment {
@@ -9,24 +9,39 @@ interface Moment {
   before: number;
   session: string;
   name: string;
-  act: "took" | "asked for" | "was aborted";
+  act: "took" | "asked for" | "called" | "started" | "was aborted";
   step: Step;
 }
+
+const acts = { child: "started", await: "started", call: "called" } as const;
 
 function moments({ cycle, victim }: Incident): Moment[] {
   const names = new Map(cycle.map(({ session, name }) => [session, name]));
   const moment = (session: string, act: Moment["act"], step: Step, before = 0): Moment => {
     return { before, session, name: names.get(session) ?? "", act, step };
   };
+  // A cut does not tell when a child was opened, and a call is declared some time after it
+  // is made. Either began no later than the first thing that its callee did.
+  const began = (at: number): number => {
+    const step = cycle[at];
+    return step ? Math.max(millis(step.waited), step.via ? began(at + 1) : 0) : 0;
+  };
   return [
     ...cycle.filter((step) => step.held_for).map((step) => moment(step.blocker, "took", step, millis(step.held_for))),
-    ...cycle.map((step) => moment(step.session, "asked for", step, millis(step.waited))),
+    ...cycle.map((step, at) => moment(step.session, step.via ? acts[step.via] : "asked for", step, began(at))),
     ...cycle.filter((step) => step.session === victim).map((step) => moment(victim, "was aborted", step)),
   ].sort((a, b) => b.before - a.before);
 }
 
 function Act({ act, step }: Moment) {
   if (act === "was aborted") return <strong class="bad">{act}</strong>;
+  if (step.via) {
+    return (
+      <span class="line">
+        {act} <Awaited step={step} />
+      </span>
+    );
+  }
   const mode = act === "took" ? step.held_mode : modeText(step);
   return (
     <span class="line">
@@ -36,7 +51,7 @@ function Act({ act, step }: Moment) {
   );
 }
 
-const barClass = { took: "held", "asked for": "waits", "was aborted": "abort" };
+const barClass = { took: "held", "asked for": "waits", called: "waits", started: "waits", "was aborted": "abort" };
 
 /** Who took what when, in order, with a bar for as long as each hold or wait lasted. */
 export function Timeline({ incident }: { incident: Incident }) {
