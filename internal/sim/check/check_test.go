@@ -40,10 +40,7 @@ func TestEachCheckTellsGoodFromBad(t *testing.T) {
 	queue[2].Ticket.Time = 1
 	outside := State{{Name: "a", Holds: []wire.Claim{x}, Behind: []string{"b"}}, {Name: "b", Wants: []wire.Claim{s}}}
 
-	for name, c := range map[string]struct {
-		err  error
-		want Rule
-	}{
+	expect(t, map[string]outcome{
 		"writers in turn":          {Exclusion([]*Hold{hold("a", x, 1, 0, 1, 5), hold("b", x, 2, 0, 5, 9)}), ""},
 		"readers together":         {Exclusion([]*Hold{hold("a", s, 1, 0, 1, 5), hold("b", s, 2, 0, 2, 9)}), ""},
 		"reader beside a writer":   {Exclusion([]*Hold{hold("a", x, 1, 0, 1, 5), hold("b", s, 2, 0, 4, 9)}), RuleExclusion},
@@ -70,7 +67,18 @@ func TestEachCheckTellsGoodFromBad(t *testing.T) {
 		"needless move":            {queue[1:].Move("c"), RuleOrder},
 		"needless victim":          {fullPool.Victims([]string{"b", "c"}), RuleNoMisses},
 		"most valuable victim":     {ring.Victims([]string{"a"}), RuleNoMisses},
-	} {
+	})
+}
+
+// outcome is what a check returned, and the rule that it should find broken, if any.
+type outcome struct {
+	err  error
+	want Rule
+}
+
+func expect(t *testing.T, outcomes map[string]outcome) {
+	t.Helper()
+	for name, c := range outcomes {
 		got := &Violation{}
 		if errors.As(c.err, &got); got.Rule != c.want {
 			t.Errorf("%s: got %v, want a violation of %q", name, c.err, c.want)

@@ -11,21 +11,47 @@ type Party struct {
 	Name  string
 	Holds []wire.Claim
 	Wants []wire.Claim
-	// Behind names those for whom it waits outside lockd.
+	// Behind names those who hold something outside lockd for which it waits.
 	Behind []string
+	// Callees names those who serve a call for which it certainly waits.
+	Callees []string
+	// Ancestors all wait for it. FormerAncestors were cut off by the end of a
+	// session in between, and it may still have what it borrowed from them.
+	Ancestors, FormerAncestors Lineage
 	// Ticket is its place in the queues.
 	Ticket wire.Ticket
 	// Rank orders parties by value: the most valuable has the lowest.
 	Rank int
 }
 
+// within reports whether p is the party named, or a descendant of it.
+func (p *Party) within(name string) bool { return p.Name == name || p.Ancestors.has(name) }
+
+// calls reports whether p waits for other to finish, whatever other holds.
+func (p *Party) calls(other *Party) bool {
+	return other.Ancestors.has(p.Name) || slices.Contains(p.Callees, other.Name)
+}
+
+// holdsUp reports whether p has something that waiter is waiting for.
+func (p *Party) holdsUp(waiter *Party) bool {
+	return !waiter.within(p.Name) && anyContend(p.Holds, waiter.Wants) || slices.Contains(waiter.Behind, p.Name)
+}
+
+func (p *Party) blocks(waiter *Party) bool { return p.holdsUp(waiter) || waiter.calls(p) }
+
+// excludes reports whether p has a hold beside which waiter cannot be granted want.
+func (p *Party) excludes(waiter *Party, want wire.Claim) bool {
+	return !waiter.within(p.Name) && slices.ContainsFunc(p.Holds, func(h wire.Claim) bool { return conflict(h, want) })
+}
+
 // State is the truth about a cut. A queue's order can be changed, so a party is
 // stuck only if no order of grants lets it finish.
 type State []Party
 
-// Stuck returns who can never finish, once the parties named have been taken out.
+// Stuck returns who can never finish, once the parties named have been taken out
+// with their descendants.
 func (s State) Stuck(without ...string) State {
-	left := slices.DeleteFunc(slices.Clone(s), func(p Party) bool { return slices.Contains(without, p.Name) })
+	left := slices.DeleteFunc(slices.Clone(s), func(p Party) bool { return slices.ContainsFunc(without, p.within) })
 	for {
 		i := slices.IndexFunc(left, left.canFinish)
 		if i < 0 {
@@ -36,25 +62,30 @@ func (s State) Stuck(without ...string) State {
 }
 
 func (s State) canFinish(p Party) bool {
-	for _, name := range p.Behind {
-		if s.find(name) != nil {
+	for i := range s {
+		other := &s[i]
+		excluded := slices.ContainsFunc(p.Wants, func(want wire.Claim) bool { return other.excludes(&p, want) })
+		if excluded || p.calls(other) || slices.Contains(p.Behind, other.Name) {
 			return false
 		}
 	}
-	for _, want := range p.Wants {
-		permits := want.Count
-		for _, other := range s {
-			for _, hold := range other.Holds {
-				if hold.Key != want.Key || other.Name == p.Name {
-					continue
-				}
-				if permits += hold.Count; conflict(hold, want) || permits > want.Limit {
-					return false
-				}
+	return !slices.ContainsFunc(p.Wants, func(want wire.Claim) bool { return want.Mode == wire.Permit && !s.hasRoom(&p, want) })
+}
+
+// hasRoom reports whether p can have its permits, from the pool or from an ancestor.
+func (s State) hasRoom(p *Party, want wire.Claim) bool {
+	pool := newPermitTree()
+	for _, other := range s {
+		for _, hold := range other.Holds {
+			if hold.Key == want.Key && hold.Mode == wire.Permit {
+				pool.add(other.Name, other.Ancestors, hold.Count)
 			}
 		}
 	}
-	return true
+	before := pool.inUse()
+	pool.own[p.Name] = 0
+	pool.add(p.Name, p.Ancestors, want.Count)
+	return pool.inUse() <= max(want.Limit, before)
 }
 
 func (s State) find(name string) *Party {
@@ -64,17 +95,17 @@ func (s State) find(name string) *Party {
 	return nil
 }
 
-// blocks reports whether p has something that waiter is waiting for.
-func (p *Party) blocks(waiter *Party) bool {
-	return p != waiter && anyContend(p.Holds, waiter.Wants) || slices.Contains(waiter.Behind, p.Name)
-}
-
-// Exclusion checks that no two parties have conflicting holds.
+// Exclusion checks that no two parties have conflicting holds, unless one may
+// have borrowed from the other.
 func (s State) Exclusion() error {
+	descends := func(p, from *Party) bool { return p.within(from.Name) || p.FormerAncestors.has(from.Name) }
 	for i, p := range s {
 		for _, other := range s[:i] {
+			if descends(&p, &other) || descends(&other, &p) {
+				continue
+			}
 			for _, hold := range p.Holds {
-				if slices.ContainsFunc(other.Holds, func(h wire.Claim) bool { return conflict(h, hold) }) {
+				if other.excludes(&p, hold) {
 					return Broken(RuleExclusion, "at one cut, %s and %s both held %s", p.Name, other.Name, hold.Key)
 				}
 			}
@@ -103,22 +134,6 @@ func (s State) Cycle(names []string) error {
 func (s State) Freed(victims []string) error {
 	if left := s.Stuck(victims...); len(left) > 0 {
 		return Broken(RuleNoMisses, "with the victims %v gone, these are still stuck: %+v", victims, left)
-	}
-	return nil
-}
-
-// Victims checks that no victim could be spared, and that none is the most
-// valuable of its deadlock.
-func (s State) Victims(victims []string) error {
-	for i, victim := range victims {
-		stuck := s.Stuck(slices.Concat(victims[:i], victims[i+1:])...)
-		p := stuck.find(victim)
-		if p == nil {
-			return Broken(RuleNoMisses, "of the victims %v, %s could be spared: %+v", victims, victim, s)
-		}
-		if !slices.ContainsFunc(stuck, func(other Party) bool { return other.Rank < p.Rank }) {
-			return Broken(RuleNoMisses, "the victim %s is the most valuable of its deadlock: %+v", victim, stuck)
-		}
 	}
 	return nil
 }

@@ -27,6 +27,9 @@ const (
 
 	RulePoolLimit Rule = "pool limit"
 	RuleIncidents Rule = "one incident per abort"
+	RuleVictims   Rule = "the right victim"
+	RuleFinal     Rule = "final is right"
+	RuleFamilies  Rule = "aborts reach descendants"
 	RuleLeasesEnd Rule = "leases end"
 	RuleDrains    Rule = "everything drains"
 	RuleAnswers   Rule = "answers make sense"

@@ -18,8 +18,16 @@ type Hold struct {
 	// To is when the client began to give it up, or its lease ran out. A grant
 	// that came too late to be of use has To before From.
 	To time.Duration
-	// Kept marks what is left of an earlier hold after a downgrade: no new grant.
+	// Kept marks an earlier hold that goes on, downgraded or with a raised fence:
+	// no new grant.
 	Kept bool
+
+	// Ancestors are those that the holder may still have had at the grant, and Family
+	// names the session at the top of all that it ever had, or else the holder.
+	Ancestors Lineage
+	Family    string
+	// Borrowed tells that an ancestor may have held the key at the grant.
+	Borrowed bool
 }
 
 func (h *Hold) String() string {
@@ -32,6 +40,12 @@ func (h *Hold) String() string {
 
 func (h *Hold) heldAt(t time.Duration) bool { return h.From <= t && t < h.To }
 
+// lentTo reports whether other may have been borrowed from h. That works only
+// downwards: a descendant's hold blocks its ancestor as a stranger's does.
+func (h *Hold) lentTo(other *Hold) bool {
+	return other.Ancestors.has(h.Holder) && h.Asked <= other.From
+}
+
 // conflict reports whether two claims can never be held together. Permits are
 // left to be counted.
 func conflict(a, b wire.Claim) bool {
@@ -43,11 +57,12 @@ func contend(a, b wire.Claim) bool {
 	return (a.Mode != wire.Shared || b.Mode != wire.Shared) && a.Key == b.Key
 }
 
-// Exclusion checks that conflicting holds never overlap.
+// Exclusion checks that conflicting holds never overlap, unless one is borrowed from
+// the other.
 func Exclusion(holds []*Hold) error {
 	for _, a := range holds {
 		for _, b := range holds {
-			if a.heldAt(b.From) && b.heldAt(b.From) && a.Holder != b.Holder && conflict(a.Claim, b.Claim) {
+			if a.heldAt(b.From) && b.heldAt(b.From) && a.Holder != b.Holder && conflict(a.Claim, b.Claim) && !a.lentTo(b) && !b.lentTo(a) {
 				return Broken(RuleExclusion, "%v overlaps %v", b, a)
 			}
 		}
@@ -58,39 +73,66 @@ func Exclusion(holds []*Hold) error {
 // PoolLimits checks that a grant of permits kept to its own limit, counting the
 // holds that were there before it was asked for. Grants that raced may have been
 // made in any order, so together they are held to the widest of their limits.
+// Borrowed permits were taken from the pool under their lender's limit.
 func PoolLimits(holds []*Hold) error {
 	for _, grant := range holds {
 		if grant.Mode != wire.Permit || grant.Kept || !grant.heldAt(grant.From) {
 			continue
 		}
-		older, all, widest := grant.Count, grant.Count, grant.Limit
+		older, all, widest := newPermitTree(), newPermitTree(), grant.Limit
 		for _, h := range holds {
-			if h.heldAt(grant.From) && h.Mode == wire.Permit && h.Key == grant.Key && h.Holder != grant.Holder {
-				all, widest = all+h.Count, max(widest, h.Limit)
-				if h.From < grant.Asked {
-					older += h.Count
-				}
+			if h.Mode != wire.Permit || h.Key != grant.Key || !h.heldAt(grant.From) || h.Holder == grant.Holder && h != grant {
+				continue
+			}
+			widest = max(widest, h.Limit)
+			all.add(h.Holder, h.Ancestors, h.Count)
+			if h.From < grant.Asked || h == grant {
+				older.add(h.Holder, h.Ancestors, h.Count)
 			}
 		}
-		if older > grant.Limit || all > widest {
-			return Broken(RulePoolLimit, "%d permits were out with %v", all, grant)
+		limit := grant.Limit
+		if grant.Borrowed {
+			limit = widestEver(holds, grant.Key)
+		}
+		if older.inUse() > limit || all.inUse() > max(widest, limit) {
+			return Broken(RulePoolLimit, "%d permits were out with %v", all.inUse(), grant)
 		}
 	}
 	return nil
 }
 
+func widestEver(holds []*Hold, key string) (limit uint32) {
+	for _, h := range holds {
+		if h.Key == key {
+			limit = max(limit, h.Limit)
+		}
+	}
+	return limit
+}
+
 // Fencing checks that a grant's fence is greater than that of every earlier
-// conflicting grant, and fits a JSON number.
+// conflicting grant, and fits a JSON number. A borrowed hold has its lender's fence,
+// so it may equal one that the family has had. The fences that one session is given
+// for one key never fall. Each session's holds must be in the order of their grants.
 func Fencing(holds []*Hold) error {
-	for _, b := range holds {
+	for i, b := range holds {
 		if b.Fence == 0 || b.Fence >= 1<<53 {
 			return Broken(RuleFencing, "%v has a fence out of range", b)
 		}
-		for _, a := range holds {
+		for j, a := range holds {
+			if a.Key != b.Key || a.Fence < b.Fence {
+				continue
+			}
+			if a.Holder == b.Holder && j < i && a.Fence > b.Fence {
+				return Broken(RuleFencing, "the fence fell from %v to %v", a, b)
+			}
 			// An answer can be slow, so a is known to be the earlier grant only
 			// if it came before b was asked for, or before b was really held.
-			earlier := a.From < b.Asked || a.From < b.From && b.heldAt(b.From)
-			if earlier && a.Fence >= b.Fence && !b.Kept && conflict(a.Claim, b.Claim) {
+			// A lender and its borrower hold together, so only the first will do.
+			together := a.lentTo(b) || b.lentTo(a)
+			earlier := a.From < b.Asked || a.From < b.From && b.heldAt(b.From) && !together
+			sameLoan := b.Borrowed && a.Family == b.Family && a.Fence == b.Fence
+			if earlier && !b.Kept && !sameLoan && conflict(a.Claim, b.Claim) {
 				return Broken(RuleFencing, "%v came after %v", b, a)
 			}
 		}
