@@ -215,6 +215,16 @@ func (n *Node) Stats() wire.Stats { return n.local.home.Stats() }
 // instant, whether or not the journal behind them is safe. Clients use Ask.
 func (n *Node) Locks(keys []string) []wire.Lock { return n.local.home.Locks.LocksOf(keys) }
 
+// Sessions returns the first page of this node's own sessions, in the same way.
+func (n *Node) Sessions() (sessions []wire.Session) {
+	for query := (&wire.SessionQuery{Limit: wire.MaxPageSize}); query != nil; {
+		var some []wire.Session
+		some, query = n.local.home.Locks.Sessions(*query)
+		sessions = append(sessions, some...)
+	}
+	return sessions
+}
+
 func logf(world World, level slog.Level, format string, args ...any) {
 	world.Log(level, fmt.Sprintf(format, args...))
 }

@@ -27,11 +27,15 @@ func (s *script) actor(word string, rest []string) *actor {
 			Priority:          int64(s.number(cmp.Or(option(rest, "priority"), "0"))),
 			Durable:           option(rest, "durable") == "yes",
 			ReleaseOnDeadlock: option(rest, "on_deadlock") == "release",
+			Serves:            option(rest, "serves"),
 		}
 		if elder := s.actors[option(rest, "age_of")]; elder != nil {
 			spec.StartedAt = elder.spec.StartedAt
 		}
 		a = &actor{Session: s.NewSession(s.machine(node).index, spec), script: s}
+		if parent := s.actors[option(rest, "parent")]; parent != nil {
+			a.childOf(parent.Session)
+		}
 		if s.actors[name] = a; option(rest, "origin") == "any" {
 			a.id.Origin = 0
 		}
@@ -67,6 +71,14 @@ func (a *actor) act(verb string, args []string) {
 		a.Die()
 	case "sleeps":
 		a.ended = true
+	case "freezes":
+		a.asleepUntil = s.Now() + s.duration(args[0]).Std()
+	case "awaits":
+		a.await(args[0], !slices.Contains(args, "maybe"))
+	case "abandons":
+		a.declared[len(a.declared)-1].withdraw()
+	case "forgets":
+		a.declared[len(a.declared)-1].stop()
 	case "updates":
 		a.update(args[0])
 	case "commits":
@@ -74,6 +86,16 @@ func (a *actor) act(verb string, args []string) {
 	default:
 		s.t.Fatalf("%v cannot %q", a, verb)
 	}
+}
+
+// await declares a wait, or says again how certain the last one is.
+func (a *actor) await(call string, certain bool) {
+	if len(a.declared) == 0 || a.declared[len(a.declared)-1].await.Call != call {
+		a.waitFor(call, certain, wire.MaxWait, func(answer *wire.Answer) { a.tell(answer, "", "'s wait for "+call) })
+	}
+	d := a.declared[len(a.declared)-1]
+	d.setCertain(certain)
+	d.send()
 }
 
 func (a *actor) do(call wire.Call, success string) {

@@ -29,6 +29,10 @@ type keyBelief struct {
 	key   string
 	hold  *check.Hold
 	doubt bool // it may hold more than that
+	// firstFence is what the hold was granted with, before any raise.
+	firstFence wire.Fence
+	// mayHoldUntil is when its release was confirmed, or Never once it is asked for again.
+	mayHoldUntil time.Duration
 
 	// Of the acquires that have named the key since it was last granted or released:
 	asked       time.Duration // the first
@@ -66,6 +70,9 @@ func (s *Session) intend(call *wire.Call) {
 		}
 	case wire.OpClose:
 		s.closing, s.ended = true, true
+		for _, d := range s.declared {
+			d.stop()
+		}
 		for _, k := range s.keys {
 			s.lower(k, wire.Claim{})
 		}
@@ -80,6 +87,7 @@ func (s *Session) intendAcquire(claims []wire.Claim) {
 	})
 	for _, c := range claims {
 		if k := s.key(c.Key); k.lacks(c) {
+			k.mayHoldUntil = check.Never
 			k.asked, k.limit, k.mayOvertake = min(k.asked, s.c.Now()), max(k.limit, c.Limit), k.mayOvertake || upgrade
 		}
 	}
@@ -102,6 +110,9 @@ func (s *Session) lower(k *keyBelief, keep wire.Claim) {
 // learn takes in the last answer of an operation.
 func (s *Session) learn(op *operation, r *reply) {
 	s.learnLease(r)
+	if op.call.Op == wire.OpClose && r.code() == "" {
+		s.gone = r.announced
+	}
 	switch code := r.code(); {
 	case s.rolledBack && (s.durable() || r.Fence == 0):
 		return // a short one is at least never granted anything again
@@ -115,7 +126,7 @@ func (s *Session) learn(op *operation, r *reply) {
 	case op.call.Op == wire.OpRelease && code == "":
 		for _, keep := range op.call.Locks {
 			if k := s.key(keep.Key); keep.Mode == wire.None {
-				*k = keyBelief{key: k.key, asked: check.Never}
+				*k = keyBelief{key: k.key, asked: check.Never, mayHoldUntil: r.announced}
 			}
 		}
 	case r.Info != nil:
@@ -146,31 +157,58 @@ func (s *Session) learnLease(r *reply) {
 
 func (s *Session) learnGrant(op *operation, r *reply) {
 	s.c.counts.Grants++
-	granted := check.NewRequest(s.spec.Name, nil, check.Never)
+	granted, onlyUpgrades := check.NewRequest(s.spec.Name, nil, check.Never), true
 	for i, want := range op.call.Locks {
 		k, got := s.key(want.Key), r.Holds[i]
-		claim := wire.Claim{Key: got.Key, Mode: got.Mode, Count: got.Count, Limit: k.limit}
-		switch old := k.hold; {
-		case got.Key != want.Key || !covers(claim, want):
+		claim, old := wire.Claim{Key: got.Key, Mode: got.Mode, Count: got.Count, Limit: k.limit}, k.hold
+		if got.Key != want.Key || !covers(claim, want) {
 			s.c.broke(check.RuleAnswers, "%v asked for %v and was granted %+v", s, want, got)
-		case old != nil && !k.lacks(want) && !k.doubt:
+		}
+		if got.Fence != r.Fence {
+			s.c.broke(check.RuleFencing, "%v was granted the fence %d, but its hold has less: %+v", s, r.Fence, got)
+		}
+		// Another copy of this call, or a call whose end it did not hear, may have got the key.
+		unsure := k.doubt || op.copies > 1 || s.echoes
+		if had := !k.lacks(want); got.AlreadyHeld != had && (had || !unsure) {
+			s.c.broke(check.RuleAnswers, "%v was granted %+v, when it had %v", s, got, old)
+		}
+		if old != nil && (covers(old.Claim, claim) || !k.lacks(want) && !k.doubt) {
+			s.raise(k, got.Fence, r.announced)
 			s.compareHold(k, &got)
 			continue
-		case old != nil && got.Fence == old.Fence && covers(old.Claim, claim):
-			continue
-		case old != nil:
+		}
+		if old != nil {
 			old.To = r.announced
 		}
-		k.hold = &check.Hold{Holder: s.spec.Name, Claim: claim, Fence: got.Fence, Asked: k.asked, From: r.announced, To: check.Never}
+		k.firstFence, k.hold = got.Fence, &check.Hold{
+			Holder: s.spec.Name, Claim: claim, Fence: got.Fence, Asked: k.asked, From: r.announced, To: check.Never,
+			Ancestors: s.lineage(k.asked), Family: s.root().spec.Name, Borrowed: s.mayBorrow(k.key, k.asked),
+		}
 		s.holds = append(s.holds, k.hold)
-		if !k.doubt {
+		if got.Borrowed {
+			s.c.counts.Loans++
+		}
+		if k.doubt {
+			continue
+		}
+		if !k.hold.Borrowed {
 			granted.Claims, granted.Asked = append(granted.Claims, want), min(granted.Asked, k.asked)
 			granted.MayOvertake = granted.MayOvertake || k.mayOvertake
-			*k = keyBelief{key: k.key, hold: k.hold, asked: check.Never}
+			onlyUpgrades = onlyUpgrades && old != nil && want.Mode != wire.Permit
 		}
+		k.asked, k.limit, k.mayOvertake = check.Never, 0, false
 	}
-	granted.Granted, granted.Left = r.announced, r.announced
+	granted.Granted, granted.Left, granted.MayOvertake = r.announced, r.announced, granted.MayOvertake || onlyUpgrades
 	s.c.watch.requests = append(s.c.watch.requests, granted)
+}
+
+// raise notes the fence with which a grant named a key that was already held.
+func (b *belief) raise(k *keyBelief, fence wire.Fence, at time.Duration) {
+	if old := k.hold; fence != old.Fence {
+		raised := *old
+		old.To, raised.From, raised.Fence, raised.Kept = at, at, fence, true
+		k.hold, b.holds = &raised, append(b.holds, &raised)
+	}
 }
 
 // compare checks what the cluster says that the session holds.
@@ -185,11 +223,13 @@ func (s *Session) compare(info *wire.Session) {
 }
 
 func (s *Session) compareHold(k *keyBelief, got *wire.Hold) {
+	// A grant that it did not hear of, or a descendant's, can raise a fence.
+	mayBeRaised := s.unheard > 0 || s.echoes || len(s.children) > 0
 	switch h := k.hold; {
 	case h == nil && got != nil && !k.doubt:
 		s.c.broke(check.RuleAnswers, "%v holds %+v without knowing it", s, *got)
 	case h == nil || s.forfeited != check.Never:
-	case got == nil || !k.doubt && (got.Fence != h.Fence || got.Mode != h.Mode || got.Count != h.Count):
+	case got == nil || !k.doubt && (got.Fence < h.Fence || got.Fence > h.Fence && !mayBeRaised || got.Mode != h.Mode || got.Count != h.Count):
 		s.c.broke(check.RuleSurvival, "%v is now %+v", h, got)
 	}
 }

@@ -69,6 +69,8 @@ type machine struct {
 // Counts tell what a run exercised.
 type Counts struct {
 	Steps, Grants, Victims, OutsideVictims, Moves, Views, Elections, Faults, LostHomes, RestoredHomes, Compactions, Prefills int
+
+	Loans, FamilyVictims, CallVictims, Finals, Suspected int
 }
 
 // NewCluster starts the nodes. They have yet to find each other.

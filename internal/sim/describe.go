@@ -30,13 +30,23 @@ func describeClaim(c wire.Claim) string {
 }
 
 func describeHold(h wire.Hold) string {
-	return describeClaim(wire.Claim{Key: h.Key, Mode: h.Mode, Count: h.Count})
+	text := describeClaim(wire.Claim{Key: h.Key, Mode: h.Mode, Count: h.Count})
+	if h.Borrowed {
+		text += " (borrowed)"
+	}
+	if h.AlreadyHeld {
+		text += " (already held)"
+	}
+	return text
 }
 
-var opNames = [...]string{"query", "open", "renew", "close", "acquire", "release", "abort", "get", "hangup"}
+var opNames = [...]string{"query", "open", "renew", "close", "acquire", "release", "abort", "get", "await"}
 
 func (c *Cluster) describeCall(call *wire.Call) string {
-	text := opNames[call.Op]
+	text := "hangup"
+	if int(call.Op) < len(opNames) {
+		text = opNames[call.Op]
+	}
 	if s := c.session(call.Session); s != nil {
 		text = fmt.Sprintf("%v@%d seq %d %s %s", s, call.Session.Origin, call.Seq, text, describeEach(call.Locks, describeClaim))
 	}
@@ -45,6 +55,15 @@ func (c *Cluster) describeCall(call *wire.Call) string {
 	}
 	if call.Open != nil {
 		text += " opening"
+	}
+	if call.Open != nil && call.Open.HasParent() {
+		text += " under " + c.session(call.Open.Parent).String()
+	}
+	if call.Open != nil && call.Open.Serves != "" {
+		text += " for " + call.Open.Serves
+	}
+	if call.Await != nil {
+		text += fmt.Sprintf("%s wait %v, uncertain %v", call.Await.Call, call.Wait, call.Await.Uncertain)
 	}
 	return text
 }
@@ -140,9 +159,16 @@ func (c *Cluster) describeCommand(command *ledger.Command) string {
 }
 
 func describeCycle(incident *wire.Incident) string {
-	var names []string
-	for _, step := range incident.Cycle {
-		names = append(names, step.Name)
+	if incident.Final {
+		return describeSteps(incident.Cycle) + ", final"
 	}
-	return strings.Join(append(names, names[0]), " -> ")
+	return describeSteps(incident.Cycle)
+}
+
+func describeSteps(cycle []wire.Step) string {
+	text := ""
+	for _, step := range cycle {
+		text += step.Name + " -> "
+	}
+	return text + cycle[0].Name
 }

@@ -149,14 +149,3 @@ func (o *outside) report(db *database) {
 		o.tracef("#%d to %v: %s reports %v", a.conn, db.via, db.name, report.Waits)
 	}
 }
-
-// addWaits adds the waits that keep selects to a scene.
-func (o *outside) addWaits(s *scene, keep func(*rowWait) bool) {
-	for _, wait := range o.waits {
-		if keep(wait) {
-			blocker := s.party(wait.blocker.id.String()).Name
-			p := s.party(wait.waiter.id.String())
-			p.Behind = append(p.Behind, blocker)
-		}
-	}
-}

@@ -26,6 +26,7 @@ func TestPromiseSurvival(t *testing.T)   { playAll(t, "survival") }
 func TestPromiseNoPhantoms(t *testing.T) { playAll(t, "no-phantoms") }
 func TestPromiseNoMisses(t *testing.T)   { playAll(t, "no-misses") }
 func TestCallsAndLeases(t *testing.T)    { playAll(t, "calls") }
+func TestCallsOfFamilies(t *testing.T)   { playAll(t, "families") }
 
 // playAll plays the scenarios of a directory, whose language docs/testing.md
 // gives. The checkers watch each, and it must drain at its end.
@@ -212,6 +213,9 @@ func (s *script) show(what string) bool {
 			if v.recorded {
 				s.say("incident %s: %s", v.Incident.ID, describeCycle(&v.Incident))
 			}
+		}
+		for _, stuck := range s.watch.suspected {
+			s.say("suspected: %s", describeSteps(stuck.Cycle))
 		}
 	default:
 		return false

@@ -84,7 +84,7 @@ func drawSetup(dice *sched.Scheduler, seed uint64, trace io.Writer) Setup {
 
 func drawHabits(dice *sched.Scheduler) habits {
 	some := func(chances ...int) int { return sched.Pick(dice, chances...) }
-	return habits{
+	h := habits{
 		keys: []string{"a", "b", "c", "d"}[:some(1, 2, 2, 3, 3, 4)], limit: 2 + dice.Uint32N(3),
 		shared: some(0, 40, 80), permit: some(0, 0, 0, 70, 200), resize: some(0, 30), multiKey: some(0, 15, 40),
 		try: some(0, 0, 10, 40), briefWait: some(0, 20, 60),
@@ -92,6 +92,11 @@ func drawHabits(dice *sched.Scheduler) habits {
 		roam: some(0, 10, 60), oneShot: some(0, 30), releaseOnDeadlock: some(0, 50), durable: some(0, 0, 50, 100),
 		meddle: some(0, 10, 40), echo: some(0, 0, 40), linger: some(0, 0, 0, 4), die: some(0, 0, 0, 10), abort: some(0, 0, 8),
 	}
+	if dice.Percent(60) {
+		h.nest, h.call = some(0, 30, 60, 60), some(0, 0, 30, 60)
+		h.goOn, h.uncertain, h.giveUp = some(0, 20, 70), some(0, 0, 40), some(0, 20, 60)
+	}
+	return h
 }
 
 func (r *run) drawTroubles(dice *sched.Scheduler) {

@@ -18,6 +18,8 @@ type Session struct {
 	seq  uint64
 	op   *operation // nil between two
 	belief
+	kin
+	declared []*declaredWait // all that it ever had
 
 	opened      bool
 	ended       bool          // it has closed, or died, and renews no more
@@ -38,7 +40,7 @@ type operation struct {
 
 // NewSession makes a session whose home will be a node. Its first call opens it.
 func (c *Cluster) NewSession(node int, spec wire.SessionSpec) *Session {
-	s := &Session{c: c, spec: spec, via: c.machines[node], belief: belief{forfeited: check.Never}}
+	s := &Session{c: c, spec: spec, via: c.machines[node], belief: belief{forfeited: check.Never}, kin: kin{gone: check.Never}}
 	c.sessions = append(c.sessions, s)
 	s.id.Nonce = uint64(len(c.sessions))
 	if p := s.via.process; p != nil {
@@ -55,6 +57,11 @@ func (c *Cluster) session(id wire.SessionID) *Session {
 		return nil
 	}
 	return c.sessions[id.Nonce-1]
+}
+
+func (c *Cluster) sessionNamed(id string) *Session {
+	parsed, _ := wire.ParseSessionID(id)
+	return c.session(parsed)
 }
 
 func (s *Session) String() string { return s.spec.Name }
@@ -114,6 +121,9 @@ func (s *Session) onReply(op *operation, r *reply) {
 		s.keepAlive()
 	}
 	s.learn(op, r)
+	if op.call.Open != nil && !s.opened && s.parent != nil && r.code() == wire.CodeSessionGone && r.Session.Origin != s.id.Origin {
+		s.redirected = r.Session.Origin
+	}
 	op.done(&r.Answer.Answer)
 }
 
@@ -171,6 +181,9 @@ func (s *Session) Die() {
 	if s.ended = true; s.op != nil {
 		s.op.attempt.hangUp()
 	}
+	for _, d := range s.declared {
+		d.hangUp()
+	}
 	s.drop()
 	s.c.watch.abandoned(s)
 }
@@ -188,7 +201,7 @@ func (s *Session) abort(m *machine, force bool, done func(*reply)) {
 	call := wire.Call{Op: wire.OpAbort, Session: s.id, Flags: wire.Operator | wire.Brief, Reason: "stuck"}
 	if force {
 		call.Flags |= wire.Force
-		s.forfeit(s.c.Now())
+		s.doom(true)
 	}
 	s.c.call(m, call, done)
 }

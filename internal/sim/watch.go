@@ -15,13 +15,16 @@ import (
 type watch struct {
 	c    *Cluster
 	keys []string // all that were ever asked for
+	// layered tells that some session is a child, or has waited for a call.
+	layered bool
 
-	requests []*check.Request
-	queued   []*queuedRequest
-	cuts     map[cutName]*cutTruth
-	verdicts []*verdict              // by number, from 1
-	cancels  []waitgraph.Cancel      // that sources were told of
-	over     map[wire.SessionID]bool // some node has journalled its abort or its close
+	requests  []*check.Request
+	queued    []*queuedRequest
+	cuts      map[cutName]*cutTruth
+	verdicts  []*verdict // by number, from 1
+	suspected []*wire.Stuck
+	cancels   []waitgraph.Cancel      // that sources were told of
+	over      map[wire.SessionID]bool // some node has journalled its abort or its close
 }
 
 func (w *watch) init(c *Cluster) {
@@ -44,6 +47,9 @@ func (w *watch) journalled(record *journal.Record) {
 		change := &record.Changes[i]
 		if change.Kind == lockmgr.Aborted && change.Abort.Incident != nil {
 			w.verdict(change.Abort.Incident).aborted = true
+		}
+		if change.Kind == lockmgr.Aborted {
+			w.touched(change.Session) // its last lease begins
 		}
 		if change.Kind == lockmgr.Aborted || change.Kind == lockmgr.Closed {
 			w.over[change.Session] = true
@@ -68,6 +74,9 @@ func (w *watch) committed(before, after *ledger.State, events []wire.Event) {
 	for _, event := range events {
 		if event.Deadlock != nil {
 			w.recorded(event.Deadlock)
+		} else if event.Stuck.Suspected {
+			w.c.counts.Suspected++
+			w.suspected = append(w.suspected, event.Stuck)
 		}
 	}
 	base, active := &before.Config.Active, &after.Config.Active
@@ -127,6 +136,25 @@ func (c *Cluster) Check() error {
 
 // locks returns what a process has of every key.
 func (w *watch) locks(p *process) []wire.Lock { return p.node.Locks(w.keys) }
+
+// sessions returns those that are open on a process, and checks that an abort has
+// left out no descendant. Only a layered run needs them.
+func (w *watch) sessions(p *process) []wire.Session {
+	if !w.layered {
+		return nil
+	}
+	open := p.node.Sessions()
+	for i := range open {
+		s := w.c.sessionNamed(open[i].ID)
+		if s.parent == nil || open[i].State == wire.Aborted {
+			continue
+		}
+		if parent := listed(open, s.parent); parent != nil && parent.State == wire.Aborted {
+			w.c.broke(check.RuleFamilies, "%v is aborted, but its child %v is not", s.parent, s)
+		}
+	}
+	return open
+}
 
 // home returns the process on which the ledger has a session, or nil.
 func (w *watch) home(s *Session) (*process, *ledger.Member) {

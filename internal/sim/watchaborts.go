@@ -19,6 +19,40 @@ type verdict struct {
 	recorded bool // as an incident
 }
 
+// endsAWait reports whether the verdict names a wait that the victim's home can see.
+func (v *verdict) endsAWait() bool { return v.Wait != 0 || len(v.Below) > 0 }
+
+// requester returns the id of the victim or descendant by whose request the cycle
+// leaves the family, or "" if it leaves in another way.
+func (v *verdict) requester() string {
+	cycle := v.Incident.Cycle
+	out := cycle[slices.IndexFunc(cycle, func(step wire.Step) bool { return step.Via != wire.ViaChild })]
+	if out.Via != "" || usesSource(out) {
+		return ""
+	}
+	return out.Session
+}
+
+func (v *verdict) count(counts *Counts) {
+	goes := func(vias ...wire.Via) bool {
+		return slices.ContainsFunc(v.Incident.Cycle, func(step wire.Step) bool { return slices.Contains(vias, step.Via) })
+	}
+	switch {
+	case len(v.Cancels) > 0:
+		counts.OutsideVictims++
+	case !v.endsAWait():
+	case goes(wire.ViaCall, wire.ViaAwait):
+		counts.CallVictims++
+	case goes(wire.ViaChild):
+		counts.FamilyVictims++
+	default:
+		counts.Victims++
+	}
+	if v.Incident.Final {
+		counts.Finals++
+	}
+}
+
 func (w *watch) verdict(incident *wire.Incident) *verdict {
 	number, _ := strconv.Atoi(incident.ID)
 	return w.verdicts[number-1]
@@ -27,20 +61,24 @@ func (w *watch) verdict(incident *wire.Incident) *verdict {
 func (w *watch) judged(verdicts *ledger.Verdicts) {
 	for _, v := range verdicts.Open {
 		w.verdicts = append(w.verdicts, &verdict{Verdict: v, truth: w.cuts[cutName{verdicts.OpenView, v.Incident.Snapshot}]})
-		if s := w.c.session(v.Session); s != nil && s.spec.ReleaseOnDeadlock {
-			s.forfeit(w.c.Now())
+		if s := w.c.session(v.Session); s != nil {
+			s.doom(false)
 		}
 	}
 }
 
-// victimTold checks that an abort ended the very wait that the cut saw.
+// victimTold checks that an abort ended the very wait that the cut saw, and that
+// only the victim and its descendants are told of it.
 func (w *watch) victimTold(r *reply) {
 	v, s := w.verdict(r.Problem.Deadlock), w.c.session(r.Session)
 	v.told = true
-	if v.Session != r.Session {
+	if !s.within(v.Session) || r.Problem.Deadlock.Victim != v.Incident.Victim {
 		w.c.broke(check.RuleNoPhantoms, "%v was aborted in place of %v", s, w.c.session(v.Session))
 	}
-	if v.Wait == 0 || s.echoes {
+	if home, _ := w.home(s); home != nil {
+		w.sessions(home)
+	}
+	if v.requester() != r.Session.String() || s.echoes {
 		return
 	}
 	if s.unheard == 0 {
@@ -61,20 +99,17 @@ func (w *watch) victimTold(r *reply) {
 // recorded checks an incident as it joins the history.
 func (w *watch) recorded(incident *wire.Incident) {
 	v := w.verdict(incident)
-	if v.recorded || len(v.Cancels) == 0 && v.Wait != 0 && !v.aborted {
+	if v.recorded || len(v.Cancels) == 0 && v.endsAWait() && !v.aborted {
 		w.c.broke(check.RuleIncidents, "incident %s is recorded twice, or for no abort", incident.ID)
 	}
 	for _, other := range w.verdicts {
-		if other.recorded && (v.Wait != 0 && other.Wait != 0 && other.Session == v.Session ||
-			ledger.Unbreakable(&v.Verdict) && other.Fingerprint == v.Fingerprint) {
+		if other.recorded && (v.endsAWait() && other.endsAWait() && other.Session == v.Session ||
+			v.Unbreakable() && other.Fingerprint == v.Fingerprint) {
 			w.c.broke(check.RuleIncidents, "incidents %s and %s are of one deadlock", other.Incident.ID, incident.ID)
 		}
 	}
-	if v.recorded = true; len(v.Cancels) > 0 {
-		w.c.counts.OutsideVictims++
-	} else if v.Wait != 0 {
-		w.c.counts.Victims++
-	}
+	v.recorded = true
+	v.count(&w.c.counts)
 }
 
 // cancelled checks that a source is told to end a wait only once the waiter's

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -29,14 +28,19 @@ type cutTruth struct {
 }
 
 type cutPart struct {
-	of    *process
-	at    time.Duration
-	locks []wire.Lock
+	of       *process
+	at       time.Duration
+	locks    []wire.Lock
+	sessions []wire.Session // if the run has families or declared waits
+}
+
+func (w *watch) partOf(p *process) cutPart {
+	return cutPart{p, w.c.Now(), w.locks(p), w.sessions(p)}
 }
 
 func (w *watch) cutBegun(p *process) {
 	view := p.node.Cluster().Config.Active.Number
-	truth := &cutTruth{parts: []cutPart{{p, w.c.Now(), w.locks(p)}}}
+	truth := &cutTruth{parts: []cutPart{w.partOf(p)}}
 	for _, q := range w.queued {
 		if q.Placed != check.Never && q.view == view {
 			truth.known = append(truth.known, q)
@@ -48,66 +52,15 @@ func (w *watch) cutBegun(p *process) {
 func (w *watch) marked(p *process, marker *protocol.Message) {
 	truth := w.cuts[cutName{marker.View, marker.Snapshot.String()}]
 	if truth != nil && !slices.ContainsFunc(truth.parts, func(part cutPart) bool { return part.of == p }) {
-		truth.parts = append(truth.parts, cutPart{p, w.c.Now(), w.locks(p)})
+		truth.parts = append(truth.parts, w.partOf(p))
 	}
-}
-
-// scene builds a check.State, in which sessions go by their ids.
-type scene struct {
-	c     *Cluster
-	state check.State
-}
-
-func (s *scene) party(name string) *check.Party {
-	i := slices.IndexFunc(s.state, func(p check.Party) bool { return p.Name == name })
-	if i < 0 {
-		i, s.state = len(s.state), append(s.state, check.Party{Name: name})
-	}
-	return &s.state[i]
-}
-
-// scene returns the holds at the cut, with the waits that keep selects.
-func (w *watch) scene(truth *cutTruth, keep func(*cutPart, *wire.Waiter) bool) *scene {
-	s := &scene{c: w.c}
-	for _, part := range truth.parts {
-		for _, lock := range part.locks {
-			for _, h := range lock.Holders {
-				p := s.party(h.Session)
-				p.Holds = append(p.Holds, wire.Claim{Key: lock.Key, Mode: h.Mode, Count: h.Count})
-			}
-			for _, waiter := range lock.Waiters {
-				if keep(&part, &waiter) {
-					p := s.party(waiter.Session)
-					p.Wants, p.Ticket = append(p.Wants, claimOf(lock.Key, &waiter)), waiter.Ticket
-				}
-			}
-		}
-	}
-	return s
-}
-
-func everyWait(*cutPart, *wire.Waiter) bool { return true }
-
-// ranked orders sessions by priority, then age, then id.
-func (s *scene) ranked() check.State {
-	slices.SortFunc(s.state, func(p, q check.Party) int {
-		i, _ := wire.ParseSessionID(p.Name)
-		j, _ := wire.ParseSessionID(q.Name)
-		a, b := &s.c.session(i).spec, &s.c.session(j).spec
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.StartedAt, b.StartedAt),
-			cmp.Compare(i.Origin, j.Origin), cmp.Compare(i.Nonce, j.Nonce))
-	})
-	for i := range s.state {
-		s.state[i].Rank = i
-	}
-	return s.state
 }
 
 // planned checks what a plan leaves undone, and its moves. Its verdicts are
 // checked when they are proposed.
 func (w *watch) planned(cut *waitgraph.Cut, plan *waitgraph.Plan) {
 	truth := w.cuts[cutName{cut.View, cut.ID}]
-	known := w.scene(truth, func(part *cutPart, waiter *wire.Waiter) bool {
+	known := truth.scene(w.c, func(part *cutPart, waiter *wire.Waiter) bool {
 		return slices.ContainsFunc(truth.known, func(q *queuedRequest) bool {
 			return q.Asker == waiter.Name && q.ticket == waiter.Ticket && q.until > part.at
 		})
@@ -119,8 +72,7 @@ func (w *watch) planned(cut *waitgraph.Cut, plan *waitgraph.Plan) {
 	for _, move := range plan.Moves {
 		w.c.counts.Moves++
 		w.c.tracef("the detector moves %v to the front", w.c.session(move.Session))
-		s := w.scene(truth, everyWait)
-		w.c.outside.addWaits(s, func(*rowWait) bool { return true })
+		s := truth.scene(w.c, everyWait).addRows(everyRow).addCalls(everCertain)
 		w.c.fail(s.state.Move(move.Session.String()))
 		for _, k := range w.c.session(move.Session).keys {
 			k.mayOvertake = k.mayOvertake || k.asked != check.Never
@@ -135,9 +87,7 @@ func victimsOf(verdicts []waitgraph.Verdict) (victims []string) {
 	return victims
 }
 
-func usesSource(incident *wire.Incident) bool {
-	return slices.ContainsFunc(incident.Cycle, func(step wire.Step) bool { return step.Source != "" })
-}
+func usesSource(step wire.Step) bool { return step.Source != "" }
 
 func (w *watch) proposed(command *ledger.Command) {
 	if command.Judge == nil || len(command.Judge.Verdicts) == 0 {
@@ -145,41 +95,54 @@ func (w *watch) proposed(command *ledger.Command) {
 	}
 	verdicts := command.Judge.Verdicts
 	truth := w.cuts[cutName{command.Judge.View, verdicts[0].Incident.Snapshot}]
-	state := w.scene(truth, everyWait).ranked()
-	var victims []string // of the deadlocks that lie wholly inside lockd
+	inside := truth.scene(w.c, everyWait).ranked()
+	// Of the waits outside the cut, the detector may have confirmed any. More waits
+	// only make a victim easier to justify.
+	widest := truth.scene(w.c, everyWait).addCalls(everCertain).addRows(everyRow).ranked()
+	var insideVictims, callVictims []string
 	for i := range verdicts {
 		incident := &verdicts[i].Incident
-		var cycle []string
-		for j, step := range incident.Cycle {
-			cycle = append(cycle, step.Session)
-			if step.Blocker != incident.Cycle[(j+1)%len(incident.Cycle)].Session || incident.Victim != "" && incident.Victim != cycle[0] {
-				w.c.broke(check.RuleNoPhantoms, "the steps of an incident do not lead from its victim back to it: %+v", incident)
-			}
-		}
+		cycle, err := check.Steps(incident)
+		w.c.fail(err)
 		// A cycle through a pool can be a deadlock only because another holder of
 		// the pool waits outside.
-		if usesSource(incident) || state.Cycle(cycle) != nil {
-			w.c.fail(w.outsideCycle(truth, cycle))
-			w.checkOutsideVictim(cycle)
+		throughSource := slices.ContainsFunc(incident.Cycle, usesSource)
+		if !throughSource && inside.Cycle(cycle) == nil {
+			insideVictims = append(insideVictims, incident.Victim)
 		} else {
-			victims = append(victims, incident.Victim)
+			w.c.fail(w.outsideCycle(truth, cycle))
+			if len(w.c.outside.waits) == 0 {
+				callVictims = append(callVictims, incident.Victim)
+			} else if !w.layered {
+				w.checkOutsideVictim(cycle)
+			}
 		}
+		w.c.fail(widest.Final(incident))
 	}
-	w.c.fail(state.Victims(victims))
+	if len(callVictims) == 0 {
+		w.c.fail(inside.Victims(insideVictims))
+	} else {
+		w.c.fail(widest.Victims(append(insideVictims, callVictims...)))
+	}
 }
 
 // outsideCycle checks that there was an instant when all of a cycle's waits,
 // inside lockd and out, were going on together.
 func (w *watch) outsideCycle(truth *cutTruth, cycle []string) (err error) {
-	instants := []time.Duration{w.c.Now()}
+	ends := []time.Duration{w.c.Now() + 1}
 	for _, wait := range w.c.outside.waits {
-		if wait.to != check.Never {
-			instants = append(instants, wait.to-1)
+		ends = append(ends, wait.to)
+	}
+	for _, s := range w.c.sessions {
+		for _, d := range s.declared {
+			ends = append(ends, d.certainTo)
 		}
 	}
-	for _, at := range instants {
-		s := w.scene(truth, func(part *cutPart, waiter *wire.Waiter) bool { return part.of.when(waiter.Since) <= at })
-		w.c.outside.addWaits(s, func(wait *rowWait) bool { return wait.from <= at && at < wait.to })
+	for _, end := range slices.DeleteFunc(ends, func(end time.Duration) bool { return end == check.Never }) {
+		at := end - 1
+		s := truth.scene(w.c, func(part *cutPart, waiter *wire.Waiter) bool { return part.of.when(waiter.Since) <= at })
+		s.addRows(func(wait *rowWait) bool { return wait.from <= at && at < wait.to })
+		s.addCalls(func(d *declaredWait) bool { return d.certainAt(at) })
 		if err = s.state.Cycle(cycle); err == nil {
 			return nil
 		}
@@ -196,8 +159,7 @@ func (w *watch) checkOutsideVictim(cycle []string) {
 	}
 	s := &scene{c: w.c}
 	for _, name := range cycle {
-		id, _ := wire.ParseSessionID(name)
-		if session := w.c.session(id); session.ended || session.orphaned || session.until < w.c.Now() {
+		if session := w.c.sessionNamed(name); session.ended || session.orphaned || session.until < w.c.Now() {
 			return
 		}
 		s.party(name)
@@ -212,10 +174,10 @@ func (w *watch) stuckNow() error {
 	now := &cutTruth{}
 	for _, m := range w.c.machines {
 		if m.process != nil && m.process.node.Cluster().Serving {
-			now.parts = append(now.parts, cutPart{locks: w.locks(m.process)})
+			now.parts = append(now.parts, w.partOf(m.process))
 		}
 	}
-	s := w.scene(now, everyWait)
-	w.c.outside.addWaits(s, func(wait *rowWait) bool { return wait.to == check.Never })
+	s := now.scene(w.c, everyWait).addRows(func(wait *rowWait) bool { return wait.to == check.Never })
+	s.addCalls(func(d *declaredWait) bool { return d.certainAt(w.c.Now()) })
 	return s.state.Freed(nil)
 }

@@ -91,6 +91,8 @@ func (w *watch) confirmQueued() {
 		if q.Placed == check.Never {
 			continue
 		}
+		// It has no place in the queue of a key that it borrows.
+		q.Claims = slices.DeleteFunc(q.Claims, func(c wire.Claim) bool { return q.session.mayBorrow(c.Key, q.Asked) })
 		if p, member := w.home(q.session); p == q.home && member.Origin == q.origin {
 			if claims, _ := waitOf(w.locks(p), q.session); claims != nil {
 				q.Left = w.c.Now() + 1

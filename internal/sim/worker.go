@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"time"
@@ -22,19 +23,22 @@ type habits struct {
 	roam, oneShot, releaseOnDeadlock int
 	durable                          int
 	meddle, echo, linger, die, abort int
+
+	nest, call, goOn, uncertain, giveUp int
 }
 
 // worker is a client that runs transactions, each in a new session.
 type worker struct {
 	*run
-	s     *Session
-	steps int // left in this transaction
-	last  []wire.Claim
-	pools [2]bool // which of the first keys this session takes for pools
+	errand *errand // that it was started for, or nil
+	s      *Session
+	steps  int // left in this transaction
+	last   []wire.Claim
+	pools  [2]bool // which of the first keys this session takes for pools
 }
 
 func (w *worker) begin() {
-	if w.budget <= 0 {
+	if w.budget <= 0 && w.errand == nil {
 		w.working--
 		return
 	}
@@ -52,7 +56,16 @@ func (w *worker) begin() {
 		ReleaseOnDeadlock: w.Percent(w.releaseOnDeadlock),
 	})
 	w.steps, w.last, w.s.echoes = 2+w.IntN(5), nil, w.Percent(w.echo)
-	w.pools = [2]bool{w.Percent(w.permit), w.Percent(w.permit / 2)}
+	if w.errand == nil || w.Percent(20) {
+		w.pools = [2]bool{w.Percent(w.permit), w.Percent(w.permit / 2)}
+	}
+	if e := w.errand; e != nil {
+		w.steps, w.s.spec.Serves = 1+w.IntN(4), e.call
+		if e.parent != nil {
+			w.s.childOf(e.parent)
+			w.s.id.Origin = cmp.Or(e.origin, w.s.id.Origin)
+		}
+	}
 	if w.Percent(w.oneShot) {
 		w.s.id.Origin = 0 // as over REST
 	}
@@ -73,7 +86,10 @@ func (w *worker) do(call wire.Call) {
 	s.Do(call, func(a *wire.Answer) {
 		switch {
 		case call.Op == wire.OpClose:
-			w.After(w.think(), w.begin)
+			w.After(w.think(), w.finish)
+		case s.redirected != 0:
+			w.errand.origin = s.redirected
+			w.begin()
 		case !s.opened && s.id.Origin == 0:
 			w.quit()
 		case !s.opened, a.Problem != nil && a.Problem.Code != wire.CodeBusy:
@@ -106,11 +122,16 @@ func (w *worker) think() time.Duration {
 func (w *worker) step() {
 	w.steps--
 	held := slices.DeleteFunc(slices.Clone(w.s.keys), func(k *keyBelief) bool { return k.hold == nil })
+	mayStart := w.budget > 0 && w.layer() < maxLayers
 	switch {
 	case w.Percent(w.die):
 		w.quit()
 	case w.steps <= 0 || w.budget <= 0 && w.Percent(30):
 		w.end()
+	case mayStart && w.Percent(w.nest):
+		w.nestChildren()
+	case mayStart && w.Percent(w.call):
+		w.makeCall()
 	case len(held) > 0 && w.Percent(w.release):
 		w.lower(sched.Pick(w.Scheduler, held...))
 	case w.Percent(w.row / 3):
@@ -184,7 +205,7 @@ func (w *worker) lower(k *keyBelief) {
 	case k.hold.Count > 1:
 		keep.Mode, keep.Count = wire.Permit, k.hold.Count-1
 	default:
-		call.Fence = k.hold.Fence
+		call.Fence = sched.Pick(w.Scheduler, k.hold.Fence, k.firstFence)
 	}
 	w.do(call)
 }
@@ -236,5 +257,5 @@ func (w *worker) end() {
 func (w *worker) quit() {
 	w.outside.commit(w.s)
 	w.s.Die()
-	w.After(w.think(), w.begin)
+	w.After(w.think(), w.finish)
 }

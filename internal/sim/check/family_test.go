@@ -47,9 +47,14 @@ func claims(c ...wire.Claim) []wire.Claim { return c }
 func incident(final bool, mode wire.Mode, viasAndBlockers ...string) *wire.Incident {
 	in := &wire.Incident{Final: final}
 	for i := 0; i < len(viasAndBlockers); i += 2 {
-		in.Cycle = append(in.Cycle, wire.Step{Via: viasAndBlockers[i], Blocker: viasAndBlockers[i+1], Mode: mode.String()})
+		in.Cycle = append(in.Cycle, wire.Step{Via: wire.Via(viasAndBlockers[i]), Blocker: viasAndBlockers[i+1], Mode: mode.String()})
 	}
 	return in
+}
+
+func steps(cycle ...wire.Step) error {
+	_, err := Steps(&wire.Incident{Victim: cycle[0].Session, Cycle: cycle})
+	return err
 }
 
 func TestDeadlocksOfFamilies(t *testing.T) {
@@ -87,6 +92,11 @@ func TestDeadlocksOfFamilies(t *testing.T) {
 		"one of two siblings":       {siblings.Victims([]string{"c"}), ""},
 		"the only holder":           {call.Victims([]string{"p"}), ""},
 		"callee that only waits":    {call.Victims([]string{"callee"}), RuleVictims},
+
+		"entered by a hold":      {steps(wire.Step{Session: "p", Blocker: "c", Via: wire.ViaChild}, wire.Step{Session: "c", Blocker: "p"}), ""},
+		"entered as a child":     {steps(wire.Step{Session: "c", Blocker: "p"}, wire.Step{Session: "p", Blocker: "c", Via: wire.ViaChild}), RuleVictims},
+		"uncertain step":         {steps(wire.Step{Session: "p", Blocker: "c", Via: wire.ViaAwait, Uncertain: true}, wire.Step{Session: "c", Blocker: "p"}), RuleNoPhantoms},
+		"steps that do not meet": {steps(wire.Step{Session: "p", Blocker: "c"}, wire.Step{Session: "d", Blocker: "p"}), RuleNoPhantoms},
 
 		"final call":              {call.Final(incident(true, x, "call", "callee", "", "p")), ""},
 		"final call that reruns":  {call.Final(incident(false, x, "call", "callee", "", "p")), RuleFinal},

@@ -113,3 +113,21 @@ func (s State) workOf(name string) []string {
 	}
 	return work
 }
+
+// Steps checks that an incident's steps lead from its victim back to it, by
+// something that it holds and by no uncertain wait, and returns their sessions.
+func Steps(incident *wire.Incident) (cycle []string, err error) {
+	for i, step := range incident.Cycle {
+		cycle = append(cycle, step.Session)
+		last := i == len(incident.Cycle)-1
+		switch {
+		case step.Blocker != incident.Cycle[(i+1)%len(incident.Cycle)].Session || incident.Victim != "" && incident.Victim != cycle[0]:
+			err = Broken(RuleNoPhantoms, "the steps of an incident do not lead from its victim back to it: %+v", incident)
+		case step.Uncertain:
+			err = Broken(RuleNoPhantoms, "an incident needs an uncertain wait: %+v", incident.Cycle)
+		case last && incident.Victim != "" && step.Via != "":
+			err = Broken(RuleVictims, "the victim holds nothing that its cycle needs: %+v", incident.Cycle)
+		}
+	}
+	return cycle, err
+}

@@ -1,0 +1,120 @@
+package sim
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/sim/check"
+)
+
+// scene builds a check.State, in which sessions go by their ids.
+type scene struct {
+	c     *Cluster
+	state check.State
+	open  []wire.Session // at the cut, if the run has families or declared waits
+}
+
+// scene returns the holds and the families at the cut, with the requests that keep selects.
+func (truth *cutTruth) scene(c *Cluster, keep func(*cutPart, *wire.Waiter) bool) *scene {
+	s := &scene{c: c}
+	for _, part := range truth.parts {
+		s.addFamilies(part.sessions)
+		for _, lock := range part.locks {
+			for _, h := range lock.Holders {
+				p := s.party(h.Session)
+				p.Holds = append(p.Holds, wire.Claim{Key: lock.Key, Mode: h.Mode, Count: h.Count})
+			}
+			for _, waiter := range lock.Waiters {
+				if keep(&part, &waiter) {
+					p := s.party(waiter.Session)
+					p.Wants, p.Ticket = append(p.Wants, claimOf(lock.Key, &waiter)), waiter.Ticket
+				}
+			}
+		}
+	}
+	return s
+}
+
+func everyWait(*cutPart, *wire.Waiter) bool { return true }
+
+func (s *scene) party(name string) *check.Party {
+	i := slices.IndexFunc(s.state, func(p check.Party) bool { return p.Name == name })
+	if i < 0 {
+		i, s.state = len(s.state), append(s.state, check.Party{Name: name})
+	}
+	return &s.state[i]
+}
+
+// addFamilies adds the sessions of one home. It goes by the parents that the
+// clients gave, of which it asks the home only whether they are open.
+func (s *scene) addFamilies(open []wire.Session) {
+	s.open = append(s.open, open...)
+	for i := range open {
+		p, linked := s.party(open[i].ID), true
+		for ancestor := s.c.sessionNamed(p.Name).parent; ancestor != nil; ancestor = ancestor.parent {
+			linked = linked && listed(open, ancestor) != nil
+			if linked {
+				p.Ancestors = append(p.Ancestors, ancestor.id.String())
+			} else {
+				p.FormerAncestors = append(p.FormerAncestors, ancestor.id.String())
+			}
+		}
+	}
+}
+
+// listed returns a session's entry in a listing, or nil.
+func listed(open []wire.Session, s *Session) *wire.Session {
+	for i := range open {
+		if open[i].Name == s.spec.Name {
+			return &open[i]
+		}
+	}
+	return nil
+}
+
+// addCalls adds the declared waits that keep selects.
+func (s *scene) addCalls(keep func(*declaredWait) bool) *scene {
+	for i := range s.open {
+		for _, d := range s.c.sessionNamed(s.open[i].ID).declared {
+			for j := range s.open {
+				if keep(d) && s.c.sessionNamed(s.open[j].ID).spec.Serves == d.await.Call {
+					p := s.party(s.open[i].ID)
+					p.Callees = append(p.Callees, s.open[j].ID)
+				}
+			}
+		}
+	}
+	return s
+}
+
+func everCertain(d *declaredWait) bool { return d.certainFrom != check.Never }
+
+// addRows adds the waits for rows that keep selects.
+func (s *scene) addRows(keep func(*rowWait) bool) *scene {
+	for _, wait := range s.c.outside.waits {
+		if keep(wait) {
+			blocker := s.party(wait.blocker.id.String()).Name
+			p := s.party(wait.waiter.id.String())
+			p.Behind = append(p.Behind, blocker)
+		}
+	}
+	return s
+}
+
+func everyRow(*rowWait) bool { return true }
+
+// ranked orders sessions by their root's priority and age, then shallower first, then by id.
+func (s *scene) ranked() check.State {
+	slices.SortFunc(s.state, func(p, q check.Party) int {
+		i, _ := wire.ParseSessionID(p.Name)
+		j, _ := wire.ParseSessionID(q.Name)
+		a, b := &s.c.session(i).root().spec, &s.c.session(j).root().spec
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.StartedAt, b.StartedAt),
+			cmp.Compare(len(p.Ancestors), len(q.Ancestors)), cmp.Compare(i.Origin, j.Origin), cmp.Compare(i.Nonce, j.Nonce))
+	})
+	for i := range s.state {
+		s.state[i].Rank = i
+	}
+	return s.state
+}
