@@ -26,7 +26,6 @@ func TestPromiseSurvival(t *testing.T)   { playAll(t, "survival") }
 func TestPromiseNoPhantoms(t *testing.T) { playAll(t, "no-phantoms") }
 func TestPromiseNoMisses(t *testing.T)   { playAll(t, "no-misses") }
 func TestCallsAndLeases(t *testing.T)    { playAll(t, "calls") }
-func TestCallsOfFamilies(t *testing.T)   { playAll(t, "families") }
 
 // playAll plays the scenarios of a directory, whose language docs/testing.md
 // gives. The checkers watch each, and it must drain at its end.

@@ -93,7 +93,7 @@ func drawHabits(dice *sched.Scheduler) habits {
 		meddle: some(0, 10, 40), echo: some(0, 0, 40), linger: some(0, 0, 0, 4), die: some(0, 0, 0, 10), abort: some(0, 0, 8),
 	}
 	if dice.Percent(60) {
-		h.nest, h.call = some(0, 30, 60, 60), some(0, 0, 30, 60)
+		h.nest, h.callOut = some(0, 30, 60, 60), some(0, 0, 30, 60)
 		h.goOn, h.uncertain, h.giveUp = some(0, 20, 70), some(0, 0, 40), some(0, 20, 60)
 	}
 	return h

@@ -24,7 +24,7 @@ type habits struct {
 	durable                          int
 	meddle, echo, linger, die, abort int
 
-	nest, call, goOn, uncertain, giveUp int
+	nest, callOut, goOn, uncertain, giveUp int
 }
 
 // worker is a client that runs transactions, each in a new session.
@@ -130,7 +130,7 @@ func (w *worker) step() {
 		w.end()
 	case mayStart && w.Percent(w.nest):
 		w.nestChildren()
-	case mayStart && w.Percent(w.call):
+	case mayStart && w.Percent(w.callOut):
 		w.makeCall()
 	case len(held) > 0 && w.Percent(w.release):
 		w.lower(sched.Pick(w.Scheduler, held...))
