@@ -34,7 +34,8 @@ func (s *Session) waitFor(call string, certain bool, poll wire.Duration, refused
 
 // setCertain changes what the next poll says. A wait is certain for one stretch at most.
 func (d *declaredWait) setCertain(certain bool) {
-	if d.await.Uncertain = !certain; certain {
+	d.await.Uncertain = !certain
+	if certain {
 		d.certainFrom = d.s.c.Now()
 	} else if d.certainFrom != check.Never {
 		d.certainTo = min(d.certainTo, d.s.c.Now())

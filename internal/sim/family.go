@@ -15,9 +15,7 @@ type kin struct {
 	gone     time.Duration // when its client was told that it had ended
 	// redirected is the origin of its parent's home, if it was refused for having another.
 	redirected wire.Origin
-	// sentenced and forced tell that a verdict, or an operator's forced abort, is
-	// on its way to it or to an ancestor.
-	sentenced, forced bool
+	sentenced  bool // a verdict on it, or on an ancestor, is on its way
 }
 
 // childOf makes a session that is not yet open a child of one that is.
@@ -25,8 +23,8 @@ func (s *Session) childOf(parent *Session) {
 	s.parent, s.spec.Parent, s.id.Origin = parent, parent.id, parent.id.Origin
 	parent.children = append(parent.children, s)
 	s.c.watch.layered = true
-	if parent.sentenced || parent.forced {
-		s.doom(parent.forced)
+	if parent.sentenced {
+		s.sentence()
 	}
 }
 
@@ -68,13 +66,13 @@ func (s *Session) mayBorrow(key string, since time.Duration) bool {
 	return false
 }
 
-// doom notes that the session and its descendants may be aborted at any moment.
-func (s *Session) doom(force bool) {
-	s.sentenced, s.forced = true, s.forced || force
-	if force || s.spec.ReleaseOnDeadlock {
+// sentence notes that the session and its descendants may become victims at any moment.
+func (s *Session) sentence() {
+	s.sentenced = true
+	if s.spec.ReleaseOnDeadlock {
 		s.forfeit(s.c.Now())
 	}
 	for _, child := range s.children {
-		child.doom(force)
+		child.sentence()
 	}
 }

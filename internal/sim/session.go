@@ -201,7 +201,7 @@ func (s *Session) abort(m *machine, force bool, done func(*reply)) {
 	call := wire.Call{Op: wire.OpAbort, Session: s.id, Flags: wire.Operator | wire.Brief, Reason: "stuck"}
 	if force {
 		call.Flags |= wire.Force
-		s.doom(true)
+		s.forfeit(s.c.Now())
 	}
 	s.c.call(m, call, done)
 }

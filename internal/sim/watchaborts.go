@@ -62,7 +62,7 @@ func (w *watch) judged(verdicts *ledger.Verdicts) {
 	for _, v := range verdicts.Open {
 		w.verdicts = append(w.verdicts, &verdict{Verdict: v, truth: w.cuts[cutName{verdicts.OpenView, v.Incident.Snapshot}]})
 		if s := w.c.session(v.Session); s != nil {
-			s.doom(false)
+			s.sentence()
 		}
 	}
 }

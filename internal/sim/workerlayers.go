@@ -47,7 +47,8 @@ func (w *worker) finish() {
 		return
 	}
 	w.working--
-	if e.running--; e.running == 0 {
+	e.running--
+	if e.running == 0 {
 		e.done()
 	}
 }

@@ -7,8 +7,9 @@ type Lineage []string
 
 func (l Lineage) has(name string) bool { return slices.Contains(l, name) }
 
-// permitTree counts the permits that holders use. A session and its descendants
-// together use the larger of its own count and the sum of what its children use.
+// permitTree counts the permits that holders use. A parent shares its own with its
+// children, so the count is the most that they hold if no parent counts together with
+// a child of its own.
 type permitTree struct {
 	parent map[string]string // "" for a root
 	own    map[string]uint32
@@ -26,14 +27,18 @@ func (t permitTree) add(holder string, ancestors Lineage, count uint32) {
 	}
 }
 
-func (t permitTree) inUse() uint32 { return t.usedBy("") }
+func (t permitTree) inUse() uint32 {
+	byRoots, _ := t.usedBelow("")
+	return byRoots
+}
 
-func (t permitTree) usedBy(name string) uint32 {
-	var byChildren uint32
+func (t permitTree) usedBelow(name string) (byChildren, byGrandchildren uint32) {
 	for child, parent := range t.parent {
 		if parent == name {
-			byChildren += t.usedBy(child)
+			without, skipping := t.usedBelow(child)
+			byChildren += max(t.own[child]+skipping, without)
+			byGrandchildren += without
 		}
 	}
-	return max(t.own[name], byChildren)
+	return byChildren, byGrandchildren
 }

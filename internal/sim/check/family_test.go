@@ -33,6 +33,7 @@ func TestHoldsOfFamilies(t *testing.T) {
 		"borrowed permit":         {PoolLimits(pool), ""},
 		"one permit lent twice":   {PoolLimits(append(pool[:3:3], permit("d"))), RulePoolLimit},
 		"second child from pool":  {PoolLimits([]*Hold{pool[0], permit("c"), permit("d")}), ""},
+		"permit lent on":          {PoolLimits(append(pool[:3:3], borrowed(hold("g", one, 5, 4, 5, 6), "c", "p"))), RulePoolLimit},
 		"siblings in turn":        {Fencing([]*Hold{child, borrowed(hold("d", x, 5, 10, 11, 12), "p")}), ""},
 		"below a sibling's fence": {Fencing([]*Hold{child, borrowed(hold("d", x, 4, 10, 11, 12), "p")}), RuleFencing},
 		"old fence with no loan":  {Fencing([]*Hold{child, unlent}), RuleFencing},
