@@ -131,7 +131,7 @@ func describeLockMessage(m lockmgr.Message) string {
 }
 
 func (c *Cluster) describeChange(change lockmgr.Change) string {
-	kind := [...]string{"", "opened", "holds", "released", "aborted", "numbered", "closed", "emptied"}[change.Kind]
+	kind := [...]string{"", "opened", "holds", "released", "aborted", "numbered", "closed", "emptied", "raised"}[change.Kind]
 	return strings.TrimSpace(fmt.Sprint(c.session(change.Session), " ", kind, " ", change.Hold.Key))
 }
 

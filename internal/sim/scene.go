@@ -52,12 +52,12 @@ func (s *scene) addFamilies(open []wire.Session) {
 	s.open = append(s.open, open...)
 	for i := range open {
 		p, linked := s.party(open[i].ID), true
-		for ancestor := s.c.sessionNamed(p.Name).parent; ancestor != nil; ancestor = ancestor.parent {
-			linked = linked && listed(open, ancestor) != nil
+		for child := s.c.sessionNamed(p.Name); child.parent != nil; child = child.parent {
+			linked = linked && listedParent(open, child) != nil
 			if linked {
-				p.Ancestors = append(p.Ancestors, ancestor.id.String())
+				p.Ancestors = append(p.Ancestors, child.parent.id.String())
 			} else {
-				p.FormerAncestors = append(p.FormerAncestors, ancestor.id.String())
+				p.FormerAncestors = append(p.FormerAncestors, child.parent.id.String())
 			}
 		}
 	}
@@ -71,6 +71,19 @@ func listed(open []wire.Session, s *Session) *wire.Session {
 		}
 	}
 	return nil
+}
+
+// listedParent returns the entry of a listed session's parent, or nil if it has none.
+// A parent that was restored from a backup, and aborted for that, may have lost its children.
+func listedParent(open []wire.Session, child *Session) *wire.Session {
+	if child.parent == nil {
+		return nil
+	}
+	parent := listed(open, child.parent)
+	if parent != nil && child.parent.rolledBack && parent.State == wire.Aborted && listed(open, child).Parent == "" {
+		return nil
+	}
+	return parent
 }
 
 // addCalls adds the declared waits that keep selects.

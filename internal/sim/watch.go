@@ -146,10 +146,8 @@ func (w *watch) sessions(p *process) []wire.Session {
 	open := p.node.Sessions()
 	for i := range open {
 		s := w.c.sessionNamed(open[i].ID)
-		if s.parent == nil || open[i].State == wire.Aborted {
-			continue
-		}
-		if parent := listed(open, s.parent); parent != nil && parent.State == wire.Aborted {
+		parent := listedParent(open, s)
+		if parent != nil && parent.State == wire.Aborted && open[i].State != wire.Aborted {
 			w.c.broke(check.RuleFamilies, "%v is aborted, but its child %v is not", s.parent, s)
 		}
 	}
