@@ -223,8 +223,8 @@ func (s *Session) compare(info *wire.Session) {
 }
 
 func (s *Session) compareHold(k *keyBelief, got *wire.Hold) {
-	// A grant that it did not hear of, or a descendant's, can raise a fence.
-	mayBeRaised := s.unheard > 0 || s.echoes || len(s.children) > 0
+	// A grant that it did not hear of, or a relative's, can raise a fence.
+	mayBeRaised := s.unheard > 0 || s.echoes || s.parent != nil || len(s.children) > 0
 	switch h := k.hold; {
 	case h == nil && got != nil && !k.doubt:
 		s.c.broke(check.RuleAnswers, "%v holds %+v without knowing it", s, *got)

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"math"
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
@@ -135,7 +136,18 @@ func (c *Cluster) Check() error {
 }
 
 // locks returns what a process has of every key.
-func (w *watch) locks(p *process) []wire.Lock { return p.node.Locks(w.keys) }
+func (w *watch) locks(p *process) []wire.Lock {
+	locks := p.node.Locks(w.keys)
+	for _, lock := range locks {
+		for i := range lock.Waiters {
+			// A listing puts those who borrow first, by taking this much from their tickets.
+			if ticket := &lock.Waiters[i].Ticket; ticket.Time < math.MinInt64/2 {
+				ticket.Time -= math.MinInt64
+			}
+		}
+	}
+	return locks
+}
 
 // sessions returns those that are open on a process, and checks that an abort has
 // left out no descendant. Only a layered run needs them.

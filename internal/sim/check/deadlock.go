@@ -1,6 +1,7 @@
 package check
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
@@ -24,6 +25,24 @@ type Party struct {
 	Rank int
 }
 
+func (p Party) String() string {
+	text := p.Name
+	for i, claims := range [][]wire.Claim{p.Holds, p.Wants} {
+		for _, c := range claims {
+			text += fmt.Sprintf(" %s %s (%s)", [...]string{"holds", "wants"}[i], c.Key, strength(c))
+		}
+	}
+	if len(p.Wants) > 0 {
+		text += fmt.Sprint(" with ticket ", p.Ticket.Time)
+	}
+	for i, names := range [][]string{p.Ancestors, p.Callees, p.Behind} {
+		if len(names) > 0 {
+			text += fmt.Sprint([...]string{" under ", " calls ", " behind "}[i], names)
+		}
+	}
+	return "\n\t" + text
+}
+
 // within reports whether p is the party named, or a descendant of it.
 func (p *Party) within(name string) bool { return p.Name == name || p.Ancestors.has(name) }
 
@@ -34,7 +53,16 @@ func (p *Party) calls(other *Party) bool {
 
 // holdsUp reports whether p has something that waiter is waiting for.
 func (p *Party) holdsUp(waiter *Party) bool {
-	return !waiter.within(p.Name) && anyContend(p.Holds, waiter.Wants) || slices.Contains(waiter.Behind, p.Name)
+	return slices.Contains(waiter.Behind, p.Name) || slices.ContainsFunc(waiter.Wants, func(want wire.Claim) bool { return p.contends(waiter, want) })
+}
+
+// contends reports whether p has a hold that can be in the way of what waiter wants.
+// An ancestor's cannot, except for permits, which only a parent shares.
+func (p *Party) contends(waiter *Party, want wire.Claim) bool {
+	distant := slices.Index(waiter.Ancestors, p.Name) > 0
+	return slices.ContainsFunc(p.Holds, func(h wire.Claim) bool {
+		return contend(h, want) && (!waiter.within(p.Name) || distant && h.Mode == wire.Permit && want.Mode == wire.Permit)
+	})
 }
 
 func (p *Party) blocks(waiter *Party) bool { return p.holdsUp(waiter) || waiter.calls(p) }

@@ -31,11 +31,14 @@ type Hold struct {
 }
 
 func (h *Hold) String() string {
-	what := h.Mode.String()
-	if h.Mode == wire.Permit {
-		what = fmt.Sprintf("%d of %d", h.Count, h.Limit)
+	return fmt.Sprintf("%s's hold of %s (%s, fence %d, %v to %v)", h.Holder, h.Key, strength(h.Claim), h.Fence, h.From, h.To)
+}
+
+func strength(c wire.Claim) string {
+	if c.Mode == wire.Permit {
+		return fmt.Sprintf("%d of %d", c.Count, c.Limit)
 	}
-	return fmt.Sprintf("%s's hold of %s (%s, fence %d, %v to %v)", h.Holder, h.Key, what, h.Fence, h.From, h.To)
+	return c.Mode.String()
 }
 
 func (h *Hold) heldAt(t time.Duration) bool { return h.From <= t && t < h.To }

@@ -42,7 +42,7 @@ func (s State) freesSomething(p *Party) bool {
 		}
 		for _, want := range waiter.Wants {
 			keptAbove := slices.ContainsFunc(s, func(above Party) bool { return p.Ancestors.has(above.Name) && above.excludes(&waiter, want) })
-			if !waiter.within(p.Name) && anyContend(p.Holds, []wire.Claim{want}) && !keptAbove {
+			if p.contends(&waiter, want) && !keptAbove {
 				return true
 			}
 		}
