@@ -169,8 +169,22 @@ func (s *suspicions) confirmedOf(deadlock *needGraph) *needGraph {
 	}
 	return deadlock.filter(func(x need) bool {
 		a := deadlock.want(x.want)
-		return s.waits[a.name()].since < observedSince && (!isHearsay(x) || seenAgain(a))
+		waitsForAncestor := s.hasAncestorSince(a.party, observedSince) //plant:false borrower-confirmed-before-its-lender
+		return s.waits[a.name()].since < observedSince && (!isHearsay(x) || seenAgain(a)) && !waitsForAncestor
 	})
+}
+
+// hasAncestorSince reports whether an ancestor of p came under suspicion in a round
+// or later. Then p is not judged yet. It may only have borrowed what the cycle needs,
+// and with that ancestor left out it would be a victim that frees nothing.
+func (s *suspicions) hasAncestorSince(p *party, round int) bool {
+	for p.kin != nil && p.kin.parent != nil {
+		p = p.kin.parent
+		if s.waits[waitName{session: p.Session}].since >= round {
+			return true
+		}
+	}
+	return false
 }
 
 func (from *source) name() sourceName { return sourceName{from.node.Node, from.Name} }

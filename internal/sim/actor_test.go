@@ -71,6 +71,8 @@ func (a *actor) act(verb string, args []string) {
 		a.Die()
 	case "sleeps":
 		a.ended = true
+	case "freezes":
+		a.asleepUntil = s.Now() + s.duration(args[0]).Std()
 	case "awaits":
 		a.await(args[0], !slices.Contains(args, "maybe"))
 	case "abandons":

@@ -58,6 +58,7 @@ var bugs = []bug{
 	{"holders-for-peers-not-reported", check.RuleNoMisses, "priority-beats-age"},
 	{"oldest-is-the-victim", check.RuleNoMisses, "retried-victim-keeps-its-age"},
 	{"victim-stays-in-the-graph", check.RuleNoMisses, ""},
+	{"borrower-confirmed-before-its-lender", check.RuleVictims, "lender-is-confirmed-late"},
 	{"victim-frees-nothing", check.RuleNoPhantoms, ""},
 	{"ancestor-counts-as-a-blocker", check.RuleNoPhantoms, ""},
 	{"uncertain-wait-costs-a-victim", check.RuleNoPhantoms, ""},

@@ -102,18 +102,23 @@ func (s State) canFinish(p Party) bool {
 
 // hasRoom reports whether p can have its permits, from the pool or from an ancestor.
 func (s State) hasRoom(p *Party, want wire.Claim) bool {
-	pool := newPermitTree()
-	for _, other := range s {
-		for _, hold := range other.Holds {
-			if hold.Key == want.Key && hold.Mode == wire.Permit {
-				pool.add(other.Name, other.Ancestors, hold.Count)
-			}
-		}
-	}
+	pool := s.pool(want.Key)
 	before := pool.inUse()
 	pool.own[p.Name] = 0
 	pool.add(p.Name, p.Ancestors, want.Count)
 	return pool.inUse() <= max(want.Limit, before)
+}
+
+func (s State) pool(key string) permitTree {
+	pool := newPermitTree()
+	for _, p := range s {
+		for _, hold := range p.Holds {
+			if hold.Key == key && hold.Mode == wire.Permit {
+				pool.add(p.Name, p.Ancestors, hold.Count)
+			}
+		}
+	}
+	return pool
 }
 
 func (s State) find(name string) *Party {
@@ -159,7 +164,23 @@ func (s State) Cycle(names []string) error {
 }
 
 // Freed checks that aborting the victims leaves nobody stuck.
+//
+// A child that may share its parent's permits can give a limit that is below those
+// in use. Its deadlock need only be found once the holders that can finish have done so.
 func (s State) Freed(victims []string) error {
+	s = slices.Clone(s)
+	for i := range s {
+		p := &s[i]
+		p.Wants = slices.Clone(p.Wants)
+		for j, want := range p.Wants {
+			if want.Mode != wire.Permit || len(p.Ancestors) == 0 {
+				continue
+			}
+			if pool := s.pool(want.Key); pool.own[p.Ancestors[0]] > 0 {
+				p.Wants[j].Limit = max(want.Limit, pool.inUse())
+			}
+		}
+	}
 	if left := s.Stuck(victims...); len(left) > 0 {
 		return Broken(RuleNoMisses, "with the victims %v gone, these are still stuck: %+v", victims, left)
 	}
