@@ -259,7 +259,7 @@ func (a *acquirer) answerGranted(s *session, pending pendingCall, asked []wire.C
 			durable = a.sessions.raiseFence(h, answer.Fence) || durable
 		}
 		if answer.Holds != nil {
-			repeated := pending.identity != 0 && pending.identity == h.call
+			repeated := pending.identity != 0 && pending.identity == h.call //plant:false forwarded-again-is-already-held
 			answer.Holds[i] = a.table.describe(h)
 			answer.Holds[i].AlreadyHeld = !h.isNew && !repeated
 		}

@@ -26,7 +26,8 @@ func (n *needGraph) steps(edges []cycleEdge) []step {
 // verdict describes a cycle of a deadlock, and names the waits of its first party
 // if they can be ended.
 func (n *needGraph) verdict(edges []cycleEdge) Verdict {
-	cycle, final := n.steps(edges), isFinal(edges)
+	cycle := n.steps(edges)
+	final := isFinal(edges) //plant:true every-deadlock-is-final
 	shape := shapeOf(cycle, final)
 	v := Verdict{
 		Fingerprint: fingerprint(cycle),

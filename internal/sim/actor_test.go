@@ -77,6 +77,8 @@ func (a *actor) act(verb string, args []string) {
 		a.await(args[0], !slices.Contains(args, "maybe"))
 	case "abandons":
 		a.declared[len(a.declared)-1].withdraw()
+	case "drops":
+		a.declared[len(a.declared)-1].hangUp()
 	case "forgets":
 		a.declared[len(a.declared)-1].stop()
 	case "updates":

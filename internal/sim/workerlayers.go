@@ -96,6 +96,6 @@ func (w *worker) makeCall() {
 	}
 	// Nobody else will end a deadlock through an uncertain wait.
 	if certain == changes || w.Percent(w.giveUp) {
-		w.After(w.Skewed(sched.Pick(w.Scheduler, 8*w.setup.Hop, 8*w.setup.Hop, 300*time.Millisecond)), end)
+		w.After(sched.Pick(w.Scheduler, w.Skewed(8*w.setup.Hop), w.Skewed(30*w.setup.Hop), 2500*time.Millisecond), end)
 	}
 }
