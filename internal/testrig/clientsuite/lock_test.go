@@ -157,27 +157,6 @@ func TestLargeCallsMadeTogetherAreSplitIntoMessages(t *testing.T) {
 	check(t, group.Wait())
 }
 
-func TestJoinedSessionReleasesOnlyWhatItTook(t *testing.T) {
-	ctx, outer := t.Context(), sessionOn(t, 0, client.WithTTL(time.Minute))
-	kept, upgraded, pool, fresh := newKey(), newKey(), newKey(), newKey()
-	must(outer.Acquire(ctx, 0, client.Exclusive(kept), client.Shared(upgraded), client.Permits(pool, 5, 1)))(t)
-
-	inner := must(connect(t, cluster.URLs[1]).Join(ctx, outer.ID()))(t)
-	if inner.ID() != outer.ID() || inner.TTL() != time.Minute || !inner.Deadline().After(time.Now()) {
-		t.Fatalf("joined %s with a lease of %v until %v", inner.ID(), inner.TTL(), inner.Deadline())
-	}
-	must(inner.Acquire(ctx, 0, client.Exclusive(kept), client.Exclusive(upgraded), client.Permits(pool, 5, 3), client.Exclusive(fresh)))(t)
-	check(t, inner.Unlock(ctx, kept))
-	wantState(t, upgraded, "exclusive")
-	check(t, inner.Close(ctx))
-	for key, want := range map[string]string{kept: "exclusive", upgraded: "shared", pool: "permit+", fresh: ""} {
-		wantState(t, key, want)
-	}
-	must(outer.Lock(ctx, fresh))(t)
-	check(t, outer.Close(ctx))
-	wantErr(t, errOf(cluster.Client.Join(ctx, outer.ID())), client.ErrSessionGone)
-}
-
 func TestClosingTheClientReleasesItsLocks(t *testing.T) {
 	ctx, key, c := t.Context(), newKey(), connect(t, cluster.URLs[0])
 	s := must(c.NewSession(ctx, client.WithTTL(time.Hour)))(t)

@@ -24,6 +24,10 @@ var cluster struct {
 }
 
 func TestMain(m *testing.M) {
+	if key := os.Getenv(joinerKey); key != "" {
+		runJoiner(key)
+		return
+	}
 	dir, err := os.MkdirTemp("", "lockd-test-")
 	if err != nil {
 		log.Fatal(err)
