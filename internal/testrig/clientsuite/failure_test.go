@@ -121,7 +121,7 @@ func TestLocksAndWaitsSurviveTheirNode(t *testing.T) {
 	if again := must(alice.Lock(ctx, "k"))(t); again != fence || len(waiting) > 0 {
 		t.Fatalf("the hold with fence %d became %d, or bob's wait ended", fence, again)
 	}
-	check(t, alice.Unlock(ctx, "k"))
+	check(t, errors.Join(alice.Unlock(ctx, "k"), alice.Unlock(ctx, "k")))
 	check(t, <-waiting)
 	check(t, c.Do(ctx, func(ctx context.Context, s *client.Session) error { return errOf(s.Lock(ctx, "new")) }))
 }
