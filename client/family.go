@@ -120,12 +120,13 @@ func (f *family) upToVictim(err error, visit func(*Session)) {
 
 // lose notes a deadlock that has aborted the session, as its victim or with it.
 func (f *family) lose(err error) {
+	s := f.self
+	waitsForJoiner := s.aborted == nil && s.managed && f.children == 0 && waitedVia(s, err) == wire.ViaChild
 	f.upToVictim(err, func(s *Session) {
-		// Nothing else would wake an owner that waits for another process.
-		if s.aborted == nil && s.managed && s.family.children == 0 && waitedVia(s, err) == wire.ViaChild {
-			defer s.family.upToVictim(err, func(s *Session) { s.cancel(err) })
-		}
 		s.abort(err, true)
+		if waitsForJoiner { // nothing else would wake it
+			s.cancel(err)
+		}
 	})
 }
 

@@ -2,6 +2,7 @@ package clientsuite
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -24,7 +25,7 @@ func TestLockExcludesAndFencesRise(t *testing.T) {
 	wantErr(t, errOf(bob.Acquire(ctx, 20*time.Millisecond, client.Shared(key))), client.ErrBusy)
 	waiting := lockLater(ctx, bob, key)
 	awaitState(t, key, "exclusive | exclusive")
-	check(t, alice.Unlock(ctx, key))
+	check(t, errors.Join(alice.Unlock(ctx, key), alice.Unlock(ctx, key)))
 	check(t, <-waiting)
 	if second := must(bob.Lock(ctx, key))(t); second <= first {
 		t.Errorf("fence %d came after %d", second, first)

@@ -133,7 +133,7 @@ func TestNestedDosInOppositeOrdersLoseOneAndTheOuterReruns(t *testing.T) {
 			})
 		}
 		runs := collide(t, party{c, a, beneath(c, depth, touch(c, b))}, party{other, b, beneath(other, depth, helper)})
-		wantRuns(t, fmt.Sprint(runs, helperRuns), "[1 2] 2")
+		wantRuns(t, fmt.Sprintf("%s %d", runs, helperRuns), "[1 2] 2")
 	}
 }
 
