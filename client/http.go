@@ -13,7 +13,6 @@ import (
 // also into queues and background work, which the caller does not wait for.
 const (
 	baggageHeader = "Baggage"
-	baggageMember = "lockd-call"
 	// What every carrier of baggage must pass on. Beyond it, one may drop all.
 	maxBaggageBytes   = 8192
 	maxBaggageMembers = 64
@@ -140,7 +139,7 @@ func baggageIn(header http.Header) (members []string, fits bool) {
 func idInBaggage(member string) (id string, ours bool) {
 	name, value, _ := strings.Cut(member, "=")
 	value, _, _ = strings.Cut(value, ";")
-	return strings.TrimSpace(value), strings.TrimSpace(name) == baggageMember
+	return strings.TrimSpace(value), strings.TrimSpace(name) == CallBaggage
 }
 
 // addBaggage puts id in place of any earlier one, if there is room. The result is
@@ -153,7 +152,7 @@ func addBaggage(header http.Header, id string) {
 			kept = append(kept, member)
 		}
 	}
-	line := strings.Join(append(kept, baggageMember+"="+id), ",")
+	line := strings.Join(append(kept, CallBaggage+"="+id), ",")
 	if fits && len(kept) < maxBaggageMembers && len(line) <= maxBaggageBytes {
 		header[baggageHeader] = []string{line}
 	}

@@ -12,6 +12,9 @@ import (
 // CallHeader is the HTTP header, or gRPC metadata, that carries a Call's ID.
 const CallHeader = "Lockd-Call"
 
+// CallBaggage is the member of W3C baggage that carries a Call's UncertainID.
+const CallBaggage = "lockd-call"
+
 const callIDBytes = 16
 
 // programName names the sessions that the client opens of its own accord.
@@ -43,6 +46,9 @@ type Call struct {
 	work   *work
 	ctx    context.Context // as BeginCall was given it
 	cancel context.CancelCauseFunc
+	made   callContext
+	// uncertain means that nobody tells when the caller is blocked in it.
+	uncertain bool
 
 	// The lock of the client's waits guards the rest.
 	wait    wait
@@ -50,6 +56,30 @@ type Call struct {
 	waiting bool
 	over    bool
 }
+
+// callContext is the context that a call is made with.
+type callContext struct {
+	context.Context
+	id string
+}
+
+type callKey string
+
+// Value answers HasCall.
+func (c *callContext) Value(key any) any {
+	if id, asked := key.(callKey); asked && string(id) == c.id {
+		return true
+	}
+	return c.Context.Value(key)
+}
+
+// String keeps the id out of a printed context.
+func (c *callContext) String() string { return "lockd.Context" }
+
+// HasCall reports whether ctx comes from the BeginCall that gave that id. An adapter
+// that finds an id in an outgoing request can so tell whether another adapter put it
+// there, or it was copied from an incoming request and must not be passed on.
+func HasCall(ctx context.Context, id string) bool { return ctx.Value(callKey(id)) != nil }
 
 // BeginCall notes that the caller is about to wait for another service. What is a
 // few words for incidents, such as "POST billing/charge". Make the call with the
@@ -62,8 +92,25 @@ func BeginCall(ctx context.Context, what string) (context.Context, *Call) {
 	return beginCall(ctx, what, "")
 }
 
-// beginCall draws an id, unless it is given one.
+// BeginUncertainCall is BeginCall for an adapter that cannot tell when the caller is
+// blocked. A deadlock through the call is only ever suspected.
+func BeginUncertainCall(ctx context.Context, what string) (context.Context, *Call) {
+	ctx, c := prepareCall(ctx, what, "")
+	if c != nil {
+		c.uncertain = true
+		c.Resume()
+	}
+	return ctx, c
+}
+
 func beginCall(ctx context.Context, what, id string) (context.Context, *Call) {
+	ctx, c := prepareCall(ctx, what, id)
+	c.Resume()
+	return ctx, c
+}
+
+// prepareCall draws an id, unless it is given one.
+func prepareCall(ctx context.Context, what, id string) (context.Context, *Call) {
 	w := workIn(ctx)
 	if w == nil {
 		return ctx, nil
@@ -71,11 +118,21 @@ func beginCall(ctx context.Context, what, id string) (context.Context, *Call) {
 	if id == "" {
 		id = newCallID()
 	}
-	c := &Call{work: w, ctx: ctx}
-	ctx, c.cancel = context.WithCancelCause(ctx)
+	c := &Call{work: w, ctx: ctx, made: callContext{id: id}}
+	c.made.Context, c.cancel = context.WithCancelCause(ctx)
 	c.wait = wait{id: id, what: what, cancel: c.cancel}
-	c.Resume()
-	return ctx, c
+	return &c.made, c
+}
+
+// Describe replaces what the call was begun with, in waits that lockd is yet to be told of.
+func (c *Call) Describe(what string) {
+	if c == nil {
+		return
+	}
+	waits := &c.work.client.waits
+	waits.mu.Lock()
+	defer waits.mu.Unlock()
+	c.wait.what, c.rumour.what = what, what
 }
 
 // ID returns the id for the callee to serve: 32 hexadecimal digits. Until End, whoever
@@ -90,8 +147,8 @@ func (c *Call) ID() string {
 // UncertainID returns a second id, for carriers that pass it on to work that the
 // caller may not be waiting for. A deadlock through it is only ever suspected.
 func (c *Call) UncertainID() string {
-	if c == nil {
-		return ""
+	if c == nil || c.uncertain {
+		return c.ID()
 	}
 	waits := &c.work.client.waits
 	waits.mu.Lock()
@@ -123,6 +180,9 @@ func (c *Call) Resume() {
 	}
 	c.waiting = true
 	c.wait.owner, c.wait.certain, c.wait.group, c.rumour.owner = owner, g == nil, g, owner
+	if c.uncertain {
+		c.wait.certain, c.wait.group = false, nil
+	}
 	waits.begin(&c.wait)
 	if c.rumour.id != "" {
 		waits.begin(&c.rumour)
