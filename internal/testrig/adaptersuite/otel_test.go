@@ -1,0 +1,144 @@
+package adaptersuite
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/propagation"
+	sdk "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/client"
+	"github.com/lockd/lockd/client/lockdotel"
+	"github.com/lockd/lockd/internal/testrig/testenv"
+)
+
+// earlyTracer is made before the set-up, as most are.
+var earlyTracer = otel.Tracer("orders")
+
+func TestInstallIsAllTheSetUp(t *testing.T) {
+	lockdotel.Install(billing, unsampled.provider, propagation.TraceContext{})
+	key := newKey()
+	call := get(otelhttp.NewTransport(nil), serveHTTP(t, otelhttp.NewHandler(holding(billing, key, nothing), "serve")))
+	finalDeadlock(t, key, func(ctx context.Context) error {
+		ctx, span := earlyTracer.Start(ctx, "place order")
+		defer span.End()
+		return call(ctx)
+	})
+}
+
+func TestTracesStayWholeAndHoldNoID(t *testing.T) {
+	recorder := tracetest.NewSpanRecorder()
+	recorded := tracing{sdk.NewTracerProvider(sdk.WithSpanProcessor(recorder)), w3c}
+	ids := make(chan string, 1)
+	url := serveHTTP(t, recorded.handler(billing, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		ids <- r.Header.Get(client.CallHeader)
+	})))
+	ctx, root := recorded.wrapped(orders).provider.Tracer("orders").Start(patient(t), "place order")
+	testenv.Check(t, holding(orders, newKey(), get(recorded.transport(), url))(ctx))
+	root.End()
+	testenv.Eventually(t, "three spans end", func() bool { return len(recorder.Ended()) == 3 })
+
+	spans := map[trace.SpanKind]tracetest.SpanStub{}
+	for _, span := range tracetest.SpanStubsFromReadOnlySpans(recorder.Ended()) {
+		spans[span.SpanKind] = span
+	}
+	outer, call, served := spans[trace.SpanKindInternal], spans[trace.SpanKindClient], spans[trace.SpanKindServer]
+	if outer.ChildSpanCount != 1 || call.Parent.SpanID() != outer.SpanContext.SpanID() || served.Parent.SpanID() != call.SpanContext.SpanID() {
+		t.Errorf("the spans are no chain: %+v", spans)
+	}
+	if id := <-ids; id == "" || strings.Contains(fmt.Sprintf("%+v", spans), id) {
+		t.Errorf("the id %q is missing, or in a span", id)
+	}
+}
+
+func TestWorkAfterTheResponseIsNoWait(t *testing.T) {
+	key := newKey()
+	url := serveHTTP(t, unsampled.handler(billing, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.(http.Flusher).Flush()
+		_ = holding(billing, key, nothing)(r.Context()) // the caller may hang up first
+	})))
+	noVictim(t, key, func(ctx context.Context, meanwhile func()) {
+		response, err := send(ctx, unsampled.transport(), url, nil)
+		testenv.Check(t, err)
+		defer response.Body.Close() // the span lasts until then
+		meanwhile()
+	})
+}
+
+// A service that knows nothing of lockd passes the very same trace and span ids, and
+// the baggage, to work that it does not wait for. Its caller is still in the call.
+func TestARequestThatSharesATraceIsOnlySuspected(t *testing.T) {
+	key, headers, done := newKey(), make(chan http.Header), make(chan struct{})
+	auditor := serveHTTP(t, sampled.handler(billing, holding(billing, key, nothing)))
+	middle := serveHTTP(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		headers <- http.Header{"Traceparent": r.Header["Traceparent"], "Baggage": r.Header["Baggage"]}
+		<-done
+	}))
+	placed := later(patient(t), holding(orders, key, get(sampled.transport(), middle)))
+	audited := later(patient(t), getWith(nil, auditor, <-headers))
+	func() {
+		defer close(done)
+		awaitSuspicion(t, key)
+	}()
+	testenv.Check(t, <-placed, <-audited)
+}
+
+func TestAStreamOfOtelgrpcIsOnlySuspected(t *testing.T) {
+	key := newKey()
+	conn := dial(t, serveGRPC(t, holding(billing, key, nothing), unsampled.serverOption(billing)), unsampled.dialOption())
+	noVictim(t, key, func(ctx context.Context, _ func()) {
+		_, err := open(ctx, conn)
+		testenv.Check(t, err)
+		awaitSuspicion(t, key)
+	})
+}
+
+func TestOnlyAClientSpanWaitsAndOnlyAServerSpanServes(t *testing.T) {
+	o := sampled.wrapped(billing)
+	tracer := o.provider.Tracer("queue")
+	testenv.Check(t, holding(orders, newKey(), func(ctx context.Context) error {
+		for _, kind := range []trace.SpanKind{trace.SpanKindProducer, trace.SpanKindInternal} {
+			ctx, span := tracer.Start(ctx, "publish", trace.WithSpanKind(kind))
+			message := propagation.MapCarrier{}
+			o.propagator.Inject(ctx, message)
+			span.End()
+			if !slices.Equal(message.Keys(), []string{"traceparent"}) {
+				t.Errorf("a span of kind %v sent %v", kind, message)
+			}
+		}
+		return nil
+	})(patient(t)))
+
+	key := newKey()
+	var consumed <-chan error
+	noVictim(t, key, func(ctx context.Context, meanwhile func()) {
+		_, call := client.BeginCall(ctx, "a call whose headers were copied into a message")
+		defer call.End()
+		consumed = later(o.propagator.Extract(patient(t), propagation.MapCarrier{"lockd-call": call.ID()}), func(ctx context.Context) error {
+			ctx, consumer := tracer.Start(ctx, "consume", trace.WithSpanKind(trace.SpanKindConsumer))
+			defer consumer.End()
+			ctx, server := tracer.Start(ctx, "handle", trace.WithSpanKind(trace.SpanKindServer), trace.WithLinks(trace.LinkFromContext(ctx)))
+			defer server.End()
+			return holding(billing, key, nothing)(ctx)
+		})
+		meanwhile()
+	})
+	testenv.Check(t, <-consumed)
+}
+
+func awaitSuspicion(t *testing.T, key string) {
+	t.Helper()
+	testenv.Eventually(t, "a deadlock over "+key+" is suspected", func() bool {
+		stuck, err := operator.Stuck(t.Context())
+		return err == nil && slices.ContainsFunc(stuck, func(s wire.Stuck) bool { return s.Suspected && slices.Contains(s.Keys, key) })
+	})
+}
