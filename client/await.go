@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync"
+
+	"github.com/lockd/lockd/api/wire"
 )
 
 // Await calls wait, and tells lockd that the session in ctx meanwhile waits for
@@ -77,7 +79,7 @@ func (w *work) enlist(ctx context.Context) (_ context.Context, id string, leave 
 	defer g.mu.Unlock()
 	if g.members == nil {
 		g.members = map[*context.CancelCauseFunc]struct{}{}
-		g.wait = wait{id: newCallID(), what: whatAwait, owner: w, group: g, cancel: g.cancel}
+		g.wait = wait{id: newCallID(), what: wire.WhatAwait, owner: w, group: g, cancel: g.cancel}
 	}
 	if len(g.members) == 0 {
 		waits.begin(&g.wait)
@@ -93,9 +95,6 @@ func (w *work) enlist(ctx context.Context) (_ context.Context, id string, leave 
 		}
 	}
 }
-
-// whatAwait names a wait for goroutines in listings and incidents.
-const whatAwait = "Await"
 
 func (g *group) cancel(cause error) {
 	g.mu.Lock()

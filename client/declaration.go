@@ -38,7 +38,7 @@ func (d *declaration) keep(lasts context.Context) {
 			_ = d.relay.Close(lasts) // it goes on in the background
 		}
 	}()
-	if s := d.owner.nearestOpen(); d.what != whatAwait && s != nil && s.family.hasLost() {
+	if s := d.owner.nearestOpen(); d.what != wire.WhatAwait && s != nil && s.family.hasLost() {
 		return // a victim's calls to undo its work are not to be cancelled
 	}
 	for lasts.Err() == nil && !d.owner.ended.Load() {

@@ -23,14 +23,11 @@ type link struct {
 	await   *Await // nil for children
 }
 
-// whatAwait is the Await.What of a wait for work in the session's own process.
-const whatAwait = "Await"
-
 func (l *link) via() wire.Via {
 	switch {
 	case l.await == nil:
 		return wire.ViaChild
-	case l.await.What == whatAwait:
+	case l.await.What == wire.WhatAwait:
 		return wire.ViaAwait
 	}
 	return wire.ViaCall

@@ -81,6 +81,9 @@ type Await struct {
 	What      string // for people, such as "POST billing/charge"
 }
 
+// WhatAwait is the What of a wait for work in the session's own process.
+const WhatAwait = "Await"
+
 // Claim asks for one key.
 type Claim struct {
 	Key   string `json:"key"`

@@ -91,9 +91,6 @@ func printIncident(w io.Writer, incident *wire.Incident) error {
 	}
 	facts.add("Victim:", cmp.Or(incident.Victim, "none"))
 	facts.add("Why:", incident.Reason)
-	if incident.Final {
-		facts.add("Final:", "a retry would deadlock again by itself")
-	}
 	facts.add("Cause:", incident.Cause)
 	facts.add("Cure:", incident.Cure)
 	facts.add("Pattern:", incident.Pattern)
@@ -125,7 +122,7 @@ func showPatterns(ctx context.Context, c *client.Client, w io.Writer, asJSON boo
 		return printJSON(w, map[string]any{"patterns": patterns})
 	}
 	if len(patterns) == 0 {
-		_, err := fmt.Fprintln(w, "No deadlocks.")
+		_, err := fmt.Fprintln(w, "No deadlocks have been found.")
 		return err
 	}
 	var t table

@@ -115,7 +115,7 @@ func TestListingsShowFamiliesAndWhatIsStuck(t *testing.T) {
 		t.Fatalf("the batch ended with %v, want a deadlock", err)
 	}
 	incident := decodeOutput[wire.IncidentPage](t, "deadlocks", "--json").Deadlocks[0]
-	wantMatch(t, invoke(t, 0, "deadlocks", incident.ID), `(?s)^Final deadlock.*\(work that it started\).*Final:`)
+	wantMatch(t, invoke(t, 0, "deadlocks", incident.ID), `(?s)^Final deadlock.*\(work that it started\).*a retry would`)
 	invoke(t, exitUsage, "sessions", "--parent", "")
 }
 

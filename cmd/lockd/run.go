@@ -71,7 +71,11 @@ The exit status is the command's, or 128+n after signal n, or else:
 			return err
 		}
 		if deadlock, ok := errors.AsType[*client.DeadlockError](err); ok {
-			report(cmd.ErrOrStderr(), "the command was not run, to break a deadlock; let go of the outer locks and try again")
+			advice := "let go of the outer locks and try again"
+			if deadlock.Incident.Final {
+				advice = "trying again will not help"
+			}
+			report(cmd.ErrOrStderr(), "the command was not run, to break a deadlock; "+advice)
 			return &exitError{ended.Status, printIncident(cmd.ErrOrStderr(), deadlock.Incident)}
 		}
 		return &exitError{ended.Status, ended.Err}

@@ -120,6 +120,9 @@ func waitingText(s wire.Session) string {
 }
 
 func awaitText(wait wire.DeclaredWait) string {
+	if wait.What == wire.WhatAwait {
+		return viaText(wire.ViaAwait, "", !wait.Certain)
+	}
 	return declaredText(cmp.Or(wait.What, "a call"), !wait.Certain)
 }
 

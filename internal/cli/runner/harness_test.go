@@ -124,7 +124,7 @@ func (s *stage) command(text string) *exec.Cmd {
 	cmd := exec.Command("sh", "-c", text)
 	cmd.Dir = s.dir
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "LOCKD_") })
-	cmd.Env = append(cmd.Env, "LOCKD_ADDR="+s.url, "TMPDIR="+s.dir,
+	cmd.Env = append(cmd.Env, "LOCKD_ADDR="+s.url,
 		"PATH="+filepath.Dir(proctest.Binary(s))+":"+s.dir+":"+os.Getenv("PATH"))
 	return cmd
 }

@@ -8,7 +8,9 @@ import (
 	"testing"
 
 	"github.com/lockd/lockd/api"
+	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/daemon"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 func TestScriptsInOppositeOrderLoseOneVictim(t *testing.T) {
@@ -103,6 +105,19 @@ func TestTheMiddleRunIsTheVictimIfItsKeyIsEnough(t *testing.T) {
 	bob := s.start(`lockd run x -- sh -c 'lockd run b -- sh -c "touch go; lockd run a -- true"; echo middle $?; lockd run b -- echo again'`)
 	bob.wantExit(0).expect("middle 75\nagain\n$")
 	alice.wantExit(0)
+}
+
+func TestADeadlockThroughAnInnerRunAndARowIsFound(t *testing.T) {
+	s := newStage(t)
+	transfer := s.hold("transfer", "account")
+	refund := s.start(`lockd run refunds -- sh -c 'echo "$LOCKD_SESSION."; lockd run account -- true'`)
+	row := wire.SourceWait{ID: "1", Waiter: transfer.ID(), Blocker: refund.expect(`(.*)\.\n`), Resource: "row"}
+	testenv.Eventually(t, "the refund loses", func() bool {
+		_, err := s.client.Report(t.Context(), "db", wire.SourceReport{Waits: []wire.SourceWait{row}})
+		s.must(err)
+		return strings.Contains(refund.text(), "Deadlock")
+	})
+	refund.wantExit(75)
 }
 
 func TestARunThatOutlivesItsOuterRunLocksAlone(t *testing.T) {

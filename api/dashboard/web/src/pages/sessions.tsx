@@ -24,7 +24,7 @@ function Keys({ claims: [first], count }: { claims: Claim[]; count: number }) {
   );
 }
 
-const declaredText = ({ what }: DeclaredWait) => what || "a call";
+const declaredText = ({ what }: DeclaredWait) => (what === "Await" ? "its goroutines" : what || "a call");
 
 function WaitsFor({ waiting_for, awaits: [declared] = [], children }: Session) {
   if (waiting_for.length > 0) return <Keys claims={waiting_for} count={waiting_for.length} />;

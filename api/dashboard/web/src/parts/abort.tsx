@@ -40,7 +40,7 @@ export function AbortDialog({ session, onClose }: { session: Session; onClose: (
         <p>
           Session <code>{session.id}</code> holds {plural(session.lock_count, "lock")}. Any wait of its own will fail,
           and it will be unable to acquire or renew. Unless you free its locks, it keeps them until it releases them or
-          its lease runs out.
+          its lease runs out.{session.children ? " Its helpers are aborted with it." : ""}
         </p>
         <label class="field">
           Reason, which the session's client is told

@@ -73,7 +73,7 @@ function cell(station: number, rows: number): { row: number; column: number } {
   return at <= rows ? { row: 2 * at - 1, column: 3 } : { row: 2 * (2 * rows - at) + 1, column: 1 };
 }
 
-const stepsInALine = 3;
+const stepsInALine = 4;
 
 /** The cycle as one line of a list, which leads to its incident. */
 export function CycleLine({ incident: { id, cycle, length, victim, summary, final } }: { incident: Incident }) {
