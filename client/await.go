@@ -26,7 +26,7 @@ func Await(ctx context.Context, wait func() error) error {
 	}
 	waiter := w
 	if w.hasGoroutine() {
-		waiter = w.here()
+		waiter = w.here(&reachOfDo)
 	}
 	if waiter == nil {
 		return wait()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 )
 
 // mark is a number that a running function has to itself, from 1. It tells
@@ -105,24 +106,44 @@ var digitFrames = func() (frames [8]uintptr) {
 	return frames
 }()
 
-// onStack reports whether the caller runs beneath m. A mark is mostly near, so
-// it reads a few frames first, and more only if it must.
-func (m mark) onStack() bool {
-	var few [16]uintptr
-	for frames := few[:]; ; frames = make([]uintptr, 8*len(frames)) {
-		n := runtime.Callers(3, frames)
-		if m.spelledIn(frames[:n]) {
+// reach is how many frames one kind of caller has lately had to read. Each costs
+// about 0.1 µs, and a reading that falls short must start again from the top.
+type reach struct{ frames atomic.Int32 }
+
+var reachOfDo, reachOfCall, reachOfResume reach
+
+// learn rises at once, and falls slowly.
+func (r *reach) learn(needed int) {
+	if last := r.frames.Load(); int(last) != needed {
+		r.frames.Store(max(int32(needed), last-1))
+	}
+}
+
+// onStack reports whether the caller runs beneath m.
+func (m mark) onStack(r *reach) bool {
+	var few [64]uintptr
+	frames := few[:min(len(few), max(1, int(r.frames.Load())))]
+	for {
+		n := runtime.Callers(2, frames)
+		end := m.endIn(frames[:n])
+		switch {
+		case end > 0:
+			r.learn(min(end, len(few)))
 			return true
-		}
-		if n < len(frames) {
+		case n < len(frames):
+			r.learn(min(n+1, len(few)))
 			return false
+		case len(frames) < len(few):
+			frames = few[:]
+		default:
+			frames = make([]uintptr, 8*len(frames))
 		}
 	}
 }
 
-// spelledIn reports whether the frames, innermost first, have the whole of m.
-// Digits at their very end may be only part of a number, and do not count.
-func (m mark) spelledIn(frames []uintptr) bool {
+// endIn returns how many of the frames, innermost first, it takes to show the whole
+// of m, or 0 if they do not. Digits at their very end may be only part of a number.
+func (m mark) endIn(frames []uintptr) int {
 	var read mark
 	for i := 0; i < len(frames); i++ {
 		digit := slices.Index(digitFrames[:], frames[i])
@@ -131,12 +152,12 @@ func (m mark) spelledIn(frames []uintptr) bool {
 			read = read*8 + mark(digit)
 			i++ // past the frame of spell
 		case read == m:
-			return true
+			return i + 1
 		default:
 			read = 0
 		}
 	}
-	return false
+	return 0
 }
 
 // goroutineID is the slow way to know a goroutine, for work that has no function

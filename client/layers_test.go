@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -39,12 +38,13 @@ func deep(frames int, f func()) {
 
 func TestAMarkIsFoundAtAnyDepthAndNoOtherIs(t *testing.T) {
 	const outer, inner = mark(0o1234567), mark(0o10)
+	var r reach
 	for frames := range 150 {
 		outer.spell(func() {
 			inner.spell(func() {
 				deep(frames*frames/50+frames, func() {
 					for _, m := range []mark{outer, inner, 0o1, 0o12, 0o123, 0o123456, 0o234567, 0o7, 0o100, 0o101234567} {
-						if got := m.onStack(); got != (m == outer || m == inner) {
+						if got := m.onStack(&r); got != (m == outer || m == inner) {
 							t.Fatalf("beneath %d frames, mark %o is on the stack: %v", frames, m, got)
 						}
 					}
@@ -59,8 +59,8 @@ func TestWorkThatHasEndedIsNotMistakenForTheNextWithItsMark(t *testing.T) {
 	var first *work
 	inDo(t, c, func(ctx context.Context) { first = workIn(ctx) })
 	inDo(t, c, func(ctx context.Context) {
-		if next := workIn(ctx); next.mark != first.mark || first.here() != nil || next.here() != next {
-			t.Errorf("marks %d and %d; here: %v, %v", first.mark, next.mark, first.here() != nil, next.here() != nil)
+		if next := workIn(ctx); next.mark != first.mark || first.here(new(reach)) != nil || next.here(new(reach)) != next {
+			t.Errorf("marks %d and %d; here: %v, %v", first.mark, next.mark, first.here(new(reach)) != nil, next.here(new(reach)) != nil)
 		}
 	})
 }
@@ -137,23 +137,37 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
+// shortBody gives its end with its last bytes, as that of net/http does.
+type shortBody struct{}
+
+func (shortBody) Read(p []byte) (int, error) { return copy(p, "ok"), io.EOF }
+func (shortBody) Close() error               { return nil }
+
 // wireless hands requests straight to a handler, so that only lockd's work differs.
 func wireless(handler http.Handler) http.RoundTripper {
 	return roundTripper(func(r *http.Request) (*http.Response, error) {
 		handler.ServeHTTP(nil, r)
-		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("ok"))}, nil
+		return &http.Response{StatusCode: http.StatusOK, Body: shortBody{}}, nil
 	})
 }
 
-func fetch(t testing.TB, via http.RoundTripper, request *http.Request) {
-	response, err := via.RoundTrip(request)
+func fetch(t testing.TB, via http.RoundTripper, request *http.Request, read bool) {
+	response, err := (&http.Client{Transport: via}).Do(request)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer response.Body.Close()
-	if _, err := io.Copy(io.Discard, response.Body); err != nil {
+	if !read {
+		return
+	}
+	if _, err := io.ReadAll(response.Body); err != nil {
 		t.Fatal(err)
 	}
+}
+
+func charge(ctx context.Context) *http.Request {
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://billing/charge", nil) // the URL is valid
+	return request
 }
 
 func TestAPromptCallLeavesNothingBehindAndItsRequestUnchanged(t *testing.T) {
@@ -165,9 +179,9 @@ func TestAPromptCallLeavesNothingBehindAndItsRequestUnchanged(t *testing.T) {
 			served = w.serves
 		}
 	}))))
-	request := httptest.NewRequest(http.MethodGet, "http://billing/charge", nil)
+	request := charge(context.Background())
 	inDo(t, c, func(ctx context.Context) {
-		fetch(t, via, request.WithContext(ctx))
+		fetch(t, via, request.WithContext(ctx), true)
 		c.waits.mu.Lock()
 		defer c.waits.mu.Unlock()
 		if !isCallID(sent) || served != sent || len(request.Header)+len(c.waits.young)+len(c.queue) > 0 {
@@ -175,29 +189,27 @@ func TestAPromptCallLeavesNothingBehindAndItsRequestUnchanged(t *testing.T) {
 		}
 	})
 	request.Header.Set(CallHeader, sent)
-	if fetch(t, via, request); sent != "" {
+	if fetch(t, via, request, true); sent != "" {
 		t.Error("a call from no work passed on another call's id")
 	}
 }
 
-// BenchmarkCall gives the cost of Transport and Handler as the difference of its two results.
+// BenchmarkCall gives the cost of Transport and Handler as the difference between
+// lockd and plain, for a caller that reads the body and for one that does not.
 func BenchmarkCall(b *testing.B) {
 	c, handler := offline(b), http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
-	for _, kind := range []struct {
-		name string
-		via  http.RoundTripper
-	}{{"plain", wireless(handler)}, {"lockd", c.Transport(wireless(c.Handler(handler)))}} {
-		b.Run(kind.name, func(b *testing.B) {
-			b.ReportAllocs()
-			inDo(b, c, func(ctx context.Context) {
-				request := httptest.NewRequest(http.MethodGet, "http://billing/charge", nil).WithContext(ctx)
-				deep(4, func() { // as many frames as an http.Client adds
+	for _, read := range []bool{false, true} {
+		for name, via := range map[string]http.RoundTripper{"plain": wireless(handler), "lockd": c.Transport(wireless(c.Handler(handler)))} {
+			b.Run(fmt.Sprintf("read=%v/%s", read, name), func(b *testing.B) {
+				b.ReportAllocs()
+				inDo(b, c, func(ctx context.Context) {
+					request := charge(ctx)
 					for range b.N {
-						fetch(b, kind.via, request)
+						fetch(b, via, request, read)
 					}
 				})
 			})
-		})
+		}
 	}
 }
 

@@ -98,14 +98,14 @@ func BeginUncertainCall(ctx context.Context, what string) (context.Context, *Cal
 	ctx, c := prepareCall(ctx, what, "")
 	if c != nil {
 		c.uncertain = true
-		c.Resume()
+		c.resume(&reachOfCall)
 	}
 	return ctx, c
 }
 
 func beginCall(ctx context.Context, what, id string) (context.Context, *Call) {
 	ctx, c := prepareCall(ctx, what, id)
-	c.Resume()
+	c.resume(&reachOfCall)
 	return ctx, c
 }
 
@@ -163,12 +163,14 @@ func (c *Call) UncertainID() string {
 }
 
 // Resume notes that the calling goroutine waits again, as for a stream's next message.
-func (c *Call) Resume() {
+func (c *Call) Resume() { c.resume(&reachOfResume) }
+
+func (c *Call) resume(r *reach) {
 	if c == nil {
 		return
 	}
 	var g *group
-	owner := c.work.here()
+	owner := c.work.here(r)
 	if owner == nil {
 		owner, g = c.work, c.work.groupOf(c.ctx)
 	}

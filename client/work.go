@@ -81,8 +81,8 @@ func (w *work) hasGoroutine() bool { return w.mark != 0 || w.goroutine != 0 }
 
 // here returns the innermost work on w's goroutine if the caller is on it, and
 // else nil. That is w, unless code in an inner Do has used an outer context.
-func (w *work) here() *work {
-	same := w.mark != 0 && w.mark.onStack() || w.goroutine != 0 && w.goroutine == goroutineID()
+func (w *work) here(r *reach) *work {
+	same := w.mark != 0 && w.mark.onStack(r) || w.goroutine != 0 && w.goroutine == goroutineID()
 	if !same || w.ended.Load() { // once it has ended, its mark may be another's
 		return nil
 	}
@@ -95,7 +95,7 @@ func (w *work) here() *work {
 // admit finds the place of a Do of client c, whose context carries w. It returns
 // the context for that Do, and a function to call when it is over.
 func (w *work) admit(ctx context.Context, c *Client) (context.Context, place, func()) {
-	outer := w.here()
+	outer := w.here(&reachOfDo)
 	switch {
 	case outer == nil:
 		ctx, id, leave := w.enlist(ctx)
