@@ -34,14 +34,15 @@ type declaration struct {
 func (d *declaration) keep(lasts context.Context) {
 	defer func() {
 		d.moveTo(nil)
-		if d.relay != nil {
-			_ = d.relay.Close(lasts) // it goes on in the background
-		}
+		d.closeRelay(lasts)
 	}()
 	if s := d.owner.nearestOpen(); d.what != wire.WhatAwait && s != nil && s.family.hasLost() {
 		return // a victim's calls to undo its work are not to be cancelled
 	}
 	for lasts.Err() == nil && !d.owner.ended.Load() {
+		if d.relay != nil && d.relay.Err() != nil {
+			d.closeRelay(lasts)
+		}
 		waiter, certain, changed := d.waiter()
 		var s *Session
 		if certain || time.Since(d.since) >= suspectAfter {
@@ -60,9 +61,9 @@ func (d *declaration) keep(lasts context.Context) {
 			d.send(!certain)
 			answered = d.poll.done
 		}
-		// Work that is not blocked may yet open a session, which must take over.
+		// The work may yet open a session of its own, which must take over.
 		var look <-chan time.Time
-		if !certain && (s == nil || s != waiter.session) {
+		if s == nil || s != waiter.session {
 			look = time.After(suspectAfter)
 		}
 		select {
@@ -103,6 +104,13 @@ func (d *declaration) openRelay(lasts context.Context, waiter *work) {
 	}
 }
 
+func (d *declaration) closeRelay(lasts context.Context) {
+	if d.relay != nil {
+		_ = d.relay.Close(lasts) // it goes on in the background
+		d.relay = nil
+	}
+}
+
 // answered handles the poll's answer, and reports whether to go on.
 func (d *declaration) answered(lasts context.Context, changed <-chan struct{}) bool {
 	err := d.poll.err
@@ -116,10 +124,6 @@ func (d *declaration) answered(lasts context.Context, changed <-chan struct{}) b
 			d.cancel(err)
 		}
 		return false
-	}
-	if d.speaker == d.relay && d.relay.Err() != nil {
-		_ = d.relay.Close(lasts) // it has ended, so this does not wait
-		d.relay = nil
 	}
 	pause(lasts, changed)
 	return true

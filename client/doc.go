@@ -5,6 +5,11 @@
 // renews itself, and waits for one request at a time. [Client.Do] runs a
 // function in a fresh session, and runs it again if it loses a deadlock.
 //
+// A context carries the work that it was given to. A Do on that work's goroutine
+// opens a child session. Any other wait, in [Await] or for a [Call], is declared
+// to lockd once it has lasted some milliseconds, so that deadlocks through
+// goroutines and services are found too.
+//
 // All sessions of a client share one WebSocket to one node, and calls made at
 // the same time travel in one message. When that node fails or falls silent,
 // the client repeats every unanswered call on another. Each sending has a
