@@ -146,14 +146,18 @@ func idInBaggage(member string) (id string, ours bool) {
 // one line, since some readers take only the first.
 func addBaggage(header http.Header, id string) {
 	members, fits := baggageIn(header)
-	kept := members[:0]
+	var line strings.Builder
+	line.Grow(len(CallBaggage) + 1 + len(id))
+	kept := 0
 	for _, member := range members {
 		if _, ours := idInBaggage(member); !ours && strings.TrimSpace(member) != "" {
-			kept = append(kept, member)
+			line.WriteString(member + ",")
+			kept++
 		}
 	}
-	line := strings.Join(append(kept, CallBaggage+"="+id), ",")
-	if fits && len(kept) < maxBaggageMembers && len(line) <= maxBaggageBytes {
-		header[baggageHeader] = []string{line}
+	line.WriteString(CallBaggage + "=")
+	line.WriteString(id)
+	if fits && kept < maxBaggageMembers && line.Len() <= maxBaggageBytes {
+		header[baggageHeader] = []string{line.String()}
 	}
 }

@@ -52,7 +52,6 @@ type Call struct {
 
 	// The lock of the client's waits guards the rest.
 	wait    wait
-	rumour  wait // for UncertainID
 	waiting bool
 	over    bool
 }
@@ -132,7 +131,7 @@ func (c *Call) Describe(what string) {
 	waits := &c.work.client.waits
 	waits.mu.Lock()
 	defer waits.mu.Unlock()
-	c.wait.what, c.rumour.what = what, what
+	c.wait.what = what
 }
 
 // ID returns the id for the callee to serve: 32 hexadecimal digits. Until End, whoever
@@ -153,13 +152,14 @@ func (c *Call) UncertainID() string {
 	waits := &c.work.client.waits
 	waits.mu.Lock()
 	defer waits.mu.Unlock()
-	if c.rumour.id == "" {
-		c.rumour = wait{id: newCallID(), what: c.wait.what, owner: c.wait.owner}
-		if c.waiting {
-			waits.begin(&c.rumour)
+	if c.wait.uncertainID == "" {
+		c.wait.uncertainID = newCallID()
+		if c.wait.withdraw != nil { // it has been declared without
+			waits.end(&c.wait)
+			waits.begin(&c.wait)
 		}
 	}
-	return c.rumour.id
+	return c.wait.uncertainID
 }
 
 // Resume notes that the calling goroutine waits again, as for a stream's next message.
@@ -181,14 +181,11 @@ func (c *Call) resume(r *reach) {
 		return
 	}
 	c.waiting = true
-	c.wait.owner, c.wait.certain, c.wait.group, c.rumour.owner = owner, g == nil, g, owner
+	c.wait.owner, c.wait.certain, c.wait.group = owner, g == nil, g
 	if c.uncertain {
 		c.wait.certain, c.wait.group = false, nil
 	}
 	waits.begin(&c.wait)
-	if c.rumour.id != "" {
-		waits.begin(&c.rumour)
-	}
 }
 
 // Pause notes that the call goes on, but that nobody waits for it.
@@ -211,7 +208,6 @@ func (c *Call) stopWaiting(over bool) {
 	defer waits.mu.Unlock()
 	c.waiting, c.over = false, c.over || over
 	waits.end(&c.wait)
-	waits.end(&c.rumour)
 }
 
 // Serve calls handle as the work of the call with that id. A Do on this goroutine,

@@ -12,9 +12,11 @@ const declareAfter = 5 * time.Millisecond
 // wait is a time in which some work waits, or may wait, for the sessions that
 // serve an id.
 type wait struct {
-	id    string
-	what  string
-	owner *work
+	id string
+	// uncertainID, if it is set, is declared too, and never as certain.
+	uncertainID string
+	what        string
+	owner       *work
 	// certain means that the owner's goroutine is blocked in it. Any other wait is
 	// certain only while its group, if it has one, is awaited.
 	certain bool
@@ -71,6 +73,9 @@ func (ws *waits) declareOld() {
 		var lasts context.Context
 		lasts, w.withdraw = context.WithCancel(ws.life)
 		go (&declaration{wait: *w}).keep(lasts)
+		if w.uncertainID != "" {
+			go (&declaration{wait: wait{id: w.uncertainID, what: w.what, owner: w.owner, since: w.since}}).keep(lasts)
+		}
 	}
 	ws.armed = len(ws.young) > 0
 	if ws.armed {
