@@ -64,6 +64,9 @@ func TestLayeredPlans(t *testing.T) {
 		"a place in a queue is mended": {
 			newStage().hold("p", shared("a")).wait("writer", a).call("p", "GET /", "callee").wait("callee", shared("a")), "move callee",
 		},
+		"a caller on another verdict's cycle waits a round": {
+			newStage().hold("p", a).hold("x", b).wait("p", b).wait("x", a).call("p", "GET /", "callee").wait("callee", a), "abort x (x p)",
+		},
 		"a helper's query is cancelled": {rival().wait("x", a).hold("p", a).child("p", "c").report("db", "c", "x", "row"), "abort p cancel db/c (p c x)"},
 		"a parent waits as long as its helper's query": {
 			rival().wait("x", a).hold("p", a).child("p", "c").report("fixed", "c", "x", "row"), "abort x (x p c)",

@@ -70,16 +70,14 @@ func (s *search) preferFinal(c candidate, cycle []cycleEdge) []cycleEdge {
 	return cycle
 }
 
-// convict notes what a verdict on c ends, and which callees' waits it rests on.
+// convict notes what a verdict on c ends, and whose waits it rests on.
 func (n *needGraph) convict(c candidate, cycle []cycleEdge) {
 	n.end(n.party(c.member), c.class)
 	if !n.layered || c.class != endable {
 		return
 	}
 	for _, l := range cycle {
-		if p := n.party(l.need.party); p.isCallee() {
-			p.cite()
-		}
+		n.party(l.need.party).cite()
 	}
 }
 
