@@ -19,8 +19,10 @@
 //   - Recovery. When a majority is gone, one survivor becomes a new cluster.
 //   - Quick succession. When the leader's process is seen to be gone, a
 //     survivor campaigns without waiting for a timeout.
-//   - Health. A node whose disk stalls or fails withdraws from Raft, and Raft's
-//     timeouts follow the disks and the network.
+//   - Withdrawal. A node that is hung, or whose disk is full or stalled, sends
+//     none of Raft's messages, so that the others elect a leader without it.
+//   - Timeouts that follow the measured writes and round trips.
+//   - A log that is bounded in bytes.
 //
 // The package is part of the server. It is not meant for importing, and may
 // change in any release.

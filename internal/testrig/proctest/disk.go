@@ -6,7 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -34,6 +36,13 @@ func StallSyncs(t testing.TB, n *Node) (resume func()) {
 		_ = tracer.Wait()
 	})
 	t.Cleanup(resume)
+	testenv.Eventually(t, "strace has every thread of "+n.Name, func() bool {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", n.PID()))
+		return !slices.ContainsFunc(threads, func(path string) bool {
+			status, _ := os.ReadFile(path) // the thread may have ended
+			return strings.Contains(string(status), "TracerPid:\t0\n")
+		})
+	})
 	return resume
 }
 
