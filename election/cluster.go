@@ -178,12 +178,31 @@ func (c *Cluster) Addr() string { return c.port.Self().Addr.String() }
 // Apply commits a command, and returns what the leader's Machine made of it.
 func (c *Cluster) Apply(command []byte) (any, error) { return c.commit(c.ctx, machineEntry, command) }
 
-// Close stops the node without telling anyone. When it returns, nothing in the
-// Config is being called. It leaves the data directory open.
+// closeWithin is how long Close waits for a disk that is stalled.
+const closeWithin = 3 * time.Second
+
+// Close stops the node without telling anyone, and leaves the data directory
+// open. When it returns, nothing in the Config is being called, unless it gave
+// up on a stalled disk.
 func (c *Cluster) Close() error { return c.close() }
 
 func (c *Cluster) shutDown() error {
 	c.cancel()
+	done := make(chan error, 1)
+	go func() { done <- c.closeParts() }()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(closeWithin):
+			if c.store != nil && c.store.disk.current().overdue() {
+				return fmt.Errorf("gave up closing %s: %w", c.store.path(), errStalled)
+			}
+		}
+	}
+}
+
+func (c *Cluster) closeParts() error {
 	var errs []error
 	if c.gossip != nil {
 		errs = append(errs, c.gossip.close())
@@ -191,5 +210,15 @@ func (c *Cluster) shutDown() error {
 	if c.port != nil {
 		errs = append(errs, c.port.Close()) // which ends the calls that Raft would wait for
 	}
-	return errors.Join(append(errs, c.closeRaft())...)
+	if c.raft != nil {
+		errs = append(errs, c.raft.Shutdown().Error())
+	}
+	c.running.Wait()
+	if c.transport != nil {
+		errs = append(errs, c.transport.Close())
+	}
+	if c.store != nil {
+		errs = append(errs, c.store.Close())
+	}
+	return errors.Join(errs...)
 }

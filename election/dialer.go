@@ -27,7 +27,7 @@ func newRaftDialer(ctx context.Context, port *peer.Port, maySend func() error) *
 
 func (d *raftDialer) Accept() (net.Conn, error) {
 	select {
-	case conn := <-d.port.Streams(peer.Raft):
+	case conn := <-d.port.Incoming(peer.Raft):
 		return guardedConn{conn, d.maySend}, nil
 	case conn := <-d.loopback:
 		return conn, nil

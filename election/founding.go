@@ -274,7 +274,7 @@ func (f *founder) answerQueries() {
 		select {
 		case <-f.ctx.Done():
 			return
-		case conn := <-f.port.Streams(peer.Query):
+		case conn := <-f.port.Incoming(peer.Query):
 			answers.Go(func() {
 				defer conn.Close()
 				var q query

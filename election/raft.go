@@ -2,7 +2,6 @@ package election
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -72,38 +71,6 @@ func (c *Cluster) openRaft() (err error) {
 	}
 	return nil
 }
-
-// closeRaft stops Raft and every loop, unless a stalled disk holds them up.
-func (c *Cluster) closeRaft() error {
-	done := make(chan error, 1)
-	go func() {
-		var errs []error
-		if c.raft != nil {
-			errs = append(errs, c.raft.Shutdown().Error())
-		}
-		c.running.Wait()
-		if c.transport != nil {
-			errs = append(errs, c.transport.Close())
-		}
-		if c.store != nil {
-			errs = append(errs, c.store.Close())
-		}
-		done <- errors.Join(errs...)
-	}()
-	for {
-		select {
-		case err := <-done:
-			return err
-		case <-time.After(closeWithin):
-			if c.store != nil && c.store.disk.current().overdue() {
-				return fmt.Errorf("gave up closing %s: %w", c.store.path(), errStalled)
-			}
-		}
-	}
-}
-
-// closeWithin is how long Close waits for a disk that is stalled.
-const closeWithin = 3 * time.Second
 
 // A node's id is also its address in Raft. The real one is looked up at each
 // dial, so it can change without a quorum to commit the change.

@@ -2,6 +2,7 @@ package election
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"time"
@@ -60,7 +61,7 @@ func (v *vitals) run(ctx context.Context, changed *signal, report func() vitalsR
 			}
 		}
 		select {
-		case conn := <-v.port.Streams(peer.Vitals):
+		case conn := <-v.port.Incoming(peer.Vitals):
 			calls.Go(func() { answerVitals(conn, report) })
 		case <-next:
 		case <-time.After(vitalsPeriod):
@@ -92,9 +93,9 @@ func (v *vitals) keepAsking(ctx context.Context, id wire.NodeID) {
 	}
 	defer conn.Close()
 	for trips := new(samples); ctx.Err() == nil; sleep(ctx, vitalsPeriod, nil) {
-		var report vitalsReport
 		asked := time.Now()
-		if conn.SetDeadline(asked.Add(callTimeout)) != nil || peer.WriteMessage(conn, struct{}{}) != nil || peer.ReadMessage(conn, &report) != nil {
+		report, err := askVitals(conn)
+		if err != nil {
 			return
 		}
 		trips.add(time.Since(asked))
@@ -104,11 +105,21 @@ func (v *vitals) keepAsking(ctx context.Context, id wire.NodeID) {
 	}
 }
 
+func askVitals(conn net.Conn) (report vitalsReport, err error) {
+	err = errors.Join(conn.SetDeadline(time.Now().Add(callTimeout)), peer.WriteMessage(conn, struct{}{}))
+	if err == nil {
+		err = peer.ReadMessage(conn, &report)
+	}
+	return report, err
+}
+
+// answerVitals returns when the connection fails.
 func answerVitals(conn net.Conn, report func() vitalsReport) {
 	defer conn.Close()
-	for {
-		if conn.SetDeadline(time.Now().Add(callTimeout)) != nil || peer.ReadMessage(conn, &struct{}{}) != nil || peer.WriteMessage(conn, report()) != nil {
-			return
+	for err := error(nil); err == nil; {
+		err = errors.Join(conn.SetDeadline(time.Now().Add(callTimeout)), peer.ReadMessage(conn, &struct{}{}))
+		if err == nil {
+			err = peer.WriteMessage(conn, report())
 		}
 	}
 }

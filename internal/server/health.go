@@ -18,6 +18,9 @@ func health[T any](n *Node, ask func(core.Health) T) T {
 
 // Ready returns nil if clients can use the node, or else why not.
 func (n *Node) Ready() error {
+	if err := n.Alive(); err != nil && n.driver.sinceLastStep() >= stuckAfter {
+		return wire.Problemf(wire.CodeUnavailable, "%v", err) // asking the core would hang too
+	}
 	if why := health(n, core.Health.NotReady); why != "" {
 		return wire.Problemf(wire.CodeUnavailable, "%s", why)
 	}

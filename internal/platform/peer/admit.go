@@ -86,7 +86,7 @@ func (p *Port) judgeTwin(other Hello) error {
 func (p *Port) checkOnlyProcess(other Hello) error {
 	id := other.From.ID
 	l := p.linkTo(id)
-	if l == nil || l.stream.process == other.Process {
+	if l == nil || l.conn.process == other.Process {
 		return nil
 	}
 	linked, _ := p.Contact(id)
@@ -95,7 +95,7 @@ func (p *Port) checkOnlyProcess(other Hello) error {
 		s.Close()
 	}
 	switch {
-	case err == nil && answer.Process == l.stream.process:
+	case err == nil && answer.Process == l.conn.process:
 		return Copy
 	case err == nil, isRefused(err), p.linkTo(id) != l:
 		return nil

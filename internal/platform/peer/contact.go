@@ -57,7 +57,7 @@ func (p *Port) Learn(contact Contact) { p.record(contact, false) }
 
 // met records what a handshake showed. A process that is not cleared may yet
 // prove to be a copy, so its address counts as hearsay.
-func (p *Port) met(s *stream, other Hello) {
+func (p *Port) met(s *peerConn, other Hello) {
 	p.mu.Lock()
 	s.socket.peer, s.socket.kind = other.From.ID, s.call.Kind
 	p.mu.Unlock()
@@ -188,7 +188,7 @@ func (p *Port) keepLinked(ctx context.Context, id wire.NodeID, r *remote) {
 		conn, err := p.Dial(ctx, id, kind)
 		switch {
 		case err == nil && kind == link:
-			p.carry(conn.(*stream), id)
+			p.carry(conn.(*peerConn), id)
 			pause = minRedial
 		case err == nil:
 			conn.Close()
@@ -208,7 +208,7 @@ func (p *Port) keepLinked(ctx context.Context, id wire.NodeID, r *remote) {
 }
 
 // carry runs a link over s until it breaks.
-func (p *Port) carry(s *stream, id wire.NodeID) {
+func (p *Port) carry(s *peerConn, id wire.NodeID) {
 	p.mu.Lock()
 	r := p.remotes[id]
 	if r == nil || p.banned[id] {

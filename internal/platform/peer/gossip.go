@@ -100,7 +100,7 @@ func (t gossipTransport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
 
 func (t gossipTransport) PacketCh() <-chan *memberlist.Packet { return t.packets }
 
-func (t gossipTransport) StreamCh() <-chan net.Conn { return t.port.Streams(Gossip) }
+func (t gossipTransport) StreamCh() <-chan net.Conn { return t.port.Incoming(Gossip) }
 
 // Shutdown leaves the sockets to Port.Close.
 func (t gossipTransport) Shutdown() error { return nil }

@@ -70,7 +70,7 @@ func (p *Port) hello(other wire.NodeID) Hello {
 }
 
 // greet dials an address and trades hellos, without acting on the answer.
-func (p *Port) greet(ctx context.Context, addr netip.AddrPort, id wire.NodeID, kind Kind) (_ *stream, answer Hello, err error) {
+func (p *Port) greet(ctx context.Context, addr netip.AddrPort, id wire.NodeID, kind Kind) (_ *peerConn, answer Hello, err error) {
 	if !p.config.Alive() {
 		return nil, answer, errHung
 	}
@@ -105,7 +105,7 @@ func (p *Port) greet(ctx context.Context, addr netip.AddrPort, id wire.NodeID, k
 }
 
 // finishCall acts on the answer to a call. After an error s is closed.
-func (p *Port) finishCall(s *stream, answer Hello) (err error) {
+func (p *Port) finishCall(s *peerConn, answer Hello) (err error) {
 	defer func() {
 		if err != nil {
 			s.Close()
@@ -133,7 +133,7 @@ func (p *Port) finishCall(s *stream, answer Hello) (err error) {
 }
 
 // answer is the other end of DialAddr.
-func (p *Port) answer(conn net.Conn) (*stream, error) {
+func (p *Port) answer(conn net.Conn) (*peerConn, error) {
 	s := p.track(conn)
 	if err := p.respond(s); err != nil {
 		s.Close()
@@ -145,7 +145,7 @@ func (p *Port) answer(conn net.Conn) (*stream, error) {
 	return s, nil
 }
 
-func (p *Port) respond(s *stream) (err error) {
+func (p *Port) respond(s *peerConn) (err error) {
 	if err := p.secure(s, tls.Server); err != nil {
 		return err
 	}
@@ -180,7 +180,7 @@ func (p *Port) respond(s *stream) (err error) {
 }
 
 // readHello reads the other end's hello, and settles the version.
-func (s *stream) readHello() (other Hello, err error) {
+func (s *peerConn) readHello() (other Hello, err error) {
 	if err := ReadMessage(s, &other); err != nil {
 		return other, err
 	}
@@ -194,7 +194,7 @@ func (s *stream) readHello() (other Hello, err error) {
 
 // secure trades preambles in the clear, and then starts TLS if there are
 // secrets. The preamble only explains a mismatch: versions are agreed on later.
-func (p *Port) secure(s *stream, side func(net.Conn, *tls.Config) *tls.Conn) error {
+func (p *Port) secure(s *peerConn, side func(net.Conn, *tls.Config) *tls.Conn) error {
 	ours := append([]byte(magic), preambleVersion, 0)
 	if p.keys.tls != nil {
 		ours[len(magic)+1] = 1

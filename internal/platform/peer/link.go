@@ -46,8 +46,8 @@ type Handler interface {
 type Link struct {
 	Peer wire.NodeID
 
-	stream *stream
-	out    *sendQueue
+	conn *peerConn
+	out  *sendQueue
 
 	sending sync.Mutex // keeps frames whole
 	scratch []byte
@@ -64,8 +64,8 @@ type Link struct {
 	onBreak func(*Link, error)
 }
 
-func newLink(s *stream, id wire.NodeID, onBreak func(*Link, error)) *Link {
-	l := &Link{Peer: id, stream: s, broken: make(chan struct{}), onBreak: onBreak}
+func newLink(s *peerConn, id wire.NodeID, onBreak func(*Link, error)) *Link {
+	l := &Link{Peer: id, conn: s, broken: make(chan struct{}), onBreak: onBreak}
 	l.out = newSendQueue(s.socket.Conn, l.broken, l.fail)
 	s.socket.out = l.out
 	return l
@@ -96,7 +96,7 @@ func (l *Link) write(data []byte) {
 	if l.failed.Load() {
 		return
 	}
-	if _, err := l.stream.Write(data); err != nil {
+	if _, err := l.conn.Write(data); err != nil {
 		go l.fail(err) // closing a socket is a system call
 	}
 }
@@ -110,7 +110,7 @@ func (l *Link) fail(cause error) {
 		return
 	}
 	l.cause = cause
-	l.stream.Close()
+	l.conn.Close()
 	l.onBreak(l, cause)
 	close(l.broken)
 }
@@ -124,7 +124,7 @@ func (l *Link) deliver(handler Handler) {
 	var in frameReader
 	for !l.failed.Load() {
 		l.progress.Add(1)
-		frames, err := in.next(l.stream)
+		frames, err := in.next(l.conn)
 		l.progress.Add(1)
 		if len(frames) > 0 {
 			handler.Frames(l, frames)

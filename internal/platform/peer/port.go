@@ -40,14 +40,14 @@ type Config struct {
 
 // Port is a node's cluster port.
 type Port struct {
-	config  Config
-	self    Contact
-	process uint64
-	opened  time.Time
-	keys    keys
-	tcp     net.Listener
-	udp     *net.UDPConn
-	streams map[Kind]chan net.Conn
+	config   Config
+	self     Contact
+	process  uint64
+	opened   time.Time
+	keys     keys
+	tcp      net.Listener
+	udp      *net.UDPConn
+	incoming map[Kind]chan net.Conn
 
 	ctx        context.Context // ends on Close
 	cancel     context.CancelFunc
@@ -88,10 +88,10 @@ func Listen(config Config) (*Port, error) {
 	}
 	p := &Port{
 		config: config, process: rand.Uint64(), opened: time.Now(), keys: keys, tcp: tcp, udp: udp,
-		self:    Contact{ID: config.Dir.ID, Name: config.Name, URL: config.URL, Addr: addr},
-		streams: map[Kind]chan net.Conn{Gossip: make(chan net.Conn), Raft: make(chan net.Conn), Query: make(chan net.Conn), Vitals: make(chan net.Conn)},
-		remotes: map[wire.NodeID]*remote{},
-		sockets: map[*socket]struct{}{},
+		self:     Contact{ID: config.Dir.ID, Name: config.Name, URL: config.URL, Addr: addr},
+		incoming: map[Kind]chan net.Conn{Gossip: make(chan net.Conn), Raft: make(chan net.Conn), Query: make(chan net.Conn), Vitals: make(chan net.Conn)},
+		remotes:  map[wire.NodeID]*remote{},
+		sockets:  map[*socket]struct{}{},
 	}
 	p.complaints = newComplaints(config.Logger)
 	p.ctx, p.cancel = context.WithCancel(context.Background())
@@ -101,8 +101,8 @@ func Listen(config Config) (*Port, error) {
 // Self returns how other nodes know this one.
 func (p *Port) Self() Contact { return p.self }
 
-// Streams delivers the connections of one kind that other nodes open.
-func (p *Port) Streams(kind Kind) <-chan net.Conn { return p.streams[kind] }
+// Incoming delivers the connections of one kind that other nodes open.
+func (p *Port) Incoming(kind Kind) <-chan net.Conn { return p.incoming[kind] }
 
 // Serve starts to accept connections.
 func (p *Port) Serve() {
@@ -137,14 +137,14 @@ func (p *Port) Serve() {
 	})
 }
 
-func (p *Port) route(s *stream) {
+func (p *Port) route(s *peerConn) {
 	if s.call.Kind == link {
 		p.carry(s, s.call.From.ID)
 		return
 	}
-	if streams, ok := p.streams[s.call.Kind]; ok {
+	if incoming, ok := p.incoming[s.call.Kind]; ok {
 		select {
-		case streams <- s:
+		case incoming <- s:
 			return
 		case <-p.ctx.Done():
 		}

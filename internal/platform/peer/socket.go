@@ -35,8 +35,8 @@ func (s *socket) Close() error {
 	return s.Conn.Close()
 }
 
-// stream is a socket, or TLS over it.
-type stream struct {
+// peerConn is a connection to another node: a socket, or TLS over it.
+type peerConn struct {
 	net.Conn
 	socket *socket
 
@@ -47,9 +47,9 @@ type stream struct {
 }
 
 // Close skips TLS's farewell, which can block on a dead peer.
-func (s *stream) Close() error { return s.socket.Close() }
+func (s *peerConn) Close() error { return s.socket.Close() }
 
-func (p *Port) track(conn net.Conn) *stream {
+func (p *Port) track(conn net.Conn) *peerConn {
 	s := &socket{Conn: rawio.Conn(conn), port: p}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -58,7 +58,7 @@ func (p *Port) track(conn net.Conn) *stream {
 	} else {
 		p.sockets[s] = struct{}{}
 	}
-	return &stream{Conn: s, socket: s}
+	return &peerConn{Conn: s, socket: s}
 }
 
 // Isolate ends every link, and every other connection that is past its handshake.

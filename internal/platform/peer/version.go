@@ -39,4 +39,4 @@ func (v versions) String() string {
 }
 
 // Version returns the version of the peer protocol that the link's ends agreed on.
-func (l *Link) Version() int { return l.stream.version }
+func (l *Link) Version() int { return l.conn.version }
