@@ -21,6 +21,7 @@ import (
 	"github.com/lockd/lockd/api"
 	"github.com/lockd/lockd/election"
 	"github.com/lockd/lockd/internal/daemon"
+	"github.com/lockd/lockd/internal/lib/rawio"
 	"github.com/lockd/lockd/internal/server"
 )
 
@@ -76,6 +77,7 @@ func serve(cmd *cobra.Command, s *settings) error {
 	log := cfg.Node.Logger
 	warnOfMisspelledVariables(cmd.Flags(), log)
 	cmp.Or(s.memory, availableMemory()).divide(&cfg, log)
+	rawio.KeepMonitorAwake()
 	if s.pprof != "" {
 		profiles, err := serveProfiles(s.pprof, log)
 		if err != nil {

@@ -9,3 +9,6 @@ func Conn(conn net.Conn) net.Conn { return conn }
 
 // HasRoom reports false: there is no cheap way to know.
 func HasRoom(net.Conn) bool { return false }
+
+// KeepMonitorAwake does nothing.
+func KeepMonitorAwake() {}

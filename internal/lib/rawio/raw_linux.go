@@ -6,8 +6,10 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"syscall"
+	"time"
 	"unsafe"
 )
 
@@ -125,3 +127,22 @@ func TryWrite(fd uintptr, data []byte) int {
 	n, _ := call(syscall.SYS_WRITE, fd, data)
 	return n
 }
+
+// KeepMonitorAwake makes ordinary system calls cheap for the rest of the process's
+// life. It is for a server that must also write to files, which can block.
+//
+// The runtime's monitor sleeps only while every processor is idle. Otherwise it looks
+// around each 10 ms, and no system call has to wake it. So this adds a processor, and
+// keeps that one occupied with sleeping.
+func KeepMonitorAwake() { keepMonitorAwake() }
+
+var keepMonitorAwake = sync.OnceFunc(func() {
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
+	go func() {
+		for {
+			nap := syscall.NsecToTimespec(int64(10 * time.Millisecond))
+			_, _, _ = syscall.RawSyscall(syscall.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&nap)), 0, 0)
+			runtime.Gosched()
+		}
+	}()
+})

@@ -118,15 +118,22 @@ func longestGap(grants []time.Duration, from, until time.Duration) (gap time.Dur
 	return gap
 }
 
+// spin starts so many spinning processes for each processor.
+func spin(b *testing.B, each int) (stop func()) {
+	ctx, stop := context.WithCancel(b.Context())
+	for range each * runtime.NumCPU() {
+		spinner := exec.CommandContext(ctx, "sh", "-c", "while :; do :; done")
+		spinner.SysProcAttr = proctest.DieWithParent()
+		testenv.Background(b, spinner)
+	}
+	return stop
+}
+
 // BenchmarkSaturation fails if the view changes while every processor is
 // oversubscribed by spinning processes, on top of the usual load.
 func BenchmarkSaturation(b *testing.B) {
 	c := proctest.Start(b, proctest.Options{Size: 3})
-	for range 4 * runtime.NumCPU() {
-		spinner := exec.Command("sh", "-c", "while :; do :; done")
-		spinner.SysProcAttr = proctest.DieWithParent()
-		testenv.Background(b, spinner)
-	}
+	defer spin(b, 4)()
 	view := func() uint64 {
 		var cluster wire.Cluster
 		testenv.Check(b, c.Nodes[0].Call(b.Context(), http.MethodGet, "/v1/cluster", nil, &cluster))
