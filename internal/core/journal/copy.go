@@ -111,8 +111,8 @@ func (c *Copy) Totals() (t Totals) {
 func (c *Copy) Restore(into *lockmgr.Manager) {
 	var changes []lockmgr.Change
 	for _, g := range c.groups {
-		for i := range g.slots {
-			changes = g.appendSession(changes[:0], &g.slots[i])
+		for slot := range g.slots() {
+			changes = g.appendSession(changes[:0], g.at(slot))
 			for j := range changes {
 				into.Restore(changes[j])
 			}

@@ -47,7 +47,7 @@ func storeWith(changes ...lockmgr.Change) *Store {
 func (c *Copy) session(id wire.SessionID) *session {
 	if at, found := c.find(id.Origin); found {
 		if slot, known := c.groups[at].index[id.Nonce]; known {
-			return &c.groups[at].slots[slot]
+			return c.groups[at].at(slot)
 		}
 	}
 	return nil
@@ -58,7 +58,7 @@ func summary(c *Copy) map[string]any {
 	all := map[string]any{"fence": c.fence, "receipts": c.receipts, "sessions": totals.Sessions, "holds": totals.Holds}
 	for _, g := range c.groups {
 		for _, slot := range g.index {
-			s := &g.slots[slot]
+			s := g.at(slot)
 			all[g.idOf(s).String()] = s.seq
 			for key, h := range s.holds.All() {
 				all[g.idOf(s).String()+key] = h

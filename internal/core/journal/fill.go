@@ -13,7 +13,7 @@ type Fill struct {
 	source *Copy
 	as     CopyID
 	groups []*group // that are left; slot is the next in the first
-	slot   int
+	slot   int32
 	done   bool
 
 	// A session with many holds takes several records. keys are those that are
@@ -41,7 +41,7 @@ func (f *Fill) Next(buffer []lockmgr.Change, size int) Record {
 		case len(f.groups) == 0:
 			f.done = true
 			return f.source.closing(f.as, changes)
-		case f.slot == len(f.groups[0].slots):
+		case f.slot == f.groups[0].slots():
 			f.groups, f.slot = f.groups[1:], 0
 		default:
 			changes = f.beginSession(changes)
@@ -52,7 +52,7 @@ func (f *Fill) Next(buffer []lockmgr.Change, size int) Record {
 
 func (f *Fill) beginSession(changes []lockmgr.Change) []lockmgr.Change {
 	g := f.groups[0]
-	s := &g.slots[f.slot]
+	s := g.at(f.slot)
 	f.slot++
 	if s.holds.Len() <= maxUnsplitHolds {
 		return g.appendSession(changes, s)
@@ -68,7 +68,7 @@ func (f *Fill) beginSession(changes []lockmgr.Change) []lockmgr.Change {
 func (f *Fill) appendHold(changes []lockmgr.Change) []lockmgr.Change {
 	g, key := f.groups[0], f.keys[0]
 	f.keys = f.keys[1:]
-	s := &g.slots[f.slot-1]
+	s := g.at(f.slot - 1)
 	if h := s.holds.Get(key); s.profile == f.profile && h != (hold{}) {
 		return append(changes, h.change(g.idOf(s), key))
 	}

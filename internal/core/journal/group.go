@@ -10,11 +10,11 @@ import (
 )
 
 // group is a copy's sessions of one origin, which always move from home to home
-// together. They lie in a slice, so that a view change reads them quickly and in
+// together. They lie side by side, so that a view change reads them quickly and in
 // an order that does not depend on a map's.
 type group struct {
 	origin wire.Origin
-	slots  []session
+	pages  [][]session      // of slots; all but the last are full
 	index  map[uint64]int32 // slots by nonce
 	free   []int32
 
@@ -39,6 +39,21 @@ type hold struct {
 
 func newGroup(origin wire.Origin) *group { return &group{origin: origin, index: map[uint64]int32{}} }
 
+// pageSlots keeps a growing group from being copied again and again.
+const pageSlots = 1024
+
+func (g *group) at(slot int32) *session { return &g.pages[slot/pageSlots][slot%pageSlots] }
+
+func (g *group) slots() int32 { return int32(len(g.index) + len(g.free)) }
+
+func (g *group) addSlot() {
+	slot := g.slots()
+	if slot%pageSlots == 0 {
+		g.pages = append(g.pages, make([]session, 0, min(slot, pageSlots)))
+	}
+	g.pages[slot/pageSlots], g.free = append(g.pages[slot/pageSlots], session{}), append(g.free, slot)
+}
+
 // change ignores a session that it does not know. While a copy is being filled,
 // its home's new changes arrive ahead of the sessions that they belong to.
 func (g *group) change(change *lockmgr.Change) {
@@ -49,7 +64,7 @@ func (g *group) change(change *lockmgr.Change) {
 		}
 		slot = g.open(change.Session.Nonce, change.Profile)
 	}
-	s, h := &g.slots[slot], &change.Hold
+	s, h := g.at(slot), &change.Hold
 	s.seq = max(s.seq, change.Seq)
 	g.holds -= s.holds.Len()
 	switch change.Kind {
@@ -69,11 +84,11 @@ func (g *group) change(change *lockmgr.Change) {
 
 func (g *group) open(nonce uint64, profile *lockmgr.Profile) int32 {
 	if len(g.free) == 0 {
-		g.free, g.slots = append(g.free, int32(len(g.slots))), append(g.slots, session{})
+		g.addSlot()
 	}
 	slot := g.free[len(g.free)-1]
 	g.free = g.free[:len(g.free)-1]
-	g.slots[slot].profile, g.slots[slot].nonce, g.index[nonce] = profile, nonce, slot
+	g.at(slot).profile, g.at(slot).nonce, g.index[nonce] = profile, nonce, slot
 	if profile.IsDurable() {
 		g.durable++
 	}
@@ -84,7 +99,7 @@ func (g *group) open(nonce uint64, profile *lockmgr.Profile) int32 {
 }
 
 func (g *group) close(slot int32) {
-	s := &g.slots[slot]
+	s := g.at(slot)
 	if s.profile.IsDurable() {
 		g.durable--
 	}
@@ -109,6 +124,9 @@ func (g *group) appendSession(changes []lockmgr.Change, s *session) []lockmgr.Ch
 	first := len(changes)
 	for key, h := range s.holds.All() {
 		changes = append(changes, h.change(g.idOf(s), key))
+	}
+	if s.holds.Len() < 2 {
+		return changes
 	}
 	slices.SortFunc(changes[first:], func(a, b lockmgr.Change) int {
 		if a.Hold.Fence != b.Hold.Fence {

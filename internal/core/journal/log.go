@@ -103,11 +103,13 @@ func (l *Log) Next(records []Record, position uint64, sync bool, now wire.Instan
 	failed := l.progress.Err != nil
 	switch {
 	case !steady:
-		// The set of copies is changing, and grants are waiting for that.
+		// The set of copies is changing, and grants may be waiting for that. A file
+		// that is long because of it has just as much to keep.
+		l.compactAt += compactGrowth * int64(len(job.Records))
 		job.Abandon, l.image = l.image != nil, nil
 	case l.image != nil && (len(records) > 0 || l.progress.Jobs == l.jobs):
 		l.continueSuccessor(&job)
-	case l.image == nil && !l.replacing && (failed && now >= l.mendAt || !failed && l.size >= l.compactAt):
+	case l.image == nil && !l.replacing && (failed && now >= l.mendAt || !failed && len(records) > 0 && l.size >= l.compactAt):
 		job.Start, l.image, l.imageSize = true, l.store.Image(l.limits.FillChanges), 0
 		l.continueSuccessor(&job)
 	}

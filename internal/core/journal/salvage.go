@@ -16,7 +16,8 @@ var restoredAbort = &lockmgr.Abort{Reason: "its node was started from a copy of 
 func (c *Copy) Salvage(trust Trust) *Copy {
 	salvaged := newCopy(c.id, Whole)
 	for _, g := range c.groups {
-		for _, s := range g.slots {
+		for slot := range g.slots() {
+			s := *g.at(slot)
 			if s.profile != nil && !s.profile.IsDurable() {
 				if trust == SyncedOnly {
 					continue //plant:skip short-sessions-outlive-a-power-cut

@@ -4,13 +4,22 @@ import "github.com/lockd/lockd/api/wire"
 
 // postponed are the calls that wait for a view, or for something else to change.
 type postponed struct {
-	calls    []*Call // oldest first
-	sessions map[wire.SessionID]bool
-	admin    bool // one of them is an operator's command
-	due      bool // something has changed
+	calls    []*Call                 // oldest first
+	sessions map[wire.SessionID]bool // whose later calls must wait too
+	admin    bool                    // one of them is an operator's command
+	due      bool                    // something has changed
+
+	// renewals are kept apart, since a view change can gather one for every session.
+	// They need no order among other calls, and do no harm if their caller has gone.
+	renewals    []*Call
+	renewalsDue int // how many of the oldest are yet to be routed again
 
 	bytes, maxBytes int64
 }
+
+// maxRetriedRenewals is how many are routed again in one flush, so that grants need
+// not wait for them all.
+const maxRetriedRenewals = 2048
 
 func (p *postponed) hasSessionOf(call *Call) bool {
 	return len(p.calls) > 0 && call.Query == nil && p.sessions[call.Session]
@@ -28,8 +37,12 @@ func (r *Router) Postpone(call *Call) {
 		r.Refuse(call.Caller)
 		return
 	}
-	p.calls = append(p.calls, r.keep(call))
-	p.bytes, p.admin = p.bytes+call.size(), p.admin || call.Query.IsAdmin()
+	p.bytes += call.size()
+	if call.Op == wire.OpRenew && call.Seq == 0 {
+		p.renewals = append(p.renewals, r.copyOf(call))
+		return
+	}
+	p.calls, p.admin = append(p.calls, r.keep(call)), p.admin || call.Query.IsAdmin()
 	if call.Query == nil {
 		p.sessions[call.Session] = true
 	}
@@ -37,7 +50,7 @@ func (r *Router) Postpone(call *Call) {
 
 // size estimates the memory that a postponed call takes.
 func (c *Call) size() int64 {
-	const perCall, perItem, perSourceWait = 400, 40, 400
+	const perCall, perItem, perSourceWait = 300, 40, 400
 	size := perCall + len(c.Reason)
 	for i := range c.Locks {
 		size += perItem + len(c.Locks[i].Key)
@@ -52,32 +65,44 @@ func (c *Call) size() int64 {
 }
 
 // Changed tells that a postponed call may now be able to go on.
-func (r *Router) Changed() { r.postponed.due = len(r.postponed.calls) > 0 }
+func (r *Router) Changed() { r.postponed.due = r.postponed.bytes > 0 }
 
 // RetryDue reports whether Retry has something to do.
-func (r *Router) RetryDue() bool { return r.postponed.due }
+func (r *Router) RetryDue() bool { return r.postponed.due || r.postponed.renewalsDue > 0 }
 
 // Retry routes the postponed calls again, if something has changed.
 func (r *Router) Retry() {
-	p := &r.postponed
-	due := p.due
+	p, due := &r.postponed, r.postponed.due
 	p.due = false
-	if !due || r.mustAllWait() {
-		return
+	if due && (p.admin || !r.mustWait(p.calls)) {
+		calls := p.calls
+		p.calls, p.sessions, p.admin = nil, map[wire.SessionID]bool{}, false
+		r.routeAgain(calls)
 	}
-	calls := p.calls
-	*p = postponed{sessions: map[wire.SessionID]bool{}, maxBytes: p.maxBytes}
+	if due && !r.mustWait(p.renewals) {
+		p.renewalsDue = len(p.renewals)
+	}
+	if count := min(p.renewalsDue, maxRetriedRenewals); count > 0 {
+		renewals := p.renewals[:count]
+		p.renewals, p.renewalsDue = p.renewals[count:], p.renewalsDue-count
+		r.routeAgain(renewals)
+	}
+}
+
+func (r *Router) routeAgain(calls []*Call) {
 	for _, call := range calls {
+		r.postponed.bytes -= call.size()
 		if !call.abandoned {
 			r.forget(call)
 			r.route(call)
 		}
 	}
+	clear(calls)
 }
 
-// mustAllWait reports whether routing would only postpone every call again. Much
-// changes during a view change, and a great many calls may be waiting for its end.
-func (r *Router) mustAllWait() bool {
-	c, p := r.cluster, &r.postponed
-	return c.Changing() && !p.admin && !c.DownFor(r.timing.GiveUp) && c.Now.Sub(p.calls[0].postponedAt) < r.timing.GiveUp
+// mustWait reports whether routing would only postpone all the calls again. Much
+// changes during a view change, and a great many may be waiting for its end.
+func (r *Router) mustWait(calls []*Call) bool {
+	c := r.cluster
+	return len(calls) == 0 || c.Changing() && !c.DownFor(r.timing.GiveUp) && c.Now.Sub(calls[0].postponedAt) < r.timing.GiveUp
 }

@@ -214,12 +214,17 @@ func (r *Router) Disconnect(conn lockmgr.Conn) {
 	r.local.Disconnect(conn)
 }
 
-// keep returns a call that outlasts the input that brought it, and can be found by
-// its caller.
-func (r *Router) keep(call *Call) *Call {
+// copyOf returns a call that outlasts the input that brought it.
+func (r *Router) copyOf(call *Call) *Call {
 	if call == &r.current {
-		call = new(*call)
+		return new(*call)
 	}
+	return call
+}
+
+// keep is copyOf for a call that its caller may hang up on.
+func (r *Router) keep(call *Call) *Call {
+	call = r.copyOf(call)
 	conn := call.Caller.Connection()
 	if r.byCaller[conn] == nil {
 		r.byCaller[conn] = map[uint64]*Call{}
