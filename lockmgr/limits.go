@@ -42,7 +42,7 @@ func (l *limiter) checkWaiters(count int) *wire.Problem {
 
 func (l *limiter) checkMemory() *wire.Problem {
 	if l.memory.full() {
-		return l.refuse("memory", l.memory.limit, "bytes for sessions and locks; close or release some")
+		return l.refuse("memory", l.memory.limit, "bytes for sessions and locks, which is what the other nodes leave it; close or release some")
 	}
 	return nil
 }

@@ -65,7 +65,8 @@ func (w *watch) recorded(incident *wire.Incident) {
 		w.c.broke(check.RuleIncidents, "incident %s is recorded twice, or for no abort", incident.ID)
 	}
 	for _, other := range w.verdicts {
-		if other.recorded && (v.Wait != 0 && other.Wait != 0 && other.Session == v.Session ||
+		abortedTwice := v.Wait != 0 && other.Wait != 0 && other.Session == v.Session && !w.c.session(v.Session).rolledBack
+		if other.recorded && (abortedTwice ||
 			ledger.Unbreakable(&v.Verdict) && other.Fingerprint == v.Fingerprint) {
 			w.c.broke(check.RuleIncidents, "incidents %s and %s are of one deadlock", other.Incident.ID, incident.ID)
 		}

@@ -28,6 +28,8 @@ const (
 	lowerBoundEvery = 50
 	// byteSteps is in how many steps a home reports its way to the limit on memory.
 	byteSteps = 128
+	// reserveShare is the part of that limit that no one home can take.
+	reserveShare = 8
 )
 
 // Ready sums up, for the ledger, the sessions that this home will have in the next
@@ -65,7 +67,10 @@ func (b Bounds) Apply() {
 		status := c.Links.Statuses[id]
 		limit, others = min(limit, status.MaxBytes), others+status.Bytes
 	}
-	b.locks.SetByteLimit(limit - others)
+	// The last part is for homes that have little, so that one home's leak does not
+	// stop the clients of the others.
+	reserve := limit / reserveShare
+	b.locks.SetByteLimit(max(limit-reserve-others, min(reserve/int64(len(c.Peers)+1), limit-others), 0))
 	if c.Config.Grace > 0 { //plant:false no-grace-period
 		b.locks.SetCeiling(0)
 	} else {

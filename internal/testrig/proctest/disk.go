@@ -58,8 +58,8 @@ func delaySyncs(t testing.TB, delay time.Duration) []string {
 
 // Volume is a file system of its own, on a loop device. It needs root.
 type Volume struct {
-	t    testing.TB
-	path string
+	t           testing.TB
+	image, path string
 }
 
 // NewVolume mounts an empty volume until the test ends. Make it before the
@@ -68,10 +68,10 @@ func NewVolume(t testing.TB, bytes int64) *Volume {
 	t.Helper()
 	testenv.Program(t, "fsfreeze")
 	dir := t.TempDir()
-	image, v := filepath.Join(dir, "image"), &Volume{t, filepath.Join(dir, "mount")}
-	testenv.Check(t, os.Mkdir(v.path, 0o700), os.WriteFile(image, nil, 0o600), os.Truncate(image, bytes))
-	testenv.Check(t, execute(testenv.Program(t, "mkfs.ext4"), "-q", "-m", "0", "-b", "4096", image))
-	testenv.Need(t, execute("mount", "-o", "loop", image, v.path))
+	v := &Volume{t, filepath.Join(dir, "image"), filepath.Join(dir, "mount")}
+	testenv.Check(t, os.Mkdir(v.path, 0o700), os.WriteFile(v.image, nil, 0o600), os.Truncate(v.image, bytes))
+	testenv.Check(t, execute(testenv.Program(t, "mkfs.ext4"), "-q", "-m", "0", "-b", "4096", v.image))
+	testenv.Need(t, execute("mount", "-o", "loop", v.image, v.path))
 	t.Cleanup(func() { testenv.Check(t, execute("umount", v.path)) })
 	return v
 }
@@ -91,6 +91,14 @@ func (v *Volume) Stall() (resume func()) {
 	resume = sync.OnceFunc(func() { testenv.Check(v.t, execute("fsfreeze", "--unfreeze", v.path)) })
 	v.t.Cleanup(resume)
 	return resume
+}
+
+// CutPower loses whatever has not reached the disk, and attaches the volume again.
+// No process may be using it.
+func (v *Volume) CutPower() {
+	v.t.Helper()
+	onDisk := v.image + ".cut"
+	testenv.Check(v.t, execute("cp", v.image, onDisk), execute("umount", v.path), os.Rename(onDisk, v.image), execute("mount", "-o", "loop", v.image, v.path))
 }
 
 // Fill uses up all the room on the volume, until free is called.

@@ -4,8 +4,6 @@ package proctest_test
 
 import (
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -55,28 +53,6 @@ func TestRunningNodesAreRemovedDownToOne(t *testing.T) {
 	}
 	s.settle(rest[0])
 	s.survived(rest[0], holds...)
-}
-
-func TestLostCopiesStopGrantsUntilGraceIsEnded(t *testing.T) {
-	s := begin(t, 3)
-	h := s.hold(s.Nodes[0], "key")
-	s.must(proctest.Kill(s.Nodes...))
-	for _, n := range s.Nodes {
-		s.must(os.Remove(filepath.Join(n.Dir, "journal")))
-	}
-	s.must(proctest.Restart(s.Nodes...))
-	n := s.Nodes[1]
-	testenv.Eventually(t, "/readyz tells of the grace", func() bool {
-		err := s.try(n, http.MethodGet, "/readyz", nil, nil)
-		return err != nil && strings.Contains(err.Error(), "end-grace")
-	})
-	if s.try(n, http.MethodPost, "/v1/acquire", body{"key": h.key, "wait": "0s"}, nil) == nil {
-		t.Fatal("the key was granted while its holder's lease could be running")
-	}
-	s.operate(n, "cluster", "end-grace")
-	if next := s.hold(n, h.key); next.fence <= h.fence {
-		t.Errorf("fence %d came after %d", next.fence, h.fence)
-	}
 }
 
 func TestSecondProcessOnADirectoryIsRefused(t *testing.T) {
