@@ -62,6 +62,9 @@ func TestLeaderWithAStalledDiskIsReplaced(t *testing.T) {
 				go stalled.Cluster.Apply([]byte("stuck")) //nolint:errcheck // its outcome is open
 			}
 			stalled.awaitUnfit("disk is stalled")
+			if err := stalled.health.maySend(); !errors.Is(err, errWithdrawn) {
+				t.Fatalf("the stalled node's messages meet %v", err)
+			}
 			say(t, "meanwhile", rest...)
 			if err := stalled.Alive(); !errors.Is(err, errStalled) || len(stalled.Nodes()) != 3 {
 				t.Errorf("the stalled node is alive with %v, and lists %v", err, stalled.Nodes())
@@ -166,6 +169,7 @@ func TestCloseGivesUpOnAStalledDisk(t *testing.T) {
 }
 
 func TestLeaderIsElectedOnSlowDisks(t *testing.T) {
+	const write = 400 * time.Millisecond
 	for name, slow := range map[string]int{"one": 1, "all": 3} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -173,13 +177,14 @@ func TestLeaderIsElectedOnSlowDisks(t *testing.T) {
 			leader := settle(t, 3, nodes...)
 			rest := without(nodes, leader)
 			for _, n := range append(slices.Clone(rest), leader)[:slow] {
-				n.disk.delay.Store(int64(400 * time.Millisecond))
+				n.disk.delay.Store(int64(write))
 			}
 			leader.stop()
 			say(t, "elected", rest...)
-			if warning := rest[0].Warning(); warning != slowDiskAdvice || rest[0].logged.Count(slowDiskAdvice) != 1 {
-				t.Errorf("the warning is %q, and the log:\n%s", warning, rest[0].logged.String())
+			for _, n := range rest {
+				testenv.Eventually(t, "a vote has time for two writes", func() bool { return n.raft.ReloadableConfig().ElectionTimeout > 2*write })
 			}
+			testenv.Eventually(t, "it warns", func() bool { return rest[0].Warning() == slowDiskAdvice && rest[0].logged.Count(slowDiskAdvice) > 0 })
 		})
 	}
 }

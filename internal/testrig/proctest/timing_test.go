@@ -33,6 +33,7 @@ func (s story) worksAfter(event string, nodes []*node) {
 }
 
 func TestSlowDisksElectALeader(t *testing.T) {
+	t.Parallel()
 	const ms = time.Millisecond
 	for name, delays := range map[string][]time.Duration{
 		"all 50 ms": {50 * ms, 50 * ms, 50 * ms}, "one 150 ms": {150 * ms, 0, 0}, "all 300 ms": {300 * ms, 300 * ms, 300 * ms},
@@ -56,6 +57,7 @@ func TestSlowDisksElectALeader(t *testing.T) {
 }
 
 func TestDistantNodesElectALeaderAndKeepIt(t *testing.T) {
+	t.Parallel()
 	for _, delay := range []time.Duration{150 * time.Millisecond, 250 * time.Millisecond} {
 		t.Run(delay.String(), func(t *testing.T) {
 			t.Parallel()
