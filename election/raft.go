@@ -48,7 +48,7 @@ func (c *Cluster) openRaft() (err error) {
 	config.BatchApplyCh, config.ShutdownOnRemove, config.NoLegacyTelemetry = true, false, true
 
 	vitals := newVitals(c.port)
-	c.health = &health{self: c.self, store: c.store, vitals: vitals, voters: c.consensus.voters, alive: c.config.Alive, unfit: c.unfit, log: c.log}
+	c.health = &health{self: c.self, store: c.store, vitals: vitals, voters: c.voters, alive: c.config.Alive, unfit: c.unfit, log: c.log}
 	c.timeouts = &timeouts{consensus: &c.consensus, disk: &c.store.disk, vitals: vitals, warnings: newReasons(&c.changed), log: c.log}
 	c.transport = newTransport(newRaftDialer(c.ctx, c.port, c.health.maySend), &c.consensus, &c.changed, c.timeouts.delays, logger)
 	c.state = &state{machine: c.config.Machine, changed: &c.changed}
