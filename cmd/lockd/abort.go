@@ -24,6 +24,7 @@ use it when that process is known to be dead, or the resource checks fences.`,
 		Args: oneArg("a session's id, from 'lockd sessions' or 'lockd locks'"),
 	}
 	force := cmd.Flags().Bool("force", false, "free its locks now")
+	weakensALock(cmd.Flags(), "force")
 	reason := cmd.Flags().String("reason", "", "`TEXT` that the session's owner and the log are given")
 	asJSON := jsonFlag(cmd)
 	return withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {

@@ -21,7 +21,7 @@ func configured(t *testing.T, file string, args ...string) (daemon.Config, error
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	s.addFlags(flags)
 	testenv.Check(t, flags.Parse(args))
-	testenv.Check(t, applyEnvironment(flags, func(string) bool { return true }))
+	testenv.Check(t, applyEnvironment(flags, io.Discard))
 	if err := applyConfigFile(flags, tempFile(t, file)); err != nil {
 		return daemon.Config{}, err
 	}

@@ -18,19 +18,19 @@ func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newAbortCommand(),
 		newClusterCommand(),
-		onlyShows(newDeadlocksCommand()),
-		onlyShows(newGraphCommand()),
+		newDeadlocksCommand(),
+		newGraphCommand(),
 		newKeygenCommand(),
-		onlyShows(newDemoCommand()),
-		onlyShows(newBenchCommand()),
-		onlyShows(newLabCommand()),
-		onlyShows(newLocksCommand()),
+		newDemoCommand(),
+		newBenchCommand(),
+		newLabCommand(),
+		newLocksCommand(),
 		newRunCommand(),
 		newServeCommand(),
-		onlyShows(newSessionsCommand()),
-		onlyShows(newSnapshotCommand()),
-		onlyShows(newStatusCommand()),
-		onlyShows(newVersionCommand()),
+		newSessionsCommand(),
+		newSnapshotCommand(),
+		newStatusCommand(),
+		newVersionCommand(),
 		newWatchPostgresCommand(),
 	}
 }
@@ -49,7 +49,7 @@ func run(ctx context.Context, args []string, std streams) int {
 	// Whatever fails before a command has begun is a fault of the command line.
 	begun := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		if err := applyEnvironment(cmd.Flags(), variablesOf(cmd)); err != nil {
+		if err := applyEnvironment(cmd.Flags(), std.err); err != nil {
 			return err
 		}
 		begun = true
@@ -88,7 +88,7 @@ func newRootCommand(std streams) *cobra.Command {
 		Long: `lockd is a distributed lock service that finds and breaks deadlocks.
 
 The settings of serve, and the flags that find a cluster, are also environment
-variables: --data-dir is LOCKD_DATA_DIR. No variable changes how a key is locked.`,
+variables: --data-dir is LOCKD_DATA_DIR. No variable can weaken a lock.`,
 		Example: `  lockd demo                        # watch three nodes break real deadlocks
   lockd serve                       # start one node on 127.0.0.1:7400
   lockd run backup -- ./backup.sh   # run a command while holding a lock

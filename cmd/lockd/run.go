@@ -51,6 +51,7 @@ The exit status is the command's, or 128+n after signal n, or else:
 	flags := cmd.Flags()
 	flags.BoolVar(&f.shared, "shared", false, "share the keys with other readers")
 	flags.IntVar(&f.limit, "limit", 0, "take one permit of a pool of `N`")
+	weakensALock(flags, "shared", "limit")
 	alternatives(flags, "shared", "limit")
 	durationVar(flags, &f.wait, "wait", "give up after this long; 0 only tries (default for ever)")
 	durationVar(flags, &f.ttl, "ttl", "the lease: how long the locks outlive a machine that dies")

@@ -95,10 +95,7 @@ func TestAFlagOutranksItsAlternativesVariable(t *testing.T) {
 func TestAVariableCannotWeakenALock(t *testing.T) {
 	s := newStage(t)
 	s.hold("holder", "k")
-	s.start(`export LOCKD_LIMIT=500; lockd locks && lockd run backup -- touch ran`).wantExit(64).expect(`(?s)k +held.*LOCKD_LIMIT.*--limit`)
-	if s.exists("ran") {
-		t.Error("the command ran")
-	}
+	s.start(`export LOCKD_LIMIT=500; lockd run backup -- lockd locks --prefix backup`).wantExit(0).expect(`(?s)ignoring LOCKD_LIMIT.*backup.*exclusive`)
 }
 
 func TestSignalsEndAWait(t *testing.T) {
