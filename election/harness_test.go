@@ -90,9 +90,9 @@ func (n *node) UnmarshalBinary(data []byte) error {
 	return json.Unmarshal(data, &n.words)
 }
 
-func (*node) LinkUp(*peer.Link)           {}
-func (*node) Frames(*peer.Link, [][]byte) {}
-func (*node) LinkDown(*peer.Link, error)  {}
+func (*node) LinkUp(*peer.Link)                  {}
+func (*node) Frames(*peer.Link, [][]byte) func() { return nil }
+func (*node) LinkDown(*peer.Link, error)         {}
 
 func (n *node) said() []string {
 	n.mu.Lock()

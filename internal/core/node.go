@@ -131,7 +131,7 @@ func (n *Node) Flush() {
 	n.plan()
 
 	n.cluster.Links.Flush(n.send)
-	job, due := n.disk.Flush(n.cluster.Now)
+	job, due := n.disk.Flush(n.cluster)
 	if due {
 		n.world.Write(&job)
 	}

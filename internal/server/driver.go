@@ -101,6 +101,9 @@ func (d *driver) onTimer() {
 		d.timerAt = 0
 		d.lastStep.Store(int64(d.core.Cluster().Now))
 	})
+	if d.world.file.Due() {
+		d.world.file.Flush() // the packet that a job was left for may never come
+	}
 }
 
 // sinceLastStep returns for how long the node has not done its housekeeping.

@@ -60,7 +60,9 @@ func (w *world) Backlog(to wire.NodeID) int { return w.links[to].Backlog() }
 
 func (w *world) Write(job *journal.Job) {
 	w.file.Queue(job)
-	w.out.file = w.file
+	if !job.CanWait {
+		w.out.file = w.file
+	}
 }
 
 func (w *world) Answer(answers []core.Answer) { w.clients.sort(answers) }

@@ -60,6 +60,8 @@ type Job struct {
 	// Sync asks for the file to be synced. Replace asks for the successor to be
 	// synced and put in the file's place. Later jobs need not wait for either.
 	Sync, Replace bool
+	// CanWait tells that nothing depends on the job until some packet has arrived.
+	CanWait bool
 }
 
 // Progress is how far the disk has come. Its numbers never fall.

@@ -1,7 +1,10 @@
 package replica
 
 import (
+	"slices"
+
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/core/cluster"
 	"github.com/lockd/lockd/internal/core/journal"
 	"github.com/lockd/lockd/internal/core/protocol"
 )
@@ -81,8 +84,11 @@ func (d *Disk) Stalled(ticks uint64) bool {
 
 // Flush returns the file's next job, and reports whether there is one. The job is
 // valid until the next flush.
-func (d *Disk) Flush(now wire.Instant) (journal.Job, bool) {
-	job, due := d.log.Next(d.records, d.position, d.syncDue, now)
+func (d *Disk) Flush(c *cluster.State) (journal.Job, bool) {
+	job, due := d.log.Next(d.records, d.position, d.syncDue, c.Now)
+	// A home's own batches also wait for the backups' acknowledgements.
+	ownBatches := !slices.ContainsFunc(d.records, func(r journal.Record) bool { return r.Kind != journal.Append || r.Copy.Home != c.ID })
+	job.CanWait = ownBatches && c.Serving && len(c.Self.Backups) > 0 && !job.Sync && !job.Replace && len(job.Fill) == 0
 	d.records, d.syncDue = protocol.Emptied(d.records, protocol.MaxKept), false
 	return job, due
 }

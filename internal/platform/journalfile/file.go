@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
@@ -13,12 +14,15 @@ import (
 
 // File is an open journal.
 type File struct {
-	dir        *os.Root
-	onProgress func()
-	writeDue   chan struct{}
-	syncDue    chan struct{}
-	running    sync.WaitGroup
+	dir          *os.Root
+	onProgress   func()
+	writeDue     chan struct{}
+	syncDue      chan struct{}
+	running      sync.WaitGroup
+	due, closing atomic.Bool
 
+	// writing is held by the one goroutine that is doing jobs.
+	writing sync.Mutex
 	// naming is held while a successor is made or renamed, so that the name is
 	// never taken from one that is only partly written.
 	naming sync.Mutex
@@ -31,7 +35,6 @@ type File struct {
 	full      *os.File // the successor, once it is to replace current
 	position  uint64   // of the latest job that was tried
 	progress  journal.Progress
-	closing   bool
 }
 
 const maxKeptBuffer = 1 << 20
@@ -43,7 +46,7 @@ func newFile(dir *os.Root, onProgress func()) *File {
 	}
 }
 
-// Queue takes a copy of a job. It is done after the next Flush.
+// Queue takes a copy of a job. It is done by the next Flush or Work.
 func (f *File) Queue(job *journal.Job) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -55,6 +58,7 @@ func (f *File) Queue(job *journal.Job) {
 		}
 		f.queue = append(f.queue, journal.Job{Abandon: job.Abandon, Records: journal.AppendStamp(memory, 0)})
 	}
+	f.due.Store(true)
 	q := &f.queue[len(f.queue)-1]
 	q.Number, q.Position, q.Records = job.Number, job.Position, append(q.Records, job.Records...)
 	q.Start, q.Fill, q.Sync, q.Replace = job.Start, append(q.Fill, job.Fill...), q.Sync || job.Sync, job.Replace
@@ -80,24 +84,45 @@ func (f *File) Progress() journal.Progress {
 }
 
 func (f *File) writeAll() {
-	defer close(f.syncDue)
 	for closing := false; !closing; {
 		<-f.writeDue
-		f.mu.Lock()
-		jobs := f.queue
-		closing = f.closing
-		f.queue, f.spare = f.spare[:0], jobs
-		f.mu.Unlock()
-		for i := range jobs {
-			f.write(&jobs[i])
-			if i > 0 || cap(jobs[i].Records) > maxKeptBuffer {
-				jobs[i].Records = nil
-			}
-			jobs[i].Fill = nil
+		closing = f.closing.Load()
+		f.writing.Lock()
+		f.writeQueued()
+	}
+}
+
+// Due reports whether any job is queued.
+func (f *File) Due() bool { return f.due.Load() }
+
+// Work does the queued jobs on the caller's goroutine, which may then block for as
+// long as the disk does. If another is already writing, it is Flush.
+func (f *File) Work() {
+	free := f.writing.TryLock()
+	if !free {
+		f.Flush()
+		return
+	}
+	f.writeQueued()
+}
+
+// writeQueued is called with writing held, and releases it.
+func (f *File) writeQueued() {
+	f.mu.Lock()
+	jobs := f.queue
+	f.queue, f.spare = f.spare[:0], jobs
+	f.due.Store(false)
+	f.mu.Unlock()
+	for i := range jobs {
+		f.write(&jobs[i])
+		if i > 0 || cap(jobs[i].Records) > maxKeptBuffer {
+			jobs[i].Records = nil
 		}
-		if len(jobs) > 0 {
-			f.onProgress()
-		}
+		jobs[i].Fill = nil
+	}
+	f.writing.Unlock()
+	if len(jobs) > 0 {
+		f.onProgress()
 	}
 }
 
@@ -176,7 +201,8 @@ func (f *File) startSuccessor() (*os.File, error) {
 }
 
 func (f *File) syncAll() {
-	for range f.syncDue {
+	for !f.closing.Load() {
+		<-f.syncDue
 		f.mu.Lock()
 		current, full, position := f.current, f.full, f.position
 		f.full = nil
@@ -269,16 +295,20 @@ func discard(file **os.File) {
 	}
 }
 
-// Close does the queued jobs, syncs the file and marks the stop as clean, so that
+// Close syncs the file and marks the stop as clean, so that
 // the file is still whole after the machine restarts.
 func (f *File) Close() (err error) {
-	f.mu.Lock()
-	f.closing = true
-	f.mu.Unlock()
+	f.closing.Store(true)
 	f.Flush()
+	signal(f.syncDue)
 	f.running.Wait()
-	if file := f.current; file != nil {
-		f.current = nil
+	f.writing.Lock()
+	defer f.writing.Unlock()
+	f.mu.Lock()
+	file := f.current
+	f.current = nil
+	f.mu.Unlock()
+	if file != nil {
 		err = file.Sync()
 		if err == nil {
 			_, err = file.Write(journal.AppendCleanStop(nil))

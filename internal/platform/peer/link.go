@@ -36,8 +36,9 @@ var (
 type Handler interface {
 	LinkUp(*Link)
 	// Frames passes the complete frames of one read, which are valid only
-	// during the call.
-	Frames(*Link, [][]byte)
+	// during the call. It may return more work for the reading goroutine, which costs
+	// less than waking another. If that work blocks, a new goroutine reads on.
+	Frames(*Link, [][]byte) (work func())
 	LinkDown(*Link, error)
 }
 
@@ -56,7 +57,8 @@ type Link struct {
 	// progress rises before and after each delivery. While it is even the
 	// handler has the reading goroutine, and silence means nothing.
 	progress atomic.Uint64
-	silence  atomic.Int32 // in ticks
+	working  atomic.Uint64 // the progress at which the reader took up work, or 0
+	silence  atomic.Int32  // in ticks
 
 	failed  atomic.Bool
 	cause   error // set before broken is closed
@@ -121,20 +123,49 @@ func (l *Link) deliver(handler Handler) {
 		return // while it waited for its turn, and a newer one may have had its own
 	}
 	handler.LinkUp(l)
-	var in frameReader
-	for !l.failed.Load() {
-		l.progress.Add(1)
-		frames, err := in.next(l.conn)
-		l.progress.Add(1)
-		if len(frames) > 0 {
-			handler.Frames(l, frames)
-		}
-		if err != nil {
-			l.fail(err)
+	in, done := new(frameReader), make(chan struct{})
+	go l.read(in, handler, done)
+	ticker := time.NewTicker(tick / 2)
+	defer ticker.Stop()
+	for last := uint64(0); done != nil; {
+		select {
+		case <-done:
+			done = nil
+		case <-ticker.C:
+			blocked := last != 0 && l.working.CompareAndSwap(last, 0)
+			if blocked {
+				go l.read(in, handler, done)
+			}
+			last = l.working.Load()
 		}
 	}
 	<-l.broken
 	handler.LinkDown(l, l.cause)
+}
+
+// read hands on frames until the link fails, or until it is replaced for blocking.
+func (l *Link) read(in *frameReader, handler Handler, done chan<- struct{}) {
+	for !l.failed.Load() {
+		l.progress.Add(1)
+		frames, err := in.next(l.conn)
+		turn := l.progress.Add(1)
+		var work func()
+		if len(frames) > 0 {
+			work = handler.Frames(l, frames)
+		}
+		if err != nil {
+			l.fail(err)
+		}
+		if work != nil {
+			l.working.Store(turn)
+			work()
+			replaced := !l.working.CompareAndSwap(turn, 0)
+			if replaced {
+				return
+			}
+		}
+	}
+	close(done)
 }
 
 // allowedSilence is longer during the first read, since a distant peer's first

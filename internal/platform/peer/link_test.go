@@ -108,6 +108,27 @@ func TestBacklogIsBounded(t *testing.T) {
 	}
 }
 
+func TestALinkIsReadOnWhileItsReadersWorkBlocks(t *testing.T) {
+	a, b := newNode(t), newNode(t)
+	var frames, works atomic.Int64
+	blocked := make(chan struct{})
+	defer close(blocked)
+	b.onFrame = func(*Link, []byte) { frames.Add(1) }
+	b.work = func() {
+		if works.Add(1) == 1 {
+			<-blocked
+		}
+	}
+	b.Learn(a.Self())
+	l := a.link(b)
+	for sent := range int64(3) {
+		l.Send([]byte("next"))
+		testenv.Eventually(t, "the frame is in", func() bool { return frames.Load() == sent+1 })
+	}
+	l.Close()
+	testenv.Eventually(t, "the far end sees the link go down", func() bool { return b.breaks() != nil })
+}
+
 func TestBothEndsSeeAnExit(t *testing.T) {
 	nodes := []*node{newNode(t), newNode(t), newNode(t)}
 	slices.SortFunc(nodes, func(a, b *node) int { return int(int64(a.self.ID) - int64(b.self.ID)) })

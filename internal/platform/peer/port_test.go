@@ -21,6 +21,7 @@ type node struct {
 	t       testing.TB
 	log     testenv.Log
 	exits   chan wire.NodeID
+	work    func()
 	onFrame func(*Link, []byte)
 
 	mu    sync.Mutex
@@ -66,11 +67,12 @@ func (n *node) swap(id wire.NodeID, want, next *Link) {
 
 func (n *node) LinkUp(l *Link) { n.swap(l.Peer, nil, l) }
 
-func (n *node) Frames(l *Link, frames [][]byte) {
+func (n *node) Frames(l *Link, frames [][]byte) func() {
 	n.swap(l.Peer, l, l)
 	for _, frame := range frames {
 		n.onFrame(l, frame)
 	}
+	return n.work
 }
 
 func (n *node) LinkDown(l *Link, cause error) {
