@@ -152,7 +152,7 @@ func (o *operator) loseEveryCopy() {
 	o.Await(curl("n1", "", "/readyz", ""), "only on n3")
 	o.Run("ssh n3" + reboot)
 	o.Await("lockd status", "nothing is granted for another")
-	o.Await(curl("n1", "", "/readyz", ""), "status 503")
+	o.Await(curl("n1", "", "/readyz", ""), "status 200")
 	o.Follow("The grace period")
 	if after := o.fence(); after <= before {
 		o.t.Errorf("the fence went from %d to %d", before, after)

@@ -36,7 +36,7 @@ func (d *discovery) run() {
 		changed := d.changed.next()
 		answers := d.callSeeds()
 		d.joinGossip()
-		d.leaderless.set("refusal", d.port.Refusal())
+		d.leaderless.set("cannot talk", d.port.Refusal()) // the topic sorts before its consequences
 		if len(d.servers()) > 0 {
 			d.leaderless.set("no cluster", "")
 			d.founder.keepMarker()

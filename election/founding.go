@@ -121,9 +121,8 @@ func (f *founder) nextTry() time.Duration {
 // mayFound reports whether this node knows of no cluster but one that it has
 // begun to found itself.
 func (f *founder) mayFound() bool {
-	identity := f.dir.Identity()
-	cluster := identity.Cluster.ID
-	return len(f.servers()) == 0 && len(identity.Rejoin) == 0 && (cluster == 0 || cluster.Founder() == f.self)
+	cluster := f.dir.Cluster()
+	return len(f.servers()) == 0 && len(f.dir.Identity().Rejoin) == 0 && (cluster == 0 || cluster.Founder() == f.self)
 }
 
 // foundAlone founds a cluster of one, unless this is the first node of a larger
@@ -137,7 +136,7 @@ func (f *founder) foundAlone() (obstacle string) {
 		return "it is listening for a cluster that had this address, before it founds its own"
 	}
 	err := f.dir.Update(func(identity *datadir.Identity) {
-		if identity.Cluster.ID == 0 {
+		if f.dir.Cluster() == 0 {
 			identity.Cluster, identity.FoundedAlone = datadir.NewCluster(f.self), true
 		}
 	})

@@ -112,15 +112,15 @@ func (g *guard) TurnedAway(answer peer.Hello) {
 func (g *guard) Claimed(caller peer.Hello) {
 	identity := g.dir.Identity()
 	why := fmt.Sprintf("this node founded cluster %v on an empty directory, but its name and address belong to cluster %v, of which %q at %v has called",
-		identity.Cluster.ID, caller.Cluster.ID, caller.From.Name, caller.From.Addr)
+		g.dir.Cluster(), caller.Cluster.ID, caller.From.Name, caller.From.Addr)
 	switch {
 	case !identity.FoundedAlone:
 	case len(except(g.voters(), g.self)) == 0:
 		g.retire(why, caller.From.Addr)
-	case caller.Cluster.Founded <= identity.Cluster.Founded:
+	case caller.Cluster.Founded <= identity.Founded:
 		g.stop("two clusters", fmt.Sprintf("an older cluster, %v, has a member with this node's name and address, and both clusters may grant the same locks. "+
 			"Stop every node of this cluster, %v, empty their data directories and start them with --join; or stop the older cluster and restart this node",
-			caller.Cluster.ID, identity.Cluster.ID))
+			caller.Cluster.ID, g.dir.Cluster()))
 	}
 }
 
