@@ -80,8 +80,8 @@ func TestTheManualsProceduresWorkAsTyped(t *testing.T) {
 
 	o.surviveFailures()
 	o.loseEveryCopy()
+	o.awaitStillHeld("n3") // a long lease outlives a loss of power
 
-	o.Await(curl("n3", "$LOCKD_TOKEN", "/v1/acquire", `{"key": "held", "ttl": "1h"}`), "status 200")
 	o.Follow("Replace a node")
 	o.awaitVoters(3)
 	o.awaitStillHeld("n3")

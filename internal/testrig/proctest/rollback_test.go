@@ -97,10 +97,11 @@ func TestClusterComesUpFromBackupsOfDifferentTimes(t *testing.T) {
 }
 
 func TestCopyOfTheLeadersDirectoryExitsAndDisturbsNobody(t *testing.T) {
-	for name, test := range map[string]struct{ sameName, restarted bool }{
-		"under another name":           {},
-		"under the same name":          {sameName: true},
-		"after the original restarted": {sameName: true, restarted: true},
+	for name, test := range map[string]struct{ sameName, restarted, callsOriginal bool }{
+		"under another name":              {},
+		"with --join naming the original": {callsOriginal: true},
+		"under the same name":             {sameName: true},
+		"after the original restarted":    {sameName: true, restarted: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := begin(t, 3)
@@ -115,6 +116,9 @@ func TestCopyOfTheLeadersDirectoryExitsAndDisturbsNobody(t *testing.T) {
 			holds, before, clone := s.holdEverywhere(), s.cluster(leader), s.Add()
 			if test.sameName {
 				clone.Name = leader.Name
+			}
+			if !test.callsOriginal {
+				clone.Args = nil // so only the other nodes can tell
 			}
 			s.restore(clone, backup)
 			for range 2 { // as a service manager would
