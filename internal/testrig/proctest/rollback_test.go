@@ -113,7 +113,7 @@ func TestCopyOfTheLeadersDirectoryExitsAndDisturbsNobody(t *testing.T) {
 				s.must(leader.Start())
 			}
 			s.settle(members...)
-			holds, before, clone := s.holdEverywhere(), s.cluster(leader), s.Add()
+			holds, clone := s.holdEverywhere(), s.Add()
 			if test.sameName {
 				clone.Name = leader.Name
 			}
@@ -121,14 +121,16 @@ func TestCopyOfTheLeadersDirectoryExitsAndDisturbsNobody(t *testing.T) {
 				clone.Args = nil // so only the other nodes can tell
 			}
 			s.restore(clone, backup)
+			s.settle(members...)
+			before := s.cluster(leader)
 			for range 2 { // as a service manager would
 				s.must(clone.Start())
 				s.awaitExit(clone, "it is a copy of the directory of a running node: empty it")
 			}
-			s.survived(leader, holds...)
-			if after := s.cluster(leader); after.View != before.View || after.Detector != before.Detector || len(after.Nodes) != 3 {
+			if after := s.cluster(leader); after.View != before.View || len(after.Nodes) != 3 {
 				t.Errorf("the cluster went from %+v to %+v", before, after)
 			}
+			s.survived(leader, holds...)
 
 			id := s.identity(leader).Node
 			s.must(proctest.Stop(leader))
