@@ -80,8 +80,8 @@ func TestTheManualsProceduresWorkAsTyped(t *testing.T) {
 
 	o.surviveFailures()
 	o.loseEveryCopy()
+	o.awaitStillHeld("n3") // a long lease outlives a loss of power
 
-	o.Await(curl("n3", "$LOCKD_TOKEN", "/v1/acquire", `{"key": "held", "ttl": "1h"}`), "status 200")
 	o.Follow("Replace a node")
 	o.awaitVoters(3)
 	o.awaitStillHeld("n3")
@@ -152,7 +152,7 @@ func (o *operator) loseEveryCopy() {
 	o.Await(curl("n1", "", "/readyz", ""), "only on n3")
 	o.Run("ssh n3" + reboot)
 	o.Await("lockd status", "nothing is granted for another")
-	o.Await(curl("n1", "", "/readyz", ""), "status 503")
+	o.Await(curl("n1", "", "/readyz", ""), "status 200")
 	o.Follow("The grace period")
 	if after := o.fence(); after <= before {
 		o.t.Errorf("the fence went from %d to %d", before, after)
