@@ -70,12 +70,12 @@ var bugs = []bug{
 	{"siblings-borrow-together", check.RuleExclusion, "siblings-exclude-each-other"},
 	{"shared-hold-lends-exclusive", check.RuleExclusion, "stronger-loan-asks-the-peers"},
 	{"siblings-share-one-permit", check.RulePoolLimit, "permit-is-lent-once"},
-	{"loan-outlives-the-lender", check.RulePoolLimit, ""},
+	{"loan-outlives-the-lender", "", "sibling-takes-the-loan-meanwhile"},
 	{"borrower-ignores-durable-ghosts", "", "loan-waits-for-a-durable-release"},
 	{"waiting-child-not-reconsidered", "", "waiting-child-borrows-at-once"},
 	{"fences-fall", check.RuleFencing, "fences-never-fall"},
 	{"lender-keeps-its-fence", check.RuleFencing, "fences-never-fall"},
-	{"raised-fence-not-journalled", check.RuleSurvival, "raised-fence-survives-a-crash"},
+	{"raised-fence-not-journalled", "", "raised-fence-survives-a-crash"},
 	{"forwarded-again-is-already-held", check.RuleAnswers, ""},
 	{"restored-child-is-a-root", check.RuleNoMisses, "family-survives-a-crash"},
 	{"salvaged-parent-lends", check.RuleFamilies, "restored-parent-lends-nothing"},
@@ -91,14 +91,14 @@ var bugs = []bug{
 	{"outermost-is-the-victim", check.RuleVictims, ""},
 	{"victims-descendants-stay-in-the-graph", check.RuleNoMisses, ""},
 	{"every-deadlock-is-final", check.RuleFinal, "services-in-opposite-orders"},
-	{"uncertain-wait-costs-a-victim", check.RuleNoPhantoms, "background-work-never-borrows"},
+	{"uncertain-wait-costs-a-victim", check.RuleNoPhantoms, "await-makes-a-suspicion-certain"},
 	{"declared-wait-believed-at-once", check.RuleNoPhantoms, "call-given-up-in-silence"},
-	{"copy-of-a-poll-affirms", check.RuleNoPhantoms, ""},
 	{"await-outlives-its-caller", "", "late-abort-misses-a-dropped-call"},
 	{"abort-ignores-the-waits-below", check.RuleNoPhantoms, "late-abort-misses-the-next-helper"},
 	{"empty-handed-child-triggers-no-round", "", "callee-arrives-last"},
 	{"declared-wait-triggers-no-round", "", "call-needs-its-callers-key"},
 }
 
-// plantedElsewhere are the anchors that the chaos test and the benchmarks use.
-var plantedElsewhere = []string{"replies-not-deferred", "backup-keeps-nothing", "no-round-begins", "no-trigger-is-sent"}
+// plantedElsewhere are the anchors that the chaos test and the benchmarks use, and one
+// that needs a lost answer at an instant that only lockmgr's own tests arrange.
+var plantedElsewhere = []string{"replies-not-deferred", "backup-keeps-nothing", "no-round-begins", "no-trigger-is-sent", "copy-of-a-poll-affirms"}

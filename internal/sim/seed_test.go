@@ -40,7 +40,7 @@ func runSeeds(t *testing.T, faults bool) {
 		counts, err := Run(seed, faults, out)
 		if total.add(counts); err != nil {
 			failures++
-			t.Errorf("seed %d, %v\nreplay: go test ./internal/sim -run '^%s$' -seed %d -trace", seed, err, t.Name(), seed)
+			t.Errorf("seed %d, %v\nreplay: go test ./internal/sim -run '^%s$' -seed %d -args -trace", seed, err, t.Name(), seed)
 		}
 	}
 	t.Logf("%d seeds from %d: %+v", count, *firstSeed, total)

@@ -103,8 +103,8 @@ func (w *watch) recorded(incident *wire.Incident) {
 		w.c.broke(check.RuleIncidents, "incident %s is recorded twice, or for no abort", incident.ID)
 	}
 	for _, other := range w.verdicts {
-		if other.recorded && (v.endsAWait() && other.endsAWait() && other.Session == v.Session ||
-			v.Unbreakable() && other.Fingerprint == v.Fingerprint) {
+		abortedTwice := v.endsAWait() && other.endsAWait() && other.Session == v.Session && !w.c.session(v.Session).rolledBack
+		if other.recorded && (abortedTwice || v.Unbreakable() && other.Fingerprint == v.Fingerprint) {
 			w.c.broke(check.RuleIncidents, "incidents %s and %s are of one deadlock", other.Incident.ID, incident.ID)
 		}
 	}
