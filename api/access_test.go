@@ -49,10 +49,11 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 	table := map[string]struct{ needs, status int }{
 		"POST /v1/sessions": {client, 201}, "POST /v1/sessions/:id/renew": {client, 410}, "DELETE /v1/sessions/:id": {client, 410},
 		"POST /v1/acquire": {client, 400}, "POST /v1/release": {client, 400}, "GET /v1/stream": {client, 101}, "PUT /v1/sources/:name": {client, 200},
+		"POST /v1/await": {client, 400},
 
 		"GET /v1/locks": {viewer, 200}, "GET /v1/sessions": {viewer, 200}, "GET /v1/sessions/:id": {viewer, 410},
 		"GET /v1/deadlocks": {viewer, 200}, "GET /v1/deadlocks/:id": {viewer, 404}, "GET /v1/patterns": {viewer, 200}, "GET /v1/events": {viewer, 200},
-		"GET /v1/graph": {viewer, 200}, "GET /v1/overview": {viewer, 200}, "GET /v1/snapshot": {viewer, 200},
+		"GET /v1/graph": {viewer, 200}, "GET /v1/overview": {viewer, 200}, "GET /v1/snapshot": {viewer, 200}, "GET /v1/stuck": {viewer, 200},
 		"GET /v1/cluster": {viewer, 200}, "GET /v1/stats": {viewer, 200}, "GET /v1/whoami": {viewer, 200}, "GET /metrics": {viewer, 200},
 
 		"POST /v1/sessions/:id/abort": {operator, 410}, "DELETE /v1/cluster/nodes/:name": {operator, 404}, "POST /v1/cluster/end-grace": {operator, 204},

@@ -8,7 +8,7 @@ import (
 
 type grant struct {
 	Session wire.SessionID `json:"session"`
-	Fence   wire.Fence     `json:"fence" jsonschema:"The highest fence in locks."`
+	Fence   wire.Fence     `json:"fence" jsonschema:"The fence of every key in locks."`
 	Locks   []wire.Hold    `json:"locks"`
 	lease
 }

@@ -131,7 +131,7 @@ func TestLocking(t *testing.T) {
 		n3.open().holding("m1").close().is(204)
 		blocker.close().is(204)
 		a := s.acquire(locks).ok()
-		if l := a.Locks; len(l) != 3 || l[0].Mode != wire.Exclusive || a.Fence != l[0].Fence || l[2].Fence >= a.Fence {
+		if l := a.Locks; len(l) != 3 || l[0].Mode != wire.Exclusive || a.Fence != l[0].Fence || l[2].Fence != a.Fence || !l[2].AlreadyHeld {
 			t.Errorf("got %v", a)
 		}
 		equal(t, "what was released", fmt.Sprint(s.release(`"keys":["m2","never","m1","m2"]`).ok().Released), "[m2 m1]")
