@@ -205,6 +205,22 @@ func TestACallThatItsCallerGaveUpIsNoWait(t *testing.T) {
 	check(t, <-served)
 }
 
+func TestPromptCallsSendNothingToLockd(t *testing.T) {
+	const calls = 200
+	tp := newTap(t, cluster.URLs[0], func(*wire.Answers) {})
+	check(t, holding(patient(t), connect(t, tp.url), newKey(), func(ctx context.Context) error {
+		for range calls {
+			_, call := client.BeginCall(ctx, "a prompt call")
+			call.End()
+		}
+		time.Sleep(50 * time.Millisecond) // for a wait that was left behind to be declared
+		return nil
+	}))
+	if sent, _ := tp.sent(); len(sent) > calls/20 { // a busy machine makes a few slow
+		t.Fatalf("%d calls sent %d messages", calls, len(sent))
+	}
+}
+
 func TestAHeaderFromAStrangerHarmsNoSession(t *testing.T) {
 	t.Parallel()
 	c, key := cluster.Client, newKey()
