@@ -109,18 +109,18 @@ func (k *call) fail(err error) {
 // gone handles the news that the home does not know the session.
 func (k *call) gone(a *wire.Answer, origin wire.Origin, now instant) {
 	s := k.session
-	opening := !s.opened && (k.op == wire.OpOpen || k.op == wire.OpAcquire)
+	opensChild := !s.opened && s.spec.HasParent() && (k.op == wire.OpOpen || k.op == wire.OpAcquire)
 	switch {
 	case k.op == wire.OpClose:
 		k.complete(nil)
-	case opening && s.spec.HasParent() && a.Session.Origin != 0 && a.Session.Origin != s.id.Origin:
+	case opensChild && a.Session.Origin != 0 && a.Session.Origin != s.id.Origin:
 		s.id, s.family.origin = wire.SessionID{}, a.Session.Origin // the parent has moved
 		s.client.send(k)
-	case opening && s.spec.HasParent() && k.uncertain:
+	case opensChild && k.uncertain:
 		// Either the parent has ended, or an earlier sending opened a child that has.
 		s.id, k.uncertain = wire.SessionID{}, false
 		s.client.send(k)
-	case !s.opened && !(opening && s.spec.HasParent()):
+	case !s.opened && !opensChild:
 		// Either the origin has retired, or the call that would have opened the
 		// session may yet arrive. In both cases this id is no use.
 		s.id = wire.SessionID{}

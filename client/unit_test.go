@@ -143,7 +143,9 @@ func TestAnAcquireThatAReleaseCrossesIsMadeAgain(t *testing.T) {
 	cancel()
 	_ = s.Unlock(impatient, "key")
 	for _, call := range c.takeBatch(sent, 1) {
-		c.receive(&wire.Answer{ID: call.ID, Fence: 1, TTL: s.spec.TTL}, 1, now)
+		if p := c.receive(&wire.Answer{ID: call.ID, Fence: 1, TTL: s.spec.TTL}, 1, now); p != nil {
+			t.Fatal(p)
+		}
 	}
 	if sent := c.takeBatch(nil, 1); again.resolved || len(sent) != 1 || sent[0].Op != wire.OpAcquire {
 		t.Fatalf("resolved: %v; the release was followed by %+v", again.resolved, sent)

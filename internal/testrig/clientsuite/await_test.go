@@ -153,7 +153,7 @@ func TestSessionsAndTermsTakePart(t *testing.T) {
 	wantFinal(t, holding(ctx, c, key, func(ctx context.Context) error { return errOf(c.Campaign(ctx, key, "me")) }))
 
 	term := must(c.Campaign(ctx, key, "me"))(t)
-	defer term.Resign(ctx)
 	wantFinal(t, awaited(touch(c, key))(term.Context()))
 	wantErr(t, context.Cause(term.Context()), client.ErrDeadlock)
+	check(t, term.Resign(ctx))
 }

@@ -165,7 +165,9 @@ func TestAVictimRerunsWhateverBecameOfTheInnerError(t *testing.T) {
 				}
 				return nil
 			}
-			wantRuns(t, collide(t, party{c, a, touch(c, b)}, party{c, b, beneath(c, 2, careless)}), "[1 2]")
+			for depth := range 3 {
+				wantRuns(t, collide(t, party{c, a, touch(c, b)}, party{c, b, beneath(c, depth, careless)}), "[1 2]")
+			}
 		})
 	}
 }

@@ -142,7 +142,8 @@ func TestACallerThatReadsTheBodyIsWaiting(t *testing.T) {
 	// One that reads only after it has unlocked is not.
 	check(t, c.Do(patient(t), func(ctx context.Context, s *client.Session) error {
 		must(s.Lock(ctx, key))(t)
-		response := must(c.Transport(nil).RoundTrip(must(http.NewRequestWithContext(ctx, http.MethodGet, url, nil))(t)))(t)
+		response, err := c.Transport(nil).RoundTrip(must(http.NewRequestWithContext(ctx, http.MethodGet, url, nil))(t))
+		check(t, err)
 		defer response.Body.Close()
 		staysWaiting(t, ctx, key)
 		check(t, s.Unlock(ctx, key))
