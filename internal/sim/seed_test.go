@@ -14,7 +14,7 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 	seeds     = flag.Uint64("seeds", 2000, "how many seeds to run")
-	trace     = flag.Bool("trace", false, "print every event of the first seed, and run no other")
+	trace     = flag.Bool("events", false, "print every event of the first seed, and run no other")
 )
 
 func TestMain(m *testing.M) {
@@ -40,7 +40,7 @@ func runSeeds(t *testing.T, faults bool) {
 		counts, err := Run(seed, faults, out)
 		if total.add(counts); err != nil {
 			failures++
-			t.Errorf("seed %d, %v\nreplay: go test ./internal/sim -run '^%s$' -seed %d -args -trace", seed, err, t.Name(), seed)
+			t.Errorf("seed %d, %v\nreplay: go test ./internal/sim -run '^%s$' -seed %d -events -v", seed, err, t.Name(), seed)
 		}
 	}
 	t.Logf("%d seeds from %d: %+v", count, *firstSeed, total)

@@ -117,10 +117,11 @@ func (w *watch) recorded(incident *wire.Incident) {
 func (w *watch) cancelled(source, id string) {
 	cancel := waitgraph.Cancel{Source: source, ID: id}
 	w.cancels = append(w.cancels, cancel)
-	for _, v := range w.verdicts {
-		if slices.Contains(v.Cancels, cancel) && v.Session != (wire.SessionID{}) && !w.over[v.Session] && w.c.counts.LostHomes == 0 {
-			w.c.broke(check.RuleAnswers, "the outside wait %v was ended before %v was aborted", cancel, w.c.session(v.Session))
-		}
+	// An earlier verdict that was not carried out may have named the wait for another victim.
+	naming := slices.DeleteFunc(slices.Clone(w.verdicts), func(v *verdict) bool { return !slices.Contains(v.Cancels, cancel) })
+	canSayWhy := func(v *verdict) bool { return v.Session == (wire.SessionID{}) || w.over[v.Session] }
+	if !slices.ContainsFunc(naming, canSayWhy) && w.c.counts.LostHomes == 0 {
+		w.c.broke(check.RuleAnswers, "the outside wait %v was ended before its victim was aborted", cancel)
 	}
 }
 

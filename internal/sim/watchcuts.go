@@ -100,12 +100,14 @@ func (w *watch) proposed(command *ledger.Command) {
 	// only make a victim easier to justify.
 	widest := truth.scene(w.c, everyWait).addCalls(everCertain).addRows(everyRow).ranked()
 	var insideVictims, callVictims []string
+	throughPool := false // then even a cycle inside the cut may be stuck for a wait outside
 	for i := range verdicts {
 		incident := &verdicts[i].Incident
 		cycle, err := check.Steps(incident)
 		w.c.fail(err)
 		// A cycle through a pool can be a deadlock only because another holder of
 		// the pool waits outside.
+		throughPool = throughPool || slices.ContainsFunc(incident.Cycle, func(step wire.Step) bool { return step.Limit > 0 })
 		throughSource := slices.ContainsFunc(incident.Cycle, usesSource)
 		if !throughSource && inside.Cycle(cycle) == nil {
 			insideVictims = append(insideVictims, incident.Victim)
@@ -119,10 +121,10 @@ func (w *watch) proposed(command *ledger.Command) {
 		}
 		w.c.fail(widest.Final(incident))
 	}
-	if len(callVictims) == 0 {
-		w.c.fail(inside.Victims(insideVictims))
-	} else {
+	if len(callVictims) > 0 || w.layered && throughPool {
 		w.c.fail(widest.Victims(append(insideVictims, callVictims...)))
+	} else {
+		w.c.fail(inside.Victims(insideVictims))
 	}
 }
 

@@ -165,26 +165,33 @@ func (s State) Cycle(names []string) error {
 
 // Freed checks that aborting the victims leaves nobody stuck.
 //
-// A child that may share its parent's permits can give a limit that is below those
-// in use. Its deadlock need only be found once the holders that can finish have done so.
+// What a pool's users need changes as relatives that share its permits finish. So a
+// deadlock through such a pool need only be found once all who hold permits of it are stuck.
 func (s State) Freed(victims []string) error {
-	s = slices.Clone(s)
-	for i := range s {
-		p := &s[i]
-		p.Wants = slices.Clone(p.Wants)
-		for j, want := range p.Wants {
-			if want.Mode != wire.Permit || len(p.Ancestors) == 0 {
-				continue
-			}
-			if pool := s.pool(want.Key); pool.own[p.Ancestors[0]] > 0 {
-				p.Wants[j].Limit = max(want.Limit, pool.inUse())
-			}
+	left := s.Stuck(victims...)
+	for before := 0; len(left) != before; left = left.Stuck() {
+		before = len(left)
+		for i := range left {
+			left[i].Wants = slices.DeleteFunc(slices.Clone(left[i].Wants), func(want wire.Claim) bool {
+				return want.Mode == wire.Permit && s.isShifting(&left[i], want.Key, left)
+			})
 		}
 	}
-	if left := s.Stuck(victims...); len(left) > 0 {
+	if len(left) > 0 {
 		return Broken(RuleNoMisses, "with the victims %v gone, these are still stuck: %+v", victims, left)
 	}
 	return nil
+}
+
+// isShifting reports whether a pool has a holder that is not stuck, and one that
+// shares its permits with a child: another holder, or waiter.
+func (s State) isShifting(waiter *Party, key string, stuck State) bool {
+	pool := s.pool(key)
+	finishes := func(p Party) bool { return pool.own[p.Name] > 0 && stuck.find(p.Name) == nil }
+	shares := func(p Party) bool {
+		return (pool.own[p.Name] > 0 || p.Name == waiter.Name) && len(p.Ancestors) > 0 && pool.own[p.Ancestors[0]] > 0
+	}
+	return slices.ContainsFunc(s, finishes) && slices.ContainsFunc(s, shares)
 }
 
 // Move checks that a party whose request is moved to the front could not have
