@@ -3,6 +3,7 @@ package adaptersuite
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -60,17 +61,33 @@ func TestTracesStayWholeAndHoldNoID(t *testing.T) {
 	}
 }
 
-func TestWorkAfterTheResponseIsNoWait(t *testing.T) {
-	key := newKey()
-	url := serveHTTP(t, unsampled.handler(billing, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+func lockAfterTheHeader(t *testing.T, key string) (url string) {
+	return serveHTTP(t, unsampled.handler(billing, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.(http.Flusher).Flush()
 		_ = holding(billing, key, nothing)(r.Context()) // the caller may hang up first
 	})))
+}
+
+func TestWorkAfterTheResponseIsNoWait(t *testing.T) {
+	key := newKey()
+	url := lockAfterTheHeader(t, key)
 	noVictim(t, key, func(ctx context.Context, meanwhile func()) {
 		response, err := send(ctx, unsampled.transport(), url, nil)
 		testenv.Check(t, err)
 		defer response.Body.Close() // the span lasts until then
 		meanwhile()
+	})
+}
+
+func TestTransportAroundOtelhttpWaitsForTheBody(t *testing.T) {
+	key := newKey()
+	url := lockAfterTheHeader(t, key)
+	finalDeadlock(t, key, func(ctx context.Context) error {
+		response, err := send(ctx, orders.Transport(unsampled.transport()), url, nil)
+		testenv.Check(t, err)
+		defer response.Body.Close()
+		_, err = io.ReadAll(response.Body)
+		return err
 	})
 }
 
