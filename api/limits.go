@@ -68,7 +68,8 @@ type quota struct {
 }
 
 func (q *quota) take() *wire.Problem {
-	if q.used.Add(1) > q.limit {
+	used := q.used.Add(1)
+	if used > q.limit {
 		q.release()
 		return wire.Problemf(wire.CodeLimit, "this node has reached its limit of %d %s: try later, or on another node", q.limit, q.what)
 	}

@@ -83,7 +83,7 @@ func (a *acquirer) begin(s *session, call *wire.Call, needed []wire.Claim, pendi
 	r := a.table.newRequest(a.lastID, needed)
 	r.try, r.holding = call.Wait == 0, s.mayBeAwaited()
 	r.wait = wait{session: s, asked: call.Locks, needed: needed, waitID: r.id, since: pending.arrived, call: pending}
-	a.table.markLoans(r)
+	a.table.holdings.markLoans(r)
 	a.giveTicket(r, kept)
 	a.startWait(r)
 }
@@ -96,7 +96,7 @@ func (a *acquirer) canGrantAtOnce(s *session, needed []wire.Claim) bool {
 	}
 	for _, c := range needed {
 		k := a.table.keys.get(c.Key)
-		borrows := a.table.canBorrow(s, k, c.Mode, c.Count)
+		borrows := a.table.holdings.canBorrow(s, k, c.Mode, c.Count)
 		if !borrows && !a.protocol.hasToken(k, c.Mode) || k != nil && a.table.blocksNewClaim(s, k, c, borrows) {
 			return false
 		}
@@ -123,10 +123,10 @@ func (a *acquirer) fenceFor(s *session, needed []wire.Claim) (fence wire.Fence) 
 	}
 	for _, c := range needed {
 		k := a.table.keys.get(c.Key)
-		if !a.table.canBorrow(s, k, c.Mode, c.Count) {
+		if !a.table.holdings.canBorrow(s, k, c.Mode, c.Count) {
 			return wire.Fence(a.clock.tick())
 		}
-		fence = max(fence, a.table.borrowedFence(s, k))
+		fence = max(fence, a.table.holdings.borrowedFence(s, k))
 	}
 	return fence
 }
@@ -155,7 +155,7 @@ func (a *acquirer) isUpgrade(r *request) bool {
 		if c.borrows {
 			return false
 		}
-		h := a.table.nearestHold(r.session, c.key)
+		h := a.table.holdings.nearestHold(r.session, c.key)
 		return h == nil || h.mode == c.mode && c.mode == wire.Permit
 	})
 }
@@ -205,7 +205,7 @@ func (a *acquirer) advance(r *request) {
 		return
 	}
 	blocked := a.table.seekBlockedClaim(r)
-	loansChanged := a.table.loansChanged(r) //plant:false loan-outlives-the-lender
+	loansChanged := a.table.holdings.loansChanged(r) //plant:false loan-outlives-the-lender
 	switch {
 	case loansChanged:
 		a.reconsider(r)
@@ -260,7 +260,7 @@ func (a *acquirer) answerGranted(s *session, pending pendingCall, asked []wire.C
 		}
 		if answer.Holds != nil {
 			repeated := pending.identity != 0 && pending.identity == h.call //plant:false forwarded-again-is-already-held
-			answer.Holds[i] = a.table.describe(h)
+			answer.Holds[i] = a.table.holdings.describe(h)
 			answer.Holds[i].AlreadyHeld = !h.isNew && !repeated
 		}
 		h.isNew = false

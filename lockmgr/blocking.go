@@ -52,13 +52,13 @@ func (t *table) blockedApartFromSync(c *claim, ghostPermits uint32) bool {
 	case r.fromPeer():
 		return k.defers(r.ticket, c.mode)
 	case c.borrows:
-		return t.blocksBorrower(r.session, k, c.mode, ghostPermits)
-	case t.heldAgainst(r.session, k, c.mode) || k.queuedAgainst(r.ticket, c.mode):
+		return t.holdings.blocksBorrower(r.session, k, c.mode, ghostPermits)
+	case t.holdings.heldAgainst(r.session, k, c.mode) || k.queuedAgainst(r.ticket, c.mode):
 		return true
 	case c.mode != wire.Permit:
 		return false
 	}
-	total := t.permitsWith(r.session, k, c.count) + uint64(ghostPermits)
+	total := t.holdings.permitsWith(r.session, k, c.count) + uint64(ghostPermits)
 	for _, held := range c.peerPermits {
 		total += uint64(held) //plant:skip peers-permits-not-counted
 	}
@@ -70,12 +70,12 @@ func (t *table) blockedApartFromSync(c *claim, ghostPermits uint32) bool {
 func (t *table) blocksNewClaim(s *session, k *key, c wire.Claim, borrows bool) bool {
 	if borrows {
 		byGhost := k.awaitsSync(c.Mode) //plant:false borrower-ignores-durable-ghosts
-		return byGhost || t.blocksBorrower(s, k, c.Mode, k.durableGhosts.permits())
+		return byGhost || t.holdings.blocksBorrower(s, k, c.Mode, k.durableGhosts.permits())
 	}
-	if t.heldAgainst(s, k, c.Mode) || k.queuedAgainst(afterAll, c.Mode) || k.awaitsSync(c.Mode) {
+	if t.holdings.heldAgainst(s, k, c.Mode) || k.queuedAgainst(afterAll, c.Mode) || k.awaitsSync(c.Mode) {
 		return true
 	}
-	return c.Mode == wire.Permit && t.permitsWith(s, k, c.Count)+uint64(k.durableGhosts.permits()) > uint64(c.Limit)
+	return c.Mode == wire.Permit && t.holdings.permitsWith(s, k, c.Count)+uint64(k.durableGhosts.permits()) > uint64(c.Limit)
 }
 
 // permitsForPeers returns how many permits of k peers must count against this node.
@@ -97,20 +97,21 @@ func (k *key) awaitsSync(mode wire.Mode) bool {
 
 // holdersAgainst returns how many sessions hold k in conflict with mode.
 func (k *key) holdersAgainst(mode wire.Mode) uint32 {
-	if mode == wire.Exclusive {
-		return k.holderCount()
+	count := k.holderCount()
+	if !mode.ConflictsWith(mode) {
+		count -= *k.held.of(mode)
 	}
-	return k.holderCount() - *k.held.of(mode)
+	return count
 }
 
 // heldAgainst reports whether a session other than s and its ancestors holds k in
 // conflict with mode.
-func (t *table) heldAgainst(s *session, k *key, mode wire.Mode) bool {
+func (hs *holdings) heldAgainst(s *session, k *key, mode wire.Mode) bool {
 	against := k.holdersAgainst(mode)
 	if against == 0 || against > 1 && s.parent() == nil {
 		return against > 0
 	}
-	for h := range t.line(s, k) {
+	for h := range hs.line(s, k) {
 		if h.mode.ConflictsWith(mode) {
 			against--
 		}

@@ -15,7 +15,7 @@ import (
 // then made again, with the ticket that it has; see reconsider.
 
 // line yields the holds that s and its ancestors have on k, nearest first.
-func (t *table) line(s *session, k *key) iter.Seq[*hold] {
+func (hs *holdings) line(s *session, k *key) iter.Seq[*hold] {
 	return func(yield func(*hold) bool) {
 		newest := k.holders.tail // nested holds lie in order, which saves looking them up
 		for left := k.holderCount(); s != nil && left > 0; s = s.parent() {
@@ -23,7 +23,7 @@ func (t *table) line(s *session, k *key) iter.Seq[*hold] {
 			if newest != nil && newest.item.session == s {
 				h, newest = newest.item, newest.prev
 			} else {
-				h = t.holdOf(s, k)
+				h = hs.holdOf(s, k)
 			}
 			if h == nil {
 				continue
@@ -37,25 +37,25 @@ func (t *table) line(s *session, k *key) iter.Seq[*hold] {
 }
 
 // nearestHold returns the first hold of line, or nil.
-func (t *table) nearestHold(s *session, k *key) *hold {
-	for h := range t.line(s, k) {
+func (hs *holdings) nearestHold(s *session, k *key) *hold {
+	for h := range hs.line(s, k) {
 		return h
 	}
 	return nil
 }
 
 // isBorrowed reports whether an ancestor holds the key of h too.
-func (t *table) isBorrowed(h *hold) bool { return t.nearestHold(h.session.parent(), h.key) != nil }
+func (hs *holdings) isBorrowed(h *hold) bool { return hs.nearestHold(h.session.parent(), h.key) != nil }
 
 // canBorrow reports whether an ancestor's hold covers a claim of s. k may be nil.
-func (t *table) canBorrow(s *session, k *key, mode wire.Mode, count uint32) bool {
+func (hs *holdings) canBorrow(s *session, k *key, mode wire.Mode, count uint32) bool {
 	if s.parent() == nil || k == nil {
 		return false
 	}
 	if mode == wire.Permit {
-		return t.parentLendsPermits(s, k, count)
+		return hs.parentLendsPermits(s, k, count)
 	}
-	for h := range t.line(s.parent(), k) {
+	for h := range hs.line(s.parent(), k) {
 		if h.mode.Covers(mode) { //plant:true shared-hold-lends-exclusive
 			return true
 		}
@@ -65,17 +65,17 @@ func (t *table) canBorrow(s *session, k *key, mode wire.Mode, count uint32) bool
 
 // blocksBorrower reports whether anything but a durable ghost's mode keeps s from
 // borrowing k. A ghost's permits may be a sibling's, and come back with it.
-func (t *table) blocksBorrower(s *session, k *key, mode wire.Mode, ghostPermits uint32) bool {
-	bySibling := t.heldAgainst(s, k, mode) //plant:false siblings-borrow-together
+func (hs *holdings) blocksBorrower(s *session, k *key, mode wire.Mode, ghostPermits uint32) bool {
+	bySibling := hs.heldAgainst(s, k, mode) //plant:false siblings-borrow-together
 	return bySibling || mode == wire.Permit && ghostPermits > 0
 }
 
 // markLoans decides which claims of a local request borrow. It must be in no queue.
-func (t *table) markLoans(r *request) {
+func (hs *holdings) markLoans(r *request) {
 	r.forPeers, r.borrows, r.wantsPermits = r.needed, false, false
 	for i := range r.claims {
 		c := &r.claims[i]
-		c.borrows = t.canBorrow(r.session, c.key, c.mode, c.count)
+		c.borrows = hs.canBorrow(r.session, c.key, c.mode, c.count)
 		r.borrows = r.borrows || c.borrows
 		r.wantsPermits = r.wantsPermits || c.asksForPermits()
 	}
@@ -91,41 +91,41 @@ func (t *table) markLoans(r *request) {
 }
 
 // loansChanged reports whether markLoans would decide otherwise than it did.
-func (t *table) loansChanged(r *request) bool {
+func (hs *holdings) loansChanged(r *request) bool {
 	if !r.borrows && r.session.parent() == nil {
 		return false
 	}
-	return slices.ContainsFunc(r.claims, func(c claim) bool { return c.borrows != t.canBorrow(r.session, c.key, c.mode, c.count) })
+	return slices.ContainsFunc(r.claims, func(c claim) bool { return c.borrows != hs.canBorrow(r.session, c.key, c.mode, c.count) })
 }
 
-// unsettle tells that the requests of s and its descendants must be reconsidered.
-func (t *table) unsettle(s *session) {
-	if !s.family.unsettled {
-		s.family.unsettled = true
-		t.unsettled.push(s)
+// markForReview tells that the requests of s and its descendants must be reconsidered.
+func (t *table) markForReview(s *session) {
+	if !s.family.toReview {
+		s.family.toReview = true
+		t.toReview.push(s)
 	}
 }
 
 // noteChange tells that the mode or the count of h changes.
 func (t *table) noteChange(h *hold) {
 	if h.session.childCount() > 0 && h.key.queue != nil {
-		t.unsettle(h.session) //plant:skip waiting-child-not-reconsidered
+		t.markForReview(h.session) //plant:skip waiting-child-not-reconsidered
 	}
 }
 
-// settleLoans reconsiders the requests that changes in their families bear on.
-func (a *acquirer) settleLoans() {
-	for t := a.table; t.unsettled.len() > 0 || t.returned.len() > 0; {
-		if t.unsettled.len() > 0 {
-			a.settleBelow(t.unsettled.pop())
+// reviewLoans reconsiders the requests that changes in their families bear on.
+func (a *acquirer) reviewLoans() {
+	for t := a.table; t.toReview.len() > 0 || t.returned.len() > 0; {
+		if t.toReview.len() > 0 {
+			a.reviewBelow(t.toReview.pop())
 		} else {
 			a.lendAgain(t.returned.pop())
 		}
 	}
 }
 
-func (a *acquirer) settleBelow(top *session) {
-	top.family.unsettled = false
+func (a *acquirer) reviewBelow(top *session) {
+	top.family.toReview = false
 	if a.waits.claimCount == 0 {
 		return
 	}
@@ -149,7 +149,7 @@ func (a *acquirer) lendAgain(loan returnedLoan) {
 		if s.parent() != loan.parent {
 			continue
 		}
-		if left <= 0 || !a.table.canBorrow(s, c.key, c.mode, c.count) {
+		if left <= 0 || !a.table.holdings.canBorrow(s, c.key, c.mode, c.count) {
 			return
 		}
 		left -= int64(c.count)
@@ -162,12 +162,12 @@ func (a *acquirer) lendAgain(loan returnedLoan) {
 // way can have.
 func (a *acquirer) reconsider(r *request) {
 	r.stopSleeping()
-	if a.table.loansChanged(r) {
+	if a.table.holdings.loansChanged(r) {
 		a.protocol.finish(r)
 		a.table.dequeue(r)
 		a.lastID++
 		r.id = a.lastID
-		a.table.markLoans(r)
+		a.table.holdings.markLoans(r)
 		a.table.enqueue(r)
 		a.protocol.start(r)
 	}
@@ -198,7 +198,7 @@ type kinID struct {
 // kinOf returns the kin among which the claim of a child sleeps, or nil if its
 // line has no hold on the key.
 func (t *table) kinOf(c *claim) *kin {
-	nearest := t.nearestHold(c.request.session, c.key)
+	nearest := t.holdings.nearestHold(c.request.session, c.key)
 	if nearest == nil {
 		return nil
 	}

@@ -40,7 +40,7 @@ func (c *calls) handle(caller Caller, call *wire.Call, arrived wire.Instant) {
 		c.awaits.declare(s, call, pending)
 		return
 	}
-	problem := s.admit(call)
+	problem := s.checkOrderAndAbort(call)
 	if problem != nil {
 		c.sessions.answer(s, caller, wire.Answer{Problem: problem})
 		return
@@ -96,12 +96,12 @@ func (c *calls) openOrRefuse(caller Caller, call *wire.Call) *session {
 	return c.sessions.open(call.Session, call.Open, call.Owner, parent)
 }
 
-// admit notes the seq of a call. It refuses a late copy of an older call, and
+// checkOrderAndAbort notes the seq of a call. It refuses a late copy of an older call, and
 // what an aborted session may not do.
 //
 // Only the owner counts a session's calls. If an abort, or an operator under
 // another name, could raise the seq, the owner's next calls would be stale.
-func (s *session) admit(call *wire.Call) *wire.Problem {
+func (s *session) checkOrderAndAbort(call *wire.Call) *wire.Problem {
 	if call.Seq != 0 && call.Owner == s.Owner && call.Op != wire.OpAbort {
 		if call.Seq < s.seq { //plant:false seq-ignored
 			return wire.Problemf(wire.CodeStale,

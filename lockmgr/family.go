@@ -15,8 +15,8 @@ type family struct {
 	childCount int
 	// pools has the pools of which its descendants hold permits.
 	pools map[*key]usedBelow
-	// unsettled tells that it is in table.unsettled.
-	unsettled bool
+	// toReview tells that it is in table.toReview.
+	toReview bool
 }
 
 func (s *session) parent() *session {
@@ -131,10 +131,10 @@ func (fs *families) familyOf(s *session) *family {
 // dissolve takes s, which holds nothing, out of its family. Its children become
 // roots, and each is passed to orphaned.
 func (fs *families) dissolve(s *session, orphaned func(*session)) {
-	fs.table.detachPermits(s)
+	fs.table.holdings.detachPermits(s)
 	for child := range s.family.children.all() {
 		unlink(child)
-		fs.table.unsettle(child)
+		fs.table.markForReview(child)
 		orphaned(child)
 	}
 	if s.family.parent != nil {
@@ -165,7 +165,7 @@ func (fs *families) linkRestored(find func(wire.SessionID) *session) {
 		for h := range child.holds.all() {
 			if h.count > 0 {
 				recount = append(recount, permits{h, h.count})
-				fs.table.setPermits(h, 0)
+				fs.table.holdings.setPermits(h, 0)
 			}
 		}
 	}
@@ -180,7 +180,7 @@ func (fs *families) linkRestored(find func(wire.SessionID) *session) {
 		}
 	}
 	for _, p := range recount {
-		fs.table.setPermits(p.hold, p.count)
+		fs.table.holdings.setPermits(p.hold, p.count)
 	}
 	fs.restored = nil
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // In a rig of two nodes, the families here have even numbers, and odd ones are
-// strangers at the peer.
+// unrelated sessions at the peer.
 
 func childOf(parent uint64) *wire.SessionSpec {
 	return &wire.SessionSpec{TTL: spec.TTL, Parent: idOf(parent)}
@@ -256,7 +256,7 @@ func TestAVictimIsAbortedWithItsDescendantsWhileTheyStillWait(t *testing.T) {
 	wait := waitgraph.WaitRef{Session: idOf(3), Wait: report.Waits[0].ID}
 	incident := &wire.Incident{Victim: idOf(1).String(), Summary: "the story"}
 	if m.AbortVictim(idOf(9), 0, incident, wait) || m.AbortVictim(idOf(1), 0, incident, wait, waitgraph.WaitRef{Session: idOf(2), Wait: 77}) {
-		t.Fatal("aborted for a stranger's wait, or for one that is over")
+		t.Fatal("aborted for an unrelated session's wait, or for one that is over")
 	}
 	m.AbortVictim(idOf(1), 0, incident, wait)
 	wantCode(t, r.answers[3], wire.CodeDeadlock)
@@ -390,7 +390,7 @@ func (r *rig) inconsistency() string {
 
 // mostInUse tries every choice of sessions in which no parent is with its child.
 func mostInUse(t *table, s *session, k *key, mayCount bool) int64 {
-	with, without := int64(t.ownPermits(s, k)), int64(0)
+	with, without := int64(t.holdings.ownPermits(s, k)), int64(0)
 	for child := range s.withDescendants() {
 		if child.parent() == s {
 			with, without = with+mostInUse(t, child, k, false), without+mostInUse(t, child, k, true)

@@ -6,8 +6,8 @@ import "github.com/lockd/lockd/api/wire"
 // So each of those keys is raised to that fence, and never gives a lower one again.
 
 // borrowedFence returns the fence with which s borrows k.
-func (t *table) borrowedFence(s *session, k *key) (fence wire.Fence) {
-	for h := range t.line(s, k) {
+func (hs *holdings) borrowedFence(s *session, k *key) (fence wire.Fence) {
+	for h := range hs.line(s, k) {
 		fence = max(fence, h.fence)
 	}
 	return fence
@@ -29,10 +29,10 @@ func (ss *sessions) raiseFence(h *hold, fence wire.Fence) (durable bool) {
 		}
 	}
 	raise(h)
-	for above := range ss.table.line(h.session.parent(), h.key) {
+	for above := range ss.table.holdings.line(h.session.parent(), h.key) {
 		raise(above) //plant:skip lender-keeps-its-fence
 	}
-	if ss.table.heldAgainst(h.session, h.key, h.mode) {
+	if ss.table.holdings.heldAgainst(h.session, h.key, h.mode) {
 		for other := range h.key.holders.all() {
 			if other.mode.ConflictsWith(h.mode) {
 				raise(other)

@@ -21,13 +21,21 @@ type hold struct {
 	isNew     bool // that call is being answered
 }
 
+// holdings tells what a session holds of a key, by itself or through its family.
+type holdings struct {
+	memory *memory
+	// laterHolds finds the holds that joined others on their key. A key's first
+	// holder, which is mostly its only one, is found without it.
+	laterHolds countedMap[holdID, *hold]
+}
+
 type holdID struct {
 	key     *key
 	session *session
 }
 
-func (t *table) describe(h *hold) wire.Hold {
-	return wire.Hold{Key: h.key.name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since, Borrowed: t.isBorrowed(h)}
+func (hs *holdings) describe(h *hold) wire.Hold {
+	return wire.Hold{Key: h.key.name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since, Borrowed: hs.isBorrowed(h)}
 }
 
 // covers reports whether h is at least as strong as c.
@@ -39,30 +47,30 @@ func (t *table) holdNamed(s *session, name string) *hold {
 		return newest.item // the usual case, found without hashing
 	}
 	if k := t.keys.get(name); k != nil {
-		return t.holdOf(s, k)
+		return t.holdings.holdOf(s, k)
 	}
 	return nil
 }
 
 // holdOf returns the hold of s on k, or nil.
-func (t *table) holdOf(s *session, k *key) *hold {
+func (hs *holdings) holdOf(s *session, k *key) *hold {
 	switch first := k.holders.first(); {
 	case first == nil || first.session == s:
 		return first
 	case first.ofKey.next == nil:
 		return nil
 	}
-	return t.laterHolds.get(holdID{k, s})
+	return hs.laterHolds.get(holdID{k, s})
 }
 
 // setHold makes or strengthens the hold of s on k.
 func (t *table) setHold(s *session, k *key, to Hold) *hold {
-	h := t.holdOf(s, k)
+	h := t.holdings.holdOf(s, k)
 	if h == nil {
 		h = t.freeHolds.take()
 		h.key, h.session = k, s
 		if !k.holders.empty() {
-			t.laterHolds.set(holdID{k, s}, h)
+			t.holdings.laterHolds.set(holdID{k, s}, h)
 		}
 		k.holders.pushBack(&h.ofKey, h)
 		s.holds.pushBack(&h.ofSession, h)
@@ -83,7 +91,7 @@ func (t *table) setStrength(h *hold, mode wire.Mode, count uint32) {
 		*h.key.held.of(mode)++
 	}
 	h.mode = mode
-	t.setPermits(h, count)
+	t.holdings.setPermits(h, count)
 	t.noteChange(h)
 }
 
@@ -102,8 +110,8 @@ func (t *table) free(h *hold) {
 	h.session.holdCount--
 	t.holdCount--
 	t.memory.used -= holdBytes
-	if t.laterHolds.len() > 0 {
-		t.laterHolds.delete(holdID{h.key, h.session})
+	if t.holdings.laterHolds.len() > 0 {
+		t.holdings.laterHolds.delete(holdID{h.key, h.session})
 	}
 	*h = hold{}
 	t.freeHolds.put(h)

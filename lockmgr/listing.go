@@ -77,7 +77,7 @@ func (t *table) appendLock(locks []wire.Lock, filled int, k *key) ([]wire.Lock, 
 	for h := range k.holders.all() {
 		lock.Holders = append(lock.Holders, wire.Holder{
 			Session: h.session.id.String(), Name: h.session.Name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since,
-			Borrowed: t.isBorrowed(h),
+			Borrowed: t.holdings.isBorrowed(h),
 		})
 	}
 	if k.queue != nil {
@@ -181,7 +181,7 @@ func (ss *sessions) describe(s *session) wire.Session {
 		if len(info.Locks) == wire.MaxListedLocks {
 			break
 		}
-		info.Locks = append(info.Locks, ss.table.describe(h))
+		info.Locks = append(info.Locks, ss.table.holdings.describe(h))
 	}
 	info.Children, info.Serves = s.childCount(), s.Serves != ""
 	if parent := s.parent(); parent != nil {

@@ -77,7 +77,7 @@ func (m *Manager) Receive(from wire.NodeID, message *Message) {
 // wakeUnblocked ends every input. It wakes the requests at each key that has
 // changed, and at the keys that waking them changes in turn.
 func (m *Manager) wakeUnblocked() {
-	for m.acquirer.settleLoans(); m.table.changed.len() > 0; m.acquirer.settleLoans() {
+	for m.acquirer.reviewLoans(); m.table.changed.len() > 0; m.acquirer.reviewLoans() {
 		k := m.table.takeChanged()
 		if k.queue != nil {
 			m.wakeAt(k.queue)

@@ -41,13 +41,13 @@ func TestASuspendedManagerGrantsNothing(t *testing.T) {
 func TestOnlyTheOwnerChangesASessionsSeq(t *testing.T) {
 	key := claims(wire.Exclusive, []string{"k"})
 	for name, call := range map[string]wire.Call{
-		"a stranger's get":      {Op: wire.OpGet, Owner: "mallory"},
-		"a stranger's release":  {Op: wire.OpRelease, Owner: "mallory", Locks: claims(wire.None, []string{"k"})},
-		"an operator's get":     {Op: wire.OpGet, Owner: "ops", Flags: wire.Operator},
-		"an operator's abort":   {Op: wire.OpAbort, Owner: "ops", Flags: wire.Operator},
-		"an operator's release": {Op: wire.OpRelease, Owner: "ops", Flags: wire.Operator, Locks: claims(wire.None, []string{"other"})},
-		"a get by her name":     {Op: wire.OpGet, Owner: "alice"},
-		"an abort by her name":  {Op: wire.OpAbort, Owner: "alice"},
+		"an unrelated session's get":     {Op: wire.OpGet, Owner: "mallory"},
+		"an unrelated session's release": {Op: wire.OpRelease, Owner: "mallory", Locks: claims(wire.None, []string{"k"})},
+		"an operator's get":              {Op: wire.OpGet, Owner: "ops", Flags: wire.Operator},
+		"an operator's abort":            {Op: wire.OpAbort, Owner: "ops", Flags: wire.Operator},
+		"an operator's release":          {Op: wire.OpRelease, Owner: "ops", Flags: wire.Operator, Locks: claims(wire.None, []string{"other"})},
+		"a get by her name":              {Op: wire.OpGet, Owner: "alice"},
+		"an abort by her name":           {Op: wire.OpAbort, Owner: "alice"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(1, roomy)

@@ -21,7 +21,7 @@ func wantEmpty(t *testing.T, m *Manager) {
 	waits, leases := &m.acquirer.waits, &m.sessions.leases
 	things := m.sessions.byID.len() + leases.byTTL.len() + len(leases.timers) +
 		m.protocol.local.len() + m.protocol.remote.len() + waits.byConn.len() + len(waits.byDeadline) + waits.claimCount +
-		m.table.holdCount + m.table.laterHolds.len() + m.table.ghosts.short.len() + m.table.ghosts.durable.len() +
+		m.table.holdCount + m.table.holdings.laterHolds.len() + m.table.ghosts.short.len() + m.table.ghosts.durable.len() +
 		m.table.kin.len() + m.awaits.byCall.len() + m.awaits.byID.len() + m.awaits.byCaller.len() + m.awaits.byConn.len() + len(m.awaits.byDeadline)
 	if bytes != 0 || things != 0 {
 		t.Errorf("%s keeps %d things, and counts %d bytes", m.config.Name, things, bytes)

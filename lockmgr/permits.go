@@ -21,51 +21,51 @@ func (u usedBelow) plus(more usedBelow) usedBelow {
 	return usedBelow{u.children + more.children, u.grandchildren + more.grandchildren}
 }
 
-func (t *table) ownPermits(s *session, k *key) uint32 {
-	if h := t.holdOf(s, k); h != nil {
+func (hs *holdings) ownPermits(s *session, k *key) uint32 {
+	if h := hs.holdOf(s, k); h != nil {
 		return h.count
 	}
 	return 0
 }
 
 // permitsWith returns what k.permits would be if s held count of them.
-func (t *table) permitsWith(s *session, k *key, count uint32) uint64 {
-	return uint64(int64(k.permits) + t.changeOfUse(s, k, t.ownPermits(s, k), count, false))
+func (hs *holdings) permitsWith(s *session, k *key, count uint32) uint64 {
+	return uint64(int64(k.permits) + hs.changeOfUse(s, k, hs.ownPermits(s, k), count, false))
 }
 
 // setPermits sets the count of h.
-func (t *table) setPermits(h *hold, count uint32) {
+func (hs *holdings) setPermits(h *hold, count uint32) {
 	if count != h.count {
-		h.key.permits += uint32(t.changeOfUse(h.session, h.key, h.count, count, true))
+		h.key.permits += uint32(hs.changeOfUse(h.session, h.key, h.count, count, true))
 		h.count = count
 	}
 }
 
 // changeOfUse returns by how much the family of s uses more of k, when s goes from
 // one count to another. If keep is set, it notes that in the ancestors.
-func (t *table) changeOfUse(s *session, k *key, from, to uint32, keep bool) int64 {
+func (hs *holdings) changeOfUse(s *session, k *key, from, to uint32, keep bool) int64 {
 	if s.family == nil {
 		return int64(to) - int64(from)
 	}
 	below := s.family.pools[k]
-	return t.passUp(s, k, usedBelow{children: below.use(to) - below.use(from)}, keep)
+	return hs.passUp(s, k, usedBelow{children: below.use(to) - below.use(from)}, keep)
 }
 
 // passUp takes a change in what s adds to its parent's sums up to the root, and
 // returns the change in the root's use.
-func (t *table) passUp(s *session, k *key, change usedBelow, keep bool) int64 {
+func (hs *holdings) passUp(s *session, k *key, change usedBelow, keep bool) int64 {
 	for a := s.parent(); a != nil && change != (usedBelow{}); a = a.parent() {
-		own, before := t.ownPermits(a, k), a.family.pools[k]
+		own, before := hs.ownPermits(a, k), a.family.pools[k]
 		after := before.plus(change)
 		if keep {
-			t.setUsedBelow(a.family, k, after)
+			hs.setUsedBelow(a.family, k, after)
 		}
 		change = usedBelow{children: after.use(own) - before.use(own), grandchildren: change.children}
 	}
 	return change.children
 }
 
-func (t *table) setUsedBelow(f *family, k *key, used usedBelow) {
+func (hs *holdings) setUsedBelow(f *family, k *key, used usedBelow) {
 	before := len(f.pools)
 	switch {
 	case used == usedBelow{}:
@@ -78,23 +78,23 @@ func (t *table) setUsedBelow(f *family, k *key, used usedBelow) {
 	if len(f.pools) == 0 {
 		f.pools = nil
 	}
-	t.memory.used += poolsBytes(len(f.pools)) - poolsBytes(before)
+	hs.memory.used += poolsBytes(len(f.pools)) - poolsBytes(before)
 }
 
 // detachPermits takes the descendants of s, which holds nothing, out of its
 // ancestors' sums. They shared nothing through s, so no pool's total changes.
-func (t *table) detachPermits(s *session) {
+func (hs *holdings) detachPermits(s *session) {
 	for k, below := range s.family.pools {
-		t.passUp(s, k, usedBelow{-below.children, -below.children}, true)
-		t.setUsedBelow(s.family, k, usedBelow{})
+		hs.passUp(s, k, usedBelow{-below.children, -below.children}, true)
+		hs.setUsedBelow(s.family, k, usedBelow{})
 	}
 }
 
 // parentLendsPermits reports whether the parent of s holds permits of k, and s can
 // have count of them without the family using more.
-func (t *table) parentLendsPermits(s *session, k *key, count uint32) bool {
-	enough := t.permitsWith(s, k, count) == uint64(k.permits) //plant:true siblings-share-one-permit
-	return enough && t.ownPermits(s.parent(), k) > 0
+func (hs *holdings) parentLendsPermits(s *session, k *key, count uint32) bool {
+	enough := hs.permitsWith(s, k, count) == uint64(k.permits) //plant:true siblings-share-one-permit
+	return enough && hs.ownPermits(s.parent(), k) > 0
 }
 
 // returnedLoan is permits that a child has given back to its parent.
@@ -107,7 +107,7 @@ type returnedLoan struct {
 // noteReturn tells that h is about to fall to count.
 func (t *table) noteReturn(h *hold, count uint32) {
 	parent := h.session.parent()
-	if parent != nil && h.mode == wire.Permit && h.key.queue != nil && t.ownPermits(parent, h.key) > 0 {
+	if parent != nil && h.mode == wire.Permit && h.key.queue != nil && t.holdings.ownPermits(parent, h.key) > 0 {
 		t.returned.push(returnedLoan{parent, h.key, h.count - count})
 	}
 }

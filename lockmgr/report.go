@@ -26,7 +26,7 @@ func (m *Manager) Report() waitgraph.Report {
 			}
 			reported[k] = true
 			for h := range k.holders.all() {
-				report.Holdings = append(report.Holdings, waitgraph.Holding{Party: h.session.party(), Hold: m.table.describe(h)})
+				report.Holdings = append(report.Holdings, waitgraph.Holding{Party: h.session.party(), Hold: m.table.holdings.describe(h)})
 				relatives.addAll(h.session)
 			}
 		}

@@ -16,14 +16,12 @@ type table struct {
 	ghosts  ghosts
 
 	holdCount int
-	// laterHolds finds the holds that joined others on their key. A key's first
-	// holder, which is mostly its only one, is found without it.
-	laterHolds countedMap[holdID, *hold]
+	holdings  holdings
 
 	kin countedMap[kinID, *kin]
-	// unsettled and returned are the changes in families that settleLoans has yet to see.
-	unsettled fifo[*session]
-	returned  fifo[returnedLoan]
+	// toReview and returned are the changes in families that reviewLoans has yet to see.
+	toReview fifo[*session]
+	returned fifo[returnedLoan]
 
 	triesAwaitingSync minHeap[request]
 	endedRequests     fifo[*request] // still readable until the end of the input
@@ -65,11 +63,11 @@ var modes = [...]wire.Mode{wire.Shared, wire.Exclusive, wire.Permit}
 func newTable(tokenLimit int, clock *clock, memory *memory) *table {
 	return &table{
 		clock: clock, memory: memory,
-		keys:       newCountedMap[string, *key](memory),
-		inUse:      newIndex(func(a, b *key) bool { return a.name < b.name }),
-		tokens:     tokens{limit: tokenLimit},
-		laterHolds: newCountedMap[holdID, *hold](memory),
-		kin:        newCountedMap[kinID, *kin](memory),
+		keys:     newCountedMap[string, *key](memory),
+		inUse:    newIndex(func(a, b *key) bool { return a.name < b.name }),
+		tokens:   tokens{limit: tokenLimit},
+		holdings: holdings{memory, newCountedMap[holdID, *hold](memory)},
+		kin:      newCountedMap[kinID, *kin](memory),
 	}
 }
 

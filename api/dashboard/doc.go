@@ -1,4 +1,5 @@
-// Package dashboard serves lockd's web dashboard from files in the binary.
+// Package dashboard serves lockd's web dashboard from files in the binary. It is
+// part of the server, and not meant for importing.
 //
 // The dashboard is a client of the REST API like any other: these files are
 // public and hold no data, and every call that the page makes carries the

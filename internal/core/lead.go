@@ -83,7 +83,8 @@ func (n *Node) plan() {
 // detect passes on this node's suspicions, and does what the detector wants done.
 func (n *Node) detect() {
 	c, cuts := n.cluster, n.local.cuts
-	switch suspicious := c.Serving && n.local.home.TakeSuspicion(); {
+	suspicious := c.Serving && n.local.home.TakeSuspicion()
+	switch {
 	case suspicious && c.Standing.Leader == c.ID:
 		n.detector.Trigger()
 	case suspicious:

@@ -114,7 +114,7 @@ func (n *Node) Persisted(progress journal.Progress) {
 	}
 	n.disk.Observe(progress, n.cluster.Now)
 	n.checkFitness()
-	n.local.home.Outbox.Release()
+	n.local.home.Outbox.DeliverSafe()
 }
 
 // Flush ends a batch of inputs.
@@ -138,13 +138,13 @@ func (n *Node) Flush() {
 	n.local.flushAnswers()
 }
 
-func (n *Node) seal() (released bool) {
+func (n *Node) seal() (delivered bool) {
 	outbox := n.local.home.Outbox
 	record, sealed := outbox.Seal()
 	if sealed {
 		n.filler.Mirror(&record)
 	}
-	return sealed && outbox.Release()
+	return sealed && outbox.DeliverSafe()
 }
 
 func (n *Node) send(peer wire.NodeID, messages []protocol.Message) {

@@ -80,7 +80,9 @@ func (v *views) prefill() {
 
 // announceIfReady tells the leader when this node has all that the next view needs.
 func (v *views) announceIfReady(store *journal.Store) {
-	if c, home := v.cluster, v.local.home; v.filler.Ready() {
+	c, home := v.cluster, v.local.home
+	ready := v.filler.TakeReady()
+	if ready {
 		own := store.Copy(journal.CopyID{View: c.Config.Next.Number, Home: c.ID})
 		c.Links.Announce().Ready = home.Bounds.Ready(own, home.Outbox.Unsealed())
 	}

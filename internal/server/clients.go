@@ -10,11 +10,11 @@ const waitersConn = 1
 
 // clients are all who are owed answers. The driver's lock guards them.
 type clients struct {
-	lastID    uint64 // of waiters and of conns
-	waiters   map[uint64]chan<- core.Answer
-	conns     map[uint64]*Conn
-	due       []*Conn // that have answers in this flush
-	busyConns int
+	lastID       uint64 // of waiters and of conns
+	waiters      map[uint64]chan<- core.Answer
+	conns        map[uint64]*Conn
+	due          []*Conn // that have answers in this flush
+	waitingConns int
 }
 
 func newClients() clients {
@@ -28,21 +28,21 @@ func (all *clients) await(answers chan<- core.Answer) uint64 {
 	return all.lastID
 }
 
-// busy returns how many clients have a call that is unanswered.
-func (all *clients) busy() int { return len(all.waiters) + all.busyConns }
+// waiting returns how many clients have a call that is unanswered.
+func (all *clients) waiting() int { return len(all.waiters) + all.waitingConns }
 
-func (all *clients) setBusy(c *Conn, busy bool) {
+func (all *clients) setWaiting(c *Conn, waiting bool) {
 	switch {
-	case busy && !c.busy:
-		all.busyConns++
-	case !busy && c.busy:
-		all.busyConns--
+	case waiting && !c.waiting:
+		all.waitingConns++
+	case !waiting && c.waiting:
+		all.waitingConns--
 	}
-	c.busy = busy
+	c.waiting = waiting
 }
 
-// sort hands waiters their answers, and gathers those of each conn.
-func (all *clients) sort(answers []core.Answer) {
+// distribute hands waiters their answers, and gathers those of each conn.
+func (all *clients) distribute(answers []core.Answer) {
 	var c *Conn
 	for i := range answers {
 		a := &answers[i]
@@ -73,10 +73,10 @@ func (all *clients) wake(a *core.Answer) {
 	}
 }
 
-// deliver queues what sort has gathered, and appends the clients that got some.
+// deliver queues what distribute has gathered, and appends the clients that got some.
 func (all *clients) deliver(origin wire.Origin, sendTo []Client) []Client {
 	for _, c := range all.due {
-		all.setBusy(c, c.client.Queue(origin, c.answers))
+		all.setWaiting(c, c.client.Queue(origin, c.answers))
 		clear(c.answers)
 		c.answers, sendTo = c.answers[:0], append(sendTo, c.client)
 	}

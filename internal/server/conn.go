@@ -27,7 +27,7 @@ type Conn struct {
 
 	// The driver's lock guards these.
 	answers []wire.Answer // of this flush
-	busy    bool          // some call is unanswered
+	waiting bool          // some call is unanswered
 }
 
 // Connect opens a Conn.
@@ -47,8 +47,8 @@ func (c *Conn) Origin() wire.Origin { return read(c.driver, c.driver.core.Cluste
 // their Locks, but not the slice itself.
 func (c *Conn) Submit(calls []wire.Call) {
 	c.unflushed.Store(true)
-	c.driver.stepOn(true, func() {
-		c.driver.world.clients.setBusy(c, true)
+	c.driver.stepWithMoreToCome(func() {
+		c.driver.world.clients.setWaiting(c, true)
 		for i := range calls {
 			c.driver.core.Call(c.id, &calls[i])
 		}
@@ -67,7 +67,7 @@ func (c *Conn) Flush() {
 // Close hangs up on every call that is unanswered.
 func (c *Conn) Close() {
 	c.driver.step(func() {
-		c.driver.world.clients.setBusy(c, false)
+		c.driver.world.clients.setWaiting(c, false)
 		delete(c.driver.world.clients.conns, c.id)
 		c.driver.core.Disconnect(c.id)
 	})
@@ -91,7 +91,7 @@ func (n *Node) Do(ctx context.Context, call *wire.Call) wire.Answer {
 		if !unnamed || ctx.Err() == nil {
 			return a.Answer
 		}
-		answered <- a
+		answered <- a // for the step below, which closes its session
 	case <-n.ctx.Done():
 	case <-ctx.Done():
 	}

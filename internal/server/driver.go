@@ -38,18 +38,15 @@ func (d *driver) now() wire.Instant {
 }
 
 // step gives the core some inputs, unless the node is closed.
-func (d *driver) step(inputs func()) { d.stepOn(false, inputs) }
+func (d *driver) step(inputs func()) { d.takeTurn(false, inputs).send() }
 
-// stepOn is step for a caller that may know that it has more to come.
-func (d *driver) stepOn(more bool, inputs func()) {
-	if out := d.takeTurn(more, inputs); out != nil {
-		out.send()
-	}
-}
+// stepWithMoreToCome is step for a caller that will step again at once.
+func (d *driver) stepWithMoreToCome(inputs func()) { d.takeTurn(true, inputs).send() }
 
-// takeTurn returns what is to be sent, if it flushed. System calls cost far more
-// than inputs do, so the flush is left to the last of the goroutines that are
-// queueing to step. One with more to come still flushes if that was left to it.
+// takeTurn returns what is to be sent, or nil if it did not flush. System calls cost
+// far more than inputs do, so the flush is left to the last of the goroutines that are
+// queueing to step. If an earlier step left its flush to this one, this one flushes
+// even when it has more to come.
 func (d *driver) takeTurn(more bool, inputs func()) *outgoing {
 	d.queued.Add(1)
 	d.mu.Lock()
@@ -67,7 +64,7 @@ func (d *driver) takeTurn(more bool, inputs func()) *outgoing {
 	case d.unflushed >= maxUnflushed:
 	case !d.flushDue || d.yielding || d.queued.Load() > 0:
 		return nil
-	case d.world.clients.busy() > 1:
+	case d.world.clients.waiting() > 1:
 		d.yield()
 	}
 	return d.flush()

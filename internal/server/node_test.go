@@ -148,8 +148,8 @@ func TestClosingAStreamEndsOnlyItsOwnWaits(t *testing.T) {
 	for _, conn := range conns[1:] {
 		conn.Close()
 	}
-	if waiting, busy := n.LocalStats().Waiting, read(n.driver, func() int { return n.driver.world.clients.busyConns }); waiting != 1 || busy != 1 {
-		t.Errorf("%d wait, and %d streams count as busy", waiting, busy)
+	if waiting, conns := n.LocalStats().Waiting, read(n.driver, func() int { return n.driver.world.clients.waitingConns }); waiting != 1 || conns != 1 {
+		t.Errorf("%d wait, and %d streams count as waiting", waiting, conns)
 	}
 }
 

@@ -38,6 +38,9 @@ var outgoings = sync.Pool{New: func() any { return new(outgoing) }}
 
 // send does the system calls of a flush. None of them blocks.
 func (o *outgoing) send() {
+	if o == nil {
+		return
+	}
 	for _, link := range o.links {
 		link.Flush()
 	}
@@ -65,7 +68,7 @@ func (w *world) Write(job *journal.Job) {
 	}
 }
 
-func (w *world) Answer(answers []core.Answer) { w.clients.sort(answers) }
+func (w *world) Answer(answers []core.Answer) { w.clients.distribute(answers) }
 
 // flushed ends a flush, and returns what is to be sent.
 func (w *world) flushed(origin wire.Origin) *outgoing {

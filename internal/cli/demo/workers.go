@@ -100,12 +100,12 @@ func (w *workers) deadlockTransfers(ctx context.Context, round int) error {
 	rand.Shuffle(len(transfers), func(i, j int) { transfers[i], transfers[j] = transfers[j], transfers[i] })
 
 	var group errgroup.Group
-	scene := &scene{narrator: w.narrator}
+	act := &act{narrator: w.narrator}
 	for i, l := range transfers {
-		think := scene.pause(ctx, i)
+		think := act.pause(ctx, i)
 		group.Go(func() error {
 			return w.do(ctx, round+i, w.newName(l.kind), func(ctx context.Context, s *client.Session) error {
-				err := move(ctx, s, l.from, l.to, 1+rand.Int64N(50), think, scene.tell)
+				err := move(ctx, s, l.from, l.to, 1+rand.Int64N(50), think, act.tell)
 				if err == nil {
 					w.moves.Add(1)
 				}
@@ -120,13 +120,13 @@ func (w *workers) deadlockTransfers(ctx context.Context, round int) error {
 func (w *workers) deadlockServices(ctx context.Context) error {
 	customer := strconv.Itoa(1 + rand.IntN(customers))
 	var group errgroup.Group
-	scene := &scene{narrator: w.narrator}
+	act := &act{narrator: w.narrator}
 	for i, here := range w.services {
-		think := scene.pause(ctx, i)
+		think := act.pause(ctx, i)
 		group.Go(func() error {
 			return here.locks.Do(ctx, func(ctx context.Context, s *client.Session) error {
 				err := here.review(ctx, s, w.services[1-i], customer, think)
-				scene.tell(err)
+				act.tell(err)
 				return err
 			}, client.WithName(w.newName(here.name+"-review")))
 		})
@@ -134,14 +134,14 @@ func (w *workers) deadlockServices(ctx context.Context) error {
 	return group.Wait()
 }
 
-// scene times one deadlock.
-type scene struct {
+// act times one deadlock.
+type act struct {
 	narrator    *narrator
 	lastRequest atomic.Pointer[time.Time]
 }
 
 // pause returns what a party does between its two locks. A rerun does not pause, so it gets through.
-func (s *scene) pause(ctx context.Context, party int) func() {
+func (s *act) pause(ctx context.Context, party int) func() {
 	return sync.OnceFunc(func() {
 		sleep.For(ctx, thinkTime*time.Duration(party+1))
 		s.lastRequest.Store(new(time.Now()))
@@ -149,7 +149,7 @@ func (s *scene) pause(ctx context.Context, party int) func() {
 }
 
 // tell narrates the deadlock that err tells of, if any.
-func (s *scene) tell(err error) {
+func (s *act) tell(err error) {
 	if lost, ok := errors.AsType[*client.DeadlockError](err); ok {
 		s.narrator.deadlock(lost.Incident, time.Since(*s.lastRequest.Load()))
 	}

@@ -68,8 +68,8 @@ func (r *run) blockers(ctx context.Context, parent string) (key, who string) {
 		}
 		for _, lock := range page.Locks {
 			lock.Holders = slices.DeleteFunc(lock.Holders, func(h wire.Holder) bool { return slices.Contains(ancestors, h.Session) })
-			exclusive := func(w wire.Waiter) bool { return w.Mode != wire.Shared }
-			if len(lock.Holders) > 0 && (claim.Mode != wire.Shared || lock.Holders[0].Mode != wire.Shared || slices.ContainsFunc(lock.Waiters, exclusive)) {
+			ahead := func(w wire.Waiter) bool { return claim.Mode.QueuesBehind(w.Mode) }
+			if len(lock.Holders) > 0 && (claim.Mode.QueuesBehind(lock.Holders[0].Mode) || slices.ContainsFunc(lock.Waiters, ahead)) {
 				return lock.Key, heldBy(lock.Holders)
 			}
 		}

@@ -17,11 +17,12 @@ type Links struct {
 	self      wire.NodeID
 	started   wire.Instant
 	own       protocol.Status
-	announced bool    // own has changed since the last flush
-	links     []*link // in order of peer
+	announced bool         // own has changed since the last flush
+	links     []*peerQueue // in order of peer
 }
 
-type link struct {
+// peerQueue is the messages for one link.
+type peerQueue struct {
 	peer  wire.NodeID
 	since wire.Instant
 	queue []protocol.Message
@@ -48,17 +49,17 @@ func (l *Links) Announced() bool { return l.announced }
 
 // Up adds a link. The peer counts as reached once it has sent its status.
 func (l *Links) Up(peer wire.NodeID, now wire.Instant) {
-	at, found := slices.BinarySearchFunc(l.links, peer, func(l *link, id wire.NodeID) int { return cmp.Compare(l.peer, id) })
+	at, found := slices.BinarySearchFunc(l.links, peer, func(l *peerQueue, id wire.NodeID) int { return cmp.Compare(l.peer, id) })
 	if found {
 		panic("cluster: a second link to one peer")
 	}
-	l.links = slices.Insert(l.links, at, &link{peer: peer, since: now})
+	l.links = slices.Insert(l.links, at, &peerQueue{peer: peer, since: now})
 	l.Announce()
 }
 
 // Down removes a link, with all that was queued on it.
 func (l *Links) Down(peer wire.NodeID) {
-	l.links = slices.DeleteFunc(l.links, func(l *link) bool { return l.peer == peer })
+	l.links = slices.DeleteFunc(l.links, func(l *peerQueue) bool { return l.peer == peer })
 	delete(l.Statuses, peer)
 	l.announceLinks()
 }
@@ -92,7 +93,7 @@ func (l *Links) RunningSince() map[wire.NodeID]wire.Instant {
 	return since
 }
 
-func (l *Links) find(peer wire.NodeID) *link {
+func (l *Links) find(peer wire.NodeID) *peerQueue {
 	for _, link := range l.links {
 		if link.peer == peer {
 			return link
@@ -128,14 +129,14 @@ func (l *Links) Extend(peer wire.NodeID, kind protocol.Kind, view uint64) *proto
 	return message
 }
 
-func (l *link) send(message protocol.Message) {
+func (l *peerQueue) send(message protocol.Message) {
 	slot := l.grow()
 	message.Locks, message.Forwards, message.Returns = slot.Locks, slot.Forwards, slot.Returns
 	*slot = message
 }
 
 // grow adds an empty message, with whatever room its slot had in an earlier flush.
-func (l *link) grow() *protocol.Message {
+func (l *peerQueue) grow() *protocol.Message {
 	l.queue = slices.Grow(l.queue, 1)[:len(l.queue)+1]
 	return &l.queue[len(l.queue)-1]
 }

@@ -2,7 +2,8 @@ package cluster
 
 import "github.com/lockd/lockd/api/wire"
 
-// Timing is how patient a node is. None of it bears on safety.
+// Timing is how patient a node is. Only Straggler bears on safety, and only if
+// a file has lost its tail in a way that cannot be noticed.
 type Timing struct {
 	Tick wire.Duration // the period of housekeeping
 

@@ -111,10 +111,12 @@ func Read(file io.Reader, found Found) (*Store, Trust, error) {
 
 // contents is what the frames of a file come to.
 type contents struct {
-	store   Store
-	stamp   wire.Instant // the last
-	clean   bool         // it ends as a clean stop does
-	damaged bool         // reading stopped at a frame that is wrong
+	store Store
+	stamp wire.Instant // the last
+	clean bool         // it ends as a clean stop does
+	// stampTorn tells that the last write failed before it had even given its time.
+	stampTorn bool
+	damaged   bool // reading stopped at a frame that is wrong
 }
 
 func (c *contents) read(r io.Reader) error {
@@ -123,6 +125,7 @@ func (c *contents) read(r io.Reader) error {
 		var record Record
 		switch {
 		case errors.Is(err, io.EOF):
+			c.stampTorn = len(body) > 0 && len(body) < StampSize
 			return nil
 		case errors.Is(err, ErrUnusable):
 			c.damaged = true
@@ -161,7 +164,7 @@ func (c *contents) judge(version int, head []byte, found Found) (trust Trust, us
 		return Restored, true
 	case cacheLost: //plant:false unsynced-file-is-trusted
 		return SyncedOnly, true
-	case !c.clean && found.Changed > c.stamp.Add(StampSlack):
+	case !c.clean && !c.stampTorn && found.Changed > c.stamp.Add(StampSlack):
 		return Restored, true // something else wrote to it last
 	}
 	return Whole, true
@@ -169,11 +172,12 @@ func (c *contents) judge(version int, head []byte, found Found) (trust Trust, us
 
 // readFrame returns io.EOF at the end of the file, and for a last frame that is
 // cut short: a process that dies in a write leaves just that, and had not yet
-// acknowledged it.
+// acknowledged it. The bytes that there are of such a frame come with the error.
 func readFrame(r io.Reader) ([]byte, error) {
 	var header [frameHeader]byte
-	if _, err := io.ReadFull(r, header[:]); errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, io.EOF
+	n, err := io.ReadFull(r, header[:])
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return header[:n], io.EOF
 	} else if err != nil {
 		return nil, err
 	}
@@ -186,7 +190,7 @@ func readFrame(r io.Reader) ([]byte, error) {
 	case err != nil:
 		return nil, err
 	case len(body) < int(length):
-		return nil, io.EOF
+		return append(header[:], body...), io.EOF
 	case binary.BigEndian.Uint32(header[8:]) != crc32.Checksum(body, castagnoli):
 		return nil, ErrUnusable
 	}

@@ -46,6 +46,7 @@ func TestHowFarAFileIsTrusted(t *testing.T) {
 		{"a loss of power", crashed, found("boot-2", "inode-1", later), SyncedOnly},
 		{"a loss of power that left rubbish", append(started(), make([]byte, 100)...), found("boot-2", "inode-1", 0), SyncedOnly},
 		{"a crash where boots cannot be told apart", crashed, found("", "inode-1", 0), SyncedOnly},
+		{"a write that failed within its stamp", AppendStamp(started(), 0)[:len(crashed)+15], found("boot-1", "inode-1", later), Whole},
 		{"a copy of a running node's file", crashed, found("boot-1", "inode-2", 0), Restored},
 		{"a copy of a stopped node's file", stopped, found("boot-1", "inode-2", 0), Restored},
 		{"an older copy written over the file", crashed, found("boot-1", "inode-1", later), Restored},

@@ -39,7 +39,7 @@ type View struct {
 	// the time for which they are already known to have renewed nothing.
 	Lost   []wire.NodeID
 	Waited wire.Duration
-	// Restored are the homes whose best copy may be a backup's.
+	// Restored are the homes whose best copy may come from a restored directory.
 	Restored []wire.NodeID
 	// FoundingGrace is the grace period with which a first view begins.
 	FoundingGrace wire.Duration

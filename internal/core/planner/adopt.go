@@ -39,7 +39,8 @@ func (f *Facts) adopt(home *ledger.Member, view *ledger.View) (obstacle string) 
 	if restored {
 		view.Restored = append(view.Restored, home.ID)
 	}
-	if found.trust != journal.Whole && (!restored || f.StartGrace > 0) {
+	needsGrace := found.trust != journal.Whole && (!restored || f.StartGrace > 0)
+	if needsGrace {
 		if len(view.Lost) == 0 || found.silent < view.Waited {
 			view.Waited = found.silent
 		}

@@ -241,9 +241,9 @@ func (f *Filler) keep(record journal.Record) {
 	}
 }
 
-// Ready reports, once for each view, that all this node's copies for it are in its
+// TakeReady reports, once for each view, that all this node's copies for it are in its
 // file. If they have durable sessions, they are synced too.
-func (f *Filler) Ready() bool {
+func (f *Filler) TakeReady() bool {
 	written := f.disk.Written(f.position) //plant:true ready-before-the-write
 	if !f.filled || !written || f.durable && !f.disk.Synced(f.position) {
 		return false

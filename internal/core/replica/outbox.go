@@ -36,7 +36,7 @@ type Outbox struct {
 	acks     []ack  // by backup
 }
 
-// Ghosts is the lock manager, which keeps a released key from others until the
+// Ghosts is the lock manager, which keeps a delivered key from others until the
 // release is safe.
 type Ghosts interface {
 	Mark() lockmgr.Mark
@@ -138,15 +138,15 @@ func (o *Outbox) newBatch() *batch {
 // Acknowledged takes a backup's word on how far it has come.
 func (o *Outbox) Acknowledged(backup wire.NodeID, written, synced uint64) {
 	o.acks[slices.Index(o.cluster.Self.Backups, backup)] = ack{written, synced}
-	o.Release()
+	o.DeliverSafe()
 }
 
-// Release delivers the answers that have become safe, lifts their batches' ghosts,
+// DeliverSafe delivers the answers that have become safe, lifts their batches' ghosts,
 // and reports whether there were any such batches.
-func (o *Outbox) Release() (released bool) {
+func (o *Outbox) DeliverSafe() (delivered bool) {
 	for o.cluster.Serving && len(o.sealed) > 0 && o.isWritten(o.sealed[0]) {
 		b := o.sealed[0]
-		o.sealed, released = slices.Delete(o.sealed, 0, 1), true
+		o.sealed, delivered = slices.Delete(o.sealed, 0, 1), true
 		o.ghosts.Acknowledged(b.mark)
 		b.answers = o.deliverShort(b.answers)
 		o.unsynced = append(o.unsynced, b)
@@ -161,7 +161,7 @@ func (o *Outbox) Release() (released bool) {
 		o.recycle(b)
 	}
 	o.unsynced = slices.Delete(o.unsynced, 0, done)
-	return released || done > 0
+	return delivered || done > 0
 }
 
 // deliverShort delivers the answers that need no sync, and returns the others.
@@ -187,7 +187,7 @@ func (o *Outbox) isSynced(b placed) bool {
 	return o.disk.Synced(b.position) && !slices.ContainsFunc(o.acks, func(a ack) bool { return a.synced < b.batch })
 }
 
-// recycle keeps a batch's memory. A batch with changes is released only after the
+// recycle keeps a batch's memory. A batch with changes is delivered only after the
 // flush that sealed it, so nothing reads those any more.
 func (o *Outbox) recycle(b *batch) {
 	if len(o.spare) < maxSpareBatches {

@@ -159,24 +159,25 @@ func (f *File) write(job *journal.Job) {
 	}
 }
 
-// appendStamped writes frames that begin with room for a stamp. If the write is
-// slow, it stamps again: a file that was changed later than its last stamp says
-// is taken for one that somebody else has written to.
+// appendStamped writes frames that begin with room for a stamp.
+//
+// A file that was changed later than its last stamp says is taken for one that
+// somebody else has written to. So a slow write is followed by another stamp, which is
+// dated ahead in case that is just as slow.
 func appendStamped(file *os.File, frames []byte) error {
-	const maxStamps = 4
-	for i := 0; file != nil && i < maxStamps; i++ {
-		stamp := now()
-		journal.AppendStamp(frames[:0], stamp)
-		_, err := file.Write(frames)
-		if errors.Is(err, os.ErrClosed) {
-			return nil // it has just been replaced or given up
-		}
-		if err != nil || now().Sub(stamp) < journal.StampSlack {
-			return err
-		}
-		frames = frames[:journal.StampSize]
+	if file == nil {
+		return nil
 	}
-	return nil
+	began := now()
+	journal.AppendStamp(frames[:0], began)
+	_, err := file.Write(frames)
+	if took := now().Sub(began); err == nil && took >= journal.StampSlack {
+		_, err = file.Write(journal.AppendStamp(nil, began.Add(3*took)))
+	}
+	if errors.Is(err, os.ErrClosed) {
+		return nil // it has just been replaced or given up
+	}
+	return err
 }
 
 func (f *File) startSuccessor() (*os.File, error) {

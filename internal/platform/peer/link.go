@@ -108,7 +108,8 @@ func (l *Link) write(data []byte) {
 func (l *Link) Close() { l.fail(ErrClosed) }
 
 func (l *Link) fail(cause error) {
-	if l.failed.Swap(true) {
+	already := l.failed.Swap(true)
+	if already {
 		return
 	}
 	l.cause = cause
