@@ -52,7 +52,7 @@ func (s *scene) addFamilies(open []wire.Session) {
 	s.open = append(s.open, open...)
 	for i := range open {
 		p, linked := s.party(open[i].ID), true
-		for child := s.c.sessionNamed(p.Name); child.parent != nil; child = child.parent {
+		for child := s.c.watch.sessionNamed(p.Name); child.parent != nil; child = child.parent {
 			linked = linked && listedParent(open, child) != nil
 			if linked {
 				p.Ancestors = append(p.Ancestors, child.parent.id.String())
@@ -89,9 +89,9 @@ func listedParent(open []wire.Session, child *Session) *wire.Session {
 // addCalls adds the declared waits that keep selects.
 func (s *scene) addCalls(keep func(*declaredWait) bool) *scene {
 	for i := range s.open {
-		for _, d := range s.c.sessionNamed(s.open[i].ID).declared {
+		for _, d := range s.c.watch.sessionNamed(s.open[i].ID).declared {
 			for j := range s.open {
-				if keep(d) && s.c.sessionNamed(s.open[j].ID).spec.Serves == d.await.Call {
+				if keep(d) && s.c.watch.sessionNamed(s.open[j].ID).spec.Serves == d.await.Call {
 					p := s.party(s.open[i].ID)
 					p.Callees = append(p.Callees, s.open[j].ID)
 				}

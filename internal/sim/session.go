@@ -59,11 +59,6 @@ func (c *Cluster) session(id wire.SessionID) *Session {
 	return c.sessions[id.Nonce-1]
 }
 
-func (c *Cluster) sessionNamed(id string) *Session {
-	parsed, _ := wire.ParseSessionID(id)
-	return c.session(parsed)
-}
-
 func (s *Session) String() string { return s.spec.Name }
 
 func (s *Session) durable() bool { return s.spec.Durable || s.spec.TTL > wire.MaxShortTTL }

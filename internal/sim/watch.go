@@ -135,6 +135,12 @@ func (c *Cluster) Check() error {
 	return c.failure
 }
 
+// sessionNamed returns the session whose id a listing or an incident gives.
+func (w *watch) sessionNamed(id string) *Session {
+	parsed, _ := wire.ParseSessionID(id)
+	return w.c.session(parsed)
+}
+
 // locks returns what a process has of every key.
 func (w *watch) locks(p *process) []wire.Lock {
 	locks := p.node.Locks(w.keys)
@@ -157,7 +163,7 @@ func (w *watch) sessions(p *process) []wire.Session {
 	}
 	open := p.node.Sessions()
 	for i := range open {
-		s := w.c.sessionNamed(open[i].ID)
+		s := w.sessionNamed(open[i].ID)
 		parent := listedParent(open, s)
 		if parent != nil && parent.State == wire.Aborted && open[i].State != wire.Aborted {
 			w.c.broke(check.RuleFamilies, "%v is aborted, but its child %v is not", s.parent, s)

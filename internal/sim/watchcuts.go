@@ -161,7 +161,7 @@ func (w *watch) checkOutsideVictim(cycle []string) {
 	}
 	s := &scene{c: w.c}
 	for _, name := range cycle {
-		if session := w.c.sessionNamed(name); session.ended || session.orphaned || session.until < w.c.Now() {
+		if session := w.sessionNamed(name); session.ended || session.orphaned || session.until < w.c.Now() {
 			return
 		}
 		s.party(name)
