@@ -111,6 +111,9 @@ func (t *table) noteChange(h *hold) {
 	if h.session.childCount() > 0 && h.key.queue != nil {
 		t.markForReview(h.session) //plant:skip waiting-child-not-reconsidered
 	}
+	if h.session.parent() != nil && h.key.queue != nil && h.key.permits > 0 {
+		t.unsettleChains(h.key) //plant:skip uncle-not-reconsidered
+	}
 }
 
 // reviewLoans reconsiders the requests that changes in their families bear on.

@@ -53,7 +53,7 @@ func (n *needGraph) findVictims(budget *int, found func(cycle []cycleEdge) bool)
 			cycle = relaysOnly.preferFinal(c, cycle)
 			s.work, relaysOnly.work = s.work+relaysOnly.work, 0
 		}
-		n.convict(c, cycle)
+		n.convict(c, cycle, s.within)
 		wantsMore := found(cycle)
 		if !wantsMore {
 			return false
@@ -70,14 +70,20 @@ func (s *search) preferFinal(c candidate, cycle []cycleEdge) []cycleEdge {
 	return cycle
 }
 
-// convict notes what a verdict on c ends, and whose waits it rests on.
-func (n *needGraph) convict(c candidate, cycle []cycleEdge) {
+// convict notes what a verdict on c ends, and whose waits it rests on. A cycle through
+// a pool also rests on whatever keeps the pool's other holders stuck, which is in pool.
+func (n *needGraph) convict(c candidate, cycle []cycleEdge, pool *reduction) {
 	n.end(n.party(c.member), c.class)
 	if !n.layered || c.class != endable {
 		return
 	}
 	for _, l := range cycle {
 		n.party(l.need.party).cite()
+	}
+	for member := int32(0); pool != nil && member < n.size(); member++ { //plant:false pools-other-holders-not-cited
+		if pool.stuck(member) {
+			n.party(member).cite()
+		}
 	}
 }
 
