@@ -112,7 +112,7 @@ func (t *table) noteChange(h *hold) {
 		t.markForReview(h.session) //plant:skip waiting-child-not-reconsidered
 	}
 	if h.session.parent() != nil && h.key.queue != nil && h.key.permits > 0 {
-		t.unsettleChains(h.key) //plant:skip uncle-not-reconsidered
+		t.reviewChains(h.key) //plant:skip uncle-not-reconsidered
 	}
 }
 

@@ -112,17 +112,17 @@ func (t *table) noteReturn(h *hold, count uint32) {
 	}
 }
 
-// unsettleChains has requests reconsidered wherever a session with children and its
+// reviewChains has requests reconsidered wherever a session with children and its
 // parent both hold permits of k. Only there can a change of count let somebody borrow
 // who is neither a descendant nor a sibling: once a grandchild has taken a permit from
 // the pool, for one, the grandparent's own is free for another of its children.
-func (t *table) unsettleChains(k *key) {
+func (t *table) reviewChains(k *key) {
 	if k.queue.local.of(wire.Permit).empty() {
 		return
 	}
 	for h := range k.holders.all() {
-		if parent := h.session.parent(); parent != nil && h.session.childCount() > 0 && t.ownPermits(parent, k) > 0 {
-			t.unsettle(parent)
+		if parent := h.session.parent(); parent != nil && h.session.childCount() > 0 && t.holdings.ownPermits(parent, k) > 0 {
+			t.markForReview(parent)
 		}
 	}
 }
