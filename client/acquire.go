@@ -76,6 +76,11 @@ func (s *Session) Acquire(ctx context.Context, wait time.Duration, claims ...Cla
 		return 0, err
 	}
 	k.wait = max(wait, 0)
+	if wait > 0 {
+		if err := s.family.refuseWaitForInner(k.claims); err != nil {
+			return 0, err
+		}
+	}
 	if !s.managed && s.spec.Serves != "" && wait > 0 {
 		if w := workIn(ctx); w != nil && w != &s.work {
 			var call *Call

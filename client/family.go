@@ -51,6 +51,32 @@ func (w *work) nearestOpen() *Session {
 
 func (w *work) isOpen() bool { return w.session != nil && w.session.opened && w.session.err == nil }
 
+// refuseWaitForInner fails if the caller is inside an inner Do that holds one of the
+// claims. That Do cannot end before the acquire does, and lockd cannot see so. It
+// takes the client's lock.
+func (f *family) refuseWaitForInner(claims []Claim) error {
+	s := f.self
+	if s.work.inner.Load() == nil {
+		return nil
+	}
+	innermost := s.work.here(&reachOfDo)
+	s.client.mu.Lock()
+	defer s.client.mu.Unlock()
+	for w := innermost; w != nil && w != &s.work; w = w.outer {
+		if w.client != s.client || !w.isOpen() {
+			continue
+		}
+		for _, claim := range claims {
+			inner := w.session.holds.Get(claim.Key).mode
+			if inner != wire.None && inner.ConflictsWith(claim.Mode) && !s.holds.Get(claim.Key).covers(claim) {
+				return errorOf(wire.Problemf(wire.CodeInvalid,
+					"an outer Do's session would wait for ever for %q, which the Do that it is used in holds: lock with the inner Do's session", claim.Key))
+			}
+		}
+	}
+	return nil
+}
+
 // drawID gives the session an id, at its parent's home if it has one, and else at origin.
 func (f *family) drawID(origin wire.Origin, nonce uint64) {
 	s := f.self

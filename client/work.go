@@ -18,7 +18,7 @@ type work struct {
 	mark      mark
 
 	ended atomic.Bool
-	inner *work // what runs inside it now; only its goroutine uses this
+	inner atomic.Pointer[work] // what runs inside it now; only its goroutine sets this
 	// started is the work that was given its context. The lock of the client's
 	// waits guards it.
 	started *started
@@ -64,11 +64,11 @@ func workIn(ctx context.Context) *work {
 func (w *work) run(f func()) {
 	w.mark = takeMark()
 	if w.outer != nil {
-		w.outer.inner = w
+		w.outer.inner.Store(w)
 	}
 	defer func() {
 		if w.outer != nil {
-			w.outer.inner = nil
+			w.outer.inner.Store(nil)
 		}
 		w.ended.Store(true)
 		w.mark.giveBack()
@@ -86,8 +86,8 @@ func (w *work) here(r *reach) *work {
 	if !same || w.ended.Load() { // once it has ended, its mark may be another's
 		return nil
 	}
-	for w.inner != nil {
-		w = w.inner
+	for w.inner.Load() != nil {
+		w = w.inner.Load()
 	}
 	return w
 }

@@ -12,7 +12,8 @@ import (
 const suspectAfter = wire.Duration(time.Second)
 
 // awaitAdvice tells how to make an uncertain wait certain.
-const awaitAdvice = "If it does wait for that work, say so with `client.Await(ctx, group.Wait)`, and lockd will break the deadlock. " +
+const awaitAdvice = "If it does wait for that work, say so with `client.Await(ctx, group.Wait)`, " +
+	"where ctx is the context that the work was given, and lockd will break the deadlock. " +
 	"If it does not, the wait ends when the holder is done."
 
 // suspected passes to found one cycle, from a holder, of each deadlock that has an uncertain

@@ -80,6 +80,21 @@ func TestWithoutAwaitADeadlockIsSuspectedAndTheLineToAddBreaksIt(t *testing.T) {
 	testenv.Eventually(t, "the suspicion ends", func() bool { return suspicion(t, key) == nil })
 }
 
+func TestAwaitInsideAnInnerDoTakesTheContextThatTheCureNames(t *testing.T) {
+	t.Parallel()
+	c, key := cluster.Client, newKey()
+	wantFinal(t, holding(patient(t), c, key, func(given context.Context) error {
+		var group errgroup.Group
+		group.Go(func() error { return touch(c, key)(given) })
+		return holding(given, c, newKey(), func(context.Context) error {
+			if cure := awaitSuspicion(t, key).Cure; !strings.Contains(cure, "the context that the work was given") {
+				t.Errorf("the cure is %q", cure)
+			}
+			return client.Await(given, group.Wait)
+		})
+	}))
+}
+
 func TestAStarterThatLocksOnlyLaterIsStillSeenToWait(t *testing.T) {
 	t.Parallel()
 	ctx, c, mine, theirs, rival := patient(t), cluster.Client, newKey(), newKey(), sessionOn(t, 1)

@@ -328,3 +328,51 @@ func TestFencesNeverFall(t *testing.T) {
 		t.Fatalf("the fences for one key were %v", fences)
 	}
 }
+
+func TestAnOuterSessionCannotWaitForTheDoThatItIsUsedIn(t *testing.T) {
+	c := cluster.Client
+	for _, open := range []bool{false, true} {
+		mine, read, written := newKey(), newKey(), newKey()
+		check(t, c.Do(patient(t), func(outerCtx context.Context, outer *client.Session) error {
+			if open {
+				must(outer.Lock(outerCtx, mine))(t)
+			}
+			return c.Do(outerCtx, func(ctx context.Context, inner *client.Session) error {
+				must(inner.Acquire(ctx, client.Forever, client.Shared(read), client.Exclusive(written)))(t)
+				for _, claim := range []client.Claim{client.Exclusive(read), client.Shared(written)} {
+					err := beneath(c, 2, func(context.Context) error {
+						_, err := outer.Acquire(outerCtx, client.Forever, claim)
+						return err
+					})(ctx)
+					if err == nil || !strings.Contains(err.Error(), "lock with the inner Do's session") {
+						t.Fatalf("%v: got %v", claim, err)
+					}
+				}
+				// What the inner Do is not in the way of is granted.
+				must(outer.RLock(ctx, read))(t)
+				must(outer.Lock(ctx, mine))(t)
+				if open {
+					must(inner.Lock(ctx, mine))(t)
+					must(outer.Lock(ctx, mine))(t)
+				}
+				return nil
+			})
+		}))
+	}
+}
+
+func TestAnOuterSessionOnAnotherGoroutineWaitsForAnInnerDo(t *testing.T) {
+	c, key := cluster.Client, newKey()
+	check(t, c.Do(patient(t), func(ctx context.Context, outer *client.Session) error {
+		return holding(ctx, c, key, func(context.Context) error {
+			err := <-later(func() error {
+				_, err := outer.Acquire(ctx, 20*time.Millisecond, client.Exclusive(key))
+				return err
+			})
+			if !errors.Is(err, client.ErrBusy) {
+				t.Errorf("got %v", err)
+			}
+			return nil
+		})
+	}))
+}
