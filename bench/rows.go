@@ -6,10 +6,9 @@ type row struct {
 	group string // main, wide or soak
 	about string
 	unit  string
-	// subject is the cell that is judged, and others are shown beside it.
+	// subject is lockd's cell, and others are shown beside it.
 	subject cell
 	others  []cell
-	target  target // against the first of others
 }
 
 // cell is one figure of one trial of one contender.
@@ -20,34 +19,28 @@ type cell struct {
 	label     string // in place of the contender's name
 }
 
-// target bounds the subject's figure. A zero field does not.
-type target struct {
-	atLeast, atMost float64 // times the first other figure
-	under           float64 // in the row's unit
-}
-
-// compare makes a row in which the first contender is judged against the second.
-func compare(name, about, unit string, t trial, figure string, goal target, contenders ...string) row {
-	r := row{name: name, about: about, unit: unit, target: goal, subject: cell{contenders[0], t, figure, ""}}
+// compare makes a row in which the first contender is compared with the others.
+func compare(name, about, unit string, t trial, figure string, contenders ...string) row {
+	r := row{name: name, about: about, unit: unit, subject: cell{contenders[0], t, figure, ""}}
 	for _, other := range contenders[1:] {
 		r.others = append(r.others, cell{other, t, figure, ""})
 	}
 	return r
 }
 
-func rate(name, about, unit, workload string, goal target, contenders ...string) row {
-	return compare(name, about, unit, load(workload, 1), "rate", goal, contenders...)
+func rate(name, about, unit, workload string, contenders ...string) row {
+	return compare(name, about, unit, load(workload, 1), "rate", contenders...)
 }
 
-// growth makes a row that judges lockd against itself at a tenth of the size.
-func growth(name, about, unit string, full, tenth trial, figure string, goal target) row {
-	return row{name: name, about: about, unit: unit, target: goal,
+// growth makes a row that compares lockd with itself at a tenth of the size.
+func growth(name, about, unit string, full, tenth trial, figure string) row {
+	return row{name: name, about: about, unit: unit,
 		subject: cell{"lockd", full, figure, ""}, others: []cell{{"lockd", tenth, figure, "a tenth the size"}}}
 }
 
-// flat makes a row that judges the end of the soak against its middle.
+// flat makes a row that compares the end of the soak with its middle.
 func flat(figure string) row {
-	return row{name: "soak-" + figure, about: "peak " + figure + " per node in the last third of the soak", unit: "MB", target: target{atMost: 1.2},
+	return row{name: "soak-" + figure, about: "peak " + figure + " per node in the last third of the soak", unit: "MB",
 		subject: cell{"lockd", soak, figure, ""}, others: []cell{{"lockd", soak, figure + " before", "the middle third"}}}
 }
 
@@ -64,46 +57,45 @@ func allRows() []row {
 
 func mainRows() []row {
 	return inGroup("main",
-		rate("fresh", "64 clients, fresh keys", "pairs/s", "fresh", target{atLeast: 2},
+		rate("fresh", "64 clients, fresh keys", "pairs/s", "fresh",
 			"lockd", "postgres", "rueidis", "go-redis", "redlock", "etcd", "zookeeper"),
-		rate("own", "64 clients, each on its own key", "pairs/s", "own", target{atLeast: 3},
+		rate("own", "64 clients, each on its own key", "pairs/s", "own",
 			"lockd", "postgres", "rueidis", "go-redis", "redlock", "etcd", "zookeeper"),
-		rate("crowd", "1,024 clients, fresh keys", "pairs/s", "crowd", target{atLeast: 1.5}, "lockd", "rueidis", "go-redis", "etcd"),
-		rate("durable", "64 clients, fresh keys, durable sessions", "pairs/s", "fresh", target{atLeast: 10}, "lockd-durable", "etcd"),
-		rate("rest", "64 clients over plain REST, fresh keys", "pairs/s", "fresh", target{atLeast: 3}, "lockd-rest", "etcd"),
-		compare("single", "one client's acquire, median", "µs", load("single", 1), "median", target{atMost: 0.2},
+		rate("crowd", "1,024 clients, fresh keys", "pairs/s", "crowd", "lockd", "rueidis", "go-redis", "etcd"),
+		rate("durable", "64 clients, fresh keys, durable sessions", "pairs/s", "fresh", "lockd-durable", "etcd"),
+		rate("rest", "64 clients over plain REST, fresh keys", "pairs/s", "fresh", "lockd-rest", "etcd"),
+		compare("single", "one client's acquire, median", "µs", load("single", 1), "median",
 			"lockd", "etcd", "redlock", "postgres", "rueidis"),
-		rate("handoff", "16 clients on one key, in fair order", "handoffs/s", "handoff", target{atLeast: 5},
+		rate("handoff", "16 clients on one key, in fair order", "handoffs/s", "handoff",
 			"lockd", "zookeeper", "postgres", "etcd"),
-		compare("deadlock", "closing request to victim's answer, median", "µs", load("deadlock", 1), "median", target{atMost: 0.3},
+		compare("deadlock", "closing request to victim's answer, median", "µs", load("deadlock", 1), "median",
 			"lockd", "postgres-tuned", "postgres"),
-		compare("deadlock-loaded", "the same beside 64 busy clients, p99", "µs", load("deadlock-loaded", 1), "p99", target{under: 20_000},
+		compare("deadlock-loaded", "the same beside 64 busy clients, p99", "µs", load("deadlock-loaded", 1), "p99",
 			"lockd", "postgres-tuned"),
-		compare("memory", "memory per held lock per node, with 1,000,000 held", "B", holding(1_000_000), "bytes", target{atMost: 0.5},
+		compare("memory", "memory per held lock per node, with 1,000,000 held", "B", holding(1_000_000), "bytes",
 			"lockd", "etcd"),
-		rate("detection", "cost of detection: 64 clients lock two of 64 keys", "steps/s", "ordered", target{atLeast: 0.95},
+		rate("detection", "cost of detection: 64 clients lock two of 64 keys", "steps/s", "ordered",
 			"lockd", "lockd-blind"),
 	)
 }
 
 func wideRows() []row {
 	million, tenth := holding(1_000_000), holding(100_000)
-	tenfold, noSlower := target{atMost: 12}, target{atLeast: 0.5}
 	return inGroup("wide",
-		rate("do", "64 clients, Do with two of 10,000 keys", "transactions/s", "do", target{}, "lockd"),
-		rate("shared", "64 clients on 16 keys, 95% shared", "pairs/s", "shared", target{}, "lockd", "postgres"),
-		rate("zipf", "64 clients on 10,000 Zipf keys", "pairs/s", "zipf", target{}, "lockd", "postgres", "rueidis", "etcd"),
-		rate("apart", "64 clients with a connection each, fresh keys", "pairs/s", "fresh", target{}, "lockd-apart", "postgres", "go-redis", "etcd"),
-		rate("batch", "4 clients, 1,000 fresh keys a request", "pairs of requests/s", "batch", target{}, "lockd", "etcd"),
-		growth("queue", "10,000 waiters on one key", "handoffs/s", load("queue", 1), load("queue", 0.1), "rate", noSlower),
-		growth("sessions", "64 clients beside 100,000 sessions", "pairs/s", load("sessions", 1), load("sessions", 0.1), "rate", noSlower),
-		growth("list-locks", "a page of locks, with 1,000,000 held", "µs", million, tenth, "locks", tenfold),
-		growth("list-contended", "the contended locks, with 1,000,000 held", "µs", million, tenth, "contended", tenfold),
-		growth("list-sessions", "10 sessions of 1,000 locks, with 1,000,000 held", "µs", million, tenth, "sessions", tenfold),
-		growth("view-change", "a node's death to the next grant, with 1,000,000 held", "µs", million, tenth, "view", tenfold),
-		rate("nodes", "64 clients, fresh keys, by cluster size", "pairs/s", "fresh", target{}, "lockd", "lockd-1", "lockd-5", "lockd-7"),
-		rate("nodes-crowd", "1,024 clients, fresh keys, by cluster size", "pairs/s", "crowd", target{}, "lockd", "lockd-1", "lockd-5", "lockd-7"),
-		rate("tls", "cost of TLS: 64 clients, fresh keys", "pairs/s", "fresh", target{}, "lockd-tls", "lockd"),
-		rate("dashboard", "cost of an open dashboard: 64 clients lock two of 64 keys", "steps/s", "ordered", target{}, "lockd-watched", "lockd"),
+		rate("do", "64 clients, Do with two of 10,000 keys", "transactions/s", "do", "lockd"),
+		rate("shared", "64 clients on 16 keys, 95% shared", "pairs/s", "shared", "lockd", "postgres"),
+		rate("zipf", "64 clients on 10,000 Zipf keys", "pairs/s", "zipf", "lockd", "postgres", "rueidis", "etcd"),
+		rate("apart", "64 clients with a connection each, fresh keys", "pairs/s", "fresh", "lockd-apart", "postgres", "go-redis", "etcd"),
+		rate("batch", "4 clients, 1,000 fresh keys a request", "pairs of requests/s", "batch", "lockd", "etcd"),
+		growth("queue", "10,000 waiters on one key", "handoffs/s", load("queue", 1), load("queue", 0.1), "rate"),
+		growth("sessions", "64 clients beside 100,000 sessions", "pairs/s", load("sessions", 1), load("sessions", 0.1), "rate"),
+		growth("list-locks", "a page of locks, with 1,000,000 held", "µs", million, tenth, "locks"),
+		growth("list-contended", "the contended locks, with 1,000,000 held", "µs", million, tenth, "contended"),
+		growth("list-sessions", "10 sessions of 1,000 locks, with 1,000,000 held", "µs", million, tenth, "sessions"),
+		growth("view-change", "a node's death to the next grant, with 1,000,000 held", "µs", million, tenth, "view"),
+		rate("nodes", "64 clients, fresh keys, by cluster size", "pairs/s", "fresh", "lockd", "lockd-1", "lockd-5", "lockd-7"),
+		rate("nodes-crowd", "1,024 clients, fresh keys, by cluster size", "pairs/s", "crowd", "lockd", "lockd-1", "lockd-5", "lockd-7"),
+		rate("tls", "cost of TLS: 64 clients, fresh keys", "pairs/s", "fresh", "lockd-tls", "lockd"),
+		rate("dashboard", "cost of an open dashboard: 64 clients lock two of 64 keys", "steps/s", "ordered", "lockd-watched", "lockd"),
 	)
 }

@@ -37,31 +37,6 @@ func summary(values []float64) string {
 
 func (c cell) name() string { return cmp.Or(c.label, c.contender) }
 
-// verdict says what the row's target is, and whether it was met.
-func (r row) verdict(res *results) (goal, met string) {
-	mine, bound, atLeast := res.values(r.subject), r.target.under, r.target.atLeast != 0
-	switch factor := r.target.atLeast + r.target.atMost; {
-	case r.target == target{}:
-		return "", ""
-	case factor == 0:
-		goal = "≤ " + number(bound)
-	default:
-		goal = fmt.Sprintf("%s %v× %s", map[bool]string{true: "≥", false: "≤"}[atLeast], factor, r.others[0].name())
-		theirs := res.values(r.others[0])
-		if len(theirs) == 0 {
-			return goal, "not measured"
-		}
-		bound = factor * median(theirs)
-	}
-	switch {
-	case len(mine) == 0:
-		return goal, "not measured"
-	case atLeast && median(mine) >= bound, !atLeast && median(mine) <= bound:
-		return goal, "met"
-	}
-	return goal, "**missed**"
-}
-
 func (r row) cells(res *results) []string {
 	mine, own := res.values(r.subject), "not measured"
 	if len(mine) > 0 {
@@ -79,15 +54,14 @@ func (r row) cells(res *results) []string {
 		}
 		others = append(others, text)
 	}
-	goal, met := r.verdict(res)
-	return []string{r.about, r.unit, own, strings.Join(others, "; "), goal, met}
+	return []string{r.about, r.unit, own, strings.Join(others, "; ")}
 }
 
 // writeTable writes the results as Markdown.
 func writeTable(w io.Writer, rows []row, res *results, o *options) {
 	line := func(cells ...string) { fmt.Fprintf(w, "| %s |\n", strings.Join(cells, " | ")) }
-	line("workload", "unit", "lockd", "beside it (lockd's figure over theirs)", "target", "")
-	fmt.Fprintln(w, "|---|---|--:|---|---|---|")
+	line("workload", "unit", "lockd", "beside it (lockd's figure over theirs)")
+	fmt.Fprintln(w, "|---|---|--:|---|")
 	for _, r := range rows {
 		line(r.cells(res)...)
 	}

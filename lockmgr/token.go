@@ -40,7 +40,7 @@ func (t *tokens) keep(k *key, mode wire.Mode) {
 // Until the idle keys are one in this many of their limit, any key is admitted.
 const freeAdmissionRatio = 64
 
-// checkOrderAndAbort decides whether a key that is no longer in use stays for its token. Once
+// admit decides whether a key that is no longer in use stays for its token. Once
 // there are many, it must have been seen before. Otherwise keys that are used
 // once, such as order numbers, would push out the tokens that count.
 func (t *tokens) admit(k *key, random int64) bool {
