@@ -15,26 +15,15 @@ func TestNumbers(t *testing.T) {
 	}
 }
 
-func TestTargetsAreJudgedByMedians(t *testing.T) {
+func TestRowsCompareMedians(t *testing.T) {
 	work := trial{name: "work"}
 	res := &results{runs: map[[2]string][]figures{
 		{"lockd", "work"}: {{"x": 90}, {"x": 110}, {"x": 100}},
 		{"peer", "work"}:  {{"x": 40}},
 	}}
-	for _, c := range []struct {
-		goal       target
-		peer, want string
-	}{
-		{target{atLeast: 2}, "peer", "100 ±10%|peer 40 (2.5×)|≥ 2× peer|met"},
-		{target{atLeast: 3}, "peer", "≥ 3× peer|**missed**"},
-		{target{atMost: 0.5}, "peer", "≤ 0.5× peer|**missed**"},
-		{target{atMost: 3}, "peer", "≤ 3× peer|met"},
-		{target{under: 99}, "peer", "≤ 99|**missed**"},
-		{target{atLeast: 2}, "absent", "||≥ 2× absent|not measured"},
-	} {
-		got := strings.Join(compare("", "", "", work, "x", c.goal, "lockd", c.peer).cells(res), "|")
-		if !strings.HasSuffix(got, c.want) {
-			t.Errorf("%+v: got %s, want it to end with %s", c.goal, got, c.want)
+	for peer, want := range map[string]string{"peer": "100 ±10%|peer 40 (2.5×)", "absent": "100 ±10%|"} {
+		if got := strings.Join(compare("", "", "", work, "x", "lockd", peer).cells(res), "|"); !strings.HasSuffix(got, want) {
+			t.Errorf("got %s, want it to end with %s", got, want)
 		}
 	}
 }
