@@ -152,9 +152,6 @@ func unlink(child *session) {
 
 // linkRestored links the restored children to those of their parents that were
 // restored too.
-//
-// A child that goes on is not linked to a parent that is aborted. The two come only
-// from an old copy, where the parent's holds may be long gone and must not be lent.
 func (fs *families) linkRestored(find func(wire.SessionID) *session) {
 	type permits struct {
 		hold  *hold
@@ -171,11 +168,7 @@ func (fs *families) linkRestored(find func(wire.SessionID) *session) {
 	}
 	for _, child := range fs.restored {
 		parent := find(child.Parent)
-		if parent == nil {
-			continue
-		}
-		stale := parent.abort != nil && child.abort == nil //plant:false salvaged-parent-lends
-		if !stale {
+		if parent != nil {
 			fs.link(child, parent) //plant:skip restored-child-is-a-root
 		}
 	}

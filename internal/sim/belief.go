@@ -114,8 +114,8 @@ func (s *Session) learn(op *operation, r *reply) {
 		s.gone = r.announced
 	}
 	switch code := r.code(); {
-	case s.rolledBack && (s.durable() || r.Fence == 0):
-		return // a short one is at least never granted anything again
+	case s.rolledBack && r.Fence == 0:
+		return // it is at least never granted anything again
 	case op.call.Op == wire.OpAcquire && code == "":
 		s.unheard--
 		s.learnGrant(op, r)

@@ -49,7 +49,7 @@ var bugs = []bug{
 	{"unsynced-file-is-trusted", check.RuleExclusion, "lost-sessions-start-a-grace-period"},
 	{"copied-file-is-trusted", check.RuleExclusion, "restored-cluster-waits"},
 	{"short-sessions-outlive-a-power-cut", check.RuleAnswers, ""},
-	{"restored-sessions-go-on", "", "restored-cluster-waits"},
+	{"restored-sessions-go-on", check.RuleExclusion, "restored-cluster-waits"},
 
 	// Detecting.
 	{"try-counts-as-a-wait", check.RuleNoPhantoms, ""},
@@ -79,7 +79,6 @@ var bugs = []bug{
 	{"raised-fence-not-journalled", "", "raised-fence-survives-a-crash"},
 	{"forwarded-again-is-already-held", check.RuleAnswers, ""},
 	{"restored-child-is-a-root", check.RuleNoMisses, "family-survives-a-crash"},
-	{"salvaged-parent-lends", check.RuleFamilies, "restored-parent-lends-nothing"},
 	{"aborted-session-gets-a-child", check.RuleFamilies, "abort-reaches-descendants"},
 	{"descendants-outlive-an-abort", check.RuleFamilies, "abort-reaches-descendants"},
 

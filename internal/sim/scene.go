@@ -74,16 +74,11 @@ func listed(open []wire.Session, s *Session) *wire.Session {
 }
 
 // listedParent returns the entry of a listed session's parent, or nil if it has none.
-// A parent that was restored from a backup, and aborted for that, may have lost its children.
 func listedParent(open []wire.Session, child *Session) *wire.Session {
 	if child.parent == nil {
 		return nil
 	}
-	parent := listed(open, child.parent)
-	if parent != nil && child.parent.rolledBack && parent.State == wire.Aborted && listed(open, child).Parent == "" {
-		return nil
-	}
-	return parent
+	return listed(open, child.parent)
 }
 
 // addCalls adds the declared waits that keep selects.

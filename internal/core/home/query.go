@@ -56,5 +56,7 @@ func (h *Home) listSessions(call *router.Call) (result *protocol.Result, done bo
 // Respond answers a query through the outbox, so that what it shows is safe.
 func (h *Home) Respond(to lockmgr.Caller, result *protocol.Result, problem *wire.Problem) {
 	result.View = h.cluster.View()
-	h.Outbox.Answer(replica.Answer{To: to, Answer: wire.Answer{Problem: problem}, Result: result})
+	// An abort becomes an incident on this word, so a loss of power must not undo it.
+	durable := len(result.CarriedOut) > 0
+	h.Outbox.Answer(replica.Answer{To: to, Answer: wire.Answer{Problem: problem}, Result: result, Durable: durable})
 }

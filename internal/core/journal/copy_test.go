@@ -114,14 +114,14 @@ func TestNothingIsInheritedFromACopyThatIsMissing(t *testing.T) {
 	}
 }
 
-func TestADoubtfulCopyKeepsOnlyItsDurableSessionsGoing(t *testing.T) {
+func TestOnlyADurableSessionGoesOnAndOnlyAfterALossOfPower(t *testing.T) {
 	durable := opened(2)
 	durable.Profile.Durable = true
 	doubtful := storeWith(opened(1), held(1, "a", 5), durable, held(2, "b", 6)).Copy(home)
 	before := summary(doubtful)
 	for _, trust := range []Trust{SyncedOnly, Restored} {
 		c := doubtful.Salvage(trust)
-		if s := c.session(sessionID(2)); s.abort != nil || s.holds.Get("b").fence != 6 || c.Fence() != 6 {
+		if s := c.session(sessionID(2)); (s.abort != nil) != (trust == Restored) || s.holds.Get("b").fence != 6 || c.Fence() != 6 {
 			t.Errorf("trust %d: the durable session is %+v", trust, s)
 		}
 		short := c.session(sessionID(1))
