@@ -133,7 +133,7 @@ func (n *Node) Flush() {
 	n.cluster.Links.Flush(n.send)
 	job, due := n.disk.Flush(n.cluster)
 	if due {
-		n.world.Write(&job)
+		n.world.Write(job)
 	}
 	n.local.flushAnswers()
 }

@@ -26,7 +26,7 @@ type alone struct {
 }
 
 func (a *alone) Backlog(wire.NodeID) int       { return 0 }
-func (a *alone) Write(job *journal.Job)        { a.job = *job }
+func (a *alone) Write(job journal.Job)         { a.job = job }
 func (a *alone) Answer(answers []Answer)       { a.answers = append(a.answers, answers...) }
 func (a *alone) Log(_ slog.Level, text string) { a.log = append(a.log, text) }
 

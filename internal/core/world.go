@@ -21,7 +21,7 @@ type World interface {
 	// Backlog returns how many bytes of that link have yet to be sent.
 	Backlog(to wire.NodeID) int
 	// Write begins a job on the journal's file. Progress is told to Persisted.
-	Write(job *journal.Job)
+	Write(job journal.Job)
 	// Answer ends calls and queries.
 	Answer(answers []Answer)
 

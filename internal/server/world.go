@@ -61,8 +61,8 @@ func (w *world) Send(to wire.NodeID, frame []byte) {
 
 func (w *world) Backlog(to wire.NodeID) int { return w.links[to].Backlog() }
 
-func (w *world) Write(job *journal.Job) {
-	w.file.Queue(job)
+func (w *world) Write(job journal.Job) {
+	w.file.Queue(&job)
 	if !job.CanWait {
 		w.out.file = w.file
 	}

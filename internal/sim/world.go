@@ -19,9 +19,9 @@ func (w world) Send(to wire.NodeID, frame []byte) { w.ends[w.byID(to).index].sen
 
 func (w world) Backlog(wire.NodeID) int { return 0 }
 
-func (w world) Write(job *journal.Job) {
+func (w world) Write(job journal.Job) {
 	w.eachRecord(job.Records, w.watch.journalled)
-	w.writer.queue(*job)
+	w.writer.queue(job)
 }
 
 func (w world) Answer(answers []core.Answer) {
