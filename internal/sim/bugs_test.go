@@ -76,6 +76,7 @@ var bugs = []bug{
 	{"uncle-not-reconsidered", "", "grandchilds-permit-frees-a-loan"},
 	{"fences-fall", check.RuleFencing, "fences-never-fall"},
 	{"lender-keeps-its-fence", check.RuleFencing, "fences-never-fall"},
+	{"borrowers-keep-their-fence", "", "loan-is-not-below-its-lenders-grant"},
 	{"raised-fence-not-journalled", "", "raised-fence-survives-a-crash"},
 	{"forwarded-again-is-already-held", check.RuleAnswers, ""},
 	{"restored-child-is-a-root", check.RuleNoMisses, "family-survives-a-crash"},
