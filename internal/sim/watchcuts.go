@@ -68,7 +68,12 @@ func (w *watch) planned(cut *waitgraph.Cut, plan *waitgraph.Plan) {
 	if w.c.counts.RestoredHomes == 0 { // backups of different moments can show one key twice
 		w.c.fail(known.state.Exclusion())
 	}
-	w.c.fail(known.state.Freed(victimsOf(plan.Verdicts)))
+	// Aborting a session that one verdict rests on could make that verdict needless,
+	// so with layers a round that has a victim may leave the rest to the next.
+	leftToNext := w.layered && plan.Again && slices.ContainsFunc(plan.Verdicts, func(v waitgraph.Verdict) bool { return !v.Unbreakable() })
+	if !leftToNext {
+		w.c.fail(known.state.Freed(victimsOf(plan.Verdicts)))
+	}
 	for _, move := range plan.Moves {
 		w.c.counts.Moves++
 		w.c.tracef("the detector moves %v to the front", w.c.session(move.Session))

@@ -183,14 +183,13 @@ func (s State) Freed(victims []string) error {
 	return nil
 }
 
-// isShifting reports whether a pool has a holder that is not stuck, and one that
-// shares its permits with a child: another holder, or waiter.
+// isShifting reports whether a pool has a holder that is not stuck, and has a parent
+// and its child among its holders and waiter.
 func (s State) isShifting(waiter *Party, key string, stuck State) bool {
 	pool := s.pool(key)
 	finishes := func(p Party) bool { return pool.own[p.Name] > 0 && stuck.find(p.Name) == nil }
-	shares := func(p Party) bool {
-		return (pool.own[p.Name] > 0 || p.Name == waiter.Name) && len(p.Ancestors) > 0 && pool.own[p.Ancestors[0]] > 0
-	}
+	uses := func(name string) bool { return pool.own[name] > 0 || name == waiter.Name }
+	shares := func(p Party) bool { return uses(p.Name) && len(p.Ancestors) > 0 && uses(p.Ancestors[0]) }
 	return slices.ContainsFunc(s, finishes) && slices.ContainsFunc(s, shares)
 }
 
