@@ -12,14 +12,20 @@ import (
 	"github.com/lockd/lockd/internal/core"
 )
 
-// maxUnflushed bounds how many steps can share one flush.
-const maxUnflushed = 64
+const (
+	// maxUnflushed bounds how many steps can share one flush.
+	maxUnflushed = 64
+	// stuckAfter is how long a node's steps may stop before it counts as dead.
+	stuckAfter          = 5 * time.Second
+	stuckConfirmedAfter = 500 * time.Millisecond
+)
 
 // driver lets many goroutines take turns at one core.Node.
 type driver struct {
-	epoch    time.Time
-	queued   atomic.Int32 // goroutines waiting for mu with inputs
-	lastStep atomic.Int64 // a wire.Instant
+	epoch  time.Time
+	queued atomic.Int32 // goroutines waiting for mu with inputs
+	// The wire.Instants of the last housekeeping, and of when it was first missed.
+	lastStep, noticedAt atomic.Int64
 
 	mu        sync.Mutex
 	core      *core.Node
@@ -103,9 +109,17 @@ func (d *driver) onTimer() {
 	}
 }
 
-// sinceLastStep returns for how long the node has not done its housekeeping.
-func (d *driver) sinceLastStep() time.Duration {
-	return d.now().Sub(wire.Instant(d.lastStep.Load())).Std()
+// stuck reports whether the node's steps have stopped. After a pause of the whole
+// process they only seem to have, so they get a moment more from when that is noticed.
+func (d *driver) stuck() bool {
+	now, lastStep := d.now(), d.lastStep.Load()
+	if now.Sub(wire.Instant(lastStep)).Std() < stuckAfter {
+		return false
+	}
+	if d.noticedAt.Load() < lastStep {
+		d.noticedAt.Store(int64(now))
+	}
+	return now.Sub(wire.Instant(d.noticedAt.Load())).Std() >= stuckConfirmedAfter
 }
 
 // close ends all steps, and calls last under the lock.

@@ -2,14 +2,10 @@ package server
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core"
 )
-
-// stuckAfter is how long a node's steps may stop before it counts as dead.
-const stuckAfter = 5 * time.Second
 
 // health asks something of the core's health.
 func health[T any](n *Node, ask func(core.Health) T) T {
@@ -18,7 +14,7 @@ func health[T any](n *Node, ask func(core.Health) T) T {
 
 // Ready returns nil if clients can use the node, or else why not.
 func (n *Node) Ready() error {
-	if err := n.Alive(); err != nil && n.driver.sinceLastStep() >= stuckAfter {
+	if err := n.Alive(); err != nil && n.driver.stuck() {
 		return wire.Problemf(wire.CodeUnavailable, "%v", err) // asking the core would hang too
 	}
 	if why := health(n, core.Health.NotReady); why != "" {

@@ -63,7 +63,7 @@ func Start(config Config) (n *Node, err error) {
 		Dir: n.dir, Name: config.Name, Bind: cmp.Or(config.Cluster, DefaultCluster), Advertise: config.Advertise, URL: config.URL,
 		Join: config.Join, BootstrapExpect: config.BootstrapExpect, Secrets: config.Secrets,
 		Logger: n.log, Machine: n.tasks.machine, Links: linkHandler{n.driver, n.log, n.driver.world.file.Work}, OnChange: n.onStanding,
-		Alive: func() bool { return n.driver.sinceLastStep() < stuckAfter },
+		Alive: func() bool { return !n.driver.stuck() },
 		InUse: func(id wire.NodeID) bool { return new(n.tasks.machine.current()).Config.Active.Member(id) != nil },
 
 		ListenFirst: config.ListenFirst, MarkerDir: config.MarkerDir, OnRestart: config.OnRestart,

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/testrig/testenv"
@@ -100,6 +101,15 @@ func TestAWriteThatBlocksHoldsUpNoStep(t *testing.T) {
 	if answer := n.Do(t.Context(), &wire.Call{Op: wire.OpRenew}); answer.Problem.Code != wire.CodeSessionGone {
 		t.Errorf("got %v", answer.Problem)
 	}
+}
+
+func TestAPauseOfTheWholeProcessIsNotTakenForStuckSteps(t *testing.T) {
+	d := &driver{epoch: time.Now()}
+	d.lastStep.Store(int64(d.now().Add(wire.Duration(-time.Hour))))
+	if d.stuck() {
+		t.Error("the steps were given no time to go on")
+	}
+	testenv.Eventually(t, "steps that do not go on are stuck", d.stuck)
 }
 
 func TestALogThatBlocksHoldsUpNoStep(t *testing.T) {
