@@ -82,31 +82,30 @@ func PoolLimits(holds []*Hold) error {
 		if grant.Mode != wire.Permit || grant.Kept || !grant.heldAt(grant.From) {
 			continue
 		}
-		older, all, widest := newPermitTree(), newPermitTree(), grant.Limit
+		older, all, widest := newPermitTree(), newPermitTree(), uint32(0)
 		for _, h := range holds {
 			if h.Mode != wire.Permit || h.Key != grant.Key || !h.heldAt(grant.From) || h.Holder == grant.Holder && h != grant {
 				continue
 			}
-			widest = max(widest, h.Limit)
+			widest = max(widest, takenUnder(holds, h))
 			all.add(h.Holder, h.Ancestors, h.Count)
 			if h.From < grant.Asked || h == grant {
 				older.add(h.Holder, h.Ancestors, h.Count)
 			}
 		}
-		limit := grant.Limit
-		if grant.Borrowed {
-			limit = widestEver(holds, grant.Key)
-		}
-		if older.inUse() > limit || all.inUse() > max(widest, limit) {
+		if older.inUse() > takenUnder(holds, grant) || all.inUse() > widest {
 			return Broken(RulePoolLimit, "%d permits were out with %v", all.inUse(), grant)
 		}
 	}
 	return nil
 }
 
-func widestEver(holds []*Hold, key string) (limit uint32) {
+// takenUnder returns the widest limit under which a hold's permits may have left the
+// pool. The lender of a borrowed one may be gone, unseen by its client.
+func takenUnder(holds []*Hold, hold *Hold) uint32 {
+	limit := hold.Limit
 	for _, h := range holds {
-		if h.Key == key {
+		if hold.Borrowed && h.Key == hold.Key {
 			limit = max(limit, h.Limit)
 		}
 	}
