@@ -131,7 +131,7 @@ func TestPauseOfTheWholeMachineEvictsNobody(t *testing.T) {
 	s.must(proctest.Thaw(s.Nodes...))
 	s.survived(s.Nodes[0], holds...)
 	s.settle(s.Nodes...)
-	if strings.Contains(s.Nodes[0].Log(), "cannot") {
+	if strings.Contains(s.Nodes[0].Log(), `level=WARN msg="view `) {
 		t.Error("the view changed for a node's absence")
 	}
 }
