@@ -133,7 +133,7 @@ func trust(certificate string) *x509.CertPool {
 }
 
 // startSecured starts a cluster on hosts of its own, with the secrets and the
-// settings that docs/operations.md gives it.
+// settings that docs/operations.md gives it, and ends its first grace period.
 func startSecured(t *testing.T, binary string, size int) *proctest.Cluster {
 	etc := t.TempDir()
 	write := func(name, text string) string {
@@ -150,12 +150,14 @@ func startSecured(t *testing.T, binary string, size int) *proctest.Cluster {
 	key := filepath.Join(etc, "tls.key")
 	certificate := run(t, nil, "", "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
 		"-subj", "/CN=lockd", "-addext", "subjectAltName="+strings.Join(names, ","), "-keyout", key)
-	token := run(t, nil, "", binary, "keygen", "token", "app", "--role", "client")
+	token := run(t, nil, "", binary, "keygen", "token", "app", "--role", "operator")
 	config := write("lockd.yaml", fmt.Sprintf("cluster-secret-file: %s\ntokens-file: %s\ntls-cert: %s\ntls-key: %s\n",
 		write("cluster.secret", run(t, nil, "", binary, "keygen", "cluster")), write("tokens.txt", token), write("tls.crt", certificate), key))
-	return proctest.Start(t, proctest.Options{
+	c := proctest.Start(t, proctest.Options{
 		Binary: binary, Size: size, Token: strings.Fields(token)[2], TLS: &tls.Config{RootCAs: trust(certificate)},
 		Args:  []string{"--config", config, "--http", "0.0.0.0:7400", "--cluster", "0.0.0.0:7401"},
 		Place: func(_ int, n *proctest.Node) { newHost(t, n) },
 	})
+	testenv.Check(t, c.Nodes[0].Call(t.Context(), "POST", "/v1/cluster/end-grace", nil, nil))
+	return c
 }
