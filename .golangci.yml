@@ -11,6 +11,10 @@ linters:
     generated: strict
     presets:
       - std-error-handling
+    rules:
+      # Without the embedded field's name, identity.ID would read as the node's id.
+      - path: datadir/identity\.go
+        text: QF1008
 formatters:
   enable:
     - gofmt

@@ -257,6 +257,7 @@ func (a *acquirer) answerGranted(s *session, pending pendingCall, asked []wire.C
 	for i, h := range holds {
 		// A descendant may have raised h already, and left other borrowers below it.
 		shared := s.parent() != nil || h.key.holderCount() > 1 //plant:false borrowers-keep-their-fence
+
 		if h.fence < answer.Fence || shared { //plant:false fences-fall
 			durable = a.sessions.raiseFence(h, answer.Fence) || durable
 		}

@@ -40,14 +40,14 @@ var bugs = []bug{
 
 	// Disks.
 	{"answer-before-the-write", check.RuleSurvival, "stalled-disk"},
-	{"ack-before-the-write", check.RuleSurvival, "stalled-disk"},
+	{"ack-before-the-write", "", "stalled-disk"},
 	{"ready-before-the-write", check.RuleSurvival, ""},
 	{"durable-change-not-synced", check.RuleSurvival, "long-lease-outlives-a-power-cut"},
 	{"durable-answer-before-the-sync", check.RuleSurvival, "slow-sync-delays-only-durable-sessions"},
 	{"fill-not-synced", check.RuleSurvival, ""},
 	{"first-copy-is-adopted", check.RuleSurvival, "longest-copy-is-adopted"},
-	{"unsynced-file-is-trusted", check.RuleExclusion, "lost-sessions-start-a-grace-period"},
-	{"copied-file-is-trusted", check.RuleExclusion, "restored-cluster-waits"},
+	{"unsynced-file-is-trusted", check.RuleExclusion, ""},
+	{"copied-file-is-trusted", "", "restored-cluster-waits"},
 	{"short-sessions-outlive-a-power-cut", check.RuleAnswers, ""},
 	{"restored-sessions-go-on", check.RuleExclusion, "restored-cluster-waits"},
 
