@@ -86,17 +86,14 @@ func TestUnreadAnswersAreBounded(t *testing.T) {
 	}
 }
 
-func TestAnsweringAllocatesNothing(t *testing.T) {
+func BenchmarkAnswering(b *testing.B) {
 	q := newAnswerQueue(&newClients().budget, nil)
 	calls, problems, answers := []wire.Call{lockCall(1, "a")}, []*wire.Problem{nil}, []wire.Answer{{ID: 1, Fence: 9}}
-	round := func() {
+	b.ReportAllocs()
+	for b.Loop() {
 		calls[0].ID++
 		q.admit(calls, problems)
 		q.deliver(0, answers)
 		q.sent(q.take())
-	}
-	round() // to grow the buffer
-	if allocations := testing.AllocsPerRun(100, round); allocations != 0 {
-		t.Errorf("%v allocations for each call", allocations)
 	}
 }

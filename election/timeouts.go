@@ -15,9 +15,11 @@ const (
 	// long costs an election and nothing else.
 	raftTimeout = 200 * time.Millisecond
 
-	// Above these, the node warns that the cluster is slow.
+	// Above these for slowFor, the node warns that the cluster is slow. The first few
+	// measurements may show only that the machine was busy.
 	slowWrite     = 100 * time.Millisecond
 	slowRoundTrip = 100 * time.Millisecond
+	slowFor       = time.Second
 
 	slowDiskAdvice = "this node's disk is slow, which delays failover and the breaking of deadlocks: put its data directory on a local SSD"
 	distanceAdvice = "another node is far away, which delays grants and failover: keep the nodes in one region"
@@ -59,11 +61,12 @@ func (t *timeouts) delays() delays {
 }
 
 func (t *timeouts) run(ctx context.Context, changed *signal) {
+	diskFineAt, distanceFineAt := time.Now(), time.Now()
 	repeat(ctx, changed, raftTimeout/4, func() {
 		d := t.measure()
 		t.apply(d)
-		t.warn(slowDiskAdvice, d.ownWrite, slowWrite)
-		t.warn(distanceAdvice, d.roundTrip, slowRoundTrip)
+		t.warn(slowDiskAdvice, d.ownWrite, slowWrite, &diskFineAt)
+		t.warn(distanceAdvice, d.roundTrip, slowRoundTrip, &distanceFineAt)
 	})
 }
 
@@ -93,9 +96,12 @@ func (t *timeouts) apply(d delays) {
 }
 
 // warn takes advice back only well below the limit, so that it does not flicker.
-func (t *timeouts) warn(advice string, measured, limit time.Duration) {
+func (t *timeouts) warn(advice string, measured, limit time.Duration, fineAt *time.Time) {
+	if measured <= limit {
+		*fineAt = time.Now()
+	}
 	switch {
-	case measured > limit:
+	case time.Since(*fineAt) > slowFor:
 		isNews := t.warnings.set(advice, advice)
 		if isNews {
 			t.log.Warn(advice, "takes", measured.Round(time.Millisecond))
