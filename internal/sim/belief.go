@@ -38,6 +38,8 @@ type keyBelief struct {
 	asked       time.Duration // the first
 	limit       uint32        // the widest
 	mayOvertake bool
+
+	widestLimit uint32 // of all the acquires that ever named it
 }
 
 func (b *belief) key(name string) *keyBelief {
@@ -89,6 +91,7 @@ func (s *Session) intendAcquire(claims []wire.Claim) {
 		if k := s.key(c.Key); k.lacks(c) {
 			k.mayHoldUntil = check.Never
 			k.asked, k.limit, k.mayOvertake = min(k.asked, s.c.Now()), max(k.limit, c.Limit), k.mayOvertake || upgrade
+			k.widestLimit = max(k.widestLimit, c.Limit)
 		}
 	}
 }
@@ -126,7 +129,7 @@ func (s *Session) learn(op *operation, r *reply) {
 	case op.call.Op == wire.OpRelease && code == "":
 		for _, keep := range op.call.Locks {
 			if k := s.key(keep.Key); keep.Mode == wire.None {
-				*k = keyBelief{key: k.key, asked: check.Never, mayHoldUntil: r.announced}
+				*k = keyBelief{key: k.key, asked: check.Never, mayHoldUntil: r.announced, widestLimit: k.widestLimit}
 			}
 		}
 	case r.Info != nil:
@@ -153,6 +156,17 @@ func (s *Session) learnLease(r *reply) {
 	if r.code() == wire.CodeSessionGone && r.announced < s.until && !s.closing && !s.orphaned {
 		s.c.broke(check.RuleSurvival, "%v was gone at %v, with a lease until %v", s, r.announced, s.until)
 	}
+}
+
+// widestLimit bounds how many permits can be out when one is borrowed. It goes by
+// what was asked for, since a lender may never have heard of its own grant.
+func (c *Cluster) widestLimit(key string) (limit uint32) {
+	for _, s := range c.sessions {
+		if i := slices.IndexFunc(s.keys, func(k *keyBelief) bool { return k.key == key }); i >= 0 {
+			limit = max(limit, s.keys[i].widestLimit)
+		}
+	}
+	return limit
 }
 
 func (s *Session) learnGrant(op *operation, r *reply) {
@@ -183,6 +197,9 @@ func (s *Session) learnGrant(op *operation, r *reply) {
 		k.firstFence, k.hold = got.Fence, &check.Hold{
 			Holder: s.spec.Name, Claim: claim, Fence: got.Fence, Asked: k.asked, From: r.announced, To: check.Never,
 			Ancestors: s.lineage(k.asked), Family: s.root().spec.Name, Borrowed: s.mayBorrow(k.key, k.asked),
+		}
+		if k.hold.Borrowed {
+			k.hold.Limit = s.c.widestLimit(k.key)
 		}
 		s.holds = append(s.holds, k.hold)
 		if got.Borrowed {

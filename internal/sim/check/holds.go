@@ -26,7 +26,8 @@ type Hold struct {
 	// names the session at the top of all that it ever had, or else the holder.
 	Ancestors Lineage
 	Family    string
-	// Borrowed tells that an ancestor may have held the key at the grant.
+	// Borrowed tells that an ancestor may have held the key at the grant. Limit is then
+	// the widest that anyone has given, since a loan takes nothing from the pool.
 	Borrowed bool
 }
 
@@ -76,7 +77,6 @@ func Exclusion(holds []*Hold) error {
 // PoolLimits checks that a grant of permits kept to its own limit, counting the
 // holds that were there before it was asked for. Grants that raced may have been
 // made in any order, so together they are held to the widest of their limits.
-// Borrowed permits were taken from the pool under their lender's limit.
 func PoolLimits(holds []*Hold) error {
 	for _, grant := range holds {
 		if grant.Mode != wire.Permit || grant.Kept || !grant.heldAt(grant.From) {
@@ -87,29 +87,17 @@ func PoolLimits(holds []*Hold) error {
 			if h.Mode != wire.Permit || h.Key != grant.Key || !h.heldAt(grant.From) || h.Holder == grant.Holder && h != grant {
 				continue
 			}
-			widest = max(widest, takenUnder(holds, h))
+			widest = max(widest, h.Limit)
 			all.add(h.Holder, h.Ancestors, h.Count)
 			if h.From < grant.Asked || h == grant {
 				older.add(h.Holder, h.Ancestors, h.Count)
 			}
 		}
-		if older.inUse() > takenUnder(holds, grant) || all.inUse() > widest {
+		if older.inUse() > grant.Limit || all.inUse() > widest {
 			return Broken(RulePoolLimit, "%d permits were out with %v", all.inUse(), grant)
 		}
 	}
 	return nil
-}
-
-// takenUnder returns the widest limit under which a hold's permits may have left the
-// pool. The lender of a borrowed one may be gone, unseen by its client.
-func takenUnder(holds []*Hold, hold *Hold) uint32 {
-	limit := hold.Limit
-	for _, h := range holds {
-		if hold.Borrowed && h.Key == hold.Key {
-			limit = max(limit, h.Limit)
-		}
-	}
-	return limit
 }
 
 // Fencing checks that a grant's fence is greater than that of every earlier
