@@ -203,7 +203,7 @@ func (d *Detector) Analysed(analysis *Analysis, plan waitgraph.Plan) {
 	verdicts := slices.DeleteFunc(plan.Verdicts, func(v waitgraph.Verdict) bool {
 		return ledger.Unbreakable(&v) && slices.Contains(d.verdicts.Unbroken, v.Fingerprint) // already on record
 	})
-	d.pace(analysis.Cut, len(verdicts) > 0 || len(plan.Moves) > 0 || len(plan.Confirm) > 0, plan.Tangled)
+	d.pace(analysis.Cut, len(verdicts) > 0 || len(plan.Confirm) > 0, &plan)
 	d.triggered, d.describe = d.triggered || plan.Again, plan.Describe
 	d.round.analysis, d.round.moves, d.round.confirm = nil, plan.Moves, plan.Confirm
 	if len(verdicts) > 0 || len(plan.Stuck) > 0 {
@@ -213,14 +213,19 @@ func (d *Detector) Analysed(analysis *Analysis, plan waitgraph.Plan) {
 }
 
 // pace sets how soon the next round may follow one that has been analysed.
-func (d *Detector) pace(cut *waitgraph.Cut, useful, tangled bool) {
+func (d *Detector) pace(cut *waitgraph.Cut, useful bool, plan *waitgraph.Plan) {
 	cost := costPerMember*wire.Duration(len(cut.Reports)) + costPerEntry*wire.Duration(entries(cut))
-	if useful {
+	switch {
+	case useful:
 		d.paidUntil = d.cluster.Now.Add(paceUseful * cost)
-	} else {
+	case len(plan.Moves) > 0:
+		// A move is in vain while a release in its way is not yet acknowledged, which
+		// a cut does not show. Such rounds follow each other, so their cost adds up.
+		d.paidUntil = max(d.paidUntil, d.cluster.Now).Add(paceUseful * cost)
+	default:
 		d.paidUntil = max(d.paidUntil, d.cluster.Now).Add(paceIdle * cost)
 	}
-	if tangled { //plant:false tangle-not-looked-at-again
+	if plan.Tangled { //plant:false tangle-not-looked-at-again
 		d.recheck = min(max(2*d.recheck, minRecheck), maxRecheck)
 	} else {
 		d.recheck = 0
