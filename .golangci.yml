@@ -13,8 +13,8 @@ linters:
       - std-error-handling
     rules:
       # Without the embedded field's name, identity.ID would read as the node's id.
-      - path: datadir/identity\.go
-        text: QF1008
+      - linters: [staticcheck]
+        text: 'QF1008: could remove embedded field "Cluster"'
 formatters:
   enable:
     - gofmt
