@@ -65,7 +65,7 @@ func TestRingLosesOnlyItsYoungest(t *testing.T) {
 				at := (size - 1 + i) % size
 				want := wire.Step{Session: sessions[at].id, Name: "worker", Node: fmt.Sprint("n", at%3+1), Key: fmt.Sprint("ring/", (at+1)%size),
 					Mode: "exclusive", Blocker: cycle[(i+1)%size].Session, Waited: step.Waited, HeldMode: "exclusive", HeldFor: step.HeldFor}
-				equal(t, "a step", step, want)
+				equal(t, "a step", fmt.Sprintf("%+v", step), fmt.Sprintf("%+v", want))
 			}
 		}
 	}

@@ -35,6 +35,7 @@ type acquireFields struct {
 	Locks []claimFields `json:"locks,omitempty" jsonschema:"In place of key: several keys, granted all or none."`
 	Wait  *duration     `json:"wait,omitempty" jsonschema:"How long to wait: 0s tries, 25s by default, at most 5m."`
 	Seq   uint64        `json:"seq,omitempty" jsonschema:"Rises with each call of the session, so that a late copy of an older one is refused."`
+	Site  string        `json:"site,omitempty" jsonschema:"Where in the code it asks, as file:line and perhaps the function. Further frames follow on lines of their own."`
 	sessionFields
 }
 
@@ -54,6 +55,7 @@ type awaitFields struct {
 	Wait      *duration `json:"wait,omitempty" jsonschema:"The longest that this poll lasts: 25s by default, at most 5m. 0s ends the declared wait."`
 	Uncertain bool      `json:"uncertain,omitempty" jsonschema:"The session may not be waiting at all. A cycle through this wait is reported, and costs no victim."`
 	What      string    `json:"what,omitempty" jsonschema:"What is waited for, for people."`
+	Site      string    `json:"site,omitempty" jsonschema:"Where in the code it waits, as for an acquire."`
 }
 
 type abortFields struct {
@@ -182,7 +184,7 @@ func (f *sessionFields) call() (*wire.Call, *wire.Problem) {
 }
 
 func (f *acquireFields) call() (*wire.Call, *wire.Problem) {
-	call := &wire.Call{Op: wire.OpAcquire, Seq: f.Seq, Wait: orElse(f.Wait, duration{wire.DefaultWait}).Duration}
+	call := &wire.Call{Op: wire.OpAcquire, Seq: f.Seq, Site: f.Site, Wait: orElse(f.Wait, duration{wire.DefaultWait}).Duration}
 	var problem *wire.Problem
 	call.Locks, problem = f.claims()
 	if problem != nil {
@@ -287,6 +289,7 @@ func (f *awaitFields) call() (*wire.Call, *wire.Problem) {
 		Op:    wire.OpAwait,
 		Wait:  orElse(f.Wait, duration{wire.DefaultWait}).Duration,
 		Await: &wire.Await{Call: f.Call, Uncertain: f.Uncertain, What: f.What},
+		Site:  f.Site,
 	}
 	return call, address(call, f.Session)
 }

@@ -51,6 +51,7 @@ type conn struct {
 	end  context.CancelCauseFunc
 
 	problems []*wire.Problem // of the message being read, by call
+	texts    numberedTexts
 }
 
 // upgrader takes over a connection with a write buffer that holds a whole
@@ -106,7 +107,7 @@ func (s *Server) serveStream(r request) *wire.Problem {
 	ws.SetReadLimit(wire.MaxFrameBytes)
 	ctx, cancel := r.caller.whileValid(s.serving)
 	defer cancel()
-	(&conn{server: s, caller: r.caller, from: r.Request.RemoteAddr, ws: ws, socket: upgrader.socket}).run(ctx)
+	(&conn{server: s, caller: r.caller, from: r.Request.RemoteAddr, ws: ws, socket: upgrader.socket, texts: numberedTexts{}}).run(ctx)
 	return nil
 }
 
@@ -200,11 +201,12 @@ func (c *conn) submit(calls []wire.Call) {
 
 func (c *conn) check(call *wire.Call) *wire.Problem {
 	c.caller.sign(call)
+	problem := c.texts.validate(call)
 	if call.Open != nil && call.Session == (wire.SessionID{}) {
 		// Every client that left it out would share one session, and its locks.
 		return wire.Invalid("session", "draw a random nonce for the new session's id")
 	}
-	if problem := call.Validate(); problem != nil || call.Op != wire.OpAbort {
+	if problem != nil || call.Op != wire.OpAbort {
 		return problem
 	}
 	if problem := c.caller.need(Operator); problem != nil {

@@ -70,8 +70,10 @@ func (a *acquirer) begin(s *session, call *wire.Call, needed []wire.Claim, pendi
 	}
 	kept := s.place
 	a.sessions.places.drop(s)
+	site := a.table.texts.use(call.Site)
+	defer a.table.texts.release(site)
 	if a.canGrantAtOnce(s, needed) {
-		a.grantAtOnce(s, needed, pending.identity)
+		a.grantAtOnce(s, needed, pending.identity, site)
 		a.answerGranted(s, pending, call.Locks)
 		return
 	}
@@ -83,6 +85,7 @@ func (a *acquirer) begin(s *session, call *wire.Call, needed []wire.Claim, pendi
 	r := a.table.newRequest(a.lastID, needed)
 	r.try, r.holding = call.Wait == 0, s.mayBeAwaited()
 	r.wait = wait{session: s, asked: call.Locks, needed: needed, waitID: r.id, since: pending.arrived, call: pending}
+	r.site = a.table.texts.retain(site)
 	a.table.holdings.markLoans(r)
 	a.giveTicket(r, kept)
 	a.startWait(r)
@@ -106,10 +109,10 @@ func (a *acquirer) canGrantAtOnce(s *session, needed []wire.Claim) bool {
 	return !a.clock.atCeiling()
 }
 
-func (a *acquirer) grantAtOnce(s *session, needed []wire.Claim, call uint64) {
+func (a *acquirer) grantAtOnce(s *session, needed []wire.Claim, call uint64, site *text) {
 	fence := a.fenceFor(s, needed)
 	for _, c := range needed {
-		a.sessions.grantHold(s, a.table.use(c.Key), c.Mode, c.Count, fence, call)
+		a.sessions.grantHold(s, a.table.use(c.Key), c.Mode, c.Count, fence, call, site)
 	}
 	a.stats.Grants++
 	a.stats.TokenHits++
@@ -233,7 +236,7 @@ func (a *acquirer) grant(r *request) {
 	fence := a.fenceFor(r.session, r.needed)
 	for i := range r.claims {
 		c := &r.claims[i]
-		a.sessions.grantHold(r.session, c.key, c.mode, c.count, fence, r.call.identity)
+		a.sessions.grantHold(r.session, c.key, c.mode, c.count, fence, r.call.identity, r.site)
 		a.protocol.keepToken(c)
 	}
 	a.withdraw(r)

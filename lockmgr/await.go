@@ -47,6 +47,7 @@ type await struct {
 	id        uint64
 	hash      waitgraph.CallHash
 	what      string
+	site      *text
 	uncertain bool
 	since     wire.Instant
 
@@ -80,6 +81,7 @@ func (as *awaits) declare(s *session, call *wire.Call, poll pendingCall) {
 	news := w == nil || w.uncertain && !call.Await.Uncertain
 	if w == nil {
 		w = as.add(s, call.Await)
+		w.site = as.sessions.table.texts.use(call.Site)
 	}
 	w.uncertain = call.Await.Uncertain
 	if w.caller == poll.caller {
@@ -133,6 +135,7 @@ func (as *awaits) end(w *await, problem *wire.Problem) {
 	w.session.awaits.remove(&w.ofSession)
 	w.session.awaitCount--
 	as.memory.used -= w.bytes()
+	as.sessions.table.texts.release(w.site)
 }
 
 func (as *awaits) endAll(s *session, problem *wire.Problem) {

@@ -2,6 +2,7 @@ package lockmgr
 
 import (
 	"fmt"
+	"reflect"
 	"testing"
 
 	"github.com/lockd/lockd/api/wire"
@@ -40,7 +41,7 @@ func TestADeclaredWaitLastsFromPollToPoll(t *testing.T) {
 	r.poll(101, second)
 	r.poll(102, second)
 	wantCode(t, r.answers[101], wire.CodeSuperseded)
-	if again := r.m.Report().Awaits; len(again) != 1 || again[0] != first {
+	if again := r.m.Report().Awaits; len(again) != 1 || !reflect.DeepEqual(again[0], first) {
 		t.Errorf("it has become %+v", again)
 	}
 }

@@ -93,7 +93,7 @@ func (c *calls) openOrRefuse(caller Caller, call *wire.Call) *session {
 		c.sessions.effects.Answer(caller, wire.Answer{Session: call.Session, Problem: problem}, false)
 		return nil
 	}
-	return c.sessions.open(call.Session, call.Open, call.Owner, parent)
+	return c.sessions.open(call, parent)
 }
 
 // checkOrderAndAbort notes the seq of a call. It refuses a late copy of an older call, and

@@ -8,7 +8,7 @@ import (
 )
 
 //go:generate go tool msgp -io=false -tests=false
-//msgp:vartuple Change Hold Profile Terms
+//msgp:vartuple Change Hold Profile Terms Text
 
 // ChangeKind tells the changes of the journal apart. The numbers are stored.
 type ChangeKind uint8
@@ -23,6 +23,10 @@ const (
 	Closed   ChangeKind = 6 // its holds go with it
 	Emptied  ChangeKind = 7 // all its holds were freed
 	Orphaned ChangeKind = 8 // its parent has ended
+
+	// These are of no session.
+	TextAdded   ChangeKind = 16 // with Text
+	TextDropped ChangeKind = 17 // Text has only its ID
 )
 
 // Change is one change of a session or its holds, which are all the state that
@@ -34,7 +38,17 @@ type Change struct {
 	Hold    Hold
 	Profile *Profile
 	Abort   *Abort
+	Text    *Text
 }
+
+// Text is a site or a process, which other changes give by its ID.
+type Text struct {
+	ID    TextID
+	Value string
+}
+
+// TextID is a hash of a text, or 0 for none.
+type TextID uint64
 
 // Hold is a session's lock on one key.
 type Hold struct {
@@ -46,6 +60,7 @@ type Hold struct {
 	// Granted is the fence that it was granted with, or 0 if that is still Fence.
 	Granted wire.Fence
 	Call    uint64 // the identity of the call that it was granted to, or 0
+	Site    TextID
 }
 
 // Profile is the part of a session that never changes.
@@ -55,6 +70,7 @@ type Profile struct {
 	Durable bool           // a record may lack it, so read it through IsDurable
 	Parent  wire.SessionID // that it was opened with; a copy clears it on Orphaned
 	Serves  waitgraph.CallHash
+	Process TextID
 }
 
 // Terms is what a client chose when it opened a session.

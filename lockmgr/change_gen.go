@@ -95,8 +95,8 @@ func (z *Abort) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Change) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 6
-	o = append(o, 0x96)
+	// array header, size 7
+	o = append(o, 0x97)
 	o = msgp.AppendUint8(o, uint8(z.Kind))
 	o, err = z.Session.MarshalMsg(o)
 	if err != nil {
@@ -136,6 +136,14 @@ func (z *Change) MarshalMsg(b []byte) (o []byte, err error) {
 				return
 			}
 		}
+	}
+	if z.Text == nil {
+		o = msgp.AppendNil(o)
+	} else {
+		// array header, size 2
+		o = append(o, 0x92)
+		o = msgp.AppendUint64(o, uint64(z.Text.ID))
+		o = msgp.AppendString(o, z.Text.Value)
 	}
 	return
 }
@@ -265,6 +273,55 @@ func (z *Change) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		if msgp.IsNil(bts) {
+			bts, err = msgp.ReadNilBytes(bts)
+			if err != nil {
+				return
+			}
+			z.Text = nil
+		} else {
+			if z.Text == nil {
+				z.Text = new(Text)
+			}
+			var zb0004 uint32
+			zb0004, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Text")
+				return
+			}
+			for zb0004 > 0 {
+				{
+					var zb0005 uint64
+					zb0005, bts, err = msgp.ReadUint64Bytes(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Text", "ID")
+						return
+					}
+					z.Text.ID = TextID(zb0005)
+				}
+				if zb0004--; zb0004 == 0 {
+					break
+				}
+				z.Text.Value, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Text", "Value")
+					return
+				}
+				if zb0004--; zb0004 == 0 {
+					break
+				}
+				for ; zb0004 > 0; zb0004-- {
+					bts, err = msgp.Skip(bts)
+					if err != nil {
+						err = msgp.WrapError(err)
+						return
+					}
+				}
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -294,6 +351,11 @@ func (z *Change) Msgsize() (s int) {
 		} else {
 			s += z.Abort.Incident.Msgsize()
 		}
+	}
+	if z.Text == nil {
+		s += msgp.NilSize
+	} else {
+		s += 1 + msgp.Uint64Size + msgp.StringPrefixSize + len(z.Text.Value)
 	}
 	return
 }
@@ -329,8 +391,8 @@ func (z ChangeKind) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Hold) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 7
-	o = append(o, 0x97)
+	// array header, size 8
+	o = append(o, 0x98)
 	o = msgp.AppendString(o, z.Key)
 	o, err = z.Mode.MarshalMsg(o)
 	if err != nil {
@@ -354,6 +416,7 @@ func (z *Hold) MarshalMsg(b []byte) (o []byte, err error) {
 		return
 	}
 	o = msgp.AppendUint64(o, z.Call)
+	o = msgp.AppendUint64(o, uint64(z.Site))
 	return
 }
 
@@ -422,6 +485,18 @@ func (z *Hold) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		{
+			var zb0002 uint64
+			zb0002, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Site")
+				return
+			}
+			z.Site = TextID(zb0002)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -436,15 +511,15 @@ func (z *Hold) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Hold) Msgsize() (s int) {
-	s = 1 + msgp.StringPrefixSize + len(z.Key) + z.Mode.Msgsize() + z.Fence.Msgsize() + msgp.Uint32Size + z.Since.Msgsize() + z.Granted.Msgsize() + msgp.Uint64Size
+	s = 1 + msgp.StringPrefixSize + len(z.Key) + z.Mode.Msgsize() + z.Fence.Msgsize() + msgp.Uint32Size + z.Since.Msgsize() + z.Granted.Msgsize() + msgp.Uint64Size + msgp.Uint64Size
 	return
 }
 
 // MarshalMsg implements msgp.Marshaler
 func (z *Profile) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 5
-	o = append(o, 0x95)
+	// array header, size 6
+	o = append(o, 0x96)
 	o, err = z.Terms.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Terms")
@@ -462,6 +537,7 @@ func (z *Profile) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "Serves")
 		return
 	}
+	o = msgp.AppendUint64(o, uint64(z.Process))
 	return
 }
 
@@ -514,6 +590,18 @@ func (z *Profile) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		{
+			var zb0002 uint64
+			zb0002, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Process")
+				return
+			}
+			z.Process = TextID(zb0002)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -528,7 +616,7 @@ func (z *Profile) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Profile) Msgsize() (s int) {
-	s = 1 + z.Terms.Msgsize() + msgp.StringPrefixSize + len(z.Owner) + msgp.BoolSize + z.Parent.Msgsize() + z.Serves.Msgsize()
+	s = 1 + z.Terms.Msgsize() + msgp.StringPrefixSize + len(z.Owner) + msgp.BoolSize + z.Parent.Msgsize() + z.Serves.Msgsize() + msgp.Uint64Size
 	return
 }
 
@@ -661,5 +749,90 @@ func (z *Terms) Msgsize() (s int) {
 		}
 	}
 	s += msgp.BoolSize + z.StartedAt.Msgsize()
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z Text) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// array header, size 2
+	o = append(o, 0x92)
+	o = msgp.AppendUint64(o, uint64(z.ID))
+	o = msgp.AppendString(o, z.Value)
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Text) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadArrayHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		{
+			var zb0002 uint64
+			zb0002, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "ID")
+				return
+			}
+			z.ID = TextID(zb0002)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Value, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Value")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z Text) Msgsize() (s int) {
+	s = 1 + msgp.Uint64Size + msgp.StringPrefixSize + len(z.Value)
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z TextID) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	o = msgp.AppendUint64(o, uint64(z))
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *TextID) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	{
+		var zb0001 uint64
+		zb0001, bts, err = msgp.ReadUint64Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		(*z) = TextID(zb0001)
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z TextID) Msgsize() (s int) {
+	s = msgp.Uint64Size
 	return
 }

@@ -10,6 +10,7 @@ import (
 type hold struct {
 	key       *key
 	session   *session
+	site      *text
 	ofKey     entry[hold]
 	ofSession entry[hold]
 	fence     wire.Fence
@@ -38,6 +39,22 @@ func (hs *holdings) describe(h *hold) wire.Hold {
 	return wire.Hold{Key: h.key.name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since, Borrowed: hs.isBorrowed(h)}
 }
 
+// describeWithSite is describe for whoever did not ask for the hold.
+func (hs *holdings) describeWithSite(h *hold) wire.Hold {
+	described := hs.describe(h)
+	described.Site = h.site.String()
+	return described
+}
+
+// asHolder describes h from the side of its key.
+func (hs *holdings) asHolder(h *hold) wire.Holder {
+	s := h.session
+	return wire.Holder{
+		Session: s.id.String(), Name: s.Name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since,
+		Borrowed: hs.isBorrowed(h), Site: h.site.String(), Labels: s.labels(),
+	}
+}
+
 // covers reports whether h is at least as strong as c.
 func (h *hold) covers(c wire.Claim) bool { return wire.Claim{Mode: h.mode, Count: h.count}.Covers(c) }
 
@@ -64,7 +81,7 @@ func (hs *holdings) holdOf(s *session, k *key) *hold {
 }
 
 // setHold makes or strengthens the hold of s on k.
-func (t *table) setHold(s *session, k *key, to Hold) *hold {
+func (t *table) setHold(s *session, k *key, to Hold, site *text) *hold {
 	h := t.holdings.holdOf(s, k)
 	if h == nil {
 		h = t.freeHolds.take()
@@ -80,6 +97,8 @@ func (t *table) setHold(s *session, k *key, to Hold) *hold {
 	}
 	t.setStrength(h, to.Mode, to.Count)
 	h.fence, h.granted, h.since, h.call = to.Fence, cmp.Or(to.Granted, to.Fence), to.Since, to.Call
+	t.texts.release(h.site)
+	h.site = t.texts.retain(site)
 	return h
 }
 
@@ -113,6 +132,7 @@ func (t *table) free(h *hold) {
 	if t.holdings.laterHolds.len() > 0 {
 		t.holdings.laterHolds.delete(holdID{h.key, h.session})
 	}
+	t.texts.release(h.site)
 	*h = hold{}
 	t.freeHolds.put(h)
 }

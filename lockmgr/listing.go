@@ -75,10 +75,7 @@ func (m *Manager) LocksOf(names []string) []wire.Lock {
 func (t *table) appendLock(locks []wire.Lock, filled int, k *key) ([]wire.Lock, int) {
 	lock := wire.Lock{Key: k.name}
 	for h := range k.holders.all() {
-		lock.Holders = append(lock.Holders, wire.Holder{
-			Session: h.session.id.String(), Name: h.session.Name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since,
-			Borrowed: t.holdings.isBorrowed(h),
-		})
+		lock.Holders = append(lock.Holders, t.holdings.asHolder(h))
 	}
 	if k.queue != nil {
 		lock.Waiters = appendWaiters(nil, &k.queue.borrowing)
@@ -99,7 +96,7 @@ func appendWaiters(waiters []wire.Waiter, claims *list[claim]) []wire.Waiter {
 			continue
 		}
 		waiter := wire.Waiter{
-			Session: r.session.id.String(), Name: r.session.Name,
+			Session: r.session.id.String(), Name: r.session.Name, Labels: r.session.labels(), Site: r.site.String(),
 			Mode: c.mode, Limit: c.limit, Count: c.count, Since: r.since, Ticket: r.ticket,
 		}
 		if c.borrows && r.ticket.Time > 0 { // it is ahead of the queue
@@ -149,7 +146,7 @@ func (s *session) matches(query wire.SessionQuery) bool {
 	}
 	for _, label := range query.Labels {
 		name, want, hasValue := strings.Cut(label, "=")
-		if value, ok := s.Labels[name]; !ok || hasValue && value != want {
+		if value, ok := s.labels()[name]; !ok || hasValue && value != want {
 			return false
 		}
 	}
@@ -169,7 +166,7 @@ func (s *session) state() wire.State {
 
 func (ss *sessions) describe(s *session) wire.Session {
 	info := wire.Session{
-		ID: s.id.String(), Name: s.Name, TTL: s.TTL, Priority: s.Priority, Labels: s.Labels,
+		ID: s.id.String(), Name: s.Name, TTL: s.TTL, Priority: s.Priority, Labels: s.labels(),
 		OnDeadlock: "keep", StartedAt: s.StartedAt, Owner: s.Owner, Durable: s.IsDurable(), Node: ss.node, State: s.state(),
 		Locks: make([]wire.Hold, 0, min(s.holdCount, wire.MaxListedLocks)), LockCount: s.holdCount,
 		WaitingFor: []wire.Claim{}, ValidForMS: s.expires.Sub(ss.leases.now()).Std().Milliseconds(),
@@ -181,7 +178,7 @@ func (ss *sessions) describe(s *session) wire.Session {
 		if len(info.Locks) == wire.MaxListedLocks {
 			break
 		}
-		info.Locks = append(info.Locks, ss.table.holdings.describe(h))
+		info.Locks = append(info.Locks, ss.table.holdings.describeWithSite(h))
 	}
 	info.Children, info.Serves = s.childCount(), s.Serves != ""
 	if parent := s.parent(); parent != nil {
@@ -191,10 +188,11 @@ func (ss *sessions) describe(s *session) wire.Session {
 		if len(info.Awaits) == wire.MaxListedWaits {
 			break
 		}
-		info.Awaits = append(info.Awaits, wire.DeclaredWait{What: w.what, Certain: !w.uncertain, Since: w.since})
+		info.Awaits = append(info.Awaits, wire.DeclaredWait{What: w.what, Certain: !w.uncertain, Since: w.since, Site: w.site.String()})
 	}
 	if r := s.request; r != nil {
 		info.WaitingFor, info.Waited, info.ValidForMS = r.needed, ss.clock.now.Sub(r.since), s.TTL.Std().Milliseconds()
+		info.WaitingSite = r.site.String()
 	}
 	if s.abort != nil {
 		info.Reason = s.abort.Reason

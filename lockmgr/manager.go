@@ -24,7 +24,7 @@ type Manager struct {
 // New returns a Manager with no sessions.
 func New(config Config, now wire.Instant) *Manager {
 	m := &Manager{config: config, clock: clock{now: now}, memory: memory{limit: math.MaxInt64}}
-	m.table = newTable(config.Limits.Tokens, &m.clock, &m.memory)
+	m.table = newTable(config.Limits.Tokens, &m.clock, &m.memory, newTexts(config.Effects))
 	m.sessions = newSessions(config, &m.clock, &m.memory, m.table)
 	cycles := &cycleAlarm{effects: config.Effects}
 	limits := &limiter{limits: config.Limits, node: config.Name, memory: &m.memory}

@@ -86,6 +86,7 @@ func (t *table) newRequest(id uint64, claims []wire.Claim) *request {
 
 func (t *table) endRequest(r *request) {
 	t.memory.used -= r.bytes()
+	t.texts.release(r.site)
 	t.endedRequests.push(r)
 }
 

@@ -26,7 +26,7 @@ func (m *Manager) Report() waitgraph.Report {
 			}
 			reported[k] = true
 			for h := range k.holders.all() {
-				report.Holdings = append(report.Holdings, waitgraph.Holding{Party: h.session.party(), Hold: m.table.holdings.describe(h)})
+				report.Holdings = append(report.Holdings, waitgraph.Holding{Party: h.session.party(), Hold: m.table.holdings.describeWithSite(h)})
 				relatives.addAll(h.session)
 			}
 		}
@@ -37,7 +37,7 @@ func (m *Manager) Report() waitgraph.Report {
 		}
 		report.Waits = append(report.Waits, waitgraph.Wait{
 			Party: r.session.party(), ID: r.waitID, Request: r.id, Ticket: r.ticket, Claims: r.needed, Since: r.since,
-			Borrows: r.borrowedKeys(),
+			Borrows: r.borrowedKeys(), Site: r.site.String(),
 		})
 		relatives.addAncestors(r.session)
 		addHoldings(r)
@@ -45,6 +45,7 @@ func (m *Manager) Report() waitgraph.Report {
 	for w := range m.awaits.byAge.all() {
 		report.Awaits = append(report.Awaits, waitgraph.Await{
 			Party: w.session.party(), ID: w.id, Call: w.hash, What: w.what, Uncertain: w.uncertain, Since: w.since, Affirmed: w.affirmed,
+			Site: w.site.String(),
 		})
 		relatives.addAncestors(w.session)
 	}
@@ -81,7 +82,7 @@ func (m *Manager) Parties(ids []wire.SessionID) []waitgraph.Party {
 
 func (s *session) party() waitgraph.Party {
 	party := waitgraph.Party{
-		Session: s.id, Name: s.Name, Priority: s.Priority, Serves: s.Serves,
+		Session: s.id, Name: s.Name, Priority: s.Priority, Serves: s.Serves, Labels: s.Labels, Process: s.process.String(),
 		StartedAt: s.StartedAt, //plant:negate oldest-is-the-victim
 	}
 	if parent := s.parent(); parent != nil {

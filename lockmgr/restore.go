@@ -9,14 +9,20 @@ func (m *Manager) Reserve(sessions, holds int) {
 }
 
 // Restore loads part of a session from a copy of the journal, while suspended:
-// first Opened, then Aborted and Held. Sessions may come in any order. Each gets a
+// first every text, and for each session Opened, then Aborted and Held. Sessions may come in any order. Each gets a
 // full lease, since its last home may have renewed it just before it stopped.
 // Children are linked to their parents by Resume.
 func (m *Manager) Restore(change Change) { m.sessions.restore(&change) }
 
 func (ss *sessions) restore(change *Change) {
+	texts := ss.table.texts
+	if change.Kind == TextAdded {
+		texts.restore(change.Text)
+		return
+	}
 	if change.Kind == Opened {
 		s := ss.add(change.Session, change.Profile)
+		s.process = texts.retain(texts.byID[s.Process])
 		s.seq, s.journalledSeq = change.Seq, change.Seq
 		ss.lastRestored = s
 		if s.Parent != (wire.SessionID{}) {
@@ -32,8 +38,8 @@ func (ss *sessions) restore(change *Change) {
 	case Aborted:
 		ss.setAbort(s, change.Abort)
 	case Held:
-		ss.table.setHold(s, ss.table.use(change.Hold.Key), change.Hold)
+		ss.table.setHold(s, ss.table.use(change.Hold.Key), change.Hold, texts.byID[change.Hold.Site])
 	default:
-		panic("lockmgr: a copy is restored from Opened, Aborted and Held only")
+		panic("lockmgr: a copy is restored from TextAdded, Opened, Aborted and Held only")
 	}
 }

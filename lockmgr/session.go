@@ -32,6 +32,7 @@ type sessions struct {
 type session struct {
 	id wire.SessionID
 	*Profile
+	process *text
 	lease
 	seq, journalledSeq uint64
 
@@ -83,8 +84,10 @@ func (ss *sessions) hasEnded(id wire.SessionID, owner string) bool {
 }
 
 // open takes a nil parent for a root.
-func (ss *sessions) open(id wire.SessionID, spec *wire.SessionSpec, owner string, parent *session) *session {
-	s := ss.add(id, newProfile(spec, owner, parent, ss.clock.now))
+func (ss *sessions) open(call *wire.Call, parent *session) *session {
+	s := ss.add(call.Session, newProfile(call.Open, call.Owner, parent, ss.clock.now))
+	s.process = ss.table.texts.use(call.Process)
+	s.Process = s.process.number()
 	if parent != nil {
 		ss.families.link(s, parent)
 	}
@@ -112,6 +115,7 @@ func (ss *sessions) close(s *session) {
 		ss.lastDurableClose = ss.table.ghosts.newMark()
 	}
 	ss.memory.used -= s.bytes() + s.abort.bytes()
+	ss.table.texts.release(s.process)
 	ss.lastRestored = nil // it may be s
 	ss.places.drop(s)
 	ss.leases.remove(s)
@@ -169,8 +173,8 @@ func (ss *sessions) setAbort(s *session, abort *Abort) {
 	s.abort = abort
 }
 
-func (ss *sessions) grantHold(s *session, k *key, mode wire.Mode, count uint32, fence wire.Fence, call uint64) {
-	h := ss.table.setHold(s, k, Hold{Mode: mode, Fence: fence, Count: count, Since: ss.clock.now, Call: call})
+func (ss *sessions) grantHold(s *session, k *key, mode wire.Mode, count uint32, fence wire.Fence, call uint64, site *text) {
+	h := ss.table.setHold(s, k, Hold{Mode: mode, Fence: fence, Count: count, Since: ss.clock.now, Call: call}, site)
 	h.isNew = true
 	ss.journalHold(h)
 	if k.queue != nil && s.waitsForOthers() {
@@ -179,7 +183,7 @@ func (ss *sessions) grantHold(s *session, k *key, mode wire.Mode, count uint32, 
 }
 
 func (ss *sessions) journalHold(h *hold) {
-	held := Hold{Key: h.key.name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since, Call: h.call}
+	held := Hold{Key: h.key.name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since, Call: h.call, Site: h.site.number()}
 	if h.granted != h.fence {
 		held.Granted = h.granted
 	}

@@ -17,6 +17,7 @@ type table struct {
 
 	holdCount int
 	holdings  holdings
+	texts     *texts
 
 	kin countedMap[kinID, *kin]
 	// toReview and returned are the changes in families that reviewLoans has yet to see.
@@ -60,9 +61,9 @@ func (b *byMode[T]) of(mode wire.Mode) *T { return &b[mode-wire.Shared] }
 
 var modes = [...]wire.Mode{wire.Shared, wire.Exclusive, wire.Permit}
 
-func newTable(tokenLimit int, clock *clock, memory *memory) *table {
+func newTable(tokenLimit int, clock *clock, memory *memory, texts *texts) *table {
 	return &table{
-		clock: clock, memory: memory,
+		clock: clock, memory: memory, texts: texts,
 		keys:     newCountedMap[string, *key](memory),
 		inUse:    newIndex(func(a, b *key) bool { return a.name < b.name }),
 		tokens:   tokens{limit: tokenLimit},

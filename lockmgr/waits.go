@@ -28,6 +28,7 @@ type wait struct {
 	// request's id cannot: a reply to the poll before might still be on its way.
 	waitID uint64
 	since  wire.Instant
+	site   *text
 
 	call        pendingCall
 	sameConn    *list[request]

@@ -11,7 +11,7 @@ const (
 	maxVerdicts   = 1000
 	maxRoundBytes = 6 << 20 // of all its incidents, which are one entry of the Raft log
 	maxCycleSteps = 10_000  // in one incident
-	maxCycleText  = 1 << 20 // bytes of keys and names in one incident
+	maxCycleText  = 1 << 20 // bytes of keys, names, sites and labels in one incident
 )
 
 // Budgets for the search steps spent on each deadlock's victims after its first.

@@ -37,7 +37,7 @@ func firstLeg(steps []step) (first leg, rest []step) {
 
 // summary tells what happened in a cycle.
 func (s *indexedCut) summary(cycle []step) string {
-	var clauses []string
+	var clauses, whereabouts []string
 	held := &cycle[len(cycle)-1]
 	for rest := cycle; len(rest) > 0; {
 		var l leg
@@ -51,9 +51,48 @@ func (s *indexedCut) summary(cycle []step) string {
 			has = " is ahead in the queue for "
 		}
 		clauses = append(clauses, s.introduce(l.holder())+has+held.heldPhrase()+" and "+linksPhrase(l.links())+"waits for "+l.last().wantedPhrase())
+		whereabouts = l.appendWhereabouts(whereabouts, held.heldSite())
 		held = l.last()
 	}
-	return capital(strings.Join(clauses, "; ")) + "."
+	return capital(strings.Join(clauses, "; ")) + "." + strings.Join(whereabouts, "")
+}
+
+// appendWhereabouts appends a sentence for the holder of a leg, which took its hold at
+// heldSite, and one for its last callee.
+func (l leg) appendWhereabouts(sentences []string, heldSite string) []string {
+	sentences = append(sentences, l.holder().whereabouts(heldSite, l[0].site()))
+	if len(l) > 1 {
+		sentences = append(sentences, l.last().party.whereabouts("", l.last().site()))
+	}
+	return sentences
+}
+
+// whereabouts tells what runs a party, and where in its code it took a hold and waits.
+// It is a sentence after a blank, or empty if none of that is known.
+func (p *party) whereabouts(heldSite, site string) string {
+	var facts []string
+	if runner := wire.Runner(p.labels()); runner != "" {
+		facts = append(facts, "is "+quote(runner))
+	}
+	if heldSite != "" {
+		facts = append(facts, "took its lock at "+quoteSite(heldSite))
+	}
+	if site != "" {
+		facts = append(facts, "waits at "+quoteSite(site))
+	}
+	switch last := len(facts) - 1; last {
+	case -1:
+		return ""
+	case 0:
+		return " " + capital(p.title()) + " " + facts[0] + "."
+	default:
+		return " " + capital(p.title()) + " " + strings.Join(facts[:last], ", ") + " and " + facts[last] + "."
+	}
+}
+
+// quoteSite is quote for a site, which is of no use unless it is whole.
+func quoteSite(site string) string {
+	return "`" + strings.ReplaceAll(wire.BriefSite(site), "`", "'") + "`"
 }
 
 // maxCallers bounds the climb to an outermost caller, since calls can form a circle.

@@ -279,7 +279,7 @@ func TestRoundsLeaveNobodyWaiting(t *testing.T) {
 				break
 			}
 			for _, p := range s.actors {
-				if !slices.ContainsFunc(stuck, func(w oracleWait) bool { return w.Party == *p }) {
+				if !slices.ContainsFunc(stuck, func(w oracleWait) bool { return w.Party.Session == p.Session }) {
 					s.close(p.Session)
 				}
 			}

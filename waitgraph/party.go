@@ -40,6 +40,8 @@ func (p *party) nodeName() string {
 	return p.home.Name
 }
 
+func (p *party) labels() map[string]string { return wire.WithProcess(p.Labels, p.Process) }
+
 // age tells how long the party has had one of its holds.
 func (p *party) age(hold *wire.Hold) wire.Duration { return max(0, p.home.Time.Sub(hold.Since)) }
 

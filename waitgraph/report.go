@@ -59,6 +59,9 @@ type Party struct {
 	Parent wire.SessionID `json:"parent,omitzero"`
 	// Serves is HashCall of the call that the session serves, or zero.
 	Serves CallHash `json:"serves,omitempty"`
+	// Labels are those that the session set itself, and Process is as in wire.Call.
+	Labels  map[string]string `json:"labels,omitempty"`
+	Process string            `json:"process,omitempty"`
 }
 
 // CallHash stands for a call's id, which is a secret.
@@ -87,6 +90,7 @@ type Await struct {
 	Since     wire.Instant `json:"since"`
 	// Affirmed is the Stamp of the latest Confirmation that the client has met, or 0.
 	Affirmed uint64 `json:"affirmed,omitempty"`
+	Site     string `json:"site,omitempty"`
 }
 
 // Wait is a session's waiting request.
@@ -104,6 +108,7 @@ type Wait struct {
 	// because an ancestor's hold covers the claim. There it waits only for holders,
 	// and no request waits for it.
 	Borrows []string `json:"borrows,omitempty"`
+	Site    string   `json:"site,omitempty"`
 }
 
 // Holding is a hold on a contended key.

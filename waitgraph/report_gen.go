@@ -10,8 +10,8 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Await) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 7
-	o = append(o, 0x97)
+	// array header, size 8
+	o = append(o, 0x98)
 	o, err = z.Party.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Party")
@@ -27,6 +27,7 @@ func (z *Await) MarshalMsg(b []byte) (o []byte, err error) {
 		return
 	}
 	o = msgp.AppendUint64(o, z.Affirmed)
+	o = msgp.AppendString(o, z.Site)
 	return
 }
 
@@ -99,6 +100,14 @@ func (z *Await) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		z.Site, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Site")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -113,7 +122,7 @@ func (z *Await) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Await) Msgsize() (s int) {
-	s = 1 + z.Party.Msgsize() + msgp.Uint64Size + msgp.StringPrefixSize + len(string(z.Call)) + msgp.StringPrefixSize + len(z.What) + msgp.BoolSize + z.Since.Msgsize() + msgp.Uint64Size
+	s = 1 + z.Party.Msgsize() + msgp.Uint64Size + msgp.StringPrefixSize + len(string(z.Call)) + msgp.StringPrefixSize + len(z.What) + msgp.BoolSize + z.Since.Msgsize() + msgp.Uint64Size + msgp.StringPrefixSize + len(z.Site)
 	return
 }
 
@@ -499,8 +508,8 @@ func (z *OutsideWait) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Party) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 6
-	o = append(o, 0x96)
+	// array header, size 8
+	o = append(o, 0x98)
 	o, err = z.Session.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Session")
@@ -519,6 +528,12 @@ func (z *Party) MarshalMsg(b []byte) (o []byte, err error) {
 		return
 	}
 	o = msgp.AppendString(o, string(z.Serves))
+	o = msgp.AppendMapHeader(o, uint32(len(z.Labels)))
+	for za0001, za0002 := range z.Labels {
+		o = msgp.AppendString(o, za0001)
+		o = msgp.AppendString(o, za0002)
+	}
+	o = msgp.AppendString(o, z.Process)
 	return
 }
 
@@ -583,6 +598,46 @@ func (z *Party) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		var zb0003 uint32
+		zb0003, bts, err = msgp.ReadMapHeaderBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Labels")
+			return
+		}
+		if z.Labels == nil {
+			z.Labels = make(map[string]string, zb0003)
+		} else if len(z.Labels) > 0 {
+			clear(z.Labels)
+		}
+		var field []byte
+		_ = field
+		for zb0003 > 0 {
+			var za0002 string
+			zb0003--
+			var za0001 string
+			za0001, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Labels")
+				return
+			}
+			za0002, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Labels", za0001)
+				return
+			}
+			z.Labels[za0001] = za0002
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Process, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Process")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -597,7 +652,14 @@ func (z *Party) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Party) Msgsize() (s int) {
-	s = 1 + z.Session.Msgsize() + msgp.StringPrefixSize + len(z.Name) + msgp.Int64Size + z.StartedAt.Msgsize() + z.Parent.Msgsize() + msgp.StringPrefixSize + len(string(z.Serves))
+	s = 1 + z.Session.Msgsize() + msgp.StringPrefixSize + len(z.Name) + msgp.Int64Size + z.StartedAt.Msgsize() + z.Parent.Msgsize() + msgp.StringPrefixSize + len(string(z.Serves)) + msgp.MapHeaderSize
+	if z.Labels != nil {
+		for za0001, za0002 := range z.Labels {
+			_ = za0002
+			s += msgp.StringPrefixSize + len(za0001) + msgp.StringPrefixSize + len(za0002)
+		}
+	}
+	s += msgp.StringPrefixSize + len(z.Process)
 	return
 }
 
@@ -1208,8 +1270,8 @@ func (z *Source) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Wait) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 7
-	o = append(o, 0x97)
+	// array header, size 8
+	o = append(o, 0x98)
 	o, err = z.Party.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Party")
@@ -1239,6 +1301,7 @@ func (z *Wait) MarshalMsg(b []byte) (o []byte, err error) {
 	for za0002 := range z.Borrows {
 		o = msgp.AppendString(o, z.Borrows[za0002])
 	}
+	o = msgp.AppendString(o, z.Site)
 	return
 }
 
@@ -1333,6 +1396,14 @@ func (z *Wait) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		z.Site, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Site")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -1355,5 +1426,6 @@ func (z *Wait) Msgsize() (s int) {
 	for za0002 := range z.Borrows {
 		s += msgp.StringPrefixSize + len(z.Borrows[za0002])
 	}
+	s += msgp.StringPrefixSize + len(z.Site)
 	return
 }

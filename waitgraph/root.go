@@ -13,6 +13,7 @@ type root struct {
 	party    *party
 	holder   *party        // the party itself, or a caller that waits for it
 	resource *resource     // of those it blocks, the one with most waiters
+	site     string        // where the holder took that
 	age      wire.Duration // of its oldest hold that is in the way
 	waiters  int           // directly or through others, as counted by waiterTally.count
 	waited   wire.Duration // by the longest of them
@@ -37,12 +38,13 @@ func (n *needGraph) roots() []root {
 			}
 			needs := n.needsByCounter().at(s.counter)
 			if s.holding != none && len(needs) > 0 {
-				r.blocks(n.want(needs[0].want).resource, r.party.age(n.hold(s.holding)))
+				hold := n.hold(s.holding)
+				r.blocks(n.want(needs[0].want).resource, hold.Site, r.party.age(hold))
 				continue
 			}
 			for _, x := range needs { // a source does not tell how long something has been held
 				a := n.want(x.want)
-				r.blocks(a.resource, a.waited())
+				r.blocks(a.resource, "", a.waited())
 			}
 		}
 		if r.resource != nil {
@@ -88,9 +90,9 @@ func (n *needGraph) followLinks(holders []root) (roots []root) {
 	return roots
 }
 
-func (r *root) blocks(held *resource, age wire.Duration) {
+func (r *root) blocks(held *resource, site string, age wire.Duration) {
 	if r.resource == nil || held.waiters > r.resource.waiters {
-		r.resource = held
+		r.resource, r.site = held, site
 	}
 	r.age = max(r.age, age)
 }

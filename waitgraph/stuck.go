@@ -35,6 +35,7 @@ func StuckNow(cut *Cut, stuckAfter wire.Duration) []wire.Stuck {
 // stuckCycle returns what a cycle's steps tell of its event.
 func stuckCycle(kind wire.StuckKind, now wire.Instant, cycle []wire.Step) wire.Stuck {
 	e := wire.Stuck{Time: now, Kind: kind, Session: cycle[0].Session, Name: cycle[0].Name, Node: cycle[0].Node, Cycle: cycle[:min(len(cycle), maxStuckSteps)]}
+	e.Labels = cycle[0].Labels
 	listed := map[string]bool{"": true}
 	for i, s := range cycle {
 		if s.Via != "" {
@@ -148,7 +149,10 @@ func (s *indexedCut) stuckHolder(r *root) wire.Stuck {
 		Keys:    []string{r.resource.name},
 		Waiters: r.waiters,
 		Waited:  r.waited,
-		Summary: fmt.Sprintf("%s holds %s and has kept %s waiting for up to %v. %s: it may be slow, hung, or in a deadlock through a wait that lockd is not told of. %s",
-			capital(s.introduce(r.holder)), resourcePhrase(r.resource.name, r.resource.sourceName()), printable.Count(r.waiters, "other"), rounded(r.waited), doing, advice),
+		Site:    r.site,
+		Labels:  r.party.labels(),
+		Summary: fmt.Sprintf("%s holds %s and has kept %s waiting for up to %v.%s %s: it may be slow, hung, or in a deadlock through a wait that lockd is not told of. %s",
+			capital(s.introduce(r.holder)), resourcePhrase(r.resource.name, r.resource.sourceName()), printable.Count(r.waiters, "other"), rounded(r.waited),
+			r.holder.whereabouts(r.site, ""), doing, advice),
 	}
 }

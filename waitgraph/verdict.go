@@ -15,6 +15,14 @@ type step struct {
 	queued    bool // the blocker is only ahead in the queue
 }
 
+// heldSite tells where the blocker took its hold, if it has said.
+func (s step) heldSite() string {
+	if s.held == nil {
+		return ""
+	}
+	return s.held.Site
+}
+
 func (n *needGraph) steps(edges []cycleEdge) []step {
 	cycle := make([]step, len(edges))
 	for i, l := range edges {
@@ -86,6 +94,10 @@ func stepsThatFit(cycle []step) int {
 	text := 0
 	for i, s := range cycle {
 		text += len(s.party.Name) + len(s.party.nodeName()) + len(s.resource.name) + len(s.resource.sourceName())
+		text += len(s.site()) + len(s.heldSite()) + len(s.party.Process)
+		for name, value := range s.party.Labels {
+			text += len(name) + len(value)
+		}
 		if s.link != nil {
 			text += len(s.link.what())
 		}
@@ -110,6 +122,8 @@ func incidentSteps(cycle []step) []wire.Step {
 			Blocker: s.blocker.id(),
 			Waited:  s.waited(),
 			Source:  s.resource.sourceName(),
+
+			Site: s.site(), HeldSite: s.heldSite(), Labels: s.party.labels(),
 		}
 		if s.link != nil {
 			shown.Via, shown.What, shown.Uncertain = s.link.via(), s.link.what(), s.link.uncertain()

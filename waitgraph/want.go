@@ -44,6 +44,17 @@ func (a want) mode() string {
 	return a.claim.Mode.String()
 }
 
+// site tells where the party waits, if it has said.
+func (a want) site() string {
+	switch {
+	case a.claim != nil:
+		return a.party.wait.Site
+	case a.link != nil && a.link.await != nil:
+		return a.link.await.Site
+	}
+	return ""
+}
+
 // waited compares instants of one node only, so clocks need not agree. A cut
 // does not tell how long a parent has waited for its children.
 func (a want) waited() wire.Duration {

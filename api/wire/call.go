@@ -64,6 +64,18 @@ type Call struct {
 	Reason string // of an abort
 	Owner  string // the name of the caller's token; the server sets it
 	Await  *Await // of an OpAwait
+
+	// Site is where in its code a session acquires or awaits; see CleanSite. Process
+	// goes with Open. Its lines are the session's labels program, host and pid, unless
+	// the session sets those itself.
+	//
+	// On the stream, a text that comes with a number from 1 to MaxTextNumber gets that
+	// number, in place of any text that had it. From then on the number alone stands for
+	// it, on that connection.
+	Site          string
+	SiteNumber    uint32
+	Process       string
+	ProcessNumber uint32
 }
 
 // Await declares that a session waits for the sessions that serve a call.
@@ -104,6 +116,8 @@ type Hold struct {
 	AlreadyHeld bool `json:"already_held,omitempty"`
 	// Borrowed tells that an ancestor of the session holds the key too.
 	Borrowed bool `json:"borrowed,omitempty"`
+	// Site is where it was asked for. A grant leaves that out.
+	Site string `json:"site,omitempty"`
 }
 
 // SessionSpec is what a session is opened with.

@@ -309,8 +309,8 @@ func (z Await) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Call) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 12
-	o = append(o, 0x9c)
+	// array header, size 16
+	o = append(o, 0xdc, 0x0, 0x10)
 	o = msgp.AppendUint64(o, z.ID)
 	o = msgp.AppendUint8(o, uint8(z.Op))
 	o, err = z.Session.MarshalMsg(o)
@@ -358,6 +358,10 @@ func (z *Call) MarshalMsg(b []byte) (o []byte, err error) {
 		o = msgp.AppendBool(o, z.Await.Uncertain)
 		o = msgp.AppendString(o, z.Await.What)
 	}
+	o = msgp.AppendString(o, z.Site)
+	o = msgp.AppendUint32(o, z.SiteNumber)
+	o = msgp.AppendString(o, z.Process)
+	o = msgp.AppendUint32(o, z.ProcessNumber)
 	return
 }
 
@@ -547,6 +551,38 @@ func (z *Call) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		z.Site, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Site")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.SiteNumber, bts, err = msgp.ReadUint32Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "SiteNumber")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Process, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Process")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.ProcessNumber, bts, err = msgp.ReadUint32Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "ProcessNumber")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -561,7 +597,7 @@ func (z *Call) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Call) Msgsize() (s int) {
-	s = 1 + msgp.Uint64Size + msgp.Uint8Size + z.Session.Msgsize()
+	s = 3 + msgp.Uint64Size + msgp.Uint8Size + z.Session.Msgsize()
 	if z.Open == nil {
 		s += msgp.NilSize
 	} else {
@@ -577,6 +613,7 @@ func (z *Call) Msgsize() (s int) {
 	} else {
 		s += 1 + msgp.StringPrefixSize + len(z.Await.Call) + msgp.BoolSize + msgp.StringPrefixSize + len(z.Await.What)
 	}
+	s += msgp.StringPrefixSize + len(z.Site) + msgp.Uint32Size + msgp.StringPrefixSize + len(z.Process) + msgp.Uint32Size
 	return
 }
 
@@ -686,8 +723,8 @@ func (z Flags) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Hold) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 7
-	o = append(o, 0x97)
+	// array header, size 8
+	o = append(o, 0x98)
 	o = msgp.AppendString(o, z.Key)
 	o, err = z.Mode.MarshalMsg(o)
 	if err != nil {
@@ -707,6 +744,7 @@ func (z *Hold) MarshalMsg(b []byte) (o []byte, err error) {
 	}
 	o = msgp.AppendBool(o, z.AlreadyHeld)
 	o = msgp.AppendBool(o, z.Borrowed)
+	o = msgp.AppendString(o, z.Site)
 	return
 }
 
@@ -775,6 +813,14 @@ func (z *Hold) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		z.Site, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Site")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -789,7 +835,7 @@ func (z *Hold) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Hold) Msgsize() (s int) {
-	s = 1 + msgp.StringPrefixSize + len(z.Key) + z.Mode.Msgsize() + z.Fence.Msgsize() + msgp.Uint32Size + z.Since.Msgsize() + msgp.BoolSize + msgp.BoolSize
+	s = 1 + msgp.StringPrefixSize + len(z.Key) + z.Mode.Msgsize() + z.Fence.Msgsize() + msgp.Uint32Size + z.Since.Msgsize() + msgp.BoolSize + msgp.BoolSize + msgp.StringPrefixSize + len(z.Site)
 	return
 }
 

@@ -52,6 +52,11 @@ type Step struct {
 	Via       Via    `json:"via,omitempty"`
 	What      string `json:"what,omitempty"`
 	Uncertain bool   `json:"uncertain,omitempty"`
+
+	// Site is where the session waits, and HeldSite where the blocker took Key.
+	Site     string            `json:"site,omitempty"`
+	HeldSite string            `json:"held_site,omitempty"`
+	Labels   map[string]string `json:"labels,omitempty"` // the session's
 }
 
 // IncidentPage is one page of incidents, newest first. Next is empty on the last.
@@ -97,6 +102,9 @@ type Stuck struct {
 	Keys      []string  `json:"keys,omitempty"`      // that are waited for
 	Cycle     []Step    `json:"cycle,omitempty"`
 	Cure      string    `json:"cure,omitempty"`
+
+	Site   string            `json:"site,omitempty"`   // where a stuck holder took Key
+	Labels map[string]string `json:"labels,omitempty"` // the session's
 }
 
 // Event is one entry of the history: exactly one of Deadlock and Stuck. Ids

@@ -525,9 +525,9 @@ func (z *Pattern) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Step) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 15
+	// map header, size 18
 	// string "Session"
-	o = append(o, 0x8f, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
+	o = append(o, 0xde, 0x0, 0x12, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
 	o = msgp.AppendString(o, z.Session)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -579,6 +579,19 @@ func (z *Step) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Uncertain"
 	o = append(o, 0xa9, 0x55, 0x6e, 0x63, 0x65, 0x72, 0x74, 0x61, 0x69, 0x6e)
 	o = msgp.AppendBool(o, z.Uncertain)
+	// string "Site"
+	o = append(o, 0xa4, 0x53, 0x69, 0x74, 0x65)
+	o = msgp.AppendString(o, z.Site)
+	// string "HeldSite"
+	o = append(o, 0xa8, 0x48, 0x65, 0x6c, 0x64, 0x53, 0x69, 0x74, 0x65)
+	o = msgp.AppendString(o, z.HeldSite)
+	// string "Labels"
+	o = append(o, 0xa6, 0x4c, 0x61, 0x62, 0x65, 0x6c, 0x73)
+	o = msgp.AppendMapHeader(o, uint32(len(z.Labels)))
+	for za0001, za0002 := range z.Labels {
+		o = msgp.AppendString(o, za0001)
+		o = msgp.AppendString(o, za0002)
+	}
 	return
 }
 
@@ -694,6 +707,46 @@ func (z *Step) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Uncertain")
 				return
 			}
+		case "Site":
+			z.Site, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Site")
+				return
+			}
+		case "HeldSite":
+			z.HeldSite, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "HeldSite")
+				return
+			}
+		case "Labels":
+			var zb0003 uint32
+			zb0003, bts, err = msgp.ReadMapHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Labels")
+				return
+			}
+			if z.Labels == nil {
+				z.Labels = make(map[string]string, zb0003)
+			} else if len(z.Labels) > 0 {
+				clear(z.Labels)
+			}
+			for zb0003 > 0 {
+				var za0002 string
+				zb0003--
+				var za0001 string
+				za0001, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Labels")
+					return
+				}
+				za0002, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Labels", za0001)
+					return
+				}
+				z.Labels[za0001] = za0002
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -708,16 +761,22 @@ func (z *Step) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Step) Msgsize() (s int) {
-	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + msgp.StringPrefixSize + len(z.Node) + 4 + msgp.StringPrefixSize + len(z.Key) + 5 + msgp.StringPrefixSize + len(z.Mode) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 7 + z.Waited.Msgsize() + 6 + msgp.Uint32Size + 6 + msgp.Uint32Size + 7 + msgp.StringPrefixSize + len(z.Source) + 9 + msgp.StringPrefixSize + len(z.HeldMode) + 8 + z.HeldFor.Msgsize() + 4 + msgp.StringPrefixSize + len(string(z.Via)) + 5 + msgp.StringPrefixSize + len(z.What) + 10 + msgp.BoolSize
+	s = 3 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + msgp.StringPrefixSize + len(z.Node) + 4 + msgp.StringPrefixSize + len(z.Key) + 5 + msgp.StringPrefixSize + len(z.Mode) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 7 + z.Waited.Msgsize() + 6 + msgp.Uint32Size + 6 + msgp.Uint32Size + 7 + msgp.StringPrefixSize + len(z.Source) + 9 + msgp.StringPrefixSize + len(z.HeldMode) + 8 + z.HeldFor.Msgsize() + 4 + msgp.StringPrefixSize + len(string(z.Via)) + 5 + msgp.StringPrefixSize + len(z.What) + 10 + msgp.BoolSize + 5 + msgp.StringPrefixSize + len(z.Site) + 9 + msgp.StringPrefixSize + len(z.HeldSite) + 7 + msgp.MapHeaderSize
+	if z.Labels != nil {
+		for za0001, za0002 := range z.Labels {
+			_ = za0002
+			s += msgp.StringPrefixSize + len(za0001) + msgp.StringPrefixSize + len(za0002)
+		}
+	}
 	return
 }
 
 // MarshalMsg implements msgp.Marshaler
 func (z *Stuck) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 13
+	// map header, size 15
 	// string "Time"
-	o = append(o, 0x8d, 0xa4, 0x54, 0x69, 0x6d, 0x65)
+	o = append(o, 0x8f, 0xa4, 0x54, 0x69, 0x6d, 0x65)
 	o, err = z.Time.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Time")
@@ -773,6 +832,16 @@ func (z *Stuck) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Cure"
 	o = append(o, 0xa4, 0x43, 0x75, 0x72, 0x65)
 	o = msgp.AppendString(o, z.Cure)
+	// string "Site"
+	o = append(o, 0xa4, 0x53, 0x69, 0x74, 0x65)
+	o = msgp.AppendString(o, z.Site)
+	// string "Labels"
+	o = append(o, 0xa6, 0x4c, 0x61, 0x62, 0x65, 0x6c, 0x73)
+	o = msgp.AppendMapHeader(o, uint32(len(z.Labels)))
+	for za0003, za0004 := range z.Labels {
+		o = msgp.AppendString(o, za0003)
+		o = msgp.AppendString(o, za0004)
+	}
 	return
 }
 
@@ -902,6 +971,40 @@ func (z *Stuck) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Cure")
 				return
 			}
+		case "Site":
+			z.Site, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Site")
+				return
+			}
+		case "Labels":
+			var zb0005 uint32
+			zb0005, bts, err = msgp.ReadMapHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Labels")
+				return
+			}
+			if z.Labels == nil {
+				z.Labels = make(map[string]string, zb0005)
+			} else if len(z.Labels) > 0 {
+				clear(z.Labels)
+			}
+			for zb0005 > 0 {
+				var za0004 string
+				zb0005--
+				var za0003 string
+				za0003, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Labels")
+					return
+				}
+				za0004, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Labels", za0003)
+					return
+				}
+				z.Labels[za0003] = za0004
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -924,7 +1027,13 @@ func (z *Stuck) Msgsize() (s int) {
 	for za0002 := range z.Cycle {
 		s += z.Cycle[za0002].Msgsize()
 	}
-	s += 5 + msgp.StringPrefixSize + len(z.Cure)
+	s += 5 + msgp.StringPrefixSize + len(z.Cure) + 5 + msgp.StringPrefixSize + len(z.Site) + 7 + msgp.MapHeaderSize
+	if z.Labels != nil {
+		for za0003, za0004 := range z.Labels {
+			_ = za0004
+			s += msgp.StringPrefixSize + len(za0003) + msgp.StringPrefixSize + len(za0004)
+		}
+	}
 	return
 }
 

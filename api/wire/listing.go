@@ -49,6 +49,8 @@ type Session struct {
 	// Serves tells that it works for a call. The call's id is a secret.
 	Serves bool           `json:"serves,omitempty"`
 	Awaits []DeclaredWait `json:"awaits,omitempty"` // oldest first
+
+	WaitingSite string `json:"waiting_site,omitempty"` // where it asked for WaitingFor
 }
 
 // DeclaredWait describes an Await that is going on.
@@ -56,6 +58,7 @@ type DeclaredWait struct {
 	What    string  `json:"what"`
 	Certain bool    `json:"certain"`
 	Since   Instant `json:"since"`
+	Site    string  `json:"site,omitempty"`
 }
 
 // SessionQuery selects a page of sessions, in order of id.
@@ -94,6 +97,10 @@ type Holder struct {
 	Since   Instant `json:"since"`
 	// Borrowed tells that an ancestor of the session holds the key too.
 	Borrowed bool `json:"borrowed,omitempty"`
+
+	Key    string            `json:"key,omitempty"` // set only among a problem's Holders
+	Site   string            `json:"site,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // Waiter is a session that waits for a key.
@@ -105,6 +112,9 @@ type Waiter struct {
 	Count   uint32  `json:"count,omitempty"`
 	Since   Instant `json:"since"`
 	Ticket  Ticket  `json:"-"`
+
+	Site   string            `json:"site,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // LockQuery selects a page of locks, in byte order of key.

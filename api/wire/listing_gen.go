@@ -9,9 +9,9 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *DeclaredWait) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 3
+	// map header, size 4
 	// string "What"
-	o = append(o, 0x83, 0xa4, 0x57, 0x68, 0x61, 0x74)
+	o = append(o, 0x84, 0xa4, 0x57, 0x68, 0x61, 0x74)
 	o = msgp.AppendString(o, z.What)
 	// string "Certain"
 	o = append(o, 0xa7, 0x43, 0x65, 0x72, 0x74, 0x61, 0x69, 0x6e)
@@ -23,6 +23,9 @@ func (z *DeclaredWait) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "Since")
 		return
 	}
+	// string "Site"
+	o = append(o, 0xa4, 0x53, 0x69, 0x74, 0x65)
+	o = msgp.AppendString(o, z.Site)
 	return
 }
 
@@ -62,6 +65,12 @@ func (z *DeclaredWait) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Since")
 				return
 			}
+		case "Site":
+			z.Site, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Site")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -76,16 +85,16 @@ func (z *DeclaredWait) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *DeclaredWait) Msgsize() (s int) {
-	s = 1 + 5 + msgp.StringPrefixSize + len(z.What) + 8 + msgp.BoolSize + 6 + z.Since.Msgsize()
+	s = 1 + 5 + msgp.StringPrefixSize + len(z.What) + 8 + msgp.BoolSize + 6 + z.Since.Msgsize() + 5 + msgp.StringPrefixSize + len(z.Site)
 	return
 }
 
 // MarshalMsg implements msgp.Marshaler
 func (z *Holder) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 7
+	// map header, size 10
 	// string "Session"
-	o = append(o, 0x87, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
+	o = append(o, 0x8a, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
 	o = msgp.AppendString(o, z.Session)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -117,6 +126,19 @@ func (z *Holder) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Borrowed"
 	o = append(o, 0xa8, 0x42, 0x6f, 0x72, 0x72, 0x6f, 0x77, 0x65, 0x64)
 	o = msgp.AppendBool(o, z.Borrowed)
+	// string "Key"
+	o = append(o, 0xa3, 0x4b, 0x65, 0x79)
+	o = msgp.AppendString(o, z.Key)
+	// string "Site"
+	o = append(o, 0xa4, 0x53, 0x69, 0x74, 0x65)
+	o = msgp.AppendString(o, z.Site)
+	// string "Labels"
+	o = append(o, 0xa6, 0x4c, 0x61, 0x62, 0x65, 0x6c, 0x73)
+	o = msgp.AppendMapHeader(o, uint32(len(z.Labels)))
+	for za0001, za0002 := range z.Labels {
+		o = msgp.AppendString(o, za0001)
+		o = msgp.AppendString(o, za0002)
+	}
 	return
 }
 
@@ -180,6 +202,46 @@ func (z *Holder) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Borrowed")
 				return
 			}
+		case "Key":
+			z.Key, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Key")
+				return
+			}
+		case "Site":
+			z.Site, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Site")
+				return
+			}
+		case "Labels":
+			var zb0002 uint32
+			zb0002, bts, err = msgp.ReadMapHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Labels")
+				return
+			}
+			if z.Labels == nil {
+				z.Labels = make(map[string]string, zb0002)
+			} else if len(z.Labels) > 0 {
+				clear(z.Labels)
+			}
+			for zb0002 > 0 {
+				var za0002 string
+				zb0002--
+				var za0001 string
+				za0001, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Labels")
+					return
+				}
+				za0002, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Labels", za0001)
+					return
+				}
+				z.Labels[za0001] = za0002
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -194,7 +256,13 @@ func (z *Holder) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Holder) Msgsize() (s int) {
-	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + z.Mode.Msgsize() + 6 + z.Fence.Msgsize() + 6 + msgp.Uint32Size + 6 + z.Since.Msgsize() + 9 + msgp.BoolSize
+	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + z.Mode.Msgsize() + 6 + z.Fence.Msgsize() + 6 + msgp.Uint32Size + 6 + z.Since.Msgsize() + 9 + msgp.BoolSize + 4 + msgp.StringPrefixSize + len(z.Key) + 5 + msgp.StringPrefixSize + len(z.Site) + 7 + msgp.MapHeaderSize
+	if z.Labels != nil {
+		for za0001, za0002 := range z.Labels {
+			_ = za0002
+			s += msgp.StringPrefixSize + len(za0001) + msgp.StringPrefixSize + len(za0002)
+		}
+	}
 	return
 }
 
@@ -491,9 +559,9 @@ func (z *LockQuery) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Session) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 22
+	// map header, size 23
 	// string "ID"
-	o = append(o, 0xde, 0x0, 0x16, 0xa2, 0x49, 0x44)
+	o = append(o, 0xde, 0x0, 0x17, 0xa2, 0x49, 0x44)
 	o = msgp.AppendString(o, z.ID)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -589,21 +657,15 @@ func (z *Session) MarshalMsg(b []byte) (o []byte, err error) {
 	o = append(o, 0xa6, 0x41, 0x77, 0x61, 0x69, 0x74, 0x73)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Awaits)))
 	for za0005 := range z.Awaits {
-		// map header, size 3
-		// string "What"
-		o = append(o, 0x83, 0xa4, 0x57, 0x68, 0x61, 0x74)
-		o = msgp.AppendString(o, z.Awaits[za0005].What)
-		// string "Certain"
-		o = append(o, 0xa7, 0x43, 0x65, 0x72, 0x74, 0x61, 0x69, 0x6e)
-		o = msgp.AppendBool(o, z.Awaits[za0005].Certain)
-		// string "Since"
-		o = append(o, 0xa5, 0x53, 0x69, 0x6e, 0x63, 0x65)
-		o, err = z.Awaits[za0005].Since.MarshalMsg(o)
+		o, err = z.Awaits[za0005].MarshalMsg(o)
 		if err != nil {
-			err = msgp.WrapError(err, "Awaits", za0005, "Since")
+			err = msgp.WrapError(err, "Awaits", za0005)
 			return
 		}
 	}
+	// string "WaitingSite"
+	o = append(o, 0xab, 0x57, 0x61, 0x69, 0x74, 0x69, 0x6e, 0x67, 0x53, 0x69, 0x74, 0x65)
+	o = msgp.AppendString(o, z.WaitingSite)
 	return
 }
 
@@ -816,46 +878,17 @@ func (z *Session) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				z.Awaits = make([]DeclaredWait, zb0006)
 			}
 			for za0005 := range z.Awaits {
-				var zb0007 uint32
-				zb0007, bts, err = msgp.ReadMapHeaderBytes(bts)
+				bts, err = z.Awaits[za0005].UnmarshalMsg(bts)
 				if err != nil {
 					err = msgp.WrapError(err, "Awaits", za0005)
 					return
 				}
-				for zb0007 > 0 {
-					zb0007--
-					field, bts, err = msgp.ReadMapKeyZC(bts)
-					if err != nil {
-						err = msgp.WrapError(err, "Awaits", za0005)
-						return
-					}
-					switch msgp.UnsafeString(field) {
-					case "What":
-						z.Awaits[za0005].What, bts, err = msgp.ReadStringBytes(bts)
-						if err != nil {
-							err = msgp.WrapError(err, "Awaits", za0005, "What")
-							return
-						}
-					case "Certain":
-						z.Awaits[za0005].Certain, bts, err = msgp.ReadBoolBytes(bts)
-						if err != nil {
-							err = msgp.WrapError(err, "Awaits", za0005, "Certain")
-							return
-						}
-					case "Since":
-						bts, err = z.Awaits[za0005].Since.UnmarshalMsg(bts)
-						if err != nil {
-							err = msgp.WrapError(err, "Awaits", za0005, "Since")
-							return
-						}
-					default:
-						bts, err = msgp.Skip(bts)
-						if err != nil {
-							err = msgp.WrapError(err, "Awaits", za0005)
-							return
-						}
-					}
-				}
+			}
+		case "WaitingSite":
+			z.WaitingSite, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "WaitingSite")
+				return
 			}
 		default:
 			bts, err = msgp.Skip(bts)
@@ -888,8 +921,9 @@ func (z *Session) Msgsize() (s int) {
 	}
 	s += 7 + z.Waited.Msgsize() + 11 + msgp.Int64Size + 7 + msgp.StringPrefixSize + len(z.Reason) + 9 + msgp.StringPrefixSize + len(z.Incident) + 7 + msgp.StringPrefixSize + len(z.Parent) + 9 + msgp.IntSize + 7 + msgp.BoolSize + 7 + msgp.ArrayHeaderSize
 	for za0005 := range z.Awaits {
-		s += 1 + 5 + msgp.StringPrefixSize + len(z.Awaits[za0005].What) + 8 + msgp.BoolSize + 6 + z.Awaits[za0005].Since.Msgsize()
+		s += z.Awaits[za0005].Msgsize()
 	}
+	s += 12 + msgp.StringPrefixSize + len(z.WaitingSite)
 	return
 }
 
@@ -1143,9 +1177,9 @@ func (z State) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Waiter) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 7
+	// map header, size 9
 	// string "Session"
-	o = append(o, 0x87, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
+	o = append(o, 0x89, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
 	o = msgp.AppendString(o, z.Session)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -1176,6 +1210,16 @@ func (z *Waiter) MarshalMsg(b []byte) (o []byte, err error) {
 	if err != nil {
 		err = msgp.WrapError(err, "Ticket")
 		return
+	}
+	// string "Site"
+	o = append(o, 0xa4, 0x53, 0x69, 0x74, 0x65)
+	o = msgp.AppendString(o, z.Site)
+	// string "Labels"
+	o = append(o, 0xa6, 0x4c, 0x61, 0x62, 0x65, 0x6c, 0x73)
+	o = msgp.AppendMapHeader(o, uint32(len(z.Labels)))
+	for za0001, za0002 := range z.Labels {
+		o = msgp.AppendString(o, za0001)
+		o = msgp.AppendString(o, za0002)
 	}
 	return
 }
@@ -1240,6 +1284,40 @@ func (z *Waiter) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Ticket")
 				return
 			}
+		case "Site":
+			z.Site, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Site")
+				return
+			}
+		case "Labels":
+			var zb0002 uint32
+			zb0002, bts, err = msgp.ReadMapHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Labels")
+				return
+			}
+			if z.Labels == nil {
+				z.Labels = make(map[string]string, zb0002)
+			} else if len(z.Labels) > 0 {
+				clear(z.Labels)
+			}
+			for zb0002 > 0 {
+				var za0002 string
+				zb0002--
+				var za0001 string
+				za0001, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Labels")
+					return
+				}
+				za0002, bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Labels", za0001)
+					return
+				}
+				z.Labels[za0001] = za0002
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -1254,6 +1332,12 @@ func (z *Waiter) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Waiter) Msgsize() (s int) {
-	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + z.Mode.Msgsize() + 6 + msgp.Uint32Size + 6 + msgp.Uint32Size + 6 + z.Since.Msgsize() + 7 + z.Ticket.Msgsize()
+	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + z.Mode.Msgsize() + 6 + msgp.Uint32Size + 6 + msgp.Uint32Size + 6 + z.Since.Msgsize() + 7 + z.Ticket.Msgsize() + 5 + msgp.StringPrefixSize + len(z.Site) + 7 + msgp.MapHeaderSize
+	if z.Labels != nil {
+		for za0001, za0002 := range z.Labels {
+			_ = za0002
+			s += msgp.StringPrefixSize + len(za0001) + msgp.StringPrefixSize + len(za0002)
+		}
+	}
 	return
 }

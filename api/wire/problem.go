@@ -56,6 +56,8 @@ type Problem struct {
 	Detail   string    `json:"detail"`
 	Field    string    `json:"field,omitempty"`
 	Deadlock *Incident `json:"deadlock,omitempty"`
+	// Holders are some of the sessions in the way of an acquire that is busy.
+	Holders []Holder `json:"holders,omitempty"`
 }
 
 // Problemf makes a problem whose detail should say what to do next.

@@ -37,9 +37,9 @@ func (z Code) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Problem) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 7
+	// map header, size 8
 	// string "Type"
-	o = append(o, 0x87, 0xa4, 0x54, 0x79, 0x70, 0x65)
+	o = append(o, 0x88, 0xa4, 0x54, 0x79, 0x70, 0x65)
 	o = msgp.AppendString(o, z.Type)
 	// string "Title"
 	o = append(o, 0xa5, 0x54, 0x69, 0x74, 0x6c, 0x65)
@@ -64,6 +64,16 @@ func (z *Problem) MarshalMsg(b []byte) (o []byte, err error) {
 		o, err = z.Deadlock.MarshalMsg(o)
 		if err != nil {
 			err = msgp.WrapError(err, "Deadlock")
+			return
+		}
+	}
+	// string "Holders"
+	o = append(o, 0xa7, 0x48, 0x6f, 0x6c, 0x64, 0x65, 0x72, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Holders)))
+	for za0001 := range z.Holders {
+		o, err = z.Holders[za0001].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Holders", za0001)
 			return
 		}
 	}
@@ -145,6 +155,25 @@ func (z *Problem) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					return
 				}
 			}
+		case "Holders":
+			var zb0003 uint32
+			zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Holders")
+				return
+			}
+			if cap(z.Holders) >= int(zb0003) {
+				z.Holders = (z.Holders)[:zb0003]
+			} else {
+				z.Holders = make([]Holder, zb0003)
+			}
+			for za0001 := range z.Holders {
+				bts, err = z.Holders[za0001].UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Holders", za0001)
+					return
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -164,6 +193,10 @@ func (z *Problem) Msgsize() (s int) {
 		s += msgp.NilSize
 	} else {
 		s += z.Deadlock.Msgsize()
+	}
+	s += 8 + msgp.ArrayHeaderSize
+	for za0001 := range z.Holders {
+		s += z.Holders[za0001].Msgsize()
 	}
 	return
 }

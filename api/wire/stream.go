@@ -13,6 +13,8 @@ const (
 	// message has at most MaxFrameCalls answers.
 	MaxFrameBytes = 2 << 20
 	MaxFrameCalls = 4096
+	// MaxTextNumber bounds the sites and processes that one connection has numbered.
+	MaxTextNumber = 1024
 )
 
 // Calls is one message from a client.

@@ -32,9 +32,13 @@ const (
 	MaxWhatBytes = 256
 )
 
-// Validate checks a call against the limits, and merges the claims of a key
-// that an acquire names twice. A node takes only calls that have passed it.
+// Validate checks a call against the limits, cleans its site and process, and merges
+// the claims of a key that an acquire names twice. A node takes only calls that have
+// passed it.
 func (c *Call) Validate() *Problem {
+	if c.Site != "" || c.Process != "" {
+		c.Site, c.Process = CleanSite(c.Site), cleanProcess(c.Process)
+	}
 	switch {
 	case c.Op < OpOpen || c.Op > OpAwait:
 		return Invalid("op", "%d is not an operation", c.Op)
@@ -72,8 +76,8 @@ func (s *SessionSpec) Validate() *Problem {
 	if s.TTL < MinTTL || s.TTL > MaxTTL {
 		return Invalid("ttl", "%v is out of range: give 1s to 24h", s.TTL)
 	}
-	if len(s.Labels) > MaxLabels {
-		return Invalid("labels", "%d labels are more than the limit of %d", len(s.Labels), MaxLabels)
+	if len(s.Labels) > MaxLabels && countLabels(s.Labels) > MaxLabels {
+		return Invalid("labels", "%d labels are more than the limit of %d", countLabels(s.Labels), MaxLabels)
 	}
 	for name, value := range s.Labels {
 		if name == "" {

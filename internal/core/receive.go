@@ -65,6 +65,7 @@ func (n *Node) receiveInView(from wire.NodeID, m *protocol.Message) {
 	case protocol.KindMarker:
 		cuts.Marker(from, *m.Snapshot, m.Describe)
 	case protocol.KindReport:
+		m.Report.Expand()
 		cuts.Report(*m.Snapshot, *m.Report)
 	case protocol.KindTrigger:
 		n.detector.Trigger()

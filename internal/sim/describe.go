@@ -131,6 +131,9 @@ func describeLockMessage(m lockmgr.Message) string {
 }
 
 func (c *Cluster) describeChange(change lockmgr.Change) string {
+	if change.Text != nil {
+		return fmt.Sprintf("text %x is %q", change.Text.ID, change.Text.Value)
+	}
 	kind := [...]string{"", "opened", "holds", "released", "aborted", "numbered", "closed", "emptied", "raised"}[change.Kind]
 	return strings.TrimSpace(fmt.Sprint(c.session(change.Session), " ", kind, " ", change.Hold.Key))
 }

@@ -121,6 +121,7 @@ func (c *Cuts) finishRecording(local *snapshot.Local[waitgraph.Report, waitgraph
 		c.Report(local.ID, report)
 		return
 	}
+	report.Abbreviate()
 	c.cluster.Links.Send(local.ID.Initiator, protocol.Message{Kind: protocol.KindReport, View: c.cluster.View(), Snapshot: &local.ID, Report: &report})
 }
 

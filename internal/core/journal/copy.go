@@ -13,6 +13,7 @@ import (
 type Copy struct {
 	id       CopyID
 	groups   []*group // in order of origin
+	texts    map[lockmgr.TextID]*lockmgr.Text
 	receipts map[uint64]bool
 	fence    wire.Fence
 	batch    uint64
@@ -21,7 +22,7 @@ type Copy struct {
 }
 
 func newCopy(id CopyID, trust Trust) *Copy {
-	return &Copy{id: id, trust: trust, receipts: map[uint64]bool{}}
+	return &Copy{id: id, trust: trust, texts: map[lockmgr.TextID]*lockmgr.Text{}, receipts: map[uint64]bool{}}
 }
 
 func (c *Copy) apply(record *Record) {
@@ -39,6 +40,17 @@ func (c *Copy) apply(record *Record) {
 }
 
 func (c *Copy) change(change *lockmgr.Change) {
+	switch change.Kind {
+	case lockmgr.TextAdded:
+		c.texts[change.Text.ID] = change.Text
+	case lockmgr.TextDropped:
+		delete(c.texts, change.Text.ID)
+	default:
+		c.changeSession(change)
+	}
+}
+
+func (c *Copy) changeSession(change *lockmgr.Change) {
 	c.fence = max(c.fence, change.Hold.Fence)
 	at, found := c.find(change.Session.Origin)
 	if !found {
@@ -60,6 +72,7 @@ func (c *Copy) inherit(base *Copy) {
 			c.groups = slices.Insert(c.groups, at, g)
 		}
 	}
+	maps.Copy(c.texts, base.texts)
 	maps.Copy(c.receipts, base.receipts)
 	c.fence = max(c.fence, base.fence) //plant:skip lone-fence-not-kept
 }
@@ -81,6 +94,8 @@ func (c *Copy) closing(as CopyID, changes []lockmgr.Change) Record {
 	}
 	return record
 }
+
+func (c *Copy) textIDs() []lockmgr.TextID { return slices.Sorted(maps.Keys(c.texts)) }
 
 // Fence returns the greatest fence that the home is known to have granted.
 func (c *Copy) Fence() wire.Fence { return c.fence }
@@ -109,6 +124,9 @@ func (c *Copy) Totals() (t Totals) {
 
 // Restore loads c into a suspended lock manager.
 func (c *Copy) Restore(into *lockmgr.Manager) {
+	for _, id := range c.textIDs() {
+		into.Restore(lockmgr.Change{Kind: lockmgr.TextAdded, Text: c.texts[id]})
+	}
 	var changes []lockmgr.Change
 	for _, g := range c.groups {
 		for slot := range g.slots() {

@@ -12,7 +12,8 @@ import (
 type Fill struct {
 	source *Copy
 	as     CopyID
-	groups []*group // that are left; slot is the next in the first
+	texts  []lockmgr.TextID // that are left
+	groups []*group         // that are left; slot is the next in the first
 	slot   int32
 	done   bool
 
@@ -26,7 +27,9 @@ type Fill struct {
 const maxUnsplitHolds = 64
 
 // Fill begins to read c into the copy named as.
-func (c *Copy) Fill(as CopyID) *Fill { return &Fill{source: c, as: as, groups: slices.Clone(c.groups)} }
+func (c *Copy) Fill(as CopyID) *Fill {
+	return &Fill{source: c, as: as, texts: c.textIDs(), groups: slices.Clone(c.groups)}
+}
 
 // Done reports whether Next has returned the last record.
 func (f *Fill) Done() bool { return f.done }
@@ -36,6 +39,8 @@ func (f *Fill) Next(buffer []lockmgr.Change, size int) Record {
 	changes := buffer
 	for len(changes) < size {
 		switch {
+		case len(f.texts) > 0:
+			changes = f.appendText(changes)
 		case len(f.keys) > 0:
 			changes = f.appendHold(changes)
 		case len(f.groups) == 0:
@@ -48,6 +53,16 @@ func (f *Fill) Next(buffer []lockmgr.Change, size int) Record {
 		}
 	}
 	return Record{Kind: Append, Copy: f.as, Changes: changes}
+}
+
+// appendText appends the next text, unless it has been dropped meanwhile.
+func (f *Fill) appendText(changes []lockmgr.Change) []lockmgr.Change {
+	text := f.source.texts[f.texts[0]]
+	f.texts = f.texts[1:]
+	if text == nil {
+		return changes
+	}
+	return append(changes, lockmgr.Change{Kind: lockmgr.TextAdded, Text: text})
 }
 
 func (f *Fill) beginSession(changes []lockmgr.Change) []lockmgr.Change {

@@ -35,6 +35,7 @@ type hold struct {
 	granted wire.Fence
 	since   wire.Instant
 	call    uint64
+	site    lockmgr.TextID
 	count   uint32
 	mode    wire.Mode
 }
@@ -71,7 +72,7 @@ func (g *group) change(change *lockmgr.Change) {
 	g.holds -= s.holds.Len()
 	switch change.Kind {
 	case lockmgr.Held:
-		s.holds.Set(h.Key, hold{h.Fence, h.Granted, h.Since, h.Call, h.Count, h.Mode})
+		s.holds.Set(h.Key, hold{h.Fence, h.Granted, h.Since, h.Call, h.Site, h.Count, h.Mode})
 	case lockmgr.Released:
 		s.holds.Delete(h.Key)
 	case lockmgr.Emptied:
@@ -154,6 +155,6 @@ func (g *group) appendHeader(changes []lockmgr.Change, s *session) []lockmgr.Cha
 func (h hold) change(id wire.SessionID, key string) lockmgr.Change {
 	return lockmgr.Change{
 		Kind: lockmgr.Held, Session: id,
-		Hold: lockmgr.Hold{Key: key, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since, Granted: h.granted, Call: h.call},
+		Hold: lockmgr.Hold{Key: key, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since, Granted: h.granted, Call: h.call, Site: h.site},
 	}
 }

@@ -1,6 +1,10 @@
 package journal
 
-import "github.com/lockd/lockd/lockmgr"
+import (
+	"maps"
+
+	"github.com/lockd/lockd/lockmgr"
+)
 
 // restoredAbort is what a client is told whose session was in a restored copy.
 var restoredAbort = &lockmgr.Abort{Reason: "its node was started from a copy of its data directory, which may lack the session's latest changes"}
@@ -16,6 +20,7 @@ var restoredAbort = &lockmgr.Abort{Reason: "its node was started from a copy of 
 // aborted, and keep their holds for one last lease.
 func (c *Copy) Salvage(trust Trust) *Copy {
 	salvaged := newCopy(c.id, Whole)
+	maps.Copy(salvaged.texts, c.texts)
 	for _, g := range c.groups {
 		for slot := range g.slots() {
 			s := *g.at(slot)
