@@ -20,6 +20,8 @@ type sessionFields struct {
 	StartedAt  *wire.Instant      `json:"started_at,omitempty" jsonschema:"A retry passes its first attempt's, and so keeps its age."`
 	Parent     *string            `json:"parent,omitempty" jsonschema:"A session that waits for this one until it closes. Its holds, and its ancestors', do not block this one."`
 	Serves     *string            `json:"serves,omitempty" jsonschema:"The id of the call that this session works for, which its caller awaits."`
+	AtLeast    *duration          `json:"at_least,omitempty" jsonschema:"Its keys stay held this long after their grant, even if it releases, closes or dies. At most 24h; over 1m it is durable."`
+	AtMost     *duration          `json:"at_most,omitempty" jsonschema:"Its lease is never extended past this long after its first grant."`
 }
 
 type claimFields struct {
@@ -82,6 +84,8 @@ func (f *sessionFields) spec() (*wire.SessionSpec, *wire.Problem) {
 		Priority:  orElse(f.Priority, 0),
 		StartedAt: orElse(f.StartedAt, 0),
 		Serves:    orElse(f.Serves, ""),
+		AtLeast:   orElse(f.AtLeast, duration{}).Duration,
+		AtMost:    orElse(f.AtMost, duration{}).Duration,
 	}
 	if f.Parent != nil {
 		var problem *wire.Problem
@@ -139,6 +143,10 @@ func (f *sessionFields) given() string {
 		return "parent"
 	case f.Serves != nil:
 		return "serves"
+	case f.AtLeast != nil:
+		return "at_least"
+	case f.AtMost != nil:
+		return "at_most"
 	}
 	return ""
 }

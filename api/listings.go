@@ -79,9 +79,9 @@ func sessionQuery(values url.Values) (wire.SessionQuery, *wire.Problem) {
 		Cursor: values.Get("cursor"),
 	}
 	switch query.State {
-	case "", wire.Active, wire.Waiting, wire.Aborted:
+	case "", wire.Active, wire.Waiting, wire.Aborted, wire.Lingering:
 	default:
-		return query, wire.Invalid("state", "%.40q is not a state: use active, waiting or aborted", query.State)
+		return query, wire.Invalid("state", "%.40q is not a state: use active, waiting, aborted or lingering", query.State)
 	}
 	if len(query.Labels) > wire.MaxLabels {
 		return query, wire.Invalid("label", "%d labels are more than the limit of %d", len(query.Labels), wire.MaxLabels)

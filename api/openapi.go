@@ -25,7 +25,7 @@ var textSchemas = map[reflect.Type]*jsonschema.Schema{
 	reflect.TypeFor[wire.Instant]():   {Type: "string", Format: "date-time"},
 	reflect.TypeFor[wire.Duration]():  {Type: "string", Examples: []any{"500ms", "30s"}},
 	reflect.TypeFor[duration]():       {Types: []string{"string", "integer"}, Minimum: new(0.0), Maximum: new(0.0), Examples: []any{"500ms", "30s"}},
-	reflect.TypeFor[wire.State]():     {Type: "string", Enum: []any{wire.Active, wire.Waiting, wire.Aborted}},
+	reflect.TypeFor[wire.State]():     {Type: "string", Enum: []any{wire.Active, wire.Waiting, wire.Aborted, wire.Lingering}},
 	reflect.TypeFor[Role]():           {Type: "string", Enum: []any{Viewer, Client, Operator}},
 }
 

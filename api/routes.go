@@ -58,7 +58,7 @@ func routes() []route {
 				limitParameter, cursorParameter}},
 		{method: get, path: "/v1/sessions", id: "listSessions", summary: "List sessions", role: Viewer,
 			handle: (*Server).listSessions, cost: pageCost, answer: wire.SessionPage{}, query: []parameter{
-				{"state", "string", "active, waiting or aborted."},
+				{"state", "string", "active, waiting, aborted or lingering."},
 				{"name", "string", "The whole name."},
 				{"label", "array", "name, or name=value. All must match."},
 				{"parent", "string", "Only the children of this session."},

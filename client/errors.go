@@ -38,6 +38,8 @@ var sentinels = map[wire.Code]error{
 var (
 	errLeaseEnded = errorOf(wire.Problemf(wire.CodeSessionGone,
 		"the lease could not be renewed in time: stop the work that its locks protect"))
+	errAtMostReached = errorOf(wire.Problemf(wire.CodeSessionGone,
+		"the session has reached its at_most: stop the work that its locks protect"))
 	errAlreadyWaiting = errorOf(wire.Problemf(wire.CodeAlreadyWaiting,
 		"a session is one thread of work, and this one is in another acquire: give each goroutine its own"))
 )

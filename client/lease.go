@@ -37,16 +37,24 @@ func (s *Session) Deadline() time.Time {
 	return time.Now().Add(s.deadline - s.client.clock.now())
 }
 
+// Capped reports whether WithAtMost keeps Deadline from moving any further.
+func (s *Session) Capped() bool {
+	s.client.mu.Lock()
+	defer s.client.mu.Unlock()
+	return s.capped
+}
+
 // extend counts the lease that an answer promises from when its call was sent.
 func (s *Session) extend(sentAt instant, a *wire.Answer, now instant) {
 	if s.err != nil {
 		return
 	}
 	if ttl, waited := a.TTL.Std(), a.Waited.Std(); ttl > 0 && s.aborted == nil {
-		deadline := sentAt + waited + ttl - min(ttl/20, maxLeeway) - (waited+ttl)/driftDivisor
+		s.capped = s.capped || s.spec.AtMost > 0 && ttl < s.TTL()
+		deadline := sentAt + waited + ttl - min(s.TTL()/20, maxLeeway) - (waited+ttl)/driftDivisor
 		// A first lease with no time left to renew it is not worth starting.
 		if deadline > s.deadline && (s.deadline != 0 || deadline-now > ttl/4) {
-			s.deadline, s.renewAt = deadline, sentAt+waited+renewalGap(ttl)
+			s.deadline, s.renewAt = deadline, sentAt+waited+renewalGap(s.TTL())
 			if s.renewAt < s.wake {
 				s.wake = s.renewAt
 				heap.Fix(&s.client.sessions, s.position)
@@ -61,9 +69,12 @@ func (s *Session) expire(now instant) {
 	if s.deadline == 0 || now < s.deadline {
 		return
 	}
-	if s.aborted != nil {
+	switch {
+	case s.aborted != nil:
 		s.end(s.aborted)
-	} else {
+	case s.capped:
+		s.end(errAtMostReached)
+	default:
 		s.end(errLeaseEnded)
 	}
 }

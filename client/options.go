@@ -28,6 +28,20 @@ func WithDurable() Option {
 	return func(s *wire.SessionSpec) { s.Durable = true }
 }
 
+// WithAtLeast keeps each key held for d after its grant, up to 24 h, even if the
+// session unlocks it, closes or dies. Until then nobody can lock it again, not even
+// this session. With TryLock, that runs a scheduled job on only one of several hosts.
+func WithAtLeast(d time.Duration) Option {
+	return func(s *wire.SessionSpec) { s.AtLeast = wire.Duration(d) }
+}
+
+// WithAtMost ends the session d after its first grant, so that work that hangs does
+// not keep its locks. The session's context ends just before. d is 1 s or more, and
+// shortens a longer lease.
+func WithAtMost(d time.Duration) Option {
+	return func(s *wire.SessionSpec) { s.AtMost = wire.Duration(d) }
+}
+
 // WithPriority ranks the session in a deadlock, where the higher survives.
 // Queues ignore it.
 func WithPriority(priority int64) Option {

@@ -44,6 +44,7 @@ type Session struct {
 	position int     // in the schedule
 
 	aborted error
+	capped  bool // its lease has been cut short by AtMost
 	victim  bool // a deadlock aborted it, or an ancestor
 	tagged  bool
 	err     error // why it ended
@@ -177,7 +178,7 @@ func (s *Session) Tag() string {
 }
 
 // TTL returns the length of the session's lease.
-func (s *Session) TTL() time.Duration { return s.spec.TTL.Std() }
+func (s *Session) TTL() time.Duration { return s.spec.Lease().Std() }
 
 // Context returns a context that ends when the session is closed or aborted by
 // an operator, and before its lease can have run out. Its cause is Err. A

@@ -21,6 +21,7 @@ func (c *calls) isGoingOn(ref waitgraph.WaitRef, victim *session) bool {
 func (c *calls) abortVictim(victim *session, incident wire.Incident) {
 	for _, s := range c.abort(victim, &Abort{Reason: incident.Reason, Incident: &incident}) {
 		if s.ReleaseOnDeadlock {
+			c.sessions.leaveAllBehind(s) //plant:skip victim-forgets-at-least
 			c.sessions.releaseAll(s)
 		}
 	}
@@ -31,8 +32,12 @@ func (c *calls) abortByOperator(s *session, call *wire.Call) {
 	if s.abort == nil {
 		c.abort(s, &Abort{Reason: cmp.Or(call.Reason, "no reason given")})
 	}
-	if call.Flags&wire.Force != 0 {
-		c.sessions.releaseAll(s)
+	if !isForcedAbort(call) {
+		return
+	}
+	c.sessions.releaseAll(s)
+	if left, _ := c.sessions.lingeringFor(s.id); left != nil {
+		c.sessions.close(left)
 	}
 }
 

@@ -21,6 +21,9 @@ var errNotOwner = wire.Problemf(wire.CodeForbidden,
 
 func (c *calls) handle(caller Caller, call *wire.Call, arrived wire.Instant) {
 	s := c.sessions.byID.get(call.Session)
+	if s == nil && isForcedAbort(call) {
+		s, _ = c.sessions.lingeringFor(call.Session)
+	}
 	if s == nil {
 		s = c.openOrRefuse(caller, call)
 	}
@@ -35,12 +38,16 @@ func (c *calls) handle(caller Caller, call *wire.Call, arrived wire.Instant) {
 		c.sessions.answerUnchanged(s, caller, wire.Answer{Problem: errNotOwner})
 		return
 	}
+	if s.lingers() {
+		c.onLingering(s, caller, call)
+		return
+	}
 	pending := pendingCall{caller, arrived, arrived.Add(call.Wait), call.Flags, identityOf(caller, call)}
 	if call.Op == wire.OpAwait { // it goes on beside the session's other calls, and has no seq
 		c.awaits.declare(s, call, pending)
 		return
 	}
-	problem := s.checkOrderAndAbort(call)
+	problem := s.checkOrderAndAbort(call, c.sessions.clock.now)
 	if problem != nil {
 		c.sessions.answer(s, caller, wire.Answer{Problem: problem})
 		return
@@ -97,11 +104,11 @@ func (c *calls) openOrRefuse(caller Caller, call *wire.Call) *session {
 }
 
 // checkOrderAndAbort notes the seq of a call. It refuses a late copy of an older call, and
-// what an aborted session may not do.
+// what a session on its last lease may not do.
 //
 // Only the owner counts a session's calls. If an abort, or an operator under
 // another name, could raise the seq, the owner's next calls would be stale.
-func (s *session) checkOrderAndAbort(call *wire.Call) *wire.Problem {
+func (s *session) checkOrderAndAbort(call *wire.Call, now wire.Instant) *wire.Problem {
 	if call.Seq != 0 && call.Owner == s.Owner && call.Op != wire.OpAbort {
 		if call.Seq < s.seq { //plant:false seq-ignored
 			return wire.Problemf(wire.CodeStale,
@@ -109,8 +116,12 @@ func (s *session) checkOrderAndAbort(call *wire.Call) *wire.Problem {
 		}
 		s.seq = call.Seq
 	}
-	if s.abort != nil && (call.Op == wire.OpAcquire || call.Op == wire.OpRenew || call.Op == wire.OpOpen) {
+	switch {
+	case call.Op != wire.OpAcquire && call.Op != wire.OpRenew && call.Op != wire.OpOpen:
+	case s.abort != nil:
 		return s.whyAborted().problem(wire.CodeAborted)
+	case s.withinAtMost(s.TTL, now) == 0:
+		return errPastAtMost
 	}
 	return nil
 }

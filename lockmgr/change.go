@@ -8,7 +8,7 @@ import (
 )
 
 //go:generate go tool msgp -io=false -tests=false
-//msgp:vartuple Change Hold Profile Terms Text
+//msgp:vartuple Change Hold Profile Terms Text Span
 
 // ChangeKind tells the changes of the journal apart. The numbers are stored.
 type ChangeKind uint8
@@ -23,6 +23,7 @@ const (
 	Closed   ChangeKind = 6 // its holds go with it
 	Emptied  ChangeKind = 7 // all its holds were freed
 	Orphaned ChangeKind = 8 // its parent has ended
+	Revised  ChangeKind = 9 // Profile replaces the one that it had
 
 	// These are of no session.
 	TextAdded   ChangeKind = 16 // with Text
@@ -63,7 +64,7 @@ type Hold struct {
 	Site    TextID
 }
 
-// Profile is the part of a session that never changes.
+// Profile is what a session was opened with. It is shared, so it is replaced and never changed.
 type Profile struct {
 	Terms
 	Owner   string
@@ -71,6 +72,14 @@ type Profile struct {
 	Parent  wire.SessionID // that it was opened with; a copy clears it on Orphaned
 	Serves  waitgraph.CallHash
 	Process TextID
+	Span    *Span // nil for most sessions
+}
+
+// Span bounds how long a session's keys are held. See linger.go and atmost.go.
+type Span struct {
+	AtLeast, AtMost wire.Duration
+	EndsAt          wire.Instant   // AtMost after the first grant, or 0
+	LeftBy          wire.SessionID // zero unless the session only lingers
 }
 
 // Terms is what a client chose when it opened a session.
@@ -86,16 +95,29 @@ type Terms struct {
 // IsDurable reports whether the session must outlive a loss of power.
 func (p *Profile) IsDurable() bool { return p.Durable || p.TTL > wire.MaxShortTTL }
 
+// OutlivesClient returns the longest that the session's keys stay held once its client is dead.
+func (p *Profile) OutlivesClient() wire.Duration { return max(p.TTL, p.span().AtLeast) }
+
+func (p *Profile) span() Span {
+	if p.Span == nil {
+		return Span{}
+	}
+	return *p.Span
+}
+
 // newProfile takes a nil parent for a root.
 func newProfile(spec *wire.SessionSpec, owner string, parent *session, now wire.Instant) *Profile {
 	p := &Profile{
 		Terms: Terms{
-			Name: spec.Name, TTL: spec.TTL, Priority: spec.Priority, Labels: spec.Labels,
+			Name: spec.Name, TTL: spec.Lease(), Priority: spec.Priority, Labels: spec.Labels,
 			ReleaseOnDeadlock: spec.ReleaseOnDeadlock, StartedAt: cmp.Or(spec.StartedAt, now),
 		},
 		Owner:   owner,
-		Durable: spec.Durable || spec.TTL > wire.MaxShortTTL,
+		Durable: spec.IsDurable(),
 		Parent:  spec.Parent, Serves: waitgraph.HashCall(spec.Serves),
+	}
+	if spec.AtLeast > 0 || spec.AtMost > 0 {
+		p.Span = &Span{AtLeast: spec.AtLeast, AtMost: spec.AtMost}
 	}
 	if parent != nil {
 		p.Priority, p.StartedAt = parent.Priority, parent.StartedAt

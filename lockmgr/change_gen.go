@@ -518,8 +518,8 @@ func (z *Hold) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Profile) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 6
-	o = append(o, 0x96)
+	// array header, size 7
+	o = append(o, 0x97)
 	o, err = z.Terms.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Terms")
@@ -538,6 +538,15 @@ func (z *Profile) MarshalMsg(b []byte) (o []byte, err error) {
 		return
 	}
 	o = msgp.AppendUint64(o, uint64(z.Process))
+	if z.Span == nil {
+		o = msgp.AppendNil(o)
+	} else {
+		o, err = z.Span.MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Span")
+			return
+		}
+	}
 	return
 }
 
@@ -602,6 +611,25 @@ func (z *Profile) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		if msgp.IsNil(bts) {
+			bts, err = msgp.ReadNilBytes(bts)
+			if err != nil {
+				return
+			}
+			z.Span = nil
+		} else {
+			if z.Span == nil {
+				z.Span = new(Span)
+			}
+			bts, err = z.Span.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Span")
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -617,6 +645,98 @@ func (z *Profile) UnmarshalMsg(bts []byte) (o []byte, err error) {
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Profile) Msgsize() (s int) {
 	s = 1 + z.Terms.Msgsize() + msgp.StringPrefixSize + len(z.Owner) + msgp.BoolSize + z.Parent.Msgsize() + z.Serves.Msgsize() + msgp.Uint64Size
+	if z.Span == nil {
+		s += msgp.NilSize
+	} else {
+		s += z.Span.Msgsize()
+	}
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z *Span) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// array header, size 4
+	o = append(o, 0x94)
+	o, err = z.AtLeast.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "AtLeast")
+		return
+	}
+	o, err = z.AtMost.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "AtMost")
+		return
+	}
+	o, err = z.EndsAt.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "EndsAt")
+		return
+	}
+	o, err = z.LeftBy.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "LeftBy")
+		return
+	}
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Span) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadArrayHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		bts, err = z.AtLeast.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "AtLeast")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.AtMost.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "AtMost")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.EndsAt.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "EndsAt")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.LeftBy.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "LeftBy")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *Span) Msgsize() (s int) {
+	s = 1 + z.AtLeast.Msgsize() + z.AtMost.Msgsize() + z.EndsAt.Msgsize() + z.LeftBy.Msgsize()
 	return
 }
 

@@ -39,6 +39,11 @@
 // A session can also declare that it waits for others. That changes no grant, and
 // only adds to the Report. See await.go.
 //
+// # At least, and at most
+//
+// A key that is given up too early passes to a session that only lingers; see linger.go.
+// A session can also be given an end that no renewal moves; see atmost.go.
+//
 // # The parts
 //
 // Each part calls only those below it.

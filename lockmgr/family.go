@@ -98,7 +98,7 @@ var (
 // it does not exist.
 func checkParent(parent *session, call *wire.Call) *wire.Problem {
 	switch {
-	case parent == nil:
+	case parent == nil || parent.lingers():
 		return errParentGone
 	case !parent.obeys(call):
 		return errNotParentsOwner

@@ -51,8 +51,17 @@ func (hs *holdings) asHolder(h *hold) wire.Holder {
 	s := h.session
 	return wire.Holder{
 		Session: s.id.String(), Name: s.Name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since,
-		Borrowed: hs.isBorrowed(h), Site: h.site.String(), Labels: s.labels(),
+		Borrowed: hs.isBorrowed(h), Site: h.site.String(), Labels: s.labels(), LingersUntil: h.lingersUntil(),
 	}
+}
+
+// record returns h as the journal has it.
+func (h *hold) record() Hold {
+	held := Hold{Key: h.key.name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since, Call: h.call, Site: h.site.number()}
+	if h.granted != h.fence {
+		held.Granted = h.granted
+	}
+	return held
 }
 
 // covers reports whether h is at least as strong as c.

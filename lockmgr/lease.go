@@ -140,9 +140,9 @@ func (l *leases) nextExpired() *session {
 	return nil
 }
 
-func (l *leases) longestShortTTL() wire.Duration {
+func longestShort[T any](byTTL map[wire.Duration]T) wire.Duration {
 	var longest wire.Duration
-	for ttl := range l.byTTL.entries {
+	for ttl := range byTTL {
 		if ttl <= wire.MaxShortTTL {
 			longest = max(longest, ttl)
 		}

@@ -156,6 +156,8 @@ func (s *session) matches(query wire.SessionQuery) bool {
 
 func (s *session) state() wire.State {
 	switch {
+	case s.lingers():
+		return wire.Lingering
 	case s.abort != nil:
 		return wire.Aborted
 	case s.request != nil:
@@ -194,6 +196,9 @@ func (ss *sessions) describe(s *session) wire.Session {
 		info.WaitingFor, info.Waited, info.ValidForMS = r.needed, ss.clock.now.Sub(r.since), s.TTL.Std().Milliseconds()
 		info.WaitingSite = r.site.String()
 	}
+	if s.Span != nil {
+		s.describeSpan(&info, ss.clock.now)
+	}
 	if s.abort != nil {
 		info.Reason = s.abort.Reason
 		if s.abort.Incident != nil {
@@ -201,4 +206,16 @@ func (ss *sessions) describe(s *session) wire.Session {
 		}
 	}
 	return info
+}
+
+func (s *session) describeSpan(info *wire.Session, now wire.Instant) {
+	info.AtLeast, info.AtMost = s.Span.AtLeast, s.Span.AtMost
+	info.ValidForMS = min(info.ValidForMS, s.withinAtMost(s.TTL, now).Std().Milliseconds())
+	if !s.lingers() {
+		return
+	}
+	info.LeftBy, info.ValidForMS = s.Span.LeftBy.String(), 0
+	for _, h := range info.Locks {
+		info.ValidForMS = max(info.ValidForMS, h.Since.Add(s.Span.AtLeast).Sub(now).Std().Milliseconds())
+	}
 }

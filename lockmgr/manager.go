@@ -148,6 +148,7 @@ func (m *Manager) Advance(now wire.Instant) {
 		m.acquirer.giveUp(m.acquirer.waits.byDeadline.first())
 	}
 	m.awaits.endOverdue()
+	m.fireTimers()
 	for range maxExpiries {
 		s := m.sessions.leases.nextExpired()
 		if s == nil {
@@ -159,12 +160,24 @@ func (m *Manager) Advance(now wire.Instant) {
 	m.wakeUnblocked()
 }
 
+func (m *Manager) fireTimers() {
+	timers := &m.sessions.timers
+	for fired := 0; fired < maxExpiries && timers.deadline() <= m.clock.now; fired++ {
+		if due := timers.byTime.first(); due.hold != nil {
+			m.sessions.endLingering(due.hold)
+		} else {
+			m.sessions.noteExpiry(due.session)
+			m.acquirer.closeSession(due.session)
+		}
+	}
+}
+
 // Deadline returns when Advance may next have something to do.
 func (m *Manager) Deadline() wire.Instant {
 	if !m.protocol.inView {
 		return Never
 	}
-	return min(m.acquirer.waits.deadline(), m.awaits.deadline(), m.sessions.leases.deadline())
+	return min(m.acquirer.waits.deadline(), m.awaits.deadline(), m.sessions.leases.deadline(), m.sessions.timers.deadline())
 }
 
 // Hangup ends the wait of a session if caller, who has gone, was waiting on it.
@@ -218,7 +231,7 @@ func (m *Manager) Confirm(c waitgraph.Confirmation) { m.awaits.confirm(c) }
 // outside lockd, and the caller has checked it.
 func (m *Manager) AbortVictim(id wire.SessionID, waitID uint64, incident *wire.Incident, below ...waitgraph.WaitRef) bool {
 	s := m.sessions.byID.get(id)
-	if s == nil || s.abort != nil || waitID != 0 && !s.isInWait(waitID) {
+	if s == nil || s.abort != nil || s.lingers() || waitID != 0 && !s.isInWait(waitID) {
 		return false
 	}
 	for _, ref := range below {
@@ -289,9 +302,11 @@ func (m *Manager) SetByteLimit(limit int64) { m.memory.limit = limit }
 // a few megabytes of caches whose size is fixed.
 func (m *Manager) Bytes() int64 { return m.memory.used }
 
-// LongestTTL returns the longest ttl, up to wire.MaxShortTTL, that any session
-// has, or 0.
-func (m *Manager) LongestTTL() wire.Duration { return m.sessions.leases.longestShortTTL() }
+// LongestTTL returns the longest ttl or AtLeast, up to wire.MaxShortTTL, that any
+// session has, or 0.
+func (m *Manager) LongestTTL() wire.Duration {
+	return max(longestShort(m.sessions.leases.byTTL.entries), longestShort(m.sessions.atLeasts))
+}
 
 // Gauges returns how many sessions, holds and waiting requests there are.
 func (m *Manager) Gauges() (sessions, holds, waiting int) {

@@ -27,6 +27,8 @@ const (
 	claimBytes      = 96
 	wireClaimBytes  = 32
 	familyBytes     = 80
+	spanBytes       = 48
+	timerBytes      = 72
 	kinBytes        = 100
 	awaitBytes      = 340
 	poolsMapBytes   = 230
@@ -43,6 +45,9 @@ func textBytes(text string) int64 { return int64(len(text) + len(text)/8 + 8) }
 
 func (p *Profile) bytes() int64 {
 	bytes := sessionBytes + textBytes(p.Name) + textBytes(p.Owner) + int64(len(p.Serves))
+	if p.Span != nil {
+		bytes += spanBytes
+	}
 	if p.Labels == nil {
 		return bytes
 	}

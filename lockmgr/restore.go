@@ -25,6 +25,9 @@ func (ss *sessions) restore(change *Change) {
 		s.process = texts.retain(texts.byID[s.Process])
 		s.seq, s.journalledSeq = change.Seq, change.Seq
 		ss.lastRestored = s
+		if s.span().EndsAt != 0 {
+			ss.restoreAtMost(s)
+		}
 		if s.Parent != (wire.SessionID{}) {
 			ss.families.restored = append(ss.families.restored, s)
 		}
@@ -38,7 +41,10 @@ func (ss *sessions) restore(change *Change) {
 	case Aborted:
 		ss.setAbort(s, change.Abort)
 	case Held:
-		ss.table.setHold(s, ss.table.use(change.Hold.Key), change.Hold, texts.byID[change.Hold.Site])
+		h := ss.table.setHold(s, ss.table.use(change.Hold.Key), change.Hold, texts.byID[change.Hold.Site])
+		if s.lingers() {
+			ss.timeLingering(h)
+		}
 	default:
 		panic("lockmgr: a copy is restored from TextAdded, Opened, Aborted and Held only")
 	}

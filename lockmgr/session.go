@@ -17,6 +17,9 @@ type sessions struct {
 	leases   leases
 	places   places
 	families families
+	timers   timers
+	// atLeasts counts the sessions that have each AtLeast.
+	atLeasts map[wire.Duration]int
 
 	// The three are apart, so that a flood of one kind does not push out the others.
 	closed, expired tombstones[wire.SessionID]
@@ -75,6 +78,8 @@ func newSessions(config Config, clock *clock, memory *memory, table *table) *ses
 		leases:   newLeases(clock, memory),
 		places:   places{memory: memory},
 		families: families{memory: memory, table: table},
+		timers:   timers{memory: memory, byID: newCountedMap[timerID, *timer](memory)},
+		atLeasts: map[wire.Duration]int{},
 	}
 }
 
@@ -101,12 +106,22 @@ func (ss *sessions) add(id wire.SessionID, profile *Profile) *session {
 	ss.index.add(&s.inIndex, s)
 	ss.leases.add(s)
 	ss.memory.used += profile.bytes()
+	if s.Span != nil {
+		ss.atLeasts[s.Span.AtLeast]++
+	}
+	if s.lingers() {
+		ss.leases.stop(s)
+	}
 	return s
 }
 
 // close ends a session that has no request and no declared wait, and frees its holds.
 func (ss *sessions) close(s *session) {
+	ss.leaveAllBehind(s) //plant:skip close-forgets-at-least
 	ss.freeHolds(s)
+	if s.Span != nil {
+		ss.forgetSpan(s)
+	}
 	if s.family != nil {
 		ss.families.dissolve(s, func(child *session) { ss.journal(child, Change{Kind: Orphaned}) })
 	}
@@ -123,6 +138,14 @@ func (ss *sessions) close(s *session) {
 	ss.byID.delete(s.id)
 }
 
+func (ss *sessions) forgetSpan(s *session) {
+	ss.timers.cancel(timerID{session: s})
+	ss.atLeasts[s.Span.AtLeast]--
+	if ss.atLeasts[s.Span.AtLeast] == 0 {
+		delete(ss.atLeasts, s.Span.AtLeast)
+	}
+}
+
 // noteExpiry tells that s is about to be closed because its lease has run out.
 func (ss *sessions) noteExpiry(s *session) {
 	ss.stats.Expiries++
@@ -132,13 +155,14 @@ func (ss *sessions) noteExpiry(s *session) {
 // renew restarts the lease of s, unless it is on its last. The answer says for
 // how long a call that arrived then can count on it.
 func (ss *sessions) renew(s *session, arrived wire.Instant) wire.Answer {
-	if s.abort != nil {
+	ttl := s.withinAtMost(s.TTL, ss.clock.now)
+	if s.abort != nil || ttl == 0 {
 		return wire.Answer{}
 	}
 	if s.request == nil {
 		ss.leases.restart(s)
 	}
-	return wire.Answer{Waited: ss.clock.now.Sub(arrived), TTL: s.TTL}
+	return wire.Answer{Waited: ss.clock.now.Sub(arrived), TTL: ttl}
 }
 
 // startWait stops the lease of s, which does not run while it waits.
@@ -174,6 +198,9 @@ func (ss *sessions) setAbort(s *session, abort *Abort) {
 }
 
 func (ss *sessions) grantHold(s *session, k *key, mode wire.Mode, count uint32, fence wire.Fence, call uint64, site *text) {
+	if s.Span != nil {
+		ss.startAtMost(s)
+	}
 	h := ss.table.setHold(s, k, Hold{Mode: mode, Fence: fence, Count: count, Since: ss.clock.now, Call: call}, site)
 	h.isNew = true
 	ss.journalHold(h)
@@ -183,21 +210,18 @@ func (ss *sessions) grantHold(s *session, k *key, mode wire.Mode, count uint32, 
 }
 
 func (ss *sessions) journalHold(h *hold) {
-	held := Hold{Key: h.key.name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since, Call: h.call, Site: h.site.number()}
-	if h.granted != h.fence {
-		held.Granted = h.granted
-	}
-	ss.journal(h.session, Change{Kind: Held, Hold: held})
+	ss.journal(h.session, Change{Kind: Held, Hold: h.record()})
 }
 
 // lowerHold weakens or frees h, so that it is no more than keep.
 func (ss *sessions) lowerHold(h *hold, keep wire.Claim) {
 	switch {
 	case keepsNothing(keep):
+		ss.leaveBehind(h, 0) //plant:skip release-forgets-at-least
 		ss.journal(h.session, Change{Kind: Released, Hold: Hold{Key: h.key.name}})
-		ss.table.free(h)
-		ss.stats.Releases++
+		ss.freeHold(h)
 	case h.mode != keep.Mode || h.count > keep.Count:
+		ss.leaveBehind(h, keep.Count) //plant:skip downgrade-forgets-at-least
 		ss.table.lower(h, keep.Mode, keep.Count)
 		ss.journalHold(h)
 	}
@@ -210,9 +234,17 @@ func (ss *sessions) releaseAll(s *session) {
 
 func (ss *sessions) freeHolds(s *session) {
 	for h := range s.holds.all() {
-		ss.table.free(h)
+		ss.freeHold(h)
+	}
+}
+
+func (ss *sessions) freeHold(h *hold) {
+	if h.session.lingers() {
+		ss.timers.cancel(timerID{h.session, h})
+	} else {
 		ss.stats.Releases++
 	}
+	ss.table.free(h)
 }
 
 func (ss *sessions) journal(s *session, change Change) {

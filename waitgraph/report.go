@@ -59,6 +59,8 @@ type Party struct {
 	Parent wire.SessionID `json:"parent,omitzero"`
 	// Serves is HashCall of the call that the session serves, or zero.
 	Serves CallHash `json:"serves,omitempty"`
+	// Lingers tells that it only keeps keys until their at_least is over.
+	Lingers bool `json:"lingers,omitempty"`
 	// Labels are those that the session set itself, and Process is as in wire.Call.
 	Labels  map[string]string `json:"labels,omitempty"`
 	Process string            `json:"process,omitempty"`

@@ -508,8 +508,8 @@ func (z *OutsideWait) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Party) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 8
-	o = append(o, 0x98)
+	// array header, size 9
+	o = append(o, 0x99)
 	o, err = z.Session.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Session")
@@ -528,6 +528,7 @@ func (z *Party) MarshalMsg(b []byte) (o []byte, err error) {
 		return
 	}
 	o = msgp.AppendString(o, string(z.Serves))
+	o = msgp.AppendBool(o, z.Lingers)
 	o = msgp.AppendMapHeader(o, uint32(len(z.Labels)))
 	for za0001, za0002 := range z.Labels {
 		o = msgp.AppendString(o, za0001)
@@ -598,6 +599,14 @@ func (z *Party) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		z.Lingers, bts, err = msgp.ReadBoolBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Lingers")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		var zb0003 uint32
 		zb0003, bts, err = msgp.ReadMapHeaderBytes(bts)
 		if err != nil {
@@ -652,7 +661,7 @@ func (z *Party) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Party) Msgsize() (s int) {
-	s = 1 + z.Session.Msgsize() + msgp.StringPrefixSize + len(z.Name) + msgp.Int64Size + z.StartedAt.Msgsize() + z.Parent.Msgsize() + msgp.StringPrefixSize + len(string(z.Serves)) + msgp.MapHeaderSize
+	s = 1 + z.Session.Msgsize() + msgp.StringPrefixSize + len(z.Name) + msgp.Int64Size + z.StartedAt.Msgsize() + z.Parent.Msgsize() + msgp.StringPrefixSize + len(string(z.Serves)) + msgp.BoolSize + msgp.MapHeaderSize
 	if z.Labels != nil {
 		for za0001, za0002 := range z.Labels {
 			_ = za0002

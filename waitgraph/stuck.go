@@ -98,7 +98,7 @@ func (s *stuckReports) review(indexed *indexedCut) (events []wire.Stuck) {
 		}
 		tally.count(&r)
 		suspected := s.reported[stuckName{wire.StuckSuspected, r.party.id()}] == now && indexed.layered
-		if r.waited >= s.after && !suspected {
+		if r.waited >= s.after && !suspected && !r.holder.Lingers {
 			// It goes by the holder, whose helpers may come and go.
 			report(stuckName{wire.StuckHolder, r.holder.id()}, func() wire.Stuck { return indexed.stuckHolder(&r) })
 		}

@@ -137,13 +137,29 @@ type SessionSpec struct {
 	Parent SessionID
 	// Serves is the id of the call that this session works for. It is a secret.
 	Serves string
+	// AtLeast keeps each key from everyone for this long after its grant, even if the
+	// session releases it, closes or dies. Over MaxShortTTL, it makes the session durable.
+	AtLeast Duration
+	// AtMost, unless it is 0, ends the session this long after its first grant.
+	AtMost Duration
 }
 
 // HasParent reports whether the session is opened as a child.
 func (s *SessionSpec) HasParent() bool { return s.Parent != SessionID{} }
 
 // IsDurable reports whether the session's holds must outlive a loss of power.
-func (s *SessionSpec) IsDurable() bool { return s.Durable || s.TTL > MaxShortTTL }
+func (s *SessionSpec) IsDurable() bool { return s.Durable || max(s.TTL, s.AtLeast) > MaxShortTTL }
+
+// Lease returns the length of the session's lease, which AtMost can make less than TTL.
+func (s *SessionSpec) Lease() Duration {
+	if s.AtMost > 0 {
+		return min(s.TTL, s.AtMost)
+	}
+	return s.TTL
+}
+
+// OutlivesClient returns the longest that the session's keys stay held once its client is dead.
+func (s *SessionSpec) OutlivesClient() Duration { return max(s.Lease(), s.AtLeast) }
 
 // Answer ends a Call.
 type Answer struct {

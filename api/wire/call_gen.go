@@ -870,8 +870,8 @@ func (z Op) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *SessionSpec) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 9
-	o = append(o, 0x99)
+	// array header, size 11
+	o = append(o, 0x9b)
 	o = msgp.AppendString(o, z.Name)
 	o, err = z.TTL.MarshalMsg(o)
 	if err != nil {
@@ -897,6 +897,16 @@ func (z *SessionSpec) MarshalMsg(b []byte) (o []byte, err error) {
 		return
 	}
 	o = msgp.AppendString(o, z.Serves)
+	o, err = z.AtLeast.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "AtLeast")
+		return
+	}
+	o, err = z.AtMost.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "AtMost")
+		return
+	}
 	return
 }
 
@@ -1009,6 +1019,22 @@ func (z *SessionSpec) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		bts, err = z.AtLeast.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "AtLeast")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		bts, err = z.AtMost.UnmarshalMsg(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "AtMost")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -1030,6 +1056,6 @@ func (z *SessionSpec) Msgsize() (s int) {
 			s += msgp.StringPrefixSize + len(za0001) + msgp.StringPrefixSize + len(za0002)
 		}
 	}
-	s += msgp.BoolSize + z.StartedAt.Msgsize() + msgp.BoolSize + z.Parent.Msgsize() + msgp.StringPrefixSize + len(z.Serves)
+	s += msgp.BoolSize + z.StartedAt.Msgsize() + msgp.BoolSize + z.Parent.Msgsize() + msgp.StringPrefixSize + len(z.Serves) + z.AtLeast.Msgsize() + z.AtMost.Msgsize()
 	return
 }

@@ -10,6 +10,9 @@ const (
 	Active  State = "active"
 	Waiting State = "waiting"
 	Aborted State = "aborted"
+	// Lingering is a session that the node has made to keep what another gave up
+	// before its AtLeast was over. It has no client, and waits for nothing.
+	Lingering State = "lingering"
 )
 
 // Limits of listings.
@@ -51,6 +54,10 @@ type Session struct {
 	Awaits []DeclaredWait `json:"awaits,omitempty"` // oldest first
 
 	WaitingSite string `json:"waiting_site,omitempty"` // where it asked for WaitingFor
+
+	AtLeast Duration `json:"at_least,omitempty"`
+	AtMost  Duration `json:"at_most,omitempty"`
+	LeftBy  string   `json:"left_by,omitempty"` // the session whose keys a lingering one keeps
 }
 
 // DeclaredWait describes an Await that is going on.
@@ -97,6 +104,8 @@ type Holder struct {
 	Since   Instant `json:"since"`
 	// Borrowed tells that an ancestor of the session holds the key too.
 	Borrowed bool `json:"borrowed,omitempty"`
+	// LingersUntil is when the key is free, if only an AtLeast still keeps it.
+	LingersUntil Instant `json:"lingers_until,omitempty"`
 
 	Key    string            `json:"key,omitempty"` // set only among a problem's Holders
 	Site   string            `json:"site,omitempty"`

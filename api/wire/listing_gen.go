@@ -92,9 +92,9 @@ func (z *DeclaredWait) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Holder) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 10
+	// map header, size 11
 	// string "Session"
-	o = append(o, 0x8a, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
+	o = append(o, 0x8b, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
 	o = msgp.AppendString(o, z.Session)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -126,6 +126,13 @@ func (z *Holder) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Borrowed"
 	o = append(o, 0xa8, 0x42, 0x6f, 0x72, 0x72, 0x6f, 0x77, 0x65, 0x64)
 	o = msgp.AppendBool(o, z.Borrowed)
+	// string "LingersUntil"
+	o = append(o, 0xac, 0x4c, 0x69, 0x6e, 0x67, 0x65, 0x72, 0x73, 0x55, 0x6e, 0x74, 0x69, 0x6c)
+	o, err = z.LingersUntil.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "LingersUntil")
+		return
+	}
 	// string "Key"
 	o = append(o, 0xa3, 0x4b, 0x65, 0x79)
 	o = msgp.AppendString(o, z.Key)
@@ -202,6 +209,12 @@ func (z *Holder) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Borrowed")
 				return
 			}
+		case "LingersUntil":
+			bts, err = z.LingersUntil.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "LingersUntil")
+				return
+			}
 		case "Key":
 			z.Key, bts, err = msgp.ReadStringBytes(bts)
 			if err != nil {
@@ -256,7 +269,7 @@ func (z *Holder) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Holder) Msgsize() (s int) {
-	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + z.Mode.Msgsize() + 6 + z.Fence.Msgsize() + 6 + msgp.Uint32Size + 6 + z.Since.Msgsize() + 9 + msgp.BoolSize + 4 + msgp.StringPrefixSize + len(z.Key) + 5 + msgp.StringPrefixSize + len(z.Site) + 7 + msgp.MapHeaderSize
+	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + z.Mode.Msgsize() + 6 + z.Fence.Msgsize() + 6 + msgp.Uint32Size + 6 + z.Since.Msgsize() + 9 + msgp.BoolSize + 13 + z.LingersUntil.Msgsize() + 4 + msgp.StringPrefixSize + len(z.Key) + 5 + msgp.StringPrefixSize + len(z.Site) + 7 + msgp.MapHeaderSize
 	if z.Labels != nil {
 		for za0001, za0002 := range z.Labels {
 			_ = za0002
@@ -559,9 +572,9 @@ func (z *LockQuery) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Session) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 23
+	// map header, size 26
 	// string "ID"
-	o = append(o, 0xde, 0x0, 0x17, 0xa2, 0x49, 0x44)
+	o = append(o, 0xde, 0x0, 0x1a, 0xa2, 0x49, 0x44)
 	o = msgp.AppendString(o, z.ID)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -666,6 +679,23 @@ func (z *Session) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "WaitingSite"
 	o = append(o, 0xab, 0x57, 0x61, 0x69, 0x74, 0x69, 0x6e, 0x67, 0x53, 0x69, 0x74, 0x65)
 	o = msgp.AppendString(o, z.WaitingSite)
+	// string "AtLeast"
+	o = append(o, 0xa7, 0x41, 0x74, 0x4c, 0x65, 0x61, 0x73, 0x74)
+	o, err = z.AtLeast.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "AtLeast")
+		return
+	}
+	// string "AtMost"
+	o = append(o, 0xa6, 0x41, 0x74, 0x4d, 0x6f, 0x73, 0x74)
+	o, err = z.AtMost.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "AtMost")
+		return
+	}
+	// string "LeftBy"
+	o = append(o, 0xa6, 0x4c, 0x65, 0x66, 0x74, 0x42, 0x79)
+	o = msgp.AppendString(o, z.LeftBy)
 	return
 }
 
@@ -890,6 +920,24 @@ func (z *Session) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "WaitingSite")
 				return
 			}
+		case "AtLeast":
+			bts, err = z.AtLeast.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "AtLeast")
+				return
+			}
+		case "AtMost":
+			bts, err = z.AtMost.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "AtMost")
+				return
+			}
+		case "LeftBy":
+			z.LeftBy, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "LeftBy")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -923,7 +971,7 @@ func (z *Session) Msgsize() (s int) {
 	for za0005 := range z.Awaits {
 		s += z.Awaits[za0005].Msgsize()
 	}
-	s += 12 + msgp.StringPrefixSize + len(z.WaitingSite)
+	s += 12 + msgp.StringPrefixSize + len(z.WaitingSite) + 8 + z.AtLeast.Msgsize() + 7 + z.AtMost.Msgsize() + 7 + msgp.StringPrefixSize + len(z.LeftBy)
 	return
 }
 

@@ -12,6 +12,7 @@ const (
 	MaxTTL      = Duration(24 * time.Hour)
 	DefaultWait = Duration(25 * time.Second)
 	MaxWait     = Duration(5 * time.Minute)
+	MaxAtMost   = 365 * MaxTTL
 
 	// MaxShortTTL is the longest lease that a loss of power may cut short. A
 	// session with a longer one is durable, whether or not it asks to be.
@@ -76,6 +77,9 @@ func (s *SessionSpec) Validate() *Problem {
 	if s.TTL < MinTTL || s.TTL > MaxTTL {
 		return Invalid("ttl", "%v is out of range: give 1s to 24h", s.TTL)
 	}
+	if p := s.validateSpan(); p != nil {
+		return p
+	}
 	if len(s.Labels) > MaxLabels && countLabels(s.Labels) > MaxLabels {
 		return Invalid("labels", "%d labels are more than the limit of %d", countLabels(s.Labels), MaxLabels)
 	}
@@ -98,6 +102,19 @@ func (s *SessionSpec) Validate() *Problem {
 		}
 	}
 	return checkText("name", s.Name, MaxNameBytes)
+}
+
+func (s *SessionSpec) validateSpan() *Problem {
+	switch {
+	case s.AtLeast < 0 || s.AtLeast > MaxTTL:
+		return Invalid("at_least", "%v is out of range: give 0s to 24h", s.AtLeast)
+	case s.AtMost == 0:
+	case s.AtMost < MinTTL || s.AtMost > MaxAtMost:
+		return Invalid("at_most", "%v is out of range: give 1s to 8760h, or leave it out", s.AtMost)
+	case s.AtMost < s.AtLeast:
+		return Invalid("at_most", "%v is less than the %v for which the keys are to be held at least", s.AtMost, s.AtLeast)
+	}
+	return nil
 }
 
 // Validate checks a declared wait against the limits.

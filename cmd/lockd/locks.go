@@ -13,7 +13,7 @@ func newLocksCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "locks [KEY]",
 		Short: "List who holds and who waits for each key",
-		Long:  "List the keys that are held or waited for: first the holders, then the waiters in queue order.\nA hold is borrowed if an ancestor of its session has the key too.",
+		Long:  "List the keys that are held or waited for: first the holders, then the waiters in queue order.\nA hold is borrowed if an ancestor of its session has the key too.\nIt lingers if its session has given it up, and only --at-least keeps it.",
 		Example: `  lockd locks
   lockd locks account/7
   lockd locks --prefix account/ --contended
@@ -46,7 +46,11 @@ func lockTable(locks []wire.Lock) (t table) {
 	t.add("KEY", "STATE", "MODE", "SESSION", "NAME", "FENCE", "FOR")
 	for _, lock := range locks {
 		for _, h := range lock.Holders {
-			t.add(lock.Key, heldText(h.Borrowed), modeText(h.Mode.String(), h.Count, 0), h.Session, h.Name, h.Fence, age(h.Since))
+			state := heldText(h.Borrowed)
+			if h.LingersUntil != 0 {
+				state = "lingers until " + timestamp(h.LingersUntil)
+			}
+			t.add(lock.Key, state, modeText(h.Mode.String(), h.Count, 0), h.Session, h.Name, h.Fence, age(h.Since))
 		}
 		for _, w := range lock.Waiters {
 			t.add(lock.Key, "waiting", modeText(w.Mode.String(), w.Count, w.Limit), w.Session, w.Name, "", age(w.Since))

@@ -22,6 +22,9 @@ type runFlags struct {
 	limit    int
 	wait     time.Duration
 	ttl      time.Duration
+	atLeast  time.Duration
+	atMost   time.Duration
+	skip     bool
 	durable  bool
 	name     string
 	priority int64
@@ -41,7 +44,7 @@ The exit status is the command's, or 128+n after signal n, or else:
    69  no node can be reached          76  the lock was lost
    75  busy, or a deadlock's victim   127  the command was not found`,
 		Example: `  lockd run backup -- ./backup.sh
-  lockd run --wait 0 nightly -- ./report.sh    # skip it if one is running
+  lockd run --skip-if-busy --at-least 10m nightly -- ./report.sh  # on one of cron's hosts
   lockd run --shared schema -- ./query.sh      # alongside other readers
   lockd run --limit 4 builds -- make           # at most four at once
   lockd run account/1 account/2 -- sh -c './transfer --fence "$LOCKD_FENCE"'`,
@@ -51,10 +54,13 @@ The exit status is the command's, or 128+n after signal n, or else:
 	flags := cmd.Flags()
 	flags.BoolVar(&f.shared, "shared", false, "share the keys with other readers")
 	flags.IntVar(&f.limit, "limit", 0, "take one permit of a pool of `N`")
-	weakensALock(flags, "shared", "limit")
 	alternatives(flags, "shared", "limit")
 	durationVar(flags, &f.wait, "wait", "give up after this long; 0 only tries (default for ever)")
 	durationVar(flags, &f.ttl, "ttl", "the lease: how long the locks outlive a machine that dies")
+	durationVar(flags, &f.atLeast, "at-least", "keep the keys this long after the grant, even if the command ends sooner")
+	durationVar(flags, &f.atMost, "at-most", "stop the command, and free the keys, within this long of the grant")
+	flags.BoolVar(&f.skip, "skip-if-busy", false, "if others have the keys, print nothing and exit 0; implies --wait 0")
+	weakensALock(flags, "shared", "limit", "at-most")
 	flags.BoolVar(&f.durable, "durable", false, "make the locks outlive a loss of power, as a --ttl over 1m does")
 	flags.StringVar(&f.name, "name", "", "the session's `NAME` in listings (default COMMAND@HOST:PID)")
 	flags.Int64Var(&f.priority, "priority", 0, "the session with the higher `P` survives a deadlock")
@@ -103,8 +109,9 @@ func (f *runFlags) request(cmd *cobra.Command, args []string) (runner.Request, e
 		Command:      command,
 		Tell:         func(message string) { report(cmd.ErrOrStderr(), message) },
 		ShowBlockers: isTerminal(cmd.ErrOrStderr()),
+		SkipIfBusy:   f.skip,
 	}
-	if cmd.Flags().Changed("wait") {
+	if cmd.Flags().Changed("wait") || f.skip {
 		request.Wait = f.wait
 	}
 	pool := cmd.Flags().Changed("limit")
@@ -127,7 +134,7 @@ func (f *runFlags) request(cmd *cobra.Command, args []string) (runner.Request, e
 		host, _ := os.Hostname()
 		f.name = strings.ToValidUTF8(fmt.Sprintf("%.32s@%.24s:%d", filepath.Base(command[0]), host, os.Getpid()), "?")
 	}
-	request.Session = []client.Option{client.WithName(f.name), client.WithPriority(f.priority)}
+	request.Session = []client.Option{client.WithName(f.name), client.WithPriority(f.priority), client.WithAtLeast(f.atLeast), client.WithAtMost(f.atMost)}
 	if cmd.Flags().Changed("ttl") { // or else an inner run has its parent's
 		request.Session = append(request.Session, client.WithTTL(f.ttl))
 	}
@@ -136,9 +143,10 @@ func (f *runFlags) request(cmd *cobra.Command, args []string) (runner.Request, e
 	}
 
 	// Bad input is refused here too, so that it does not depend on a node being up.
-	call := wire.Call{Op: wire.OpAcquire, Locks: request.Claims, Open: &wire.SessionSpec{Name: f.name, TTL: wire.Duration(f.ttl)}}
+	spec := wire.SessionSpec{Name: f.name, TTL: wire.Duration(f.ttl), AtLeast: wire.Duration(f.atLeast), AtMost: wire.Duration(f.atMost)}
+	call := wire.Call{Op: wire.OpAcquire, Locks: request.Claims, Open: &spec}
 	if problem := call.Validate(); problem != nil {
-		return request, usagef("%s", problem.Detail)
+		return request, usagef("%s", strings.NewReplacer("at_least:", "--at-least:", "at_most:", "--at-most:").Replace(problem.Detail))
 	}
 	return request, nil
 }

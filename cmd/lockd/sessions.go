@@ -25,7 +25,7 @@ func newSessionsCommand() *cobra.Command {
 		Args: cobra.MaximumNArgs(1),
 	}
 	flags := cmd.Flags()
-	state := flags.String("state", "", "only sessions in this `STATE`: active, waiting or aborted")
+	state := flags.String("state", "", "only sessions in this `STATE`: active, waiting, aborted or lingering")
 	name := flags.String("name", "", "only sessions with this `NAME`")
 	labels := flags.StringArray("label", nil, "only sessions with this `NAME[=VALUE]` (repeatable)")
 	search := flags.String("search", "", "only sessions with this `TEXT` in their name or id")
@@ -131,7 +131,7 @@ func printSession(w io.Writer, s wire.Session) error {
 	facts.add("Session:", s.ID)
 	facts.add("Name:", s.Name)
 	facts.add("State:", s.State)
-	for _, fact := range [][2]string{{"Reason:", s.Reason}, {"Deadlock:", s.Incident}, {"Owner:", s.Owner}, {"Parent:", s.Parent}, {"Serves a call:", yesIf(s.Serves)}} {
+	for _, fact := range [][2]string{{"Reason:", s.Reason}, {"Deadlock:", s.Incident}, {"Owner:", s.Owner}, {"Parent:", s.Parent}, {"Left by:", s.LeftBy}, {"Serves a call:", yesIf(s.Serves)}} {
 		if fact[1] != "" {
 			facts.add(fact[0], fact[1])
 		}
@@ -145,6 +145,12 @@ func printSession(w io.Writer, s wire.Session) error {
 	facts.add("Node:", s.Node)
 	facts.add("Started:", timestamp(s.StartedAt))
 	facts.add("TTL:", s.TTL)
+	if s.AtLeast > 0 {
+		facts.add("At least:", s.AtLeast)
+	}
+	if s.AtMost > 0 {
+		facts.add("At most:", s.AtMost)
+	}
 	facts.add("Durable:", s.Durable)
 	facts.add("Priority:", s.Priority)
 	facts.add("On deadlock:", s.OnDeadlock)

@@ -28,6 +28,8 @@ func (s *script) actor(word string, rest []string) *actor {
 			Durable:           option(rest, "durable") == "yes",
 			ReleaseOnDeadlock: option(rest, "on_deadlock") == "release",
 			Serves:            option(rest, "serves"),
+			AtLeast:           s.duration(cmp.Or(option(rest, "at_least"), "0s")),
+			AtMost:            s.duration(cmp.Or(option(rest, "at_most"), "0s")),
 		}
 		if elder := s.actors[option(rest, "age_of")]; elder != nil {
 			spec.StartedAt = elder.spec.StartedAt

@@ -202,6 +202,11 @@ func (s *Session) learnGrant(op *operation, r *reply) {
 			k.hold.Limit = s.c.widestLimit(k.key)
 		}
 		s.holds = append(s.holds, k.hold)
+		notBefore := k.asked
+		if !unsure && s.c.counts.Faults == 0 && s.c.counts.Views == s.span.views { // so no node has forwarded it twice
+			notBefore = r.sent + s.c.validFor(&wire.Answer{Waited: r.Waited})
+		}
+		s.c.watch.granted(s, k.hold, notBefore)
 		if got.Borrowed {
 			s.c.counts.Loans++
 		}

@@ -51,6 +51,18 @@ var bugs = []bug{
 	{"short-sessions-outlive-a-power-cut", check.RuleAnswers, ""},
 	{"restored-sessions-go-on", check.RuleExclusion, "restored-cluster-waits"},
 
+	// At least, and at most.
+	{"release-forgets-at-least", check.RuleAtLeast, "key-lingers-however-it-is-given-up"},
+	{"downgrade-forgets-at-least", check.RuleAtLeast, "key-lingers-however-it-is-given-up"},
+	{"close-forgets-at-least", check.RuleAtLeast, "key-lingers-however-it-is-given-up"},
+	{"victim-forgets-at-least", "", "lingering-key-is-in-no-deadlock"},
+	{"lingering-hold-not-journalled", "", "at-least-outlives-every-node"},
+	{"key-lingers-for-ever", "", "key-lingers-however-it-is-given-up"},
+	{"lease-promised-past-at-most", check.RuleAtMost, "at-most-ends-a-live-session"},
+	{"session-outlives-at-most", check.RuleAtMost, "at-most-ends-a-live-session"},
+	{"at-most-starts-again", "", "at-most-outlives-its-home"},
+	{"at-most-trusts-the-new-clock", check.RuleSurvival, ""},
+
 	// Detecting.
 	{"try-counts-as-a-wait", check.RuleNoPhantoms, ""},
 	{"abort-hits-any-wait", check.RuleNoPhantoms, "late-abort-misses-the-next-wait"},

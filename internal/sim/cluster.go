@@ -70,7 +70,7 @@ type machine struct {
 type Counts struct {
 	Steps, Grants, Victims, OutsideVictims, Moves, Views, Elections, Faults, LostHomes, RestoredHomes, Compactions, Prefills int
 
-	Loans, FamilyVictims, CallVictims, Finals, Suspected int
+	Loans, FamilyVictims, CallVictims, Finals, Suspected, Lingerers int
 }
 
 // NewCluster starts the nodes. They have yet to find each other.

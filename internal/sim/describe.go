@@ -134,8 +134,12 @@ func (c *Cluster) describeChange(change lockmgr.Change) string {
 	if change.Text != nil {
 		return fmt.Sprintf("text %x is %q", change.Text.ID, change.Text.Value)
 	}
-	kind := [...]string{"", "opened", "holds", "released", "aborted", "numbered", "closed", "emptied", "raised"}[change.Kind]
-	return strings.TrimSpace(fmt.Sprint(c.session(change.Session), " ", kind, " ", change.Hold.Key))
+	kind := [...]string{"", "opened", "holds", "released", "aborted", "numbered", "closed", "emptied", "orphaned", "revised"}[change.Kind]
+	who := "a lingering session"
+	if s := c.session(change.Session); s != nil {
+		who = s.String()
+	}
+	return strings.TrimSpace(fmt.Sprint(who, " ", kind, " ", change.Hold.Key))
 }
 
 func (c *Cluster) describeNodes(ids []wire.NodeID) string {

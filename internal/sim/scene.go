@@ -23,6 +23,7 @@ func (truth *cutTruth) scene(c *Cluster, keep func(*cutPart, *wire.Waiter) bool)
 		for _, lock := range part.locks {
 			for _, h := range lock.Holders {
 				p := s.party(h.Session)
+				p.Lingers = h.LingersUntil != 0
 				p.Holds = append(p.Holds, wire.Claim{Key: lock.Key, Mode: h.Mode, Count: h.Count})
 			}
 			for _, waiter := range lock.Waiters {
@@ -117,7 +118,7 @@ func (s *scene) ranked() check.State {
 	slices.SortFunc(s.state, func(p, q check.Party) int {
 		i, _ := wire.ParseSessionID(p.Name)
 		j, _ := wire.ParseSessionID(q.Name)
-		a, b := &s.c.session(i).root().spec, &s.c.session(j).root().spec
+		a, b := s.c.rootSpec(i), s.c.rootSpec(j)
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.StartedAt, b.StartedAt),
 			cmp.Compare(len(p.Ancestors), len(q.Ancestors)), cmp.Compare(i.Origin, j.Origin), cmp.Compare(i.Nonce, j.Nonce))
 	})
@@ -125,4 +126,13 @@ func (s *scene) ranked() check.State {
 		s.state[i].Rank = i
 	}
 	return s.state
+}
+
+// rootSpec returns what a session's root was opened with. One that lingers has no client,
+// and is never ranked against anyone.
+func (c *Cluster) rootSpec(id wire.SessionID) wire.SessionSpec {
+	if s := c.session(id); s != nil {
+		return s.root().spec
+	}
+	return wire.SessionSpec{}
 }

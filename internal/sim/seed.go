@@ -96,6 +96,9 @@ func drawHabits(dice *sched.Scheduler) habits {
 		h.nest, h.callOut = some(0, 30, 60, 60), some(0, 0, 30, 60)
 		h.goOn, h.uncertain, h.giveUp = some(0, 20, 70), some(0, 0, 40), some(0, 20, 60)
 	}
+	if dice.Percent(15) {
+		h.atLeast, h.atMost = some(0, 30, 60), some(0, 50, 100)
+	}
 	return h
 }
 

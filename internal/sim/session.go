@@ -19,6 +19,7 @@ type Session struct {
 	op   *operation // nil between two
 	belief
 	kin
+	span     span
 	declared []*declaredWait // all that it ever had
 
 	opened      bool
@@ -40,7 +41,7 @@ type operation struct {
 
 // NewSession makes a session whose home will be a node. Its first call opens it.
 func (c *Cluster) NewSession(node int, spec wire.SessionSpec) *Session {
-	s := &Session{c: c, spec: spec, via: c.machines[node], belief: belief{forfeited: check.Never}, kin: kin{gone: check.Never}}
+	s := &Session{c: c, spec: spec, via: c.machines[node], belief: belief{forfeited: check.Never}, kin: kin{gone: check.Never}, span: newSpan(c)}
 	c.sessions = append(c.sessions, s)
 	s.id.Nonce = uint64(len(c.sessions))
 	if p := s.via.process; p != nil {
@@ -53,7 +54,7 @@ func (c *Cluster) NewSession(node int, spec wire.SessionSpec) *Session {
 }
 
 func (c *Cluster) session(id wire.SessionID) *Session {
-	if id.Nonce == 0 {
+	if id.Nonce == 0 || id.Nonce > uint64(len(c.sessions)) {
 		return nil
 	}
 	return c.sessions[id.Nonce-1]
@@ -61,7 +62,9 @@ func (c *Cluster) session(id wire.SessionID) *Session {
 
 func (s *Session) String() string { return s.spec.Name }
 
-func (s *Session) durable() bool { return s.spec.Durable || s.spec.TTL > wire.MaxShortTTL }
+func (s *Session) durable() bool {
+	return s.spec.Durable || s.spec.TTL > wire.MaxShortTTL || s.spec.AtLeast > wire.MaxShortTTL
+}
 
 // Do makes a call, in place of any that is not yet answered.
 func (s *Session) Do(call wire.Call, done func(*wire.Answer)) {
@@ -151,7 +154,7 @@ func (s *Session) echo(op *operation, m *machine) {
 }
 
 func (s *Session) keepAlive() {
-	s.c.After(s.spec.TTL.Std()/3, func() {
+	s.c.After(s.spec.Lease().Std()/3, func() {
 		if s.ended {
 			return
 		}
@@ -197,6 +200,7 @@ func (s *Session) abort(m *machine, force bool, done func(*reply)) {
 	if force {
 		call.Flags |= wire.Force
 		s.forfeit(s.c.Now())
+		s.span.forced = min(s.span.forced, s.c.Now())
 	}
 	s.c.call(m, call, done)
 }

@@ -52,6 +52,9 @@ func (w *watch) journalled(record *journal.Record) {
 		if change.Kind == lockmgr.Aborted {
 			w.touched(change.Session) // its last lease begins
 		}
+		if change.Kind == lockmgr.Opened && w.c.session(change.Session) == nil {
+			w.c.counts.Lingerers++
+		}
 		if change.Kind == lockmgr.Aborted || change.Kind == lockmgr.Closed {
 			w.over[change.Session] = true
 		}
@@ -123,11 +126,13 @@ func (w *watch) homeLost(base *ledger.View, home *ledger.Member, restored bool) 
 func (c *Cluster) Check() error {
 	var holds []*check.Hold
 	for _, s := range c.sessions {
+		c.watch.judgeSpan(s)
 		holds = append(holds, s.finalHolds()...)
 	}
 	c.fail(check.Exclusion(holds))
 	c.fail(check.PoolLimits(holds))
 	c.fail(check.Fencing(holds))
+	c.fail(check.AtLeast(holds))
 	// A cut that is analysed within a step shows the watch none of its moves.
 	if c.setup.Options.InlineEntries < 0 {
 		c.fail(check.Order(c.watch.requests))
@@ -161,7 +166,7 @@ func (w *watch) sessions(p *process) []wire.Session {
 	if !w.layered {
 		return nil
 	}
-	open := p.node.Sessions()
+	open := slices.DeleteFunc(p.node.Sessions(), func(s wire.Session) bool { return s.State == wire.Lingering })
 	for i := range open {
 		s := w.sessionNamed(open[i].ID)
 		parent := listedParent(open, s)

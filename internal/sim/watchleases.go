@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"slices"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
@@ -36,9 +35,7 @@ func (w *watch) abandoned(s *Session) {
 		}
 		locks := w.locks(p)
 		waiting, _ := waitOf(locks, s)
-		holding := slices.ContainsFunc(locks, func(l wire.Lock) bool {
-			return slices.ContainsFunc(l.Holders, func(h wire.Holder) bool { return h.Name == s.spec.Name })
-		})
+		holding := holdsAny(locks, s)
 		switch lease := &s.lease; {
 		case !holding && waiting == nil:
 			return

@@ -21,7 +21,7 @@ type habits struct {
 	try, briefWait                   int
 	release, look, read, row         int
 	roam, oneShot, releaseOnDeadlock int
-	durable                          int
+	durable, atLeast, atMost         int
 	meddle, echo, linger, die, abort int
 
 	nest, callOut, goOn, uncertain, giveUp int
@@ -55,6 +55,7 @@ func (w *worker) begin() {
 		Durable:           w.Percent(w.durable),
 		ReleaseOnDeadlock: w.Percent(w.releaseOnDeadlock),
 	})
+	w.drawSpan(&w.s.spec)
 	w.steps, w.last, w.s.echoes = 2+w.IntN(5), nil, w.Percent(w.echo)
 	if w.errand == nil || w.Percent(20) {
 		w.pools = [2]bool{w.Percent(w.permit), w.Percent(w.permit / 2)}
@@ -73,6 +74,15 @@ func (w *worker) begin() {
 		w.do(wire.Call{Op: wire.OpOpen})
 	} else {
 		w.acquire()
+	}
+}
+
+func (w *worker) drawSpan(spec *wire.SessionSpec) {
+	if w.atLeast > 0 && w.Percent(w.atLeast) {
+		spec.AtLeast = sched.Pick(w.Scheduler, wire.Duration(5*w.setup.Hop), wire.Duration(20*w.setup.Hop), wire.MinTTL/2, 3*wire.MinTTL)
+	}
+	if w.atMost > 0 && w.Percent(w.atMost) {
+		spec.AtMost = max(spec.AtLeast, sched.Pick[wire.Duration](w.Scheduler, 2, 2, 3)*wire.MinTTL/2)
 	}
 }
 

@@ -17,6 +17,8 @@ const (
 	releaseTimeout = 3 * time.Second
 )
 
+var errSkipped = errors.New("the run is skipped")
+
 // grant is the locks of a run.
 type grant struct {
 	session *client.Session
@@ -61,12 +63,24 @@ func (r *run) acquireInNewSession(ctx context.Context) (*grant, error) {
 		g, err := r.acquireIn(ctx, session)
 		stop()
 		if errors.Is(err, client.ErrBusy) {
-			return nil, &Error{Status: StatusBusy, Err: r.explainBusy(ctx, place.parent)}
+			return nil, r.endAsBusy(ctx, place.parent, err)
 		}
 		if !errors.Is(err, client.ErrSessionGone) {
 			return g, err
 		}
 	}
+}
+
+// endAsBusy ends a run that was refused. In a grace period every host is refused, so
+// nobody runs the command, and that is never kept quiet.
+func (r *run) endAsBusy(ctx context.Context, parent string, refusal error) error {
+	if !r.SkipIfBusy {
+		return &Error{Status: StatusBusy, Err: r.explainBusy(ctx, parent)}
+	}
+	if cluster, _ := r.client.Cluster(ctx); cluster.Grace > 0 {
+		return &Error{Status: StatusBusy, Err: refusal}
+	}
+	return errSkipped
 }
 
 // acquireIn locks in session, and closes it if that fails.

@@ -89,5 +89,8 @@ func heldBy(holders []wire.Holder) string {
 	if more := len(holders) - len(names); more > 0 {
 		names = append(names, fmt.Sprintf("and %d more", more))
 	}
+	if until := holders[0].LingersUntil; until != 0 && len(holders) == 1 {
+		return "lingering until " + until.Time().Format(time.RFC3339) + " for " + names[0]
+	}
 	return "held by " + strings.Join(names, ", ")
 }

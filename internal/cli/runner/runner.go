@@ -36,6 +36,8 @@ type Request struct {
 	Tell func(message string)
 	// ShowBlockers tells who is in the way during a wait.
 	ShowBlockers bool
+	// SkipIfBusy makes a run whose keys others have end in silence, with status 0.
+	SkipIfBusy bool
 }
 
 // Error is the end of a run with a status other than 0. Err is nil if the user
@@ -68,6 +70,9 @@ func Run(ctx context.Context, c *client.Client, request Request) error {
 		return &Error{Status: signalStatus(syscall.SIGINT)}
 	}
 	err := r.execute()
+	if errors.Is(err, errSkipped) {
+		return nil
+	}
 	if ended, ok := errors.AsType[*Error](err); ok && ended.signal == syscall.SIGINT {
 		endAsInterrupted()
 	}

@@ -122,7 +122,7 @@ func (s *supervisor) step() (done bool) {
 	} else if err != nil {
 		s.lose(err, unprotectedGrace)
 	} else if !time.Now().Before(termTime(s.session)) {
-		s.lose(errors.New("no node renewed the lease in time"), protectedGrace)
+		s.lose(whyLeaseEnds(s.session), protectedGrace)
 	}
 	if s.exit != nil && s.killAt.IsZero() && (s.interrupted || s.exit.abrupt()) {
 		// A shell that is interrupted does not wait for its children.
@@ -139,6 +139,13 @@ func (s *supervisor) step() (done bool) {
 	}
 	// What outlasts KILL is a zombie, or stuck in the kernel.
 	return s.exit != nil && (overdue > time.Second || !s.process.running())
+}
+
+func whyLeaseEnds(s *client.Session) error {
+	if s.Capped() {
+		return errors.New("it is about to reach its --at-most")
+	}
+	return errors.New("no node renewed the lease in time")
 }
 
 // lose stops the command, within grace and within the lease.

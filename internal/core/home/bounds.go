@@ -47,7 +47,7 @@ func (b Bounds) Ready(own *journal.Copy, unsealed []lockmgr.Change) *ledger.Read
 		if !slices.Contains(ready.Origins, change.Session.Origin) {
 			ready.Origins = append(ready.Origins, change.Session.Origin)
 		}
-		if ttl := change.Profile.TTL; ttl <= wire.MaxShortTTL {
+		if ttl := change.Profile.OutlivesClient(); ttl <= wire.MaxShortTTL {
 			ready.Bound = max(ready.Bound, ttl)
 		}
 	}

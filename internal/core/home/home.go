@@ -65,7 +65,7 @@ func (h *Home) Call(call *router.Call) router.Outcome {
 		}
 		call.Open = nil //plant:skip adopted-origin-opens-sessions
 	}
-	if call.Open != nil && !h.Bounds.allowTTL(call.Open.TTL) {
+	if call.Open != nil && !h.Bounds.allowTTL(call.Open.OutlivesClient()) {
 		return router.NotYet
 	}
 	if call.AnyHome {

@@ -18,9 +18,9 @@ type Fill struct {
 	done   bool
 
 	// A session with many holds takes several records. keys are those that are
-	// left of the one before slot, for as long as that slot has this profile.
-	keys    []string
-	profile *lockmgr.Profile
+	// left of the one before slot, for as long as that slot has this nonce.
+	keys  []string
+	nonce uint64
 }
 
 // maxUnsplitHolds is how many holds a session may have and be sure of one record.
@@ -72,7 +72,7 @@ func (f *Fill) beginSession(changes []lockmgr.Change) []lockmgr.Change {
 	if s.holds.Len() <= maxUnsplitHolds {
 		return g.appendSession(changes, s)
 	}
-	f.keys, f.profile = make([]string, 0, s.holds.Len()), s.profile
+	f.keys, f.nonce = make([]string, 0, s.holds.Len()), s.nonce
 	for key := range s.holds.All() {
 		f.keys = append(f.keys, key)
 	}
@@ -84,7 +84,7 @@ func (f *Fill) appendHold(changes []lockmgr.Change) []lockmgr.Change {
 	g, key := f.groups[0], f.keys[0]
 	f.keys = f.keys[1:]
 	s := g.at(f.slot - 1)
-	if h := s.holds.Get(key); s.profile == f.profile && h != (hold{}) {
+	if h := s.holds.Get(key); s.nonce == f.nonce && h != (hold{}) {
 		return append(changes, h.change(g.idOf(s), key))
 	}
 	return changes

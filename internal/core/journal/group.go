@@ -82,6 +82,8 @@ func (g *group) change(change *lockmgr.Change) {
 	case lockmgr.Orphaned:
 		s.profile = new(*s.profile) // others share the old one
 		s.profile.Parent = wire.SessionID{}
+	case lockmgr.Revised:
+		s.profile = change.Profile
 	case lockmgr.Closed:
 		g.close(slot)
 	}
@@ -98,8 +100,8 @@ func (g *group) open(nonce uint64, profile *lockmgr.Profile) int32 {
 	if profile.IsDurable() {
 		g.durable++
 	}
-	if profile.TTL <= wire.MaxShortTTL {
-		g.longestTTL = max(g.longestTTL, profile.TTL)
+	if ttl := profile.OutlivesClient(); ttl <= wire.MaxShortTTL {
+		g.longestTTL = max(g.longestTTL, ttl)
 	}
 	return slot
 }

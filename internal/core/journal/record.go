@@ -93,7 +93,7 @@ func (r *Record) decode(body []byte) bool {
 	}
 	for i := range r.Changes {
 		c := &r.Changes[i]
-		if c.Kind == lockmgr.Opened && c.Profile == nil ||
+		if (c.Kind == lockmgr.Opened || c.Kind == lockmgr.Revised) && c.Profile == nil ||
 			(c.Kind == lockmgr.TextAdded || c.Kind == lockmgr.TextDropped) && c.Text == nil ||
 			c.Kind == lockmgr.Held && (c.Hold.Mode < wire.Shared || c.Hold.Mode > wire.Permit) {
 			return false

@@ -23,6 +23,9 @@ type Party struct {
 	Ticket wire.Ticket
 	// Rank orders parties by value: the most valuable has the lowest.
 	Rank int
+	// Lingers tells that it only keeps what a session gave up before its at_least was
+	// over. That session, and its relatives, may have the same keys.
+	Lingers bool
 }
 
 func (p Party) String() string {
@@ -134,7 +137,7 @@ func (s State) Exclusion() error {
 	descends := func(p, from *Party) bool { return p.within(from.Name) || p.FormerAncestors.has(from.Name) }
 	for i, p := range s {
 		for _, other := range s[:i] {
-			if descends(&p, &other) || descends(&other, &p) {
+			if descends(&p, &other) || descends(&other, &p) || p.Lingers || other.Lingers {
 				continue
 			}
 			for _, hold := range p.Holds {

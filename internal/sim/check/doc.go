@@ -31,6 +31,8 @@ const (
 	RuleFinal     Rule = "final is right"
 	RuleFamilies  Rule = "aborts reach descendants"
 	RuleLeasesEnd Rule = "leases end"
+	RuleAtLeast   Rule = "at least"
+	RuleAtMost    Rule = "at most"
 	RuleDrains    Rule = "everything drains"
 	RuleAnswers   Rule = "answers make sense"
 	RuleInvariant Rule = "no panic"

@@ -21,6 +21,8 @@ type Hold struct {
 	// Kept marks an earlier hold that goes on, downgraded or with a raised fence:
 	// no new grant.
 	Kept bool
+	// AtLeastUntil is the time before which nobody else may have the key, whatever To is.
+	AtLeastUntil time.Duration
 
 	// Ancestors are those that the holder may still have had at the grant, and Family
 	// names the session at the top of all that it ever had, or else the holder.
