@@ -45,7 +45,9 @@ func (s *Server) whoami(r request) *wire.Problem {
 }
 
 func (s *Server) getCluster(r request) *wire.Problem {
-	return r.reply(http.StatusOK, s.backend.Cluster())
+	cluster := s.backend.Cluster()
+	cluster.TraceURL = s.traceURL
+	return r.reply(http.StatusOK, cluster)
 }
 
 func (s *Server) getStats(r request) *wire.Problem {

@@ -29,6 +29,8 @@ type Config struct {
 	TLS    *tls.Config
 	Limits Limits
 	Logger *slog.Logger
+	// TraceURL is what the dashboard makes its links to traces from.
+	TraceURL string
 }
 
 // Server is the HTTP side of one node.
@@ -38,6 +40,8 @@ type Server struct {
 	metrics http.Handler
 	log     *slog.Logger
 	secure  bool
+
+	traceURL string
 
 	router *gin.Engine
 	http   *http.Server
@@ -73,6 +77,8 @@ func New(cfg Config) (*Server, error) {
 		metrics: cfg.Metrics,
 		log:     cmp.Or(cfg.Logger, slog.Default()),
 		secure:  cfg.TLS != nil,
+
+		traceURL: cfg.TraceURL,
 
 		waits:        quota{what: "waiting REST calls", limit: int64(limits.Waits)},
 		streams:      quota{what: "client streams", limit: int64(limits.Streams)},

@@ -71,11 +71,29 @@ func (s *Session) Permit(ctx context.Context, key string, limit, count int) (Fen
 // with ErrBusy after wait, which may be 0 or Forever, and with ctx's error if
 // that ends first. After any failure the session holds what it held before.
 func (s *Session) Acquire(ctx context.Context, wait time.Duration, claims ...Claim) (Fence, error) {
+	return s.acquireTraced(ctx, CallerSite(), wait, claims)
+}
+
+// AcquireAt is Acquire for code that knows a better site than its own: "file:line",
+// with further frames on lines of their own, or any other few words.
+func (s *Session) AcquireAt(ctx context.Context, site string, wait time.Duration, claims ...Claim) (Fence, error) {
+	return s.acquireTraced(ctx, wire.CleanSite(site), wait, claims)
+}
+
+func (s *Session) acquireTraced(ctx context.Context, site string, wait time.Duration, claims []Claim) (fence Fence, err error) {
+	err = s.client.observer.traceWait(ctx, s, site, claims, func() error {
+		fence, err = s.acquire(ctx, site, wait, claims)
+		return err
+	})
+	return fence, err
+}
+
+func (s *Session) acquire(ctx context.Context, site string, wait time.Duration, claims []Claim) (Fence, error) {
 	k, err := s.callWith(wire.OpAcquire, claims)
 	if err != nil {
 		return 0, err
 	}
-	k.wait = max(wait, 0)
+	k.wait, k.site = max(wait, 0), site
 	if wait > 0 {
 		if err := s.family.refuseWaitForInner(k.claims); err != nil {
 			return 0, err

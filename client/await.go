@@ -31,12 +31,15 @@ func Await(ctx context.Context, wait func() error) error {
 	if waiter == nil {
 		return wait()
 	}
-	defer w.groupOf(ctx).awaitedBy(waiter)()
-	err := wait()
-	if cause := context.Cause(waiter); errors.Is(cause, ErrDeadlock) {
-		return withCause(err, cause)
-	}
-	return err
+	site := CallerSite()
+	defer w.groupOf(ctx).awaitedBy(waiter, site)()
+	return waiter.client.observer.traceWait(ctx, waiter.session, site, nil, func() error {
+		err := wait()
+		if cause := context.Cause(waiter); errors.Is(cause, ErrDeadlock) {
+			return withCause(err, cause)
+		}
+		return err
+	})
 }
 
 // started is what runs on other goroutines with one work's context. The part that
@@ -52,6 +55,7 @@ type group struct {
 	members  map[*context.CancelCauseFunc]struct{}
 	wait     wait
 	awaiting []*work       // who is in Await, innermost last
+	site     string        // of the latest Await
 	changed  chan struct{} // closed when awaiting changes; nil until someone asks
 }
 
@@ -105,10 +109,10 @@ func (g *group) cancel(cause error) {
 }
 
 // awaitedBy notes that waiter waits for the group, until end is called.
-func (g *group) awaitedBy(waiter *work) (end func()) {
+func (g *group) awaitedBy(waiter *work, site string) (end func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.awaiting = append(g.awaiting, waiter)
+	g.awaiting, g.site = append(g.awaiting, waiter), site
 	g.announce()
 	return func() {
 		g.mu.Lock()
@@ -116,6 +120,12 @@ func (g *group) awaitedBy(waiter *work) (end func()) {
 		g.awaiting = g.awaiting[:len(g.awaiting)-1]
 		g.announce()
 	}
+}
+
+func (g *group) awaitSite() string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.site
 }
 
 func (g *group) announce() {

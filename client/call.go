@@ -21,6 +21,7 @@ type call struct {
 	claims   []wire.Claim
 	one      [1]wire.Claim // backs claims in the usual case
 	declared *wire.Await   // of an await
+	site     string        // of an acquire or an await
 	wait     time.Duration // how much longer an acquire or an await may wait, or Forever
 	watched  bool          // its session's watch cancels it
 
@@ -164,7 +165,7 @@ const (
 )
 
 func (k *call) size() int {
-	size := callOverhead
+	size := callOverhead + len(k.site)
 	for i := range k.claims {
 		size += claimOverhead + len(k.claims[i].Key)
 	}
@@ -172,7 +173,7 @@ func (k *call) size() int {
 		size += k.declared.Msgsize()
 	}
 	if !k.session.opened {
-		size += k.session.spec.Msgsize()
+		size += k.session.spec.Msgsize() + len(thisProcess())
 	}
 	return size
 }
@@ -181,13 +182,13 @@ func (k *call) size() int {
 // repeated gets a new id and a new sequence number each time.
 func (k *call) sending(id uint64, origin wire.Origin, now instant) wire.Call {
 	s := k.session
-	out := wire.Call{ID: id, Op: k.op, Locks: k.claims, Await: k.declared, Flags: wire.Brief}
+	out := wire.Call{ID: id, Op: k.op, Locks: k.claims, Await: k.declared, Flags: wire.Brief, Site: k.site}
 	switch {
 	case !s.opened && (k.op == wire.OpOpen || k.op == wire.OpAcquire):
 		if s.id.Origin == 0 {
 			s.family.drawID(origin, rand.Uint64())
 		}
-		out.Open = &s.spec
+		out.Open, out.Process = &s.spec, thisProcess()
 	case k.op == wire.OpOpen:
 		out.Op = wire.OpRenew
 	case k.op == wire.OpAwait:

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"os"
 	"strings"
@@ -38,12 +39,16 @@ type Config struct {
 	// no lease bounds fails with ErrUnavailable. It is 10 s by default. A
 	// session that is open tries for as long as its lease lasts.
 	GiveUpAfter time.Duration
+	// Logger is told what the client does on its own: each rerun of a Do, each
+	// session that is lost, and each connection that fails. Nil logs nothing.
+	Logger *slog.Logger
 }
 
 // Client talks to one cluster. Goroutines share it.
 type Client struct {
-	nodes nodes
-	waits waits
+	nodes    nodes
+	waits    waits
+	observer observer
 
 	life    context.Context // ends when the client is closed
 	stop    context.CancelFunc
@@ -94,6 +99,7 @@ func New(cfg Config) (*Client, error) {
 				IdleConnTimeout:       30 * time.Second,
 			},
 		},
+		observer: observer{log: cfg.Logger},
 		work:     make(chan struct{}, 1),
 		clock:    newClock(),
 		pending:  map[uint64]*call{},

@@ -101,6 +101,9 @@ func (cn *conn) serve(c *Client) error {
 	c.conn = nil
 	c.requeue()
 	err := context.Cause(cn.ctx)
+	if c.life.Err() == nil && !errors.Is(err, errLeaving) {
+		c.observer.logDisconnect(c.nodes.addrs[cn.node], err)
+	}
 	if errors.Is(err, errSilent) {
 		now := c.clock.now()
 		c.silence, c.silentAt = min(2*c.bearableSilence(now), maxPatience), now
@@ -112,6 +115,7 @@ func (cn *conn) writeCalls() error {
 	c := cn.client
 	var batch wire.Calls
 	var message []byte
+	numbers := numbering{}
 	for {
 		c.mu.Lock()
 		if len(c.pending) > len(c.queue) {
@@ -121,6 +125,7 @@ func (cn *conn) writeCalls() error {
 			c.mu.Lock()
 		}
 		batch.Calls = c.takeBatch(batch.Calls[:0], cn.origin)
+		numbers.shorten(batch.Calls)
 		due := len(batch.Calls) > 0 || cn.probeDue
 		cn.probeDue = false
 		// Encoded under the lock, because the batch points into calls.

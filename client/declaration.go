@@ -153,6 +153,9 @@ func (d *declaration) send(uncertain bool) {
 	if d.poll != nil && d.poll.declared.Uncertain == uncertain {
 		return
 	}
+	if d.what == wire.WhatAwait && d.group != nil {
+		d.site = d.group.awaitSite()
+	}
 	s := d.speaker
 	s.client.mu.Lock()
 	defer s.client.mu.Unlock()
@@ -168,5 +171,6 @@ func (d *declaration) replacePoll(uncertain bool, wait time.Duration) {
 	what = strings.ToValidUTF8(what[:min(len(what), wire.MaxWhatBytes)], "")
 	d.poll = d.speaker.newCall(wire.OpAwait)
 	d.poll.declared, d.poll.wait = &wire.Await{Call: d.id, Uncertain: uncertain, What: what}, wait
+	d.poll.site = d.site
 	d.speaker.client.send(d.poll)
 }

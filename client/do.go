@@ -38,7 +38,7 @@ func (c *Client) Do(ctx context.Context, work func(ctx context.Context, s *Sessi
 		defer leave()
 	}
 	var pause *backoff.ExponentialBackOff
-	for startedAt := wire.At(time.Now()); ; {
+	for startedAt, attempts := wire.At(time.Now()), 1; ; attempts++ {
 		s := &Session{client: at.client, managed: true}
 		s.work.place, s.spec.StartedAt, s.spec.Serves = at, startedAt, at.serves
 		if err := s.configure(options); err != nil {
@@ -53,9 +53,11 @@ func (c *Client) Do(ctx context.Context, work func(ctx context.Context, s *Sessi
 			return err
 		}
 		rerun, err := attempt{s}.run(ctx, work)
+		at.client.observer.traceLoss(ctx, s)
 		if !rerun {
 			return err
 		}
+		c.observer.logRerun(ctx, s, attempts, err)
 		if pause == nil {
 			pause = newBackOff(2*time.Millisecond, 250*time.Millisecond)
 		}

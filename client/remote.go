@@ -17,6 +17,9 @@ const CallBaggage = "lockd-call"
 
 const callIDBytes = 16
 
+// callLibraries stand between a program and the adapter that begins its call.
+var callLibraries = []string{"google.golang.org/grpc", "go.opentelemetry.io/"}
+
 // programName names the sessions that the client opens of its own accord.
 var programName = func() string {
 	if len(os.Args) == 0 {
@@ -119,7 +122,7 @@ func prepareCall(ctx context.Context, what, id string) (context.Context, *Call) 
 	}
 	c := &Call{work: w, ctx: ctx, made: callContext{id: id}}
 	c.made.Context, c.cancel = context.WithCancelCause(ctx)
-	c.wait = wait{id: id, what: what, cancel: c.cancel}
+	c.wait = wait{id: id, what: what, site: CallerSite(callLibraries...), cancel: c.cancel}
 	return &c.made, c
 }
 

@@ -49,6 +49,8 @@ type Session struct {
 	tagged  bool
 	err     error // why it ended
 	closed  bool  // the cluster needs to hear no more of it
+
+	lossTraced bool // the client's Tracer has been told of its deadlock
 }
 
 // NewSession opens a session, which renews itself until it is closed. The
@@ -98,6 +100,7 @@ func (s *Session) establish(ctx context.Context) (*Session, error) {
 // begin puts the session in the client's care.
 func (s *Session) begin(parent context.Context) error {
 	c := s.client
+	c.observer.labelTrace(parent, &s.spec)
 	s.work.Context, s.cancel = context.WithCancelCause(parent)
 	s.work.client, s.work.session, s.family.self = c, s, s
 	c.mu.Lock()
@@ -236,6 +239,7 @@ func (s *Session) end(err error) {
 		return
 	}
 	s.err = err
+	s.client.observer.logEnd(s, err)
 	heap.Remove(&s.client.sessions, s.position)
 	s.cancel(err)
 	s.watch.reset(nil)

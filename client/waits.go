@@ -16,6 +16,7 @@ type wait struct {
 	// uncertainID, if it is set, is declared too, and never as certain.
 	uncertainID string
 	what        string
+	site        string
 	owner       *work
 	// certain means that the owner's goroutine is blocked in it. Any other wait is
 	// certain only while its group, if it has one, is awaited.
@@ -74,7 +75,7 @@ func (ws *waits) declareOld() {
 		lasts, w.withdraw = context.WithCancel(ws.life)
 		go (&declaration{wait: *w}).keep(lasts)
 		if w.uncertainID != "" {
-			go (&declaration{wait: wait{id: w.uncertainID, what: w.what, owner: w.owner, since: w.since}}).keep(lasts)
+			go (&declaration{wait: wait{id: w.uncertainID, what: w.what, site: w.site, owner: w.owner, since: w.since}}).keep(lasts)
 		}
 	}
 	ws.armed = len(ws.young) > 0

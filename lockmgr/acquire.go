@@ -1,7 +1,6 @@
 package lockmgr
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
@@ -21,6 +20,7 @@ type acquirer struct {
 	awaits   *awaits
 
 	waits         waits
+	inquiries     inquiries
 	lastID        uint64 // of requests and declared waits
 	awaitsCeiling bool   // some request lacks nothing but a fence
 }
@@ -184,7 +184,7 @@ func (a *acquirer) startWait(r *request) {
 	case blocked && !r.try:
 		a.cycles.noteBlocked(r)
 	case blocked && !a.canWaitForSync(r):
-		a.answerBusy(r)
+		a.answerBusy(r, nil)
 		a.table.endRequest(r)
 		return
 	}
@@ -217,7 +217,7 @@ func (a *acquirer) advance(r *request) {
 	case r.try && blocked && a.canWaitForSync(r):
 		a.table.sleepUntilSync(r)
 	case r.try:
-		a.giveUp(r)
+		a.giveUp(r, nil)
 	case blocked:
 		a.table.sleep(r)
 		a.cycles.noteBlocked(r)
@@ -272,23 +272,6 @@ func (a *acquirer) answerGranted(s *session, pending pendingCall, asked []wire.C
 		h.isNew = false
 	}
 	a.sessions.answerAs(durable, s, pending.caller, answer)
-}
-
-func (a *acquirer) answerBusy(r *request) {
-	what := fmt.Sprintf("%.80q", r.needed[0].Key)
-	if more := len(r.needed) - 1; more > 0 {
-		what += fmt.Sprintf(" and %d more", more)
-	}
-	why := "others hold it or asked first"
-	if a.clock.atCeiling() {
-		why = "the cluster is granting nothing for now"
-	}
-	answer := a.sessions.renew(r.session, r.call.arrived)
-	answer.Problem = wire.Problemf(wire.CodeBusy,
-		"%s was not granted in time: %s; nothing new is held, so ask again or give a longer wait", what, why)
-	a.stats.Busy++
-	a.sessions.answer(r.session, r.call.caller, answer)
-	a.closeIfAsked(r.session, r.call)
 }
 
 // moveToFront gives r a ticket ahead of all others. Its replies stay good: a peer

@@ -81,7 +81,10 @@ func (as *awaits) declare(s *session, call *wire.Call, poll pendingCall) {
 	news := w == nil || w.uncertain && !call.Await.Uncertain
 	if w == nil {
 		w = as.add(s, call.Await)
-		w.site = as.sessions.table.texts.use(call.Site)
+	}
+	if texts := as.sessions.table.texts; call.Site != "" {
+		texts.release(w.site)
+		w.site = texts.use(call.Site)
 	}
 	w.uncertain = call.Await.Uncertain
 	if w.caller == poll.caller {

@@ -56,6 +56,7 @@
 //	sessions  keeps the sessions and their leases, and journals every change
 //	families  links children to their parents
 //	table     knows each key's holds, ghosts and queue, and so what blocks a request
+//	texts     keeps each site and process once
 //
 // To follow an acquire, read calls.handle and then acquire.go from the top.
 package lockmgr

@@ -35,6 +35,7 @@ func New(config Config, now wire.Instant) *Manager {
 	m.acquirer = &acquirer{
 		self: config.Self, stats: config.Stats, clock: &m.clock, limits: limits, cycles: cycles,
 		protocol: m.protocol, sessions: m.sessions, table: m.table, waits: newWaits(&m.memory),
+		inquiries: inquiries{effects: config.Effects, clock: &m.clock, protocol: m.protocol, byID: map[uint64]*inquiry{}},
 	}
 	m.awaits = &awaits{
 		clock: &m.clock, memory: &m.memory, limits: limits, effects: config.Effects, sessions: m.sessions, lastID: &m.acquirer.lastID,
@@ -68,8 +69,12 @@ func (m *Manager) Receive(from wire.NodeID, message *Message) {
 		}
 	case Busy:
 		if r := m.protocol.local.get(message.ID); r != nil {
-			m.acquirer.giveUp(r)
+			m.acquirer.giveUp(r, message.Holders)
 		}
+	case Inquire:
+		m.config.Effects.Send(from, Message{Kind: Holders, ID: message.ID, Holders: m.table.holdersInTheWay(message.Claims, nil)})
+	case Holders:
+		m.acquirer.inquiries.onHolders(message.ID, message.Holders)
 	}
 	m.wakeUnblocked()
 }
@@ -145,8 +150,9 @@ func (m *Manager) Advance(now wire.Instant) {
 		return
 	}
 	for m.acquirer.waits.deadline() <= now {
-		m.acquirer.giveUp(m.acquirer.waits.byDeadline.first())
+		m.acquirer.giveUp(m.acquirer.waits.byDeadline.first(), nil)
 	}
+	m.acquirer.inquiries.endBy(now)
 	m.awaits.endOverdue()
 	m.fireTimers()
 	for range maxExpiries {
@@ -177,7 +183,7 @@ func (m *Manager) Deadline() wire.Instant {
 	if !m.protocol.inView {
 		return Never
 	}
-	return min(m.acquirer.waits.deadline(), m.awaits.deadline(), m.sessions.leases.deadline(), m.sessions.timers.deadline())
+	return min(m.acquirer.waits.deadline(), m.acquirer.inquiries.deadline(), m.awaits.deadline(), m.sessions.leases.deadline(), m.sessions.timers.deadline())
 }
 
 // Hangup ends the wait of a session if caller, who has gone, was waiting on it.
@@ -259,6 +265,7 @@ func (m *Manager) Suspend() {
 	}
 	m.sessions.leases.pause()
 	m.protocol.leaveView()
+	m.acquirer.inquiries.endBy(Never)
 	for r := range m.acquirer.waits.all() {
 		r.stopSleeping()
 	}

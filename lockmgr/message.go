@@ -14,10 +14,12 @@ const (
 	Reply                          // gives it
 	Busy                           // refuses it to a try
 	Cancel                         // withdraws a request
+	Inquire                        // asks who holds the keys of a request that has been given up
+	Holders                        // tells it
 )
 
 func (k MessageKind) String() string {
-	return [...]string{"none", "request", "reply", "busy", "cancel"}[k]
+	return [...]string{"none", "request", "reply", "busy", "cancel", "inquire", "holders"}[k]
 }
 
 // Message goes between two members of one view.
@@ -25,7 +27,7 @@ type Message struct {
 	Kind MessageKind
 	ID   uint64 // the request's, on its home
 
-	// Of a Request.
+	// Of a Request. An Inquire has only its Claims.
 	Time    int64 // of the ticket, whose node is the sender
 	Claims  []wire.Claim
 	Try     bool
@@ -34,4 +36,7 @@ type Message struct {
 	// Of a Reply: the permits that the sender holds, for each permit claim in
 	// order. Empty if it holds none.
 	Permits []uint32
+
+	// Of a Busy, and of Holders: some of the sender's sessions that are in the way.
+	Holders []wire.Holder
 }

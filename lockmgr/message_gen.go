@@ -10,8 +10,8 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Message) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 7
-	o = append(o, 0x97)
+	// array header, size 8
+	o = append(o, 0x98)
 	o = msgp.AppendUint8(o, uint8(z.Kind))
 	o = msgp.AppendUint64(o, z.ID)
 	o = msgp.AppendInt64(o, z.Time)
@@ -28,6 +28,14 @@ func (z *Message) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Permits)))
 	for za0002 := range z.Permits {
 		o = msgp.AppendUint32(o, z.Permits[za0002])
+	}
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Holders)))
+	for za0003 := range z.Holders {
+		o, err = z.Holders[za0003].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Holders", za0003)
+			return
+		}
 	}
 	return
 }
@@ -127,6 +135,27 @@ func (z *Message) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		var zb0005 uint32
+		zb0005, bts, err = msgp.ReadArrayHeaderBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Holders")
+			return
+		}
+		if cap(z.Holders) >= int(zb0005) {
+			z.Holders = (z.Holders)[:zb0005]
+		} else {
+			z.Holders = make([]wire.Holder, zb0005)
+		}
+		for za0003 := range z.Holders {
+			bts, err = z.Holders[za0003].UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Holders", za0003)
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -145,7 +174,10 @@ func (z *Message) Msgsize() (s int) {
 	for za0001 := range z.Claims {
 		s += z.Claims[za0001].Msgsize()
 	}
-	s += msgp.BoolSize + msgp.BoolSize + msgp.ArrayHeaderSize + (len(z.Permits) * (msgp.Uint32Size))
+	s += msgp.BoolSize + msgp.BoolSize + msgp.ArrayHeaderSize + (len(z.Permits) * (msgp.Uint32Size)) + msgp.ArrayHeaderSize
+	for za0003 := range z.Holders {
+		s += z.Holders[za0003].Msgsize()
+	}
 	return
 }
 

@@ -58,6 +58,9 @@ type claim struct {
 	borrows      bool
 }
 
+// asked returns the key and mode of c, as a list of claims.
+func (c *claim) asked() []wire.Claim { return []wire.Claim{{Key: c.key.name, Mode: c.mode}} }
+
 func (c *claim) asksForPermits() bool { return c.mode == wire.Permit && !c.borrows }
 
 var (

@@ -87,7 +87,7 @@ func (p *protocol) replyOrDefer(r *request) {
 	case p.table.onlyAwaitsSync(r):
 		p.table.sleepUntilSync(r)
 	default:
-		p.effects.Send(r.ticket.Node, Message{Kind: Busy, ID: r.id})
+		p.effects.Send(r.ticket.Node, Message{Kind: Busy, ID: r.id, Holders: p.table.holdersInTheWay(r.claims[r.blockedAt].asked(), nil)})
 		p.forget(r)
 	}
 }

@@ -261,11 +261,15 @@ func (ss *sessions) answer(s *session, to Caller, answer wire.Answer) {
 
 // answerAs is answer for a call that may have changed a durable session besides s.
 func (ss *sessions) answerAs(durable bool, s *session, to Caller, answer wire.Answer) {
+	ss.journalSeq(s)
+	answer.Session = s.id
+	ss.effects.Answer(to, answer, durable)
+}
+
+func (ss *sessions) journalSeq(s *session) {
 	if s.seq != s.journalledSeq {
 		ss.journal(s, Change{Kind: Numbered})
 	}
-	answer.Session = s.id
-	ss.effects.Answer(to, answer, durable)
 }
 
 // answerUnchanged ends a call that had no effect on s.

@@ -23,11 +23,12 @@ func (a *acquirer) withdraw(r *request) {
 	a.sessions.endWait(r.session)
 }
 
-// giveUp ends a try that met resistance, or a wait that ran out.
-func (a *acquirer) giveUp(r *request) {
+// giveUp ends a try that met resistance, or a wait that ran out. holders are those
+// that a peer has named.
+func (a *acquirer) giveUp(r *request, holders []wire.Holder) {
 	a.sessions.keepPlace(r)
 	a.withdraw(r)
-	a.answerBusy(r)
+	a.answerBusy(r, holders)
 }
 
 // abandon ends a wait whose caller has gone.

@@ -75,7 +75,7 @@ func (p *party) whereabouts(heldSite, site string) string {
 		facts = append(facts, "is "+quote(runner))
 	}
 	if heldSite != "" {
-		facts = append(facts, "took its lock at "+quoteSite(heldSite))
+		facts = append(facts, "took its lock at "+quoteSite(withoutSharedCallers(heldSite, site)))
 	}
 	if site != "" {
 		facts = append(facts, "waits at "+quoteSite(site))
@@ -88,6 +88,16 @@ func (p *party) whereabouts(heldSite, site string) string {
 	default:
 		return " " + capital(p.title()) + " " + strings.Join(facts[:last], ", ") + " and " + facts[last] + "."
 	}
+}
+
+// withoutSharedCallers returns a site without the outer frames that it shares with another,
+// which the reader sees there.
+func withoutSharedCallers(site, other string) string {
+	frames, others := strings.Split(site, "\n"), strings.Split(other, "\n")
+	for len(frames) > 1 && len(others) > 0 && frames[len(frames)-1] == others[len(others)-1] {
+		frames, others = frames[:len(frames)-1], others[:len(others)-1]
+	}
+	return strings.Join(frames, "\n")
 }
 
 // quoteSite is quote for a site, which is of no use unless it is whole.

@@ -42,6 +42,8 @@ type Cluster struct {
 	Grace    Duration `json:"grace,omitempty"`     // how much longer nothing is granted
 	NotReady string   `json:"not_ready,omitempty"` // why this node cannot grant
 	Nodes    []Node   `json:"nodes"`
+	// TraceURL is the page of a trace, with {trace_id} in place of its id.
+	TraceURL string `json:"trace_url,omitempty"`
 }
 
 // Node describes one node.

@@ -9,9 +9,9 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Cluster) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 8
+	// map header, size 9
 	// string "View"
-	o = append(o, 0x88, 0xa4, 0x56, 0x69, 0x65, 0x77)
+	o = append(o, 0x89, 0xa4, 0x56, 0x69, 0x65, 0x77)
 	o = msgp.AppendUint64(o, z.View)
 	// string "Active"
 	o = append(o, 0xa6, 0x41, 0x63, 0x74, 0x69, 0x76, 0x65)
@@ -45,6 +45,9 @@ func (z *Cluster) MarshalMsg(b []byte) (o []byte, err error) {
 			return
 		}
 	}
+	// string "TraceURL"
+	o = append(o, 0xa8, 0x54, 0x72, 0x61, 0x63, 0x65, 0x55, 0x52, 0x4c)
+	o = msgp.AppendString(o, z.TraceURL)
 	return
 }
 
@@ -127,6 +130,12 @@ func (z *Cluster) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					return
 				}
 			}
+		case "TraceURL":
+			z.TraceURL, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "TraceURL")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -145,6 +154,7 @@ func (z *Cluster) Msgsize() (s int) {
 	for za0001 := range z.Nodes {
 		s += z.Nodes[za0001].Msgsize()
 	}
+	s += 9 + msgp.StringPrefixSize + len(z.TraceURL)
 	return
 }
 

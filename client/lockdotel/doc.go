@@ -8,6 +8,12 @@
 // serves that wait. Other kinds of span, and links, are no waits. Sampling makes no
 // difference.
 //
+// # What is added to traces
+//
+// Under a span, each acquire is a span "lockd.acquire", and each client.Await a span
+// "lockd.await". A session that loses a deadlock adds the event "lockd.deadlock" to the
+// span that it runs under. Each session gets the label trace_id, which incidents keep.
+//
 // # What can cost a victim
 //
 // A span does not say whether its caller is blocked. That is known of two: a request

@@ -32,5 +32,8 @@ func Install(c *client.Client, provider trace.TracerProvider, propagator propaga
 // Wrap is Install for a program that hands its provider and propagator to each
 // instrumentation itself. It must hand over both results.
 func Wrap(c *client.Client, provider trace.TracerProvider, propagator propagation.TextMapPropagator) (trace.TracerProvider, propagation.TextMapPropagator) {
+	if c != nil {
+		client.SetTracer(c, waitTracer{provider.Tracer(ownScope)})
+	}
 	return &tracerProvider{TracerProvider: provider, client: c}, callPropagator{propagator}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -94,7 +95,7 @@ func printIncident(w io.Writer, incident *wire.Incident) error {
 	facts.add("Cause:", incident.Cause)
 	facts.add("Cure:", incident.Cure)
 	facts.add("Pattern:", incident.Pattern)
-	return printTables(w, cycle, facts)
+	return printTables(w, cycle, codeTable(incident.Cycle), facts)
 }
 
 func cycleTable(cycle []wire.Step) (t table) {
@@ -109,6 +110,31 @@ func cycleTable(cycle []wire.Step) (t table) {
 			what, how = viaText(step.Via, step.What, step.Uncertain), ""
 		}
 		t.add(step.Session, step.Name, step.Node, what, how, waitedText(step.Via, step.Waited), cmp.Or(names[step.Blocker], step.Blocker))
+	}
+	return t
+}
+
+// maxCodeSteps is how many steps of a cycle are shown with their code.
+const maxCodeSteps = 16
+
+// codeTable tells what runs each session of a cycle, and where it took its hold and waits.
+func codeTable(cycle []wire.Step) (t table) {
+	took := map[string]string{}
+	for _, step := range cycle {
+		took[step.Blocker] = step.HeldSite
+	}
+	for _, step := range cycle[:min(len(cycle), maxCodeSteps)] {
+		session := step.Session
+		add := func(fact, lines string) {
+			for line := range strings.Lines(lines) {
+				t.add(session, fact, strings.TrimSuffix(line, "\n"))
+				session, fact = " ", " "
+			}
+		}
+		add("is", wire.Runner(step.Labels))
+		add("in trace", step.Labels[wire.LabelTraceID])
+		add("took its lock at", took[step.Session])
+		add("waits at", step.Site)
 	}
 	return t
 }

@@ -43,17 +43,17 @@ func newLocksCommand() *cobra.Command {
 }
 
 func lockTable(locks []wire.Lock) (t table) {
-	t.add("KEY", "STATE", "MODE", "SESSION", "NAME", "FENCE", "FOR")
+	t.add("KEY", "STATE", "MODE", "SESSION", "NAME", "FENCE", "FOR", "PROGRAM", "SITE")
 	for _, lock := range locks {
 		for _, h := range lock.Holders {
 			state := heldText(h.Borrowed)
 			if h.LingersUntil != 0 {
 				state = "lingers until " + timestamp(h.LingersUntil)
 			}
-			t.add(lock.Key, state, modeText(h.Mode.String(), h.Count, 0), h.Session, h.Name, h.Fence, age(h.Since))
+			t.add(lock.Key, state, modeText(h.Mode.String(), h.Count, 0), h.Session, h.Name, h.Fence, age(h.Since), wire.Runner(h.Labels), wire.BriefSite(h.Site))
 		}
 		for _, w := range lock.Waiters {
-			t.add(lock.Key, "waiting", modeText(w.Mode.String(), w.Count, w.Limit), w.Session, w.Name, "", age(w.Since))
+			t.add(lock.Key, "waiting", modeText(w.Mode.String(), w.Count, w.Limit), w.Session, w.Name, "", age(w.Since), wire.Runner(w.Labels), wire.BriefSite(w.Site))
 		}
 	}
 	return t

@@ -135,6 +135,7 @@ func (f *runFlags) request(cmd *cobra.Command, args []string) (runner.Request, e
 		f.name = strings.ToValidUTF8(fmt.Sprintf("%.32s@%.24s:%d", filepath.Base(command[0]), host, os.Getpid()), "?")
 	}
 	request.Session = []client.Option{client.WithName(f.name), client.WithPriority(f.priority), client.WithAtLeast(f.atLeast), client.WithAtMost(f.atMost)}
+	request.Session = append(request.Session, client.WithLabels(runner.Labels(command)))
 	if cmd.Flags().Changed("ttl") { // or else an inner run has its parent's
 		request.Session = append(request.Session, client.WithTTL(f.ttl))
 	}

@@ -84,12 +84,12 @@ func sessionTable(sessions []wire.Session) (t table) {
 		if depth > 0 {
 			name = strings.Repeat("  ", min(depth, maxIndent)-1) + `\_ ` + name
 		}
-		t.add(s.ID, name, s.Node, s.State, s.Priority, age(s.StartedAt), s.TTL, s.LockCount, waitingText(s))
+		t.add(s.ID, name, s.Node, s.State, s.Priority, age(s.StartedAt), s.TTL, s.LockCount, waitingText(s), wire.Runner(s.Labels))
 		for _, child := range children[s.ID] {
 			add(child, depth+1)
 		}
 	}
-	t.add("SESSION", "NAME", "NODE", "STATE", "PRIORITY", "AGE", "TTL", "HOLDS", "WAITING FOR")
+	t.add("SESSION", "NAME", "NODE", "STATE", "PRIORITY", "AGE", "TTL", "HOLDS", "WAITING FOR", "PROGRAM")
 	for _, s := range sessions {
 		if !listed[s.Parent] {
 			add(s, 0)
@@ -126,6 +126,13 @@ func awaitText(wait wire.DeclaredWait) string {
 	return declaredText(cmp.Or(wait.What, "a call"), !wait.Certain)
 }
 
+func atSite(site string) string {
+	if site == "" {
+		return ""
+	}
+	return ", at " + wire.BriefSite(site)
+}
+
 func printSession(w io.Writer, s wire.Session) error {
 	var facts, keys table
 	facts.add("Session:", s.ID)
@@ -140,7 +147,7 @@ func printSession(w io.Writer, s wire.Session) error {
 		facts.add("Children:", fmt.Sprintf("%d, which 'lockd sessions --parent %s' lists", s.Children, s.ID))
 	}
 	for _, wait := range s.Awaits {
-		facts.add("Waits for:", fmt.Sprint(awaitText(wait), " for ", age(wait.Since)))
+		facts.add("Waits for:", fmt.Sprint(awaitText(wait), " for ", age(wait.Since), atSite(wait.Site)))
 	}
 	facts.add("Node:", s.Node)
 	facts.add("Started:", timestamp(s.StartedAt))
@@ -160,13 +167,13 @@ func printSession(w io.Writer, s wire.Session) error {
 	facts.add("Holds:", s.LockCount)
 
 	if len(s.Locks)+len(s.WaitingFor) > 0 {
-		keys.add("KEY", "STATE", "MODE", "FENCE", "FOR")
+		keys.add("KEY", "STATE", "MODE", "FENCE", "FOR", "SITE")
 	}
 	for _, hold := range s.Locks {
-		keys.add(hold.Key, heldText(hold.Borrowed), modeText(hold.Mode.String(), hold.Count, 0), hold.Fence, age(hold.Since))
+		keys.add(hold.Key, heldText(hold.Borrowed), modeText(hold.Mode.String(), hold.Count, 0), hold.Fence, age(hold.Since), wire.BriefSite(hold.Site))
 	}
 	for _, claim := range s.WaitingFor {
-		keys.add(claim.Key, "waiting", modeText(claim.Mode.String(), claim.Count, claim.Limit), "", brief(s.Waited))
+		keys.add(claim.Key, "waiting", modeText(claim.Mode.String(), claim.Count, claim.Limit), "", brief(s.Waited), wire.BriefSite(s.WaitingSite))
 	}
 	return printTables(w, facts, keys)
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -66,6 +67,7 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	durationVar(flags, &alerts.GroupInterval, "alert-interval", "the least time between two Slack or Alertmanager messages on one pattern")
 	urlsVar(flags, &alerts.Alertmanager, "alertmanager", "the base `URL` of an Alertmanager (repeatable)")
 	flags.StringVar(&alerts.DashboardURL, "dashboard-url", "", "the `URL` that alerts link to (default the detector's --url)")
+	flags.StringVar(&s.daemon.TraceURL, "trace-url", "", "the `URL` of a trace, with {trace_id} in it, for the dashboard's links")
 	durationVar(flags, &node.StuckAfter, "stuck-after", "report a wait with no cycle once it has lasted this long")
 
 	flags.Var(&s.memory, "max-memory", "the `SIZE` of the memory that the node may use (default what it has)")
@@ -87,6 +89,9 @@ func (s *settings) resolve(log io.Writer) (daemon.Config, error) {
 	}
 	var err error
 	if cfg.Node.Logger, err = newLogger(log, s.logLevel, s.logFormat); err != nil {
+		return cfg, err
+	}
+	if cfg.TraceURL, err = traceURL(cfg.TraceURL); err != nil {
 		return cfg, err
 	}
 	if cfg.Tokens, err = s.tokens.load(); err != nil {
@@ -143,6 +148,22 @@ func (s *settings) check() error {
 		return fmt.Errorf("--pprof: profiles need no token, so they are served on loopback only, such as 127.0.0.1:6060")
 	}
 	return nil
+}
+
+// traceIDMark matches {trace_id}, also as a browser's address bar has it.
+var traceIDMark = regexp.MustCompile(`(?i)(\{|%7B)trace_?id(\}|%7D)`)
+
+// traceURL checks the template of --trace-url, and returns it as the dashboard takes it.
+func traceURL(typed string) (string, error) {
+	template := traceIDMark.ReplaceAllLiteralString(strings.TrimSpace(typed), "{trace_id}")
+	if template == "" {
+		return "", nil
+	}
+	u, err := url.Parse(template)
+	if err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https" || !strings.Contains(template, "{trace_id}") {
+		return "", errors.New("--trace-url must be like https://jaeger.example.com/trace/{trace_id}, with no user or password")
+	}
+	return template, nil
 }
 
 func checkListenAddr(flag, addr string) error {

@@ -65,7 +65,7 @@ func explainStuck(w io.Writer, stuck []wire.Stuck) error {
 		var cure table
 		cure.add("Cure:", s.Cure)
 		fmt.Fprintln(w)
-		if err := printTables(w, cycleTable(s.Cycle), cure); err != nil {
+		if err := printTables(w, cycleTable(s.Cycle), codeTable(s.Cycle), cure); err != nil {
 			return err
 		}
 	}

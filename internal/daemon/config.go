@@ -18,4 +18,6 @@ type Config struct {
 	Tokens []api.Token
 	Limits api.Limits
 	Alerts alert.Config
+	// TraceURL is the page of a trace, with {trace_id} in place of its id.
+	TraceURL string
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api"
+	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/daemon/alert"
 	"github.com/lockd/lockd/internal/daemon/metrics"
 	"github.com/lockd/lockd/internal/lib/rawio"
@@ -30,6 +31,7 @@ const drainTimeout = time.Second
 // Daemon is a running node.
 type Daemon struct {
 	config      Config
+	started     wire.Instant
 	certificate atomic.Pointer[tls.Certificate]
 	node        *server.Node
 	api         *api.Server
@@ -57,7 +59,7 @@ func Start(cfg Config) (*Daemon, error) {
 	cfg.HTTP = listener.Addr().String()
 	cfg.Node.OffLoopback = !OnLoopback(cfg.HTTP) || !OnLoopback(cmp.Or(cfg.Node.Cluster, server.DefaultCluster))
 
-	d := &Daemon{config: cfg}
+	d := &Daemon{config: cfg, started: wire.At(time.Now())}
 	d.certificate.Store(certificate)
 	if d.node, err = server.Start(cfg.Node); err != nil {
 		return nil, errors.Join(err, listener.Close())
@@ -109,6 +111,8 @@ func (d *Daemon) serve(listener net.Listener) error {
 		TLS:     d.tlsConfig(),
 		Limits:  d.config.Limits,
 		Logger:  log,
+
+		TraceURL: d.config.TraceURL,
 	})
 	if err != nil {
 		return err
@@ -116,6 +120,8 @@ func (d *Daemon) serve(listener net.Listener) error {
 	ctx, stopAlerts := context.WithCancel(context.Background())
 	d.stopAlerts, d.close = stopAlerts, sync.OnceValue(d.stop)
 	d.running.Go(func() { alerter.Run(ctx) })
+	events := &eventLog{history: d.node.History(), log: log, period: eventPeriod, since: d.started}
+	d.running.Go(func() { events.run(ctx) })
 	d.running.Go(func() {
 		if err := d.api.Serve(listener); err != nil {
 			log.Error("the API has stopped taking connections", "err", err)

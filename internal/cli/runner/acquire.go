@@ -90,7 +90,7 @@ func (r *run) acquireIn(ctx context.Context, session *client.Session) (g *grant,
 		wait = max(0, wait-time.Since(r.began))
 	}
 	g = &grant{session: session}
-	g.fence, err = session.Acquire(ctx, wait, r.Claims...)
+	g.fence, err = session.AcquireAt(ctx, siteOf(r.Command), wait, r.Claims...)
 	if err == nil {
 		err = awaitRenewal(ctx, session)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/lib/printable"
 	"github.com/lockd/lockd/internal/lib/sleep"
 )
 
@@ -77,14 +78,28 @@ func (r *run) blockers(ctx context.Context, parent string) (key, who string) {
 	return "", ""
 }
 
+func describeHolder(holder wire.Holder) string {
+	text := "session " + holder.Session
+	if holder.Name != "" {
+		text = fmt.Sprintf("%q (%s)", holder.Name, text)
+	}
+	var facts []string
+	if runner := wire.Runner(holder.Labels); runner != "" {
+		facts = append(facts, runner)
+	}
+	if holder.Site != "" {
+		facts = append(facts, "at "+wire.BriefSite(holder.Site))
+	}
+	if len(facts) == 0 {
+		return text
+	}
+	return text + " [" + printable.Text(strings.Join(facts, ", ")) + "]"
+}
+
 func heldBy(holders []wire.Holder) string {
 	var names []string
 	for _, holder := range holders[:min(len(holders), maxNamed)] {
-		if holder.Name == "" {
-			names = append(names, "session "+holder.Session)
-		} else {
-			names = append(names, fmt.Sprintf("%q (session %s)", holder.Name, holder.Session))
-		}
+		names = append(names, describeHolder(holder))
 	}
 	if more := len(holders) - len(names); more > 0 {
 		names = append(names, fmt.Sprintf("and %d more", more))

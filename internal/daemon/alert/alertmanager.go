@@ -103,7 +103,7 @@ func (a postableAlert) describeDeadlock(g *group, bare bool) {
 	a.Annotations["count"] = strconv.FormatUint(max(g.total, uint64(g.count)), 10)
 	a.Annotations["last_seen"] = incident.Time.Time().Format(time.RFC3339)
 	if !bare {
-		a.Annotations["summary"] = clean(incident.Summary)
+		a.Annotations["summary"] = cleanSummary(incident.Summary)
 		a.Annotations["description"] = clean(incident.Cause) + " " + clean(incident.Cure)
 	}
 }
@@ -115,7 +115,7 @@ func (a postableAlert) describeSuspected(g *group, bare bool) {
 	a.Annotations["session"] = stuck.Session
 	if !bare {
 		a.Labels["holder"] = cmp.Or(clean(g.name), "unnamed")
-		a.Annotations["summary"], a.Annotations["description"] = clean(stuck.Summary), clean(stuck.Cure)
+		a.Annotations["summary"], a.Annotations["description"] = cleanSummary(stuck.Summary), clean(stuck.Cure)
 	}
 }
 
@@ -126,6 +126,6 @@ func (a postableAlert) describeStuck(g *group, bare bool) {
 	a.Annotations["session"] = stuck.Session
 	if !bare {
 		a.Labels["holder"] = cmp.Or(clean(g.name), "unnamed")
-		a.Annotations["summary"] = clean(stuck.Summary)
+		a.Annotations["summary"] = cleanSummary(stuck.Summary)
 	}
 }

@@ -105,11 +105,17 @@ func titleOf(incident *wire.Incident) string {
 	return "Deadlock " + incident.ID
 }
 
-// maxSentence bounds, in bytes, each piece of users' text in a digest.
-const maxSentence = 500
+// These bound, in bytes, each piece of users' text in a digest. A summary has room for
+// its sites.
+const (
+	maxSentence = 500
+	maxSummary  = 1400
+)
 
 // clean makes users' text one short line.
 func clean(text string) string { return clip(printable.Text(text), maxSentence) }
+
+func cleanSummary(text string) string { return clip(printable.Text(text), maxSummary) }
 
 // clip cuts text to about size bytes, between characters.
 func clip(text string, size int) string {

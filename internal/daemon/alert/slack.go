@@ -8,10 +8,11 @@ import (
 )
 
 // Slack splits a message of over 4,000 characters, which could cut a code block
-// open. One group is at most three lines of maxSlackLine, and so always fits.
+// open. One group is at most a summary and two other lines, and so always fits.
 const (
-	maxSlackText = 3800
-	maxSlackLine = 900
+	maxSlackText    = 3800
+	maxSlackLine    = 900
+	maxSlackSummary = 1500
 )
 
 // Users' text goes in a code block, where chats neither format it nor look for
@@ -77,13 +78,18 @@ func slackDetails(g *group) string {
 	return codeBlock(incident.Summary, "Cause: "+incident.Cause, "Cure: "+incident.Cure)
 }
 
-func codeBlock(lines ...string) string {
-	for i, line := range lines {
-		line = slackEscaper.Replace(clean(line))
-		if len(line) > maxSlackLine { // only escapes make it so long: cut before one
-			line = line[:strings.LastIndexByte(line[:maxSlackLine], '&')] + "…"
-		}
-		lines[i] = line
+func codeBlock(summary string, others ...string) string {
+	lines := []string{slackLine(cleanSummary(summary), maxSlackSummary)}
+	for _, line := range others {
+		lines = append(lines, slackLine(clean(line), maxSlackLine))
 	}
 	return "\n```\n" + strings.Join(lines, "\n") + "\n```"
+}
+
+func slackLine(line string, limit int) string {
+	line = slackEscaper.Replace(line)
+	if len(line) > limit { // only escapes make it so long: cut before one
+		return line[:strings.LastIndexByte(line[:limit], '&')] + "…"
+	}
+	return line
 }
