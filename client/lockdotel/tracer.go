@@ -34,11 +34,8 @@ type tracer struct {
 // Start wraps spans of every kind, since otelhttp takes its provider from the span
 // in a request's context.
 func (t *tracer) Start(ctx context.Context, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
-	if parent, ours := trace.SpanFromContext(ctx).(*span); ours {
-		ctx = trace.ContextWithSpan(ctx, parent.Span) // the SDK counts children only in its own type
-	}
 	s := &span{provider: t.provider, name: name}
-	ctx, s.Span = t.Tracer.Start(ctx, name, options...)
+	ctx, s.Span = t.Tracer.Start(unwrapSpan(ctx), name, options...)
 	config := trace.NewSpanStartConfig(options...)
 	id := takeArrival(ctx)
 	switch kind := config.SpanKind(); {
@@ -50,6 +47,14 @@ func (t *tracer) Start(ctx context.Context, name string, options ...trace.SpanSt
 		s.mayCall = true
 	}
 	return trace.ContextWithSpan(ctx, s), s
+}
+
+// unwrapSpan returns a context to start a span in. The SDK counts children only in its own type.
+func unwrapSpan(ctx context.Context) context.Context {
+	if parent, ours := trace.SpanFromContext(ctx).(*span); ours {
+		return trace.ContextWithSpan(ctx, parent.Span)
+	}
+	return ctx
 }
 
 // blocks reports whether the goroutine that is starting a client span does nothing

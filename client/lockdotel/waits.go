@@ -38,7 +38,7 @@ func (t waitTracer) Waited(ctx context.Context, wait client.TracedWait) {
 	if len(wait.Claims) == 0 {
 		name = "lockd.await"
 	}
-	_, span := t.tracer.Start(ctx, name, trace.WithTimestamp(wait.Began), trace.WithAttributes(describeWait(wait)...))
+	_, span := t.tracer.Start(unwrapSpan(ctx), name, trace.WithTimestamp(wait.Began), trace.WithAttributes(describeWait(wait)...))
 	defer span.End()
 	switch {
 	case errors.Is(wait.Err, client.ErrBusy): // an answer that the caller has asked for
@@ -69,7 +69,7 @@ func (t waitTracer) Lost(ctx context.Context, incident *wire.Incident) {
 		return
 	}
 	if !span.IsRecording() { // it has ended, or is another process's
-		_, span = t.tracer.Start(ctx, "lockd.deadlock")
+		_, span = t.tracer.Start(unwrapSpan(ctx), "lockd.deadlock")
 		defer span.End()
 	}
 	var traces []string

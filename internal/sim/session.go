@@ -74,6 +74,9 @@ func (s *Session) Do(call wire.Call, done func(*wire.Answer)) {
 	if !s.opened && (call.Op == wire.OpOpen || call.Op == wire.OpAcquire) {
 		call.Open = &s.spec
 	}
+	if call.Op == wire.OpAcquire {
+		call.Site = siteOf(call.Locks)
+	}
 	s.op = &operation{call: call, done: done}
 	s.intend(&call)
 	s.send(s.op)

@@ -55,7 +55,7 @@ func (c *Copy) session(id wire.SessionID) *session {
 
 func summary(c *Copy) map[string]any {
 	totals := c.Totals()
-	all := map[string]any{"fence": c.fence, "receipts": c.receipts, "sessions": totals.Sessions, "holds": totals.Holds}
+	all := map[string]any{"fence": c.fence, "receipts": c.receipts, "texts": c.texts, "sessions": totals.Sessions, "holds": totals.Holds}
 	for _, g := range c.groups {
 		for _, slot := range g.index {
 			s := g.at(slot)
@@ -79,6 +79,9 @@ func churn(rng *rand.Rand, c *Copy, fence wire.Fence) lockmgr.Change {
 		return lockmgr.Change{Kind: lockmgr.Closed, Session: sessionID(n)}
 	case rng.IntN(8000) == 0:
 		return lockmgr.Change{Kind: lockmgr.Emptied, Session: sessionID(n)}
+	case rng.IntN(20) == 0:
+		kind := [...]lockmgr.ChangeKind{lockmgr.TextAdded, lockmgr.TextDropped}[rng.IntN(2)]
+		return lockmgr.Change{Kind: kind, Text: &lockmgr.Text{ID: lockmgr.TextID(n), Value: fmt.Sprint("a.go:", n)}}
 	case rng.IntN(3) == 0:
 		return lockmgr.Change{Kind: lockmgr.Released, Session: sessionID(n), Seq: uint64(fence), Hold: lockmgr.Hold{Key: key}}
 	}

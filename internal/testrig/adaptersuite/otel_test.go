@@ -7,10 +7,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/propagation"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
@@ -46,14 +48,16 @@ func TestTracesStayWholeAndHoldNoID(t *testing.T) {
 	ctx, root := recorded.wrapped(orders).provider.Tracer("orders").Start(patient(t), "place order")
 	testenv.Check(t, holding(orders, newKey(), get(recorded.transport(), url))(ctx))
 	root.End()
-	testenv.Eventually(t, "three spans end", func() bool { return len(recorder.Ended()) == 3 })
+	testenv.Eventually(t, "a wait and three other spans end", func() bool { return len(recorder.Ended()) == 4 })
 
 	spans := map[trace.SpanKind]tracetest.SpanStub{}
 	for _, span := range tracetest.SpanStubsFromReadOnlySpans(recorder.Ended()) {
-		spans[span.SpanKind] = span
+		if span.Name != "lockd.acquire" {
+			spans[span.SpanKind] = span
+		}
 	}
 	outer, call, served := spans[trace.SpanKindInternal], spans[trace.SpanKindClient], spans[trace.SpanKindServer]
-	if outer.ChildSpanCount != 1 || call.Parent.SpanID() != outer.SpanContext.SpanID() || served.Parent.SpanID() != call.SpanContext.SpanID() {
+	if outer.ChildSpanCount != 2 || call.Parent.SpanID() != outer.SpanContext.SpanID() || served.Parent.SpanID() != call.SpanContext.SpanID() {
 		t.Errorf("the spans are no chain: %+v", spans)
 	}
 	if id := <-ids; id == "" || strings.Contains(fmt.Sprintf("%+v", spans), id) {
@@ -158,4 +162,53 @@ func awaitSuspicion(t *testing.T, key string) {
 		stuck, err := operator.Stuck(t.Context())
 		return err == nil && slices.ContainsFunc(stuck, func(s wire.Stuck) bool { return s.Suspected && slices.Contains(s.Keys, key) })
 	})
+}
+
+func TestADeadlockIsOnItsVictimsTrace(t *testing.T) {
+	recorder := tracetest.NewSpanRecorder()
+	recorded := tracing{sdk.NewTracerProvider(sdk.WithSpanProcessor(recorder)), w3c}
+	a, b := newKey(), newKey()
+	var holdingOne sync.WaitGroup
+	holdingOne.Add(2)
+	cross := func(c *client.Client, first, second string) (trace.SpanContext, <-chan error) {
+		ctx, root := recorded.wrapped(c).provider.Tracer("test").Start(patient(t), "request")
+		meet := sync.OnceFunc(func() { holdingOne.Done(); holdingOne.Wait() })
+		return root.SpanContext(), later(ctx, func(ctx context.Context) error {
+			defer root.End()
+			return holding(c, first, func(ctx context.Context) error {
+				meet()
+				return holding(c, second, nothing)(ctx)
+			})(ctx)
+		})
+	}
+	one, oneDone := cross(orders, a, b)
+	other, otherDone := cross(billing, b, a)
+	testenv.Check(t, <-oneDone, <-otherDone)
+
+	var events []sdk.Event
+	var victim string
+	waits, failed := 0, 0
+	for _, span := range recorder.Ended() {
+		if span.Name() == "lockd.acquire" && (span.Parent().Equal(one) || span.Parent().Equal(other)) {
+			waits++
+		}
+		if span.Status().Code == codes.Error {
+			failed++
+		}
+		if len(span.Events()) > 0 {
+			events, victim = append(events, span.Events()...), span.SpanContext().TraceID().String()
+		}
+	}
+	if waits != 6 || failed != 1 || len(events) != 1 || events[0].Name != "lockd.deadlock" {
+		t.Fatalf("%d waits, of which %d failed, and the events %+v", waits, failed, events)
+	}
+	incident, err := operator.Deadlock(t.Context(), events[0].Attributes[0].Value.AsString())
+	testenv.Check(t, err)
+	var traces []string
+	for _, step := range incident.Cycle {
+		traces = append(traces, step.Labels["trace_id"])
+	}
+	if traces[0] != victim || !slices.Contains(traces, one.TraceID().String()) || !slices.Contains(traces, other.TraceID().String()) {
+		t.Errorf("the event is on %s, and the incident has the traces %q", victim, traces)
+	}
 }
