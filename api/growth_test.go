@@ -62,6 +62,12 @@ func fromTheFuture(t *testing.T, message []byte, known map[int][]any) []byte {
 	return grown
 }
 
+// fieldsAfter returns the fields that a record has gained since it had so many.
+func fieldsAfter(t *testing.T, count int, record msgp.Marshaler) []any {
+	encoded, _ := record.MarshalMsg(nil)
+	return untyped(t, encoded).([]any)[count:]
+}
+
 func TestCallsDecodeWithFewerFieldsOrMore(t *testing.T) {
 	spec := &wire.SessionSpec{Name: "billing", TTL: wire.DefaultTTL, Priority: -3, Labels: map[string]string{"team": "pay"}, ReleaseOnDeadlock: true, StartedAt: 1.7e18}
 	want := wire.Call{ID: 1, Op: wire.OpAcquire, Session: wire.SessionID{Nonce: 7}, Open: spec, Seq: 1, Wait: wire.DefaultWait,
@@ -71,7 +77,7 @@ func TestCallsDecodeWithFewerFieldsOrMore(t *testing.T) {
 	for _, spec.Durable = range []bool{true, false} {
 		message := old
 		if spec.Durable {
-			message = fromTheFuture(t, old, map[int][]any{6: {true, []any{0, 0}, ""}, 11: {nil}})
+			message = fromTheFuture(t, old, map[int][]any{6: fieldsAfter(t, 6, spec), 11: fieldsAfter(t, 11, &want)})
 		}
 		calls, err := decoder.decode(message)
 		if err != nil || len(calls) != 2 || !reflect.DeepEqual(calls[0], want) || !reflect.DeepEqual(calls[1].Open, spec) {
@@ -85,7 +91,7 @@ func TestAnswersDecodeWithMoreFields(t *testing.T) {
 	if _, err := old.UnmarshalMsg(v1Sample(t, "answers")); err != nil {
 		t.Fatal(err)
 	}
-	rest, err := grown.UnmarshalMsg(fromTheFuture(t, v1Sample(t, "answers"), map[int][]any{0: {[]any{[]any{999, "a new kind"}}}, 5: {false, false}}))
+	rest, err := grown.UnmarshalMsg(fromTheFuture(t, v1Sample(t, "answers"), map[int][]any{0: {[]any{[]any{999, "a new kind"}}}, 5: fieldsAfter(t, 5, &wire.Hold{})}))
 	old.Notices = []wire.Notice{{Kind: 999}}
 	if err != nil || len(rest) > 0 || !reflect.DeepEqual(grown, old) {
 		t.Errorf("got %+v, %v; want %+v", grown, err, old)
