@@ -65,7 +65,7 @@ func TestListingsShowAQueue(t *testing.T) {
 		wantMatch(t, invoke(t, 0, "locks", selector), queue)
 	}
 	for _, selector := range []string{"--state=Waiting", "--name=bob", "--label=who=bob", "--search=BO"} {
-		wantMatch(t, invoke(t, 0, "sessions", selector), `^SESSION.*\n`+bob.ID()+` +bob +n1 +waiting .*`+shown+`\n$`)
+		wantMatch(t, invoke(t, 0, "sessions", selector), `^SESSION.*\n`+bob.ID()+` +bob +n1 +waiting .*`+shown+` +lockd\.test on .*, pid \d+\n$`)
 	}
 	wantMatch(t, invoke(t, 0, "sessions", " "+strings.ToUpper(bob.ID())), `(?s)Label: +who=bob.*other +held.*waiting +shared`)
 	wantMatch(t, invoke(t, 0, "graph"), `(?s)bob +`+shown+` +shared .* alice +holds it.*no deadlock`)
@@ -96,7 +96,7 @@ func TestListingsShowFamiliesAndWhatIsStuck(t *testing.T) {
 		testenv.Check(t, lock(ctx, batch))
 		testenv.Check(t, c.Do(ctx, func(ctx context.Context, s *client.Session) error {
 			testenv.Check(t, lock(ctx, s))
-			wantMatch(t, invoke(t, 0, "sessions"), ` batch .*\(its child\)\n\S+ +\\_ helper `)
+			wantMatch(t, invoke(t, 0, "sessions"), ` batch .*\(its child\) .*\n\S+ +\\_ helper `)
 			wantMatch(t, invoke(t, 0, "locks"), `held .* batch .*\nreport +borrowed .* helper `)
 			parent := decodeOutput[wire.SessionPage](t, "sessions", "--json", "--name=batch").Sessions[0].ID
 			wantMatch(t, invoke(t, 0, "sessions", "--parent", parent), `^SESSION.*\n\S+ +helper .*\n$`)

@@ -48,6 +48,7 @@ type Cluster struct {
 	watch    watch
 	failure  error
 	counts   Counts
+	hasSites bool // each acquire has one, and the cuts are checked for them
 
 	// ambush, unless nil, is called at moments when a fault does the most harm.
 	ambush func(p *process)

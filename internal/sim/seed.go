@@ -32,6 +32,7 @@ type run struct {
 func Run(seed uint64, faults bool, trace io.Writer) (counts Counts, err error) {
 	dice := sched.New(^seed)
 	r := &run{Cluster: NewCluster(drawSetup(dice, seed, trace)), habits: drawHabits(dice)}
+	r.hasSites = true
 	defer func() {
 		if cause := recover(); cause != nil {
 			r.broke(check.RuleInvariant, "%v\n%s", cause, debug.Stack())

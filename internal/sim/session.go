@@ -74,7 +74,7 @@ func (s *Session) Do(call wire.Call, done func(*wire.Answer)) {
 	if !s.opened && (call.Op == wire.OpOpen || call.Op == wire.OpAcquire) {
 		call.Open = &s.spec
 	}
-	if call.Op == wire.OpAcquire {
+	if call.Op == wire.OpAcquire && s.c.hasSites {
 		call.Site = siteOf(call.Locks)
 	}
 	s.op = &operation{call: call, done: done}

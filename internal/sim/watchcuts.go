@@ -59,7 +59,9 @@ func (w *watch) marked(p *process, marker *protocol.Message) {
 // planned checks what a plan leaves undone, and its moves. Its verdicts are
 // checked when they are proposed.
 func (w *watch) planned(cut *waitgraph.Cut, plan *waitgraph.Plan) {
-	w.c.fail(checkSites(cut))
+	if w.c.hasSites {
+		w.c.fail(checkSites(cut))
+	}
 	truth := w.cuts[cutName{cut.View, cut.ID}]
 	known := truth.scene(w.c, func(part *cutPart, waiter *wire.Waiter) bool {
 		return slices.ContainsFunc(truth.known, func(q *queuedRequest) bool {
