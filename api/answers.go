@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/server"
 )
 
 const (
@@ -61,10 +62,10 @@ type answerQueue struct {
 	owed       int                 // answers
 	lastID     uint64              // of the calls admitted
 	describing map[uint64]struct{} // the ids of some that are owed
-	origin     wire.Origin
-	unsent     *batch // nil if there is nothing
-	writing    int    // the bytes of the batch that has been taken
-	count      int    // of the answers in the last message of unsent
+	state      server.State        // as last told
+	unsent     *batch              // nil if there is nothing
+	writing    int                 // the bytes of the batch that has been taken
+	count      int                 // of the answers in the last message of unsent
 	full       bool
 	closed     bool
 }
@@ -78,14 +79,16 @@ func newAnswerQueue(b *budget, cutOff func()) *answerQueue {
 
 // deliver adds answers, and reports whether more are owed. The caller sends them, or
 // signals.
-func (q *answerQueue) deliver(origin wire.Origin, answers []wire.Answer) (more bool) {
+func (q *answerQueue) deliver(state server.State, answers []wire.Answer) (more bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if origin != q.origin {
-		q.addNews(origin, nil)
+	if state != q.state {
+		q.addNews(state, nil)
 	}
-	q.owed -= len(answers)
 	for i := range answers {
+		if !answers[i].Provisional {
+			q.owed--
+		}
 		delete(q.describing, answers[i].ID)
 		q.add(&answers[i])
 	}
@@ -116,20 +119,23 @@ func (q *answerQueue) signal() {
 }
 
 // tell queues a message with no answers, and wakes the writer.
-func (q *answerQueue) tell(origin wire.Origin, notices ...wire.Notice) {
+func (q *answerQueue) tell(state server.State, notices ...wire.Notice) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.addNews(origin, notices)
+	q.addNews(state, notices)
 	q.account()
 	q.signal()
 }
 
 // addNews adds a message of what the client did not ask for.
-func (q *answerQueue) addNews(origin wire.Origin, notices []wire.Notice) {
-	q.origin = origin
+func (q *answerQueue) addNews(state server.State, notices []wire.Notice) {
+	if state.Preferred != q.state.Preferred {
+		notices = append(notices, wire.Notice{Kind: wire.NoticeBuckets, First: state.Preferred.First, End: state.Preferred.End})
+	}
+	q.state = state
 	if !q.closed {
 		q.startMessage()
-		q.unsent.data, _ = (&wire.Answers{Origin: origin, Notices: notices}).MarshalMsg(q.unsent.data) // It always encodes.
+		q.unsent.data, _ = (&wire.Answers{Origin: state.Origin, Notices: notices}).MarshalMsg(q.unsent.data) // It always encodes.
 		q.full = true
 	}
 }
@@ -213,7 +219,7 @@ func (q *answerQueue) startMessage() int {
 func (q *answerQueue) startAnswers() {
 	start := q.startMessage()
 	q.unsent.data = append(q.unsent.data, messageHeader[:]...)
-	binary.BigEndian.PutUint64(q.unsent.data[start+originOffset:], uint64(q.origin))
+	binary.BigEndian.PutUint64(q.unsent.data[start+originOffset:], uint64(q.state.Origin))
 	q.count, q.full = 0, false
 }
 

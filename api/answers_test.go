@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/server"
 )
 
 // drain decodes all that a queue would send.
@@ -30,16 +31,16 @@ func admit(q *answerQueue, calls ...wire.Call) int {
 
 func TestAnswersThatGatherLeaveTogetherAndInOrder(t *testing.T) {
 	q := newAnswerQueue(&newClients().budget, nil)
-	q.tell(7)
-	q.deliver(7, []wire.Answer{{ID: 0}})
-	q.deliver(7, []wire.Answer{{ID: 1}})
+	q.tell(server.State{Origin: 7})
+	q.deliver(server.State{Origin: 7}, []wire.Answer{{ID: 0}})
+	q.deliver(server.State{Origin: 7}, []wire.Answer{{ID: 1}})
 	if m := drain(t, q); len(m) != 2 || len(m[0].Answers) != 0 || len(m[1].Answers) != 2 || m[1].Origin != 7 {
 		t.Fatalf("got %+v, want a greeting and then both answers", m)
 	}
 
 	const total = 3 * wire.MaxFrameCalls
 	for id := range uint64(total) {
-		q.deliver(8, []wire.Answer{{ID: id}})
+		q.deliver(server.State{Origin: 8}, []wire.Answer{{ID: id}})
 	}
 	var next uint64
 	for _, message := range drain(t, q) {
@@ -64,11 +65,11 @@ func TestStreamAtItsLimitCanStillRenewAndRelease(t *testing.T) {
 	if a := drain(t, q)[0].Answers; len(a) != 1 || a[0].ID != 1 || a[0].Problem.Code != wire.CodeLimit {
 		t.Errorf("got %+v, want the acquire refused", a)
 	}
-	q.deliver(0, []wire.Answer{{ID: 2}, {ID: 3}})
+	q.deliver(server.State{}, []wire.Answer{{ID: 2}, {ID: 3}})
 	if admit(q, wire.Call{ID: 4, Op: wire.OpAcquire}) != 0 {
 		t.Error("an acquire was admitted at the limit")
 	}
-	q.deliver(0, []wire.Answer{{ID: 100}})
+	q.deliver(server.State{}, []wire.Answer{{ID: 100}})
 	if admit(q, wire.Call{ID: 4, Op: wire.OpAcquire}) != 1 {
 		t.Error("an acquire was refused below the limit")
 	}
@@ -79,7 +80,7 @@ func TestUnreadAnswersAreBounded(t *testing.T) {
 	q := newAnswerQueue(&newClients().budget, func() { overflows++ })
 	large := []wire.Answer{{Released: []string{strings.Repeat("k", 1<<20)}}}
 	for range 2 * dropBytes >> 20 {
-		q.deliver(0, large)
+		q.deliver(server.State{}, large)
 	}
 	if overflows != 1 || q.unsentBytes() != 0 {
 		t.Errorf("%d overflows, and %d bytes kept", overflows, q.unsentBytes())
@@ -93,7 +94,7 @@ func BenchmarkAnswering(b *testing.B) {
 	for b.Loop() {
 		calls[0].ID++
 		q.admit(calls, problems)
-		q.deliver(0, answers)
+		q.deliver(server.State{}, answers)
 		q.sent(q.take())
 	}
 }

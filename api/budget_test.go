@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/server"
 )
 
 const mib = 1 << 20
@@ -76,7 +77,7 @@ func TestPastTheLimitTheLargestBacklogGoes(t *testing.T) {
 func TestUnreadAnswersCountUntilTheyAreSent(t *testing.T) {
 	c := newClients()
 	q := newAnswerQueue(&c.budget, nil)
-	q.deliver(0, []wire.Answer{{Released: []string{string(make([]byte, mib))}}})
+	q.deliver(server.State{}, []wire.Answer{{Released: []string{string(make([]byte, mib))}}})
 	queued, taken := c.budget.used, q.take()
 	writing := c.budget.used
 	q.sent(taken)

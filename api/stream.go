@@ -118,7 +118,7 @@ func (c *conn) run(ctx context.Context) {
 	c.incoming.budget, c.incoming.cutOff = &c.server.budget, cutOff
 	c.node = c.server.backend.Connect(c)
 	c.socket.beforeRead = c.node.Flush
-	c.answers.tell(c.node.Origin())
+	c.answers.tell(c.node.State())
 	// A client that connects to a node that is already leaving has no better one.
 	if !c.server.leaving() {
 		defer context.AfterFunc(c.server.staying, c.tellLeaving)()
@@ -133,7 +133,7 @@ func (c *conn) run(ctx context.Context) {
 }
 
 func (c *conn) tellLeaving() {
-	c.answers.tell(c.node.Origin(), wire.Notice{Kind: wire.NoticeLeaving})
+	c.answers.tell(c.node.State(), wire.Notice{Kind: wire.NoticeLeaving})
 }
 
 func (c *conn) read() error {
@@ -185,7 +185,7 @@ func (c *conn) readMessage(message io.Reader) error {
 
 func (c *conn) submit(calls []wire.Call) {
 	if len(calls) == 0 {
-		c.answers.tell(c.node.Origin())
+		c.answers.tell(c.node.State())
 		return
 	}
 	// Checking comes first, so that the node never waits for it on the queue.
@@ -217,8 +217,8 @@ func (c *conn) check(call *wire.Call) *wire.Problem {
 }
 
 // Queue takes answers from the node.
-func (c *conn) Queue(origin wire.Origin, answers []wire.Answer) (more bool) {
-	return c.answers.deliver(origin, answers)
+func (c *conn) Queue(state server.State, answers []wire.Answer) (more bool) {
+	return c.answers.deliver(state, answers)
 }
 
 // Send writes a few answers itself, which costs less than waking the writer, if that

@@ -100,7 +100,7 @@ func (a *acquirer) canGrantAtOnce(s *session, needed []wire.Claim) bool {
 	for _, c := range needed {
 		k := a.table.keys.get(c.Key)
 		borrows := a.table.holdings.canBorrow(s, k, c.Mode, c.Count)
-		if !borrows && !a.protocol.hasToken(k, c.Mode) || k != nil && a.table.blocksNewClaim(s, k, c, borrows) {
+		if !borrows && !a.protocol.hasToken(c.Key, k, c.Mode) || k != nil && a.table.blocksNewClaim(s, k, c, borrows) {
 			return false
 		}
 	}
@@ -142,7 +142,10 @@ func (a *acquirer) giveTicket(r *request, kept *place) {
 	case a.isUpgrade(r): //plant:true every-request-is-an-upgrade
 		r.ticket = a.frontTicket()
 	default:
-		r.ticket = wire.Ticket{Time: a.clock.tick(), Node: a.self}
+		r.ticket, r.byToken = a.protocol.ticketByToken(r)
+		if !r.byToken { //plant:true ticket-by-token-is-new
+			r.ticket = wire.Ticket{Time: a.clock.tick(), Node: a.self}
+		}
 	}
 	a.cycles.noteRequest(r.ticket, r.holding)
 }
@@ -198,7 +201,7 @@ func (a *acquirer) startWait(r *request) {
 
 // canWaitForSync reports whether a blocked try should wait after all.
 func (a *acquirer) canWaitForSync(try *request) bool {
-	return a.table.onlyAwaitsSync(try) //plant:true try-waits-at-home
+	return a.table.onlyAwaitsGhosts(try) //plant:true try-waits-at-home
 }
 
 // advance grants r if it has every reply and nothing here is in its way. A
@@ -215,7 +218,7 @@ func (a *acquirer) advance(r *request) {
 	case !blocked && !a.clock.atCeiling():
 		a.grant(r)
 	case r.try && blocked && a.canWaitForSync(r):
-		a.table.sleepUntilSync(r)
+		a.table.sleepUntilGhostsLift(r)
 	case r.try:
 		a.giveUp(r, nil)
 	case blocked:
@@ -278,7 +281,7 @@ func (a *acquirer) answerGranted(s *session, pending pendingCall, asked []wire.C
 // that let it pass at its old place lets it pass at an earlier one.
 func (a *acquirer) moveToFront(r *request) {
 	a.table.dequeue(r)
-	r.ticket = a.frontTicket()
+	r.ticket, r.byToken = a.frontTicket(), false
 	a.table.enqueue(r)
 	a.protocol.announceTicket(r)
 	a.advance(r)

@@ -194,7 +194,7 @@ func (as *awaits) setDeadline(w *await, deadline wire.Instant) {
 
 func (as *awaits) deadline() wire.Instant {
 	if w := as.byDeadline.first(); w != nil {
-		return wire.Instant(w.inDeadlines.rank.time)
+		return wire.Instant(w.inDeadlines.rank.Time)
 	}
 	return Never
 }

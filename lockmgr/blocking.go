@@ -32,21 +32,23 @@ func (t *table) seekBlockedClaim(r *request) bool {
 // stillBlocked reports whether the claim at r.blockedAt is blocked.
 func (t *table) stillBlocked(r *request) bool {
 	c := &r.claims[r.blockedAt]
-	return c.key.awaitsSync(c.mode) || t.blockedApartFromSync(c, c.key.durableGhosts.permits())
+	byGhost := c.key.awaitsSync(c.mode) || r.fromPeer() && c.key.awaitsBackups(c.mode)
+	return byGhost || t.blockedApartFromGhosts(c, c.key.durableGhosts.permits())
 }
 
-// onlyAwaitsSync reports whether r would be free to go without durable ghosts.
-func (t *table) onlyAwaitsSync(r *request) bool {
+// onlyAwaitsGhosts reports whether r would be free to go without ghosts. A try waits
+// for those, since their sessions may have been told that the keys are free.
+func (t *table) onlyAwaitsGhosts(r *request) bool {
 	for i := range r.claims {
-		if t.blockedApartFromSync(&r.claims[i], 0) {
+		if t.blockedApartFromGhosts(&r.claims[i], 0) {
 			return false
 		}
 	}
 	return true
 }
 
-// blockedApartFromSync looks at no durable ghost, but counts ghostPermits as taken.
-func (t *table) blockedApartFromSync(c *claim, ghostPermits uint32) bool {
+// blockedApartFromGhosts looks at no ghost, but counts ghostPermits as taken.
+func (t *table) blockedApartFromGhosts(c *claim, ghostPermits uint32) bool {
 	r, k := c.request, c.key
 	switch {
 	case r.fromPeer():
@@ -83,11 +85,15 @@ func (k *key) permitsForPeers() uint32 {
 	return k.permits + k.shortGhosts.permits() + k.durableGhosts.permits()
 }
 
-// defers reports whether anything but a durable ghost blocks a peer's claim on k.
+// defers reports whether anything but a ghost blocks a peer's claim on k.
 func (k *key) defers(ticket wire.Ticket, mode wire.Mode) bool {
-	byGhost := k.shortGhosts.conflictWith(mode) //plant:false release-seen-before-the-backups
-	byRequest := k.queuedAgainst(ticket, mode)  //plant:false reply-ignores-an-earlier-request
-	return byGhost || byRequest || k.holdersAgainst(mode) > 0
+	byRequest := k.queuedAgainst(ticket, mode) //plant:false reply-ignores-an-earlier-request
+	return byRequest || k.holdersAgainst(mode) > 0
+}
+
+// awaitsBackups reports whether a short ghost of k conflicts with mode.
+func (k *key) awaitsBackups(mode wire.Mode) bool {
+	return k.shortGhosts.conflictWith(mode) //plant:false release-seen-before-the-backups
 }
 
 // awaitsSync reports whether a durable ghost of k conflicts with mode.

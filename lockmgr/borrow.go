@@ -169,7 +169,7 @@ func (a *acquirer) reconsider(r *request) {
 		a.protocol.finish(r)
 		a.table.dequeue(r)
 		a.lastID++
-		r.id = a.lastID
+		r.id, r.byToken = a.lastID, false
 		a.table.holdings.markLoans(r)
 		a.table.enqueue(r)
 		a.protocol.start(r)

@@ -67,6 +67,9 @@ func (c *calls) handle(caller Caller, call *wire.Call, arrived wire.Instant) {
 	case wire.OpClose:
 		c.sessions.closed.add(s.id)
 		c.acquirer.closeSession(s)
+		if call.Flags&wire.Early != 0 && !s.IsDurable() { // a long lease is too much to stake on a repeat
+			c.sessions.answerUnchanged(s, caller, wire.Answer{Provisional: true})
+		}
 		c.sessions.answer(s, caller, wire.Answer{})
 	default:
 		panic("lockmgr: call was not validated")

@@ -11,12 +11,14 @@
 // exclusion in computer networks", 1981). A request takes a ticket and goes to
 // every peer. A peer replies unless one of its own holds, or one of its own
 // requests with an earlier ticket, conflicts; then it defers the reply. With
-// every reply, the request is granted. We depart from the paper in five ways:
+// every reply, the request is granted. We depart from the paper in six ways:
 //
 //   - A request names many keys, each shared, exclusive or a permit of a pool.
 //     One ticket orders it on all of them, so it is granted whole.
 //   - The node keeps a token for a key that it was granted, and grants it again
 //     with no round until a peer asks for it (Roucairol and Carvalho, 1983).
+//     Its own sessions can queue for that key unknown to the peers.
+//   - The node asks in advance for tokens on whole buckets of keys. See bucket.go.
 //   - A reply to a permit request says how many permits the peer holds, and is
 //     sent again when that falls (after Raynal, 1991). Permit requests wait for
 //     each other in ticket order, so the number cannot rise behind a reply.

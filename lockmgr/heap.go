@@ -15,19 +15,14 @@ type heapEntry[T any] struct {
 	index int
 }
 
-// rank is a ticket or an instant.
-type rank struct {
-	time int64
-	node wire.NodeID
-}
+// rank is a ticket, or an instant as the time of one.
+type rank wire.Ticket
 
-func rankOf(t wire.Ticket) rank { return rank{t.Time, t.Node} }
+func rankOf(t wire.Ticket) rank { return rank(t) }
 
-func rankAt(t wire.Instant) rank { return rank{time: int64(t)} }
+func rankAt(t wire.Instant) rank { return rank{Time: int64(t)} }
 
-func (r rank) below(other rank) bool {
-	return wire.Ticket{Time: r.time, Node: r.node}.Before(wire.Ticket{Time: other.time, Node: other.node})
-}
+func (r rank) below(other rank) bool { return wire.Ticket(r).Before(wire.Ticket(other)) }
 
 const heapKeptCapacity = 32
 

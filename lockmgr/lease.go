@@ -118,7 +118,7 @@ func (l *leases) stop(s *session) {
 // deadline returns the time, by the node's clock, before which no lease runs out.
 func (l *leases) deadline() wire.Instant {
 	if q := l.timers.first(); q != nil && !l.paused {
-		return wire.Instant(q.timer.rank.time).Add(l.pausedFor)
+		return wire.Instant(q.timer.rank.Time).Add(l.pausedFor)
 	}
 	return Never
 }

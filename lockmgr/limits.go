@@ -11,6 +11,9 @@ type Limits struct {
 	Holds    int
 	Waiters  int // keys waited for, summed over waiting requests
 	Tokens   int // kept for keys that are not in use
+	// Buckets must be the same on every member. A server has wire.Buckets. With 0, no
+	// node has a token for a key that it has not seen.
+	Buckets int
 }
 
 // limiter refuses new work. Each check takes the count as it would be afterwards.

@@ -24,12 +24,13 @@ type Manager struct {
 // New returns a Manager with no sessions.
 func New(config Config, now wire.Instant) *Manager {
 	m := &Manager{config: config, clock: clock{now: now}, memory: memory{limit: math.MaxInt64}}
-	m.table = newTable(config.Limits.Tokens, &m.clock, &m.memory, newTexts(config.Effects))
+	m.table = newTable(config.Limits, &m.clock, &m.memory, newTexts(config.Effects))
 	m.sessions = newSessions(config, &m.clock, &m.memory, m.table)
 	cycles := &cycleAlarm{effects: config.Effects}
 	limits := &limiter{limits: config.Limits, node: config.Name, memory: &m.memory}
 	m.protocol = &protocol{
-		effects: config.Effects, table: m.table, cycles: cycles,
+		self: config.Self, bucketCount: config.Limits.Buckets,
+		effects: config.Effects, clock: &m.clock, table: m.table, cycles: cycles,
 		local: newCountedMap[uint64, *request](&m.memory), remote: newCountedMap[peerRequestID, *request](&m.memory),
 	}
 	m.acquirer = &acquirer{
@@ -75,9 +76,20 @@ func (m *Manager) Receive(from wire.NodeID, message *Message) {
 		m.config.Effects.Send(from, Message{Kind: Holders, ID: message.ID, Holders: m.table.holdersInTheWay(message.Claims, nil)})
 	case Holders:
 		m.acquirer.inquiries.onHolders(message.ID, message.Holders)
+	case AskBuckets:
+		m.protocol.giveBuckets(from)
+	case GiveBuckets:
+		m.table.buckets.take(position, message.Buckets)
 	}
 	m.wakeUnblocked()
 }
+
+// Tick counts a period of housekeeping, after which the node may ask again for the
+// buckets that it lacks.
+func (m *Manager) Tick() { m.protocol.askForBuckets() }
+
+// Preferred returns the buckets that prefer this node. Between views there are none.
+func (m *Manager) Preferred() wire.BucketRange { return m.table.buckets.own }
 
 // wakeUnblocked ends every input. It wakes the requests at each key that has
 // changed, and at the keys that waking them changes in turn.
@@ -124,14 +136,18 @@ func (m *Manager) Mark() Mark { return m.table.ghosts.latest }
 // Acknowledged tells that every backup has the changes up to mark.
 func (m *Manager) Acknowledged(mark Mark) {
 	m.table.liftShortGhosts(mark)
-	m.wakeUnblocked()
+	m.wakeAfterGhosts()
 }
 
 // Synced tells that the changes up to mark, which have been acknowledged, are on
 // the disks of this node and of every backup.
 func (m *Manager) Synced(mark Mark) {
 	m.table.liftDurableGhosts(mark)
-	for _, try := range m.table.takeTriesAwaitingSync() {
+	m.wakeAfterGhosts()
+}
+
+func (m *Manager) wakeAfterGhosts() {
+	for _, try := range m.table.takeTriesAwaitingGhosts() {
 		m.wake(try)
 	}
 	m.wakeUnblocked()
@@ -281,6 +297,7 @@ func (m *Manager) Resume(peers []wire.NodeID) {
 	for r := range m.acquirer.waits.all() {
 		m.protocol.askAll(r)
 	}
+	m.protocol.askForBuckets()
 	m.acquirer.advanceAll()
 	m.wakeUnblocked()
 }

@@ -10,16 +10,18 @@ type MessageKind uint8
 
 // The messages.
 const (
-	Request MessageKind = iota + 1 // asks for a peer's permission; sent again, replaces the first
-	Reply                          // gives it
-	Busy                           // refuses it to a try
-	Cancel                         // withdraws a request
-	Inquire                        // asks who holds the keys of a request that has been given up
-	Holders                        // tells it
+	Request     MessageKind = iota + 1 // asks for a peer's permission; sent again, replaces the first
+	Reply                              // gives it
+	Busy                               // refuses it to a try
+	Cancel                             // withdraws a request
+	Inquire                            // asks who holds the keys of a request that has been given up
+	Holders                            // tells it
+	AskBuckets                         // asks for the buckets that prefer the sender
+	GiveBuckets                        // answers that
 )
 
 func (k MessageKind) String() string {
-	return [...]string{"none", "request", "reply", "busy", "cancel", "inquire", "holders"}[k]
+	return [...]string{"none", "request", "reply", "busy", "cancel", "inquire", "holders", "ask buckets", "give buckets"}[k]
 }
 
 // Message goes between two members of one view.
@@ -39,4 +41,7 @@ type Message struct {
 
 	// Of a Busy, and of Holders: some of the sender's sessions that are in the way.
 	Holders []wire.Holder
+
+	// Of a GiveBuckets: a bit for each bucket that prefers the receiver.
+	Buckets []byte
 }

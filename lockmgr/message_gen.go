@@ -10,8 +10,8 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Message) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 8
-	o = append(o, 0x98)
+	// array header, size 9
+	o = append(o, 0x99)
 	o = msgp.AppendUint8(o, uint8(z.Kind))
 	o = msgp.AppendUint64(o, z.ID)
 	o = msgp.AppendInt64(o, z.Time)
@@ -37,6 +37,7 @@ func (z *Message) MarshalMsg(b []byte) (o []byte, err error) {
 			return
 		}
 	}
+	o = msgp.AppendBytes(o, z.Buckets)
 	return
 }
 
@@ -156,6 +157,14 @@ func (z *Message) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		z.Buckets, bts, err = msgp.ReadBytesBytes(bts, z.Buckets)
+		if err != nil {
+			err = msgp.WrapError(err, "Buckets")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -178,6 +187,7 @@ func (z *Message) Msgsize() (s int) {
 	for za0003 := range z.Holders {
 		s += z.Holders[za0003].Msgsize()
 	}
+	s += msgp.BytesPrefixSize + len(z.Buckets)
 	return
 }
 

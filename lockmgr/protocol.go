@@ -1,6 +1,7 @@
 package lockmgr
 
 import (
+	"math"
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
@@ -12,14 +13,20 @@ const MaxPeers = 63
 // protocol is this node's side of Ricart-Agrawala. This file asks the peers about
 // local requests, and reply.go answers the peers' requests.
 type protocol struct {
-	effects Effects
-	table   *table
-	cycles  *cycleAlarm
+	self        wire.NodeID
+	bucketCount int
+	effects     Effects
+	clock       *clock
+	table       *table
+	cycles      *cycleAlarm
 
 	// inView is false between views. Then the node does not know who its peers
 	// are, which is not the same as having none.
 	inView bool
 	peers  []peer
+	// told has the latest time that was sent to every peer of this view, and the last
+	// turn that was given at it. It is zero while there is none.
+	told wire.Ticket
 
 	local        countedMap[uint64, *request]
 	remote       countedMap[peerRequestID, *request] // those not yet answered for good
@@ -36,18 +43,49 @@ type peer struct {
 // peerSet has a bit for each position in protocol.peers.
 type peerSet uint64
 
-const everyPeer = ^peerSet(0)
+func (p *protocol) everyPeer() peerSet { return 1<<len(p.peers) - 1 }
 
 func (p *protocol) enterView(peers []wire.NodeID) {
 	p.inView, p.peers = true, make([]peer, len(peers))
 	for i, id := range peers {
 		p.peers[i] = peer{id: id, latestReplied: beforeAll}
 	}
+	p.table.buckets.enterView(p.bucketsOf(p.self))
+}
+
+// bucketsOf returns the buckets that prefer a member. Members have equal ranges, in
+// the order of their ids.
+func (p *protocol) bucketsOf(member wire.NodeID) wire.BucketRange {
+	before := 0
+	if p.self < member {
+		before++
+	}
+	for _, other := range p.peers {
+		if other.id < member {
+			before++
+		}
+	}
+	members := len(p.peers) + 1
+	return wire.BucketRange{First: uint32(before * p.bucketCount / members), End: uint32((before + 1) * p.bucketCount / members)}
+}
+
+func (p *protocol) askForBuckets() {
+	if p.table.buckets.beginAsking(p.everyPeer()) {
+		p.send(p.everyPeer(), Message{Kind: AskBuckets})
+		p.noteTimeTold()
+	}
+}
+
+// noteTimeTold follows a message to every peer, whose packet carries the clock.
+func (p *protocol) noteTimeTold() {
+	if p.told.Time < p.clock.lamport {
+		p.told = wire.Ticket{Time: p.clock.lamport, Node: p.self}
+	}
 }
 
 func (p *protocol) leaveView() {
-	p.inView, p.peers = false, nil
-	p.table.tokens.voidAll()
+	p.inView, p.peers, p.told = false, nil, wire.Ticket{}
+	p.table.dropTokens()
 	for r := range p.peerRequests.all() {
 		p.forget(r)
 	}
@@ -61,24 +99,60 @@ func (p *protocol) positionOf(id wire.NodeID) int {
 	return position
 }
 
-// hasToken reports whether no peer can hold k, or be granted it, in conflict with
-// mode without asking this node first. k is nil for a key that is not in the table.
-func (p *protocol) hasToken(k *key, mode wire.Mode) bool {
-	if len(p.peers) == 0 {
+// hasToken reports whether no peer can hold the named key, or be granted it, in
+// conflict with mode without asking this node first. k is nil if it is not in the table.
+func (p *protocol) hasToken(name string, k *key, mode wire.Mode) bool {
+	switch buckets := &p.table.buckets; {
+	case len(p.peers) == 0:
 		return p.inView
+	case k == nil:
+		return buckets.hasToken(buckets.of(name))
+	default:
+		return p.table.tokens.allows(k, mode) || buckets.hasToken(k.bucket)
 	}
-	return k != nil && p.table.tokens.allows(k, mode)
 }
 
-// start sends a new local request round.
+// ticketByToken returns a ticket for a new request that can wait without asking the
+// peers, because this node has a token for each of its keys.
+//
+// Peers never hear of such a request, so their clocks need not pass a new ticket, and
+// their later requests could get ahead of it. It takes a turn at a time that they have
+// been told instead. That passes no request of theirs: one that had come would have
+// ended the token.
+func (p *protocol) ticketByToken(r *request) (_ wire.Ticket, ok bool) {
+	lacksToken := func(c claim) bool { return !c.borrows && !p.hasToken(c.key.name, c.key, c.mode) }
+	if p.told.Time <= 0 || p.told.Turn == math.MaxUint32 || slices.ContainsFunc(r.claims, lacksToken) {
+		return wire.Ticket{}, false
+	}
+	p.told.Turn++ //plant:skip waiters-share-a-turn
+	return p.told, true
+}
+
+// start sends a new local request round, unless tokens stand in for the replies.
 func (p *protocol) start(r *request) {
 	p.local.set(r.id, r)
-	p.askAll(r)
+	if !r.byToken {
+		p.askAll(r)
+		return
+	}
+	p.forgetReplies(r)
+	for position := range p.peers {
+		p.onReply(position, r, nil)
+	}
 }
 
 // askAll forgets the replies that a local request has, and asks every peer.
 func (p *protocol) askAll(r *request) {
-	r.awaited = 1<<len(p.peers) - 1
+	p.forgetReplies(r)
+	r.byToken = false
+	if r.awaited != 0 {
+		p.ask(r.awaited, r)
+		p.noteTimeTold()
+	}
+}
+
+func (p *protocol) forgetReplies(r *request) {
+	r.awaited, r.sentTo = p.everyPeer(), 0
 	if len(r.forPeers) == 0 {
 		r.awaited = 0
 	}
@@ -87,7 +161,11 @@ func (p *protocol) askAll(r *request) {
 			c.peerPermits = make([]uint32, len(p.peers))
 		}
 	}
-	p.send(r.awaited, r.message())
+}
+
+func (p *protocol) ask(peers peerSet, r *request) {
+	r.sentTo |= peers
+	p.send(peers, r.message())
 }
 
 func (r *request) message() Message {
@@ -150,7 +228,7 @@ func (p *protocol) announceTicket(r *request) { p.send(r.rememberedBy(), r.messa
 // that owe a reply, and for a pool, any that will send its reply again.
 func (r *request) rememberedBy() peerSet {
 	if r.wantsPermits {
-		return everyPeer
+		return r.sentTo
 	}
 	return r.awaited
 }

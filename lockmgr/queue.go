@@ -201,15 +201,15 @@ func (r *request) asleep() bool { return r.inSleepers.inHeap() }
 
 func (r *request) stopSleeping() { r.inSleepers.leave() }
 
-// sleepUntilSync sets aside a try that only durable ghosts block. It does not
+// sleepUntilGhostsLift sets aside a try that only ghosts block. It does not
 // sleep at a key, because it must be refused if anything else gets in its way.
-func (t *table) sleepUntilSync(try *request) {
-	t.triesAwaitingSync.push(&try.inSleepers, try, rankOf(try.ticket))
+func (t *table) sleepUntilGhostsLift(try *request) {
+	t.triesAwaitingGhosts.push(&try.inSleepers, try, rankOf(try.ticket))
 }
 
-// takeTriesAwaitingSync returns the tries that were set aside, in ticket order.
-func (t *table) takeTriesAwaitingSync() (tries []*request) {
-	for r := t.triesAwaitingSync.first(); r != nil; r = t.triesAwaitingSync.first() {
+// takeTriesAwaitingGhosts returns the tries that were set aside, in ticket order.
+func (t *table) takeTriesAwaitingGhosts() (tries []*request) {
+	for r := t.triesAwaitingGhosts.first(); r != nil; r = t.triesAwaitingGhosts.first() {
 		r.stopSleeping()
 		tries = append(tries, r)
 	}

@@ -20,12 +20,13 @@ func (p *protocol) onRequest(position int, message *Message) {
 
 	mustQueue := false
 	for _, c := range message.Claims {
+		p.table.buckets.yield(p.table.buckets.of(c.Key))
 		k := p.table.keys.get(c.Key)
 		if k == nil {
 			continue
 		}
-		p.voidReplies(k, c.Mode, ticket, position)                   //plant:skip reply-not-voided
-		deferred := k.defers(ticket, c.Mode) || k.awaitsSync(c.Mode) //plant:false replies-not-deferred
+		p.voidReplies(k, c.Mode, ticket, position)                                              //plant:skip reply-not-voided
+		deferred := k.defers(ticket, c.Mode) || k.awaitsBackups(c.Mode) || k.awaitsSync(c.Mode) //plant:false replies-not-deferred
 		mustQueue = mustQueue || deferred || k.permitsForPeers() > 0
 		p.table.yieldToken(k, c.Mode) //plant:skip token-kept-after-a-peer-asks
 	}
@@ -63,7 +64,7 @@ func (p *protocol) voidReplies(k *key, mode wire.Mode, ticket wire.Ticket, posit
 		for n := k.queue.local.of(queued).tail; n != nil && ticket.Before(n.item.request.ticket); n = n.prev {
 			if r := n.item.request; r.awaited&sender == 0 {
 				r.awaited |= sender
-				p.send(sender, r.message()) //plant:skip voided-reply-not-asked-for
+				p.ask(sender, r) //plant:skip voided-reply-not-asked-for
 			}
 		}
 	}
@@ -74,7 +75,10 @@ func (p *protocol) voidReplies(k *key, mode wire.Mode, ticket wire.Ticket, posit
 // request that has got ahead in between.
 func (p *protocol) replyOrDefer(r *request) {
 	blocked := p.table.seekBlockedClaim(r)
+	awaitsGhosts := r.try && (blocked || r.meetsGhostPermits()) && p.table.onlyAwaitsGhosts(r) //plant:false try-is-refused-by-a-ghost
 	switch {
+	case awaitsGhosts:
+		p.table.sleepUntilGhostsLift(r)
 	case !blocked:
 		permits := r.permitsToReport()
 		p.effects.Send(r.ticket.Node, Message{Kind: Reply, ID: r.id, Permits: permits})
@@ -84,12 +88,20 @@ func (p *protocol) replyOrDefer(r *request) {
 	case !r.try:
 		p.table.sleep(r)
 		p.cycles.noteBlocked(r)
-	case p.table.onlyAwaitsSync(r):
-		p.table.sleepUntilSync(r)
 	default:
 		p.effects.Send(r.ticket.Node, Message{Kind: Busy, ID: r.id, Holders: p.table.holdersInTheWay(r.claims[r.blockedAt].asked(), nil)})
 		p.forget(r)
 	}
+}
+
+// meetsGhostPermits reports whether a reply to r would count a short ghost's permits.
+func (r *request) meetsGhostPermits() bool {
+	return slices.ContainsFunc(r.claims, func(c claim) bool { return c.key.shortGhosts.permits() > 0 })
+}
+
+// giveBuckets answers a peer that has asked for its buckets.
+func (p *protocol) giveBuckets(to wire.NodeID) {
+	p.effects.Send(to, Message{Kind: GiveBuckets, Buckets: p.table.buckets.unused(p.bucketsOf(to))})
 }
 
 // permitsToReport returns the Permits of a reply to r.

@@ -143,10 +143,11 @@ func (a *cycleAlarm) noteRequest(ticket wire.Ticket, holding bool) {
 }
 
 // mayCloseCycle reports whether a session that holds something could be waiting
-// for r: either r's own session, or one that is queued behind it.
+// for r: either r's own session, or one that is queued behind it. A ticket by token
+// looks early, but puts r ahead of nobody.
 func (a *cycleAlarm) mayCloseCycle(r *request) bool {
 	aheadOfHolder := r.ticket.Before(a.latestHolding) //plant:false only-holders-trigger-a-round
-	return r.holding || aheadOfHolder
+	return r.holding || aheadOfHolder && !r.byToken
 }
 
 func (a *cycleAlarm) noteBlocked(r *request) {

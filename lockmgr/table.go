@@ -13,6 +13,7 @@ type table struct {
 	inUse   index[key]
 	changed fifo[*key] // keys that may have requests to wake, or be in use no more
 	tokens  tokens
+	buckets buckets
 	ghosts  ghosts
 
 	holdCount int
@@ -24,8 +25,8 @@ type table struct {
 	toReview fifo[*session]
 	returned fifo[returnedLoan]
 
-	triesAwaitingSync minHeap[request]
-	endedRequests     fifo[*request] // still readable until the end of the input
+	triesAwaitingGhosts minHeap[request]
+	endedRequests       fifo[*request] // still readable until the end of the input
 
 	freeKeys     freeList[key]
 	freeHolds    freeList[hold]
@@ -46,6 +47,7 @@ type key struct {
 	permits       uint32         // that its holders use
 
 	tokenEpoch uint32
+	bucket     uint16
 	token      wire.Mode
 
 	isIdle, isChanged bool
@@ -61,12 +63,13 @@ func (b *byMode[T]) of(mode wire.Mode) *T { return &b[mode-wire.Shared] }
 
 var modes = [...]wire.Mode{wire.Shared, wire.Exclusive, wire.Permit}
 
-func newTable(tokenLimit int, clock *clock, memory *memory, texts *texts) *table {
+func newTable(limits Limits, clock *clock, memory *memory, texts *texts) *table {
 	return &table{
 		clock: clock, memory: memory, texts: texts,
 		keys:     newCountedMap[string, *key](memory),
 		inUse:    newIndex(func(a, b *key) bool { return a.name < b.name }),
-		tokens:   tokens{limit: tokenLimit},
+		tokens:   tokens{limit: limits.Tokens},
+		buckets:  buckets{keys: make([]uint32, max(limits.Buckets, 1))},
 		holdings: holdings{memory, newCountedMap[holdID, *hold](memory)},
 		kin:      newCountedMap[kinID, *kin](memory),
 	}
@@ -79,7 +82,8 @@ func (t *table) use(name string) *key {
 	switch {
 	case k == nil:
 		k = t.freeKeys.take()
-		k.name = name
+		k.name, k.bucket = name, t.buckets.of(name)
+		t.buckets.keys[k.bucket]++
 		t.keys.set(name, k)
 		t.memory.used += k.bytes()
 		t.inUse.add(&k.entry, k)
@@ -145,6 +149,16 @@ func (t *table) yieldToken(k *key, asked wire.Mode) {
 	}
 }
 
+// dropTokens ends a view's tokens. An idle key that stayed would keep its bucket from
+// the node that it prefers.
+func (t *table) dropTokens() {
+	t.tokens.voidAll()
+	t.buckets.enterView(wire.BucketRange{})
+	for t.tokens.idleCount > 0 {
+		t.evict(t.tokens.idle.first())
+	}
+}
+
 // dropTokensForMemory evicts idle keys while memory is at its limit. A token only
 // saves a round, so it must never be why a session or a lock is refused.
 func (t *table) dropTokensForMemory() {
@@ -160,6 +174,7 @@ func (t *table) evict(idle *key) {
 
 func (t *table) remove(k *key) {
 	t.keys.delete(k.name)
+	t.buckets.keys[k.bucket]--
 	t.memory.used -= k.bytes()
 	*k = key{}
 	t.freeKeys.put(k)

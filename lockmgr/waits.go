@@ -24,6 +24,10 @@ type wait struct {
 	forPeers []wire.Claim // those of needed that do not borrow
 	borrows  bool         // some claim does
 	awaited  peerSet      // whose reply it lacks
+	sentTo   peerSet      // under its present id
+	// byToken means that tokens stood in for every reply when it began, and that it
+	// still has the ticket that they gave it.
+	byToken bool
 	// waitID stays the same when a long poll comes back for its place. The
 	// request's id cannot: a reply to the poll before might still be on its way.
 	waitID uint64

@@ -38,6 +38,8 @@ const (
 	// Repeated tells that an earlier copy of a close may have taken effect, so
 	// that finding the session gone is success.
 	Repeated
+	// Early lets a close get a Provisional answer before its real one.
+	Early
 )
 
 // Call is one operation on a session. REST and the stream both produce calls,
@@ -175,4 +177,8 @@ type Answer struct {
 	Holds    []Hold   // of an acquire, in the order asked
 	Released []string // of a release
 	Info     *Session // of an open, a renewal, an abort or a get
+	// Provisional tells that the home has taken a close, and that no acquire from now
+	// on finds its holds in the way. If the home fails before the call's real answer,
+	// they may come back, so until then the call is to be repeated like any other.
+	Provisional bool
 }

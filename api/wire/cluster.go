@@ -20,16 +20,21 @@ func (id NodeID) String() string { return fmt.Sprintf("%08x", uint32(id)) }
 type Ticket struct {
 	Time int64  `json:"time"`
 	Node NodeID `json:"node"`
+	// Turn orders the requests to which a node has given one time.
+	Turn uint32 `json:"turn,omitempty"`
 }
 
 // Compare orders tickets, earliest first.
 func (t Ticket) Compare(other Ticket) int {
-	return cmp.Or(cmp.Compare(t.Time, other.Time), cmp.Compare(t.Node, other.Node))
+	return cmp.Or(cmp.Compare(t.Time, other.Time), cmp.Compare(t.Node, other.Node), cmp.Compare(t.Turn, other.Turn))
 }
 
 // Before reports whether t is earlier than other.
 func (t Ticket) Before(other Ticket) bool {
-	return t.Time < other.Time || t.Time == other.Time && t.Node < other.Node
+	if t.Time != other.Time {
+		return t.Time < other.Time
+	}
+	return t.Node < other.Node || t.Node == other.Node && t.Turn < other.Turn
 }
 
 // Cluster is what one node knows of the cluster.

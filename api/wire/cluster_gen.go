@@ -652,10 +652,11 @@ func (z *Stats) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z Ticket) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 2
-	o = append(o, 0x92)
+	// array header, size 3
+	o = append(o, 0x93)
 	o = msgp.AppendInt64(o, z.Time)
 	o = msgp.AppendUint32(o, uint32(z.Node))
+	o = msgp.AppendUint32(o, z.Turn)
 	return
 }
 
@@ -688,6 +689,14 @@ func (z *Ticket) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		z.Turn, bts, err = msgp.ReadUint32Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Turn")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -702,6 +711,6 @@ func (z *Ticket) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z Ticket) Msgsize() (s int) {
-	s = 1 + msgp.Int64Size + msgp.Uint32Size
+	s = 1 + msgp.Int64Size + msgp.Uint32Size + msgp.Uint32Size
 	return
 }

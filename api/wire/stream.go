@@ -36,11 +36,17 @@ type Answers struct {
 // notice whose kind it does not know.
 type Notice struct {
 	Kind NoticeKind
+	// First and End are the BucketRange of a NoticeBuckets.
+	First, End uint32
 }
 
 // NoticeKind says what a Notice tells.
 type NoticeKind uint32
 
-// NoticeLeaving tells that the node has begun to shut down. It serves until it
-// closes the connection, but a client that knows another node should go there.
-const NoticeLeaving NoticeKind = 1
+const (
+	// NoticeLeaving tells that the node has begun to shut down. It serves until it
+	// closes the connection, but a client that knows another node should go there.
+	NoticeLeaving NoticeKind = iota + 1
+	// NoticeBuckets tells which buckets prefer the node, until the next such notice.
+	NoticeBuckets
+)

@@ -31,9 +31,11 @@ func (z *Answers) MarshalMsg(b []byte) (o []byte, err error) {
 	}
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Notices)))
 	for za0002 := range z.Notices {
-		// array header, size 1
-		o = append(o, 0x91)
-		o = msgp.AppendUint32(o, uint32(z.Notices[za0002].Kind))
+		o, err = z.Notices[za0002].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Notices", za0002)
+			return
+		}
 	}
 	return
 }
@@ -96,32 +98,10 @@ func (z *Answers) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			z.Notices = make([]Notice, zb0003)
 		}
 		for za0002 := range z.Notices {
-			var zb0004 uint32
-			zb0004, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			bts, err = z.Notices[za0002].UnmarshalMsg(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Notices", za0002)
 				return
-			}
-			for zb0004 > 0 {
-				{
-					var zb0005 uint32
-					zb0005, bts, err = msgp.ReadUint32Bytes(bts)
-					if err != nil {
-						err = msgp.WrapError(err, "Notices", za0002, "Kind")
-						return
-					}
-					z.Notices[za0002].Kind = NoticeKind(zb0005)
-				}
-				if zb0004--; zb0004 == 0 {
-					break
-				}
-				for ; zb0004 > 0; zb0004-- {
-					bts, err = msgp.Skip(bts)
-					if err != nil {
-						err = msgp.WrapError(err)
-						return
-					}
-				}
 			}
 		}
 		if zb0001--; zb0001 == 0 {
@@ -145,7 +125,10 @@ func (z *Answers) Msgsize() (s int) {
 	for za0001 := range z.Answers {
 		s += z.Answers[za0001].Msgsize()
 	}
-	s += msgp.ArrayHeaderSize + (len(z.Notices) * (6 + msgp.Uint32Size))
+	s += msgp.ArrayHeaderSize
+	for za0002 := range z.Notices {
+		s += z.Notices[za0002].Msgsize()
+	}
 	return
 }
 
@@ -223,9 +206,11 @@ func (z *Calls) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z Notice) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 1
-	o = append(o, 0x91)
+	// array header, size 3
+	o = append(o, 0x93)
 	o = msgp.AppendUint32(o, uint32(z.Kind))
+	o = msgp.AppendUint32(o, z.First)
+	o = msgp.AppendUint32(o, z.End)
 	return
 }
 
@@ -250,6 +235,22 @@ func (z *Notice) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		z.First, bts, err = msgp.ReadUint32Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "First")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.End, bts, err = msgp.ReadUint32Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "End")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -264,7 +265,7 @@ func (z *Notice) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z Notice) Msgsize() (s int) {
-	s = 1 + msgp.Uint32Size
+	s = 1 + msgp.Uint32Size + msgp.Uint32Size + msgp.Uint32Size
 	return
 }
 

@@ -176,6 +176,7 @@ func (n *Node) tick() {
 		home.FailCalls(n.router.Refuse)
 		n.router.RefuseForwarded()
 	}
+	home.Locks.Tick()
 	home.Bounds.Tick()
 	home.ForgetSources(c.Now.Add(-timing.SourceTTL))
 	n.router.Changed()
@@ -207,6 +208,9 @@ func (n *Node) checkFitness() {
 
 // Cluster returns what the node knows of the cluster, to be read between two steps.
 func (n *Node) Cluster() *cluster.State { return n.cluster }
+
+// Preferred returns the buckets that prefer this node just now.
+func (n *Node) Preferred() wire.BucketRange { return n.local.home.Locks.Preferred() }
 
 // Stats returns this node's figures.
 func (n *Node) Stats() wire.Stats { return n.local.home.Stats() }

@@ -74,9 +74,9 @@ func (all *clients) wake(a *core.Answer) {
 }
 
 // deliver queues what distribute has gathered, and appends the clients that got some.
-func (all *clients) deliver(origin wire.Origin, sendTo []Client) []Client {
+func (all *clients) deliver(state State, sendTo []Client) []Client {
 	for _, c := range all.due {
-		all.setWaiting(c, c.client.Queue(origin, c.answers))
+		all.setWaiting(c, c.client.Queue(state, c.answers))
 		clear(c.answers)
 		c.answers, sendTo = c.answers[:0], append(sendTo, c.client)
 	}

@@ -13,7 +13,7 @@ import (
 type Client interface {
 	// Queue takes answers, and reports whether any call is still unanswered. It is
 	// called under the node's lock: it must not wait, nor keep the slice.
-	Queue(origin wire.Origin, answers []wire.Answer) (more bool)
+	Queue(state State, answers []wire.Answer) (more bool)
 	// Send follows, outside that lock. It must not wait either.
 	Send()
 }
@@ -40,8 +40,14 @@ func (n *Node) Connect(client Client) *Conn {
 	})
 }
 
-// Origin returns the origin for new sessions, or 0.
-func (c *Conn) Origin() wire.Origin { return read(c.driver, c.driver.core.Cluster().Origin) }
+// State is what a client needs to know of the node to open sessions there.
+type State struct {
+	Origin    wire.Origin // for new sessions, or 0
+	Preferred wire.BucketRange
+}
+
+// State returns the node's State.
+func (c *Conn) State() State { return read(c.driver, c.driver.state) }
 
 // Submit makes validated calls, in order. The node keeps what they point to, such as
 // their Locks, but not the slice itself.

@@ -96,8 +96,10 @@ func (d *driver) flush() *outgoing {
 		d.timerAt = deadline
 		d.timer.Reset(deadline.Sub(d.now()).Std())
 	}
-	return d.world.flushed(d.core.Cluster().Origin())
+	return d.world.flushed(d.state())
 }
+
+func (d *driver) state() State { return State{d.core.Cluster().Origin(), d.core.Preferred()} }
 
 func (d *driver) onTimer() {
 	d.step(func() {

@@ -66,8 +66,8 @@ func TestASearchThatTakesManyStepsFindsEachSessionOnce(t *testing.T) {
 // deaf is a client that ignores its answers, and always has more calls.
 type deaf struct{}
 
-func (deaf) Queue(wire.Origin, []wire.Answer) bool { return true }
-func (deaf) Send()                                 {}
+func (deaf) Queue(State, []wire.Answer) bool { return true }
+func (deaf) Send()                           {}
 
 // stuck is a client and a log whose every write blocks until it is closed.
 type stuck struct {
@@ -133,7 +133,7 @@ func TestClosingAStreamEndsTheWaitThatFollowedAnAnsweredCall(t *testing.T) {
 	conn := n.Connect(deaf{})
 	for id := range uint64(2) {
 		call := opening("", "key")
-		call.ID, call.Session = id, wire.SessionID{Origin: conn.Origin(), Nonce: id}
+		call.ID, call.Session = id, wire.SessionID{Origin: conn.State().Origin, Nonce: id}
 		conn.Submit([]wire.Call{*call})
 		conn.Flush()
 	}
@@ -151,7 +151,7 @@ func TestClosingAStreamEndsOnlyItsOwnWaits(t *testing.T) {
 	for i := range conns {
 		conns[i] = n.Connect(deaf{})
 		call := opening("", "key")
-		call.Session = wire.SessionID{Origin: conns[i].Origin(), Nonce: uint64(i)}
+		call.Session = wire.SessionID{Origin: conns[i].State().Origin, Nonce: uint64(i)}
 		conns[i].Submit([]wire.Call{*call})
 		conns[i].Flush()
 	}

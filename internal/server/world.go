@@ -71,13 +71,13 @@ func (w *world) Write(job journal.Job) {
 func (w *world) Answer(answers []core.Answer) { w.clients.distribute(answers) }
 
 // flushed ends a flush, and returns what is to be sent.
-func (w *world) flushed(origin wire.Origin) *outgoing {
+func (w *world) flushed(state State) *outgoing {
 	for _, inbox := range w.inboxes {
 		inbox.Reset()
 		inboxes.Put(inbox)
 	}
 	out := w.out
-	out.clients = w.clients.deliver(origin, out.clients)
+	out.clients = w.clients.deliver(state, out.clients)
 	w.inboxes, w.out = slices.Delete(w.inboxes, 0, len(w.inboxes)), outgoings.Get().(*outgoing)
 	return out
 }

@@ -60,7 +60,11 @@ func (a *actor) act(verb string, args []string) {
 	case "renews":
 		a.do(wire.Call{Op: wire.OpRenew}, "renewed")
 	case "closes":
-		a.do(wire.Call{Op: wire.OpClose}, "closed")
+		call := wire.Call{Op: wire.OpClose}
+		if slices.Contains(args, "early") {
+			call.Flags = wire.Early
+		}
+		a.do(call, "closed")
 	case "repeats":
 		a.send(a.op)
 	case "replays":

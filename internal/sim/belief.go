@@ -14,11 +14,12 @@ type belief struct {
 	keys  []*keyBelief
 	holds []*check.Hold // all that it ever had
 
-	until     time.Duration // its lease lasts at least so long
-	forfeited time.Duration // from then on, others may take its holds away
-	closing   bool
-	echoes    bool // stray copies of its calls may turn up at any time
-	orphaned  bool // every copy that had it was lost
+	until       time.Duration // its lease lasts at least so long
+	forfeited   time.Duration // from then on, others may take its holds away
+	closing     bool
+	closedEarly time.Duration // when its close was answered provisionally, or 0
+	echoes      bool          // stray copies of its calls may turn up at any time
+	orphaned    bool          // every copy that had it was lost
 	// rolledBack tells that it may have been restored from a backup, holds and all.
 	rolledBack bool
 	// unheard counts the acquires whose end it may not have heard of.
@@ -115,6 +116,9 @@ func (s *Session) learn(op *operation, r *reply) {
 	s.learnLease(r)
 	if op.call.Op == wire.OpClose && r.code() == "" {
 		s.gone = r.announced
+	}
+	if r.code() == wire.CodeBusy && op.call.Wait == 0 && op.copies == 1 {
+		s.c.watch.refused(s, op.call.Locks, r.sent)
 	}
 	switch code := r.code(); {
 	case s.rolledBack && r.Fence == 0:

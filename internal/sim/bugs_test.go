@@ -23,6 +23,15 @@ var bugs = []bug{
 	{"seq-ignored", check.RuleAnswers, "replayed-release-is-stale"},
 	{"expired-session-opens-again", "", "expired-session-stays-gone"},
 
+	// One trip for a grant.
+	{"bucket-kept-after-a-peer-asks", check.RuleExclusion, "request-ends-a-buckets-token"},
+	{"bucket-asked-for-after-a-peer-asks", "", "request-overtakes-a-slow-gift"},
+	{"bucket-given-while-in-use", check.RuleExclusion, "bucket-in-use-is-not-given"},
+	{"one-peer-gives-for-all", check.RuleExclusion, "bucket-in-use-is-not-given"},
+	{"ticket-by-token-is-new", "", "waiters-by-token-keep-their-place"},
+	{"waiters-share-a-turn", check.RuleOrder, ""},
+	{"try-is-refused-by-a-ghost", "", "try-waits-out-a-close"},
+
 	// Surviving.
 	{"release-seen-before-the-backups", check.RuleExclusion, "release-defers-until-acknowledged"},
 	{"new-view-lengthens-leases", check.RuleLeasesEnd, "elections-keep-no-lease-alive"},

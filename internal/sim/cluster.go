@@ -71,7 +71,7 @@ type machine struct {
 type Counts struct {
 	Steps, Grants, Victims, OutsideVictims, Moves, Views, Elections, Faults, LostHomes, RestoredHomes, Compactions, Prefills int
 
-	Loans, FamilyVictims, CallVictims, Finals, Suspected, Lingerers int
+	Loans, FamilyVictims, CallVictims, Finals, Suspected, Lingerers, EarlyCloses int
 }
 
 // NewCluster starts the nodes. They have yet to find each other.

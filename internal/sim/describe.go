@@ -127,7 +127,7 @@ func describeLockMessage(m lockmgr.Message) string {
 	if m.Kind == lockmgr.Request {
 		return fmt.Sprintf("%s at %d for %s (try %v)", text, m.Time, describeEach(m.Claims, describeClaim), m.Try)
 	}
-	return fmt.Sprint(text, " ", m.Permits)
+	return fmt.Sprintf("%s %v %b", text, m.Permits, m.Buckets)
 }
 
 func (c *Cluster) describeChange(change lockmgr.Change) string {

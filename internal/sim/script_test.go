@@ -83,6 +83,10 @@ func (s *script) play(words []string) {
 func (s *script) begin(args []string) {
 	setup := Setup{Nodes: s.number(args[0]), Options: core.DefaultOptions(), Hop: time.Millisecond, Sync: time.Millisecond, Silence: 200 * time.Millisecond}
 	setup.Options.InlineEntries, setup.Options.Timing.MinBound = -1, wire.MinTTL
+	setup.Options.Limits.Buckets = 0
+	if buckets := option(args, "buckets"); buckets != "" {
+		setup.Options.Limits.Buckets = s.number(buckets)
+	}
 	if headroom := option(args, "headroom"); headroom != "" {
 		setup.Options.Headroom = int64(s.number(headroom))
 	}

@@ -71,6 +71,7 @@ func drawSetup(dice *sched.Scheduler, seed uint64, trace io.Writer) Setup {
 	}
 	options.Headroom = sched.Pick(dice, 4, 16, options.Headroom, options.Headroom)
 	options.Limits.Tokens = sched.Pick(dice, 0, 1, 8, 8)
+	options.Limits.Buckets = sched.Pick(dice, 0, 1, 3, 8)
 	options.InlineEntries = sched.Pick(dice, -1, -1, -1, options.InlineEntries)
 	options.StartGrace = sched.Pick(dice, 0, options.Timing.MinBound)
 	options.CompactAt, options.FillChanges = sched.Pick(dice, 0, options.CompactAt), sched.Pick(dice, 1, 3, options.FillChanges)
@@ -93,6 +94,7 @@ func drawHabits(dice *sched.Scheduler) habits {
 		roam: some(0, 10, 60), oneShot: some(0, 30), releaseOnDeadlock: some(0, 50), durable: some(0, 0, 50, 100),
 		meddle: some(0, 10, 40), echo: some(0, 0, 40), linger: some(0, 0, 0, 4), die: some(0, 0, 0, 10), abort: some(0, 0, 8),
 	}
+	h.early = some(0, 50, 100)
 	if dice.Percent(60) {
 		h.nest, h.callOut = some(0, 30, 60, 60), some(0, 0, 30, 60)
 		h.goOn, h.uncertain, h.giveUp = some(0, 20, 70), some(0, 0, 40), some(0, 20, 60)

@@ -21,7 +21,7 @@ type habits struct {
 	try, briefWait                   int
 	release, look, read, row         int
 	roam, oneShot, releaseOnDeadlock int
-	durable, atLeast, atMost         int
+	durable, atLeast, atMost, early  int
 	meddle, echo, linger, die, abort int
 
 	nest, callOut, goOn, uncertain, giveUp int
@@ -260,7 +260,11 @@ func (w *worker) lockRow() {
 
 func (w *worker) end() {
 	w.outside.commit(w.s)
-	w.do(wire.Call{Op: wire.OpClose})
+	call := wire.Call{Op: wire.OpClose}
+	if w.Percent(w.early) {
+		call.Flags = wire.Early
+	}
+	w.do(call)
 }
 
 // quit abandons the session without a word.

@@ -26,7 +26,11 @@ func (w world) Write(job journal.Job) {
 
 func (w world) Answer(answers []core.Answer) {
 	for _, answer := range answers {
-		w.attempts[answer.Conn-1].finish(answer)
+		if answer.Provisional {
+			w.watch.closedEarly(answer.Session)
+		} else {
+			w.attempts[answer.Conn-1].finish(answer)
+		}
 	}
 }
 

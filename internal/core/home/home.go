@@ -23,6 +23,7 @@ type Home struct {
 
 	cluster *cluster.State
 	stats   *wire.Stats
+	deliver func(*replica.Answer)
 	sources sources
 	// judged is the latest verdict that this node has looked at. It never looks
 	// twice: it may have said that the victim was not waiting, and a poll can
@@ -47,7 +48,7 @@ type Config struct {
 // New returns a Home with no sessions.
 func New(config Config) *Home {
 	c := config.Cluster
-	h := &Home{cluster: c, stats: config.Stats, sources: sources{}}
+	h := &Home{cluster: c, stats: config.Stats, deliver: config.Deliver, sources: sources{}}
 	h.Locks = lockmgr.New(lockmgr.Config{
 		Self: c.ID, Name: config.Stats.Node, Limits: config.Limits, Effects: (*effects)(h), Stats: config.Stats,
 	}, c.Now)
@@ -71,6 +72,9 @@ func (h *Home) Call(call *router.Call) router.Outcome {
 	if call.AnyHome {
 		// An earlier sending may have opened it, but no client has heard of that.
 		h.Locks.ForgetExpiry(call.Session)
+	}
+	if call.Caller.Node != 0 || !h.Outbox.Distant() {
+		call.Flags &^= wire.Early // a second answer would cost more than it saves
 	}
 	h.Locks.Call(call.Caller, &call.Call, call.Arrived)
 	return router.Taken
@@ -110,7 +114,11 @@ func (h *effects) Send(to wire.NodeID, message lockmgr.Message) {
 func (h *effects) Journal(change lockmgr.Change, durable bool) { h.Outbox.Change(change, durable) }
 
 func (h *effects) Answer(to lockmgr.Caller, answer wire.Answer, durable bool) {
-	h.Outbox.Answer(replica.Answer{To: to, Answer: answer, Durable: durable})
+	if answer.Provisional {
+		h.deliver(&replica.Answer{To: to, Answer: answer})
+	} else {
+		h.Outbox.Answer(replica.Answer{To: to, Answer: answer, Durable: durable})
+	}
 }
 
 func (h *effects) Suspect() { h.suspicious = true }

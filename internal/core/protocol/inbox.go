@@ -47,7 +47,7 @@ func (m *Message) wellFormed() bool {
 		return m.Snapshot != nil && m.Report != nil
 	case KindLocks:
 		for i := range m.Locks {
-			if kind := m.Locks[i].Kind; kind < lockmgr.Request || kind > lockmgr.Holders {
+			if kind := m.Locks[i].Kind; kind < lockmgr.Request || kind > lockmgr.GiveBuckets {
 				return false
 			}
 		}

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"slices"
+	"time"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core/cluster"
@@ -34,6 +35,9 @@ type Outbox struct {
 	last     batch  // the numbers of the one last sealed
 	lastSync placed // the latest batch that asked for a sync
 	acks     []ack  // by backup
+	// timed and near tell whether any batch of this view has been acknowledged, and
+	// whether any was within nearWithin.
+	timed, near bool
 }
 
 // Ghosts is the lock manager, which keeps a delivered key from others until the
@@ -69,6 +73,8 @@ type batch struct {
 type ack struct{ written, synced uint64 }
 
 const maxSpareBatches = 8
+
+const nearWithin = wire.Duration(500 * time.Microsecond)
 
 // NewOutbox returns an empty Outbox, which hands deliver each answer when it is safe.
 func NewOutbox(c *cluster.State, disk *Disk, ghosts Ghosts, deliver func(*Answer)) *Outbox {
@@ -147,6 +153,7 @@ func (o *Outbox) DeliverSafe() (delivered bool) {
 	for o.cluster.Serving && len(o.sealed) > 0 && o.isWritten(o.sealed[0]) {
 		b := o.sealed[0]
 		o.sealed, delivered = slices.Delete(o.sealed, 0, 1), true
+		o.timed, o.near = true, o.near || o.cluster.Now.Sub(b.at) < nearWithin
 		o.ghosts.Acknowledged(b.mark)
 		b.answers = o.deliverShort(b.answers)
 		o.unsynced = append(o.unsynced, b)
@@ -195,6 +202,9 @@ func (o *Outbox) recycle(b *batch) {
 		o.spare = append(o.spare, b)
 	}
 }
+
+// Distant reports whether even the quickest trip to the backups is worth not waiting for.
+func (o *Outbox) Distant() bool { return o.timed && !o.near }
 
 // Slow returns the nodes that have kept the oldest batch waiting for more than so
 // many ticks. This node can be among them.
@@ -254,5 +264,5 @@ func (o *Outbox) TakeAnswers() (answers []Answer) {
 func (o *Outbox) NewView() {
 	o.open.answers = o.TakeAnswers()
 	o.sealed, o.unsynced, o.last, o.lastSync = nil, nil, batch{}, placed{}
-	o.acks = make([]ack, len(o.cluster.Self.Backups))
+	o.acks, o.timed, o.near = make([]ack, len(o.cluster.Self.Backups)), false, false
 }

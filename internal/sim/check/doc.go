@@ -34,6 +34,7 @@ const (
 	RuleAtLeast   Rule = "at least"
 	RuleAtMost    Rule = "at most"
 	RuleDrains    Rule = "everything drains"
+	RuleBusy      Rule = "busy has a cause"
 	RuleAnswers   Rule = "answers make sense"
 	RuleInvariant Rule = "no panic"
 )
