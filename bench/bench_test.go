@@ -37,7 +37,7 @@ func TestUnknownNameIsRefused(t *testing.T) {
 func TestEachSystemRunsARow(t *testing.T) {
 	for system, row := range map[string]string{
 		"lockd": "handoff", "etcd": "handoff", "zookeeper": "handoff", "postgres-tuned": "deadlock",
-		"redlock": "own", "go-redis": "own", "rueidis": "zipf",
+		"lockd-far": "far-handoff", "etcd-far": "far-handoff", "redlock": "fresh", "go-redis": "fresh", "rueidis": "zipf",
 	} {
 		t.Run(system, func(t *testing.T) {
 			var table strings.Builder

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,7 +19,10 @@ import (
 // etcdMaxTxn is etcd's default limit on the operations of a transaction.
 const etcdMaxTxn = 128
 
-func startEtcd(ctx context.Context, s *site, o *options) error {
+// etcdSetup is three nodes. Workers share a client of each, unless those are far apart.
+type etcdSetup struct{ far bool }
+
+func (e etcdSetup) start(ctx context.Context, s *site, o *options) error {
 	program, err := find(o.etcd, "etcd")
 	if err != nil {
 		return err
@@ -26,22 +30,32 @@ func startEtcd(ctx context.Context, s *site, o *options) error {
 	s.version = versionOf(program, "--version")
 	ports := freePorts(6)
 	url := func(i int) string { return "http://127.0.0.1:" + ports[i] }
-	members := make([]string, 3)
+	members, advertised := make([]string, 3), make([]string, 3)
 	for i := range members {
-		members[i] = fmt.Sprintf("n%d=%s", i, url(3+i))
+		addr := "127.0.0.1:" + ports[3+i]
+		if e.far {
+			addr, err = s.farFrom(addr)
+		}
+		if err != nil {
+			return err
+		}
+		advertised[i], members[i] = "http://"+addr, fmt.Sprintf("n%d=http://%s", i, addr)
+	}
+	connect := func(node int) (*etcd.Client, error) {
+		return etcd.New(etcd.Config{Endpoints: []string{url(node % len(members))}, Logger: zap.NewNop()})
 	}
 	clients := make([]*etcd.Client, len(members))
 	for i := range members {
 		err := s.spawn(exec.Command(program, "--name", fmt.Sprint("n", i), "--initial-cluster", strings.Join(members, ","),
 			"--listen-client-urls", url(i), "--advertise-client-urls", url(i),
-			"--listen-peer-urls", url(3+i), "--initial-advertise-peer-urls", url(3+i),
+			"--listen-peer-urls", url(3+i), "--initial-advertise-peer-urls", advertised[i],
 			"--logger", "zap", "--log-level", "error"), os.Kill)
 		if err != nil {
 			return err
 		}
 	}
 	for i := range clients {
-		if clients[i], err = etcd.New(etcd.Config{Endpoints: []string{url(i)}, Logger: zap.NewNop()}); err != nil {
+		if clients[i], err = connect(i); err != nil {
 			return err
 		}
 		s.onClose(func() { _ = clients[i].Close() })
@@ -54,15 +68,24 @@ func startEtcd(ctx context.Context, s *site, o *options) error {
 		}
 	}
 	s.system = pooled(func(_ context.Context, n int) (workload.Locker, error) {
-		session, err := concurrency.NewSession(clients[n%len(clients)])
-		return &etcdLocker{session, map[string]*concurrency.Mutex{}}, err
+		c, disconnect := clients[n%len(clients)], func() error { return nil }
+		if e.far {
+			own, err := connect(n)
+			if err != nil {
+				return nil, err
+			}
+			c, disconnect = own, own.Close
+		}
+		session, err := concurrency.NewSession(c)
+		return &etcdLocker{session, map[string]*concurrency.Mutex{}, disconnect}, err
 	})
 	return nil
 }
 
 type etcdLocker struct {
-	session *concurrency.Session
-	held    map[string]*concurrency.Mutex
+	session    *concurrency.Session
+	held       map[string]*concurrency.Mutex
+	disconnect func() error
 }
 
 func (l *etcdLocker) Lock(ctx context.Context, key string) (uint64, error) {
@@ -75,7 +98,9 @@ func (l *etcdLocker) Unlock(ctx context.Context, key string) error {
 	return l.held[key].Unlock(ctx)
 }
 
-func (l *etcdLocker) Close(context.Context) error { return l.session.Close() }
+func (l *etcdLocker) Close(context.Context) error {
+	return errors.Join(l.session.Close(), l.disconnect())
+}
 
 // LockAll stores what a Mutex would for each free key, in as few transactions
 // as etcd allows. It neither waits nor is atomic, so it flatters etcd.

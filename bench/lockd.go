@@ -20,13 +20,16 @@ import (
 
 // lockdSetup is a cluster of real processes, with default settings but for these.
 type lockdSetup struct {
-	nodes   int
-	rest    bool
-	apart   bool
-	durable bool
-	secure  bool
-	watched bool
-	blind   bool
+	nodes    int
+	rest     bool
+	apart    bool
+	open     bool // sessions stay open
+	balanced bool // each client has one address
+	far      bool
+	durable  bool
+	secure   bool
+	watched  bool
+	blind    bool
 }
 
 // lockdSite is what trials can do with lockd beyond locking.
@@ -51,18 +54,26 @@ func (l lockdSetup) start(ctx context.Context, s *site, o *options) (err error) 
 			return err
 		}
 	}
+	var unplaced error
+	if l.far {
+		launch.Place = func(_ int, n *proctest.Node) {
+			var err error
+			n.Advertise, err = s.farFrom(n.Cluster)
+			unplaced = errors.Join(unplaced, err)
+		}
+	}
 	starting, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	cluster, err := proctest.Launch(starting, launch)
 	s.onClose(func() { _ = cluster.Close() }) // check has told of any crash
-	if err != nil {
+	if err := errors.Join(unplaced, err); err != nil {
 		return fmt.Errorf("%w\n%s", err, cluster.Nodes[0].Log())
 	}
 	for _, n := range cluster.Nodes {
 		s.pids = append(s.pids, n.PID())
 	}
 
-	cfg := workload.Config{Config: client.Config{Addrs: cluster.URLs(), Token: launch.Token, TLS: launch.TLS}, Durable: l.durable}
+	cfg := workload.Config{Config: client.Config{Addrs: cluster.URLs(), Token: launch.Token, TLS: launch.TLS}, Durable: l.durable, Do: !l.open, OneAddress: l.balanced}
 	s.lockd = &lockdSite{lockdSetup: l, cluster: cluster, unwatch: func() error { return nil }}
 	if s.lockd.client, err = client.New(cfg.Config); err != nil {
 		return err

@@ -10,8 +10,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/lockd/lockd/internal/cli/workload"
+	"github.com/lockd/lockd/internal/testrig/proctest"
 )
 
 // contender is one system, set up one way, through one client library.
@@ -23,17 +25,21 @@ type contender struct {
 
 func contenders() []contender {
 	return []contender{
-		{"lockd", "3 nodes, Go client", lockdSetup{nodes: 3}.start},
-		{"lockd-durable", "3 nodes, the Go client, durable sessions", lockdSetup{nodes: 3, durable: true}.start},
+		{"lockd", "3 nodes, three Go clients that know them all, Do", lockdSetup{nodes: 3}.start},
+		{"lockd-open", "the same, with sessions that stay open", lockdSetup{nodes: 3, open: true}.start},
+		{"lockd-balanced", "3 nodes, three Go clients that know one each, Do", lockdSetup{nodes: 3, balanced: true}.start},
+		{"lockd-apart", "3 nodes, a Go client for each worker, Do", lockdSetup{nodes: 3, apart: true}.start},
+		{"lockd-far", "the same, with the nodes 5 ms apart", lockdSetup{nodes: 3, apart: true, far: true}.start},
+		{"lockd-durable", "3 nodes, Do with durable sessions", lockdSetup{nodes: 3, durable: true}.start},
 		{"lockd-rest", "3 nodes, net/http", lockdSetup{nodes: 3, rest: true}.start},
-		{"lockd-apart", "3 nodes, a Go client and a connection for each session", lockdSetup{nodes: 3, apart: true}.start},
 		{"lockd-1", "1 node", lockdSetup{nodes: 1}.start},
 		{"lockd-5", "5 nodes", lockdSetup{nodes: 5}.start},
 		{"lockd-7", "7 nodes", lockdSetup{nodes: 7}.start},
 		{"lockd-tls", "3 nodes; https, a token and a cluster secret", lockdSetup{nodes: 3, secure: true}.start},
 		{"lockd-watched", "3 nodes, with a dashboard's polling", lockdSetup{nodes: 3, watched: true}.start},
 		{"lockd-blind", "3 nodes, built with the detector patched out", lockdSetup{nodes: 3, blind: true}.start},
-		{"etcd", "3 nodes, concurrency.Mutex", startEtcd},
+		{"etcd", "3 nodes, concurrency.Mutex", etcdSetup{}.start},
+		{"etcd-far", "the same, 5 ms apart, with a connection for each worker", etcdSetup{far: true}.start},
 		{"zookeeper", "3 nodes, go-zookeeper's Lock", startZooKeeper},
 		{"redlock", "3 Redis, no persistence, redsync", startRedlock},
 		{"go-redis", "1 Redis, no persistence, SET NX", startGoRedis},
@@ -74,6 +80,18 @@ func (s *site) close() {
 	for _, f := range slices.Backward(s.closers) {
 		f()
 	}
+}
+
+// distance is how long a message takes between two nodes that are far apart.
+const distance = 5 * time.Millisecond
+
+// farFrom returns an address that leads to addr, with the distance added each way.
+func (s *site) farFrom(addr string) (string, error) {
+	far, stop, err := proctest.Relay(addr, distance)
+	if err == nil {
+		s.onClose(stop)
+	}
+	return far, err
 }
 
 // memory returns the mean resident size of the servers, in bytes.

@@ -35,6 +35,21 @@ func load(name string, size float64) trial {
 	}}
 }
 
+// singleAtEachNode times one client's acquire through each of three nodes, and takes the
+// median. With a leader among them, they differ.
+var singleAtEachNode = trial{name: "single at each node", run: func(ctx context.Context, s *site, o *options) (figures, error) {
+	medians := make([]float64, 3)
+	for node := range medians {
+		from := pooled(func(ctx context.Context, n int) (workload.Locker, error) { return s.system.Open(ctx, n+node) })
+		measured, err := load("single", 1).run(ctx, &site{system: from}, o)
+		if err != nil {
+			return nil, err
+		}
+		medians[node] = measured["median"]
+	}
+	return figures{"median": median(medians)}, nil
+}}
+
 const keysPerHolder = 1000
 
 // holding measures a cluster that holds so many locks: its memory and, if it is

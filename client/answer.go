@@ -8,15 +8,19 @@ import (
 
 // receive handles one answer. It returns the problem if the node is unable to
 // serve, and leaves that call pending, to be repeated with the others.
-func (c *Client) receive(a *wire.Answer, origin wire.Origin, now instant) *wire.Problem {
-	k := c.pending[a.ID]
+func (cn *conn) receive(a *wire.Answer, now instant) *wire.Problem {
+	k, origin := cn.pending[a.ID], cn.origin
 	if k == nil {
+		return nil
+	}
+	if a.Provisional {
+		k.resolve(nil)
 		return nil
 	}
 	if a.Problem != nil && a.Problem.Code == wire.CodeUnavailable {
 		return a.Problem
 	}
-	delete(c.pending, a.ID)
+	delete(cn.pending, a.ID)
 	switch {
 	case k.sentAs != k.session.id:
 		k.restart(origin)

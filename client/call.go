@@ -1,8 +1,10 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -13,8 +15,9 @@ import (
 )
 
 // call is one operation on a session, sent as often as it takes to get an
-// answer. Until it is retired it is in exactly one place: the client's queue,
-// pending or delayed, or its session's deferred acquire.
+// answer. Until it is retired it is in exactly one place: the queue or the pending
+// calls of its session's conn, the client's queue or delayed calls, or its session's
+// deferred acquire.
 type call struct {
 	session  *Session
 	op       wire.Op
@@ -63,7 +66,7 @@ func (k *call) resolve(err error) {
 		if k.counted {
 			c.gather.woken()
 		}
-		if cn := c.conn; cn != nil && cn.delivering {
+		if cn := c.delivering; cn != nil {
 			cn.answered = append(cn.answered, k.done)
 		} else {
 			k.done <- struct{}{}
@@ -96,7 +99,9 @@ func (k *call) await(ctx context.Context) (wire.Fence, error) {
 		}
 	}
 	if k.counted && c.gather.resumed() {
-		c.wakeWriter()
+		c.mu.Lock()
+		c.conns.wakeWriters()
+		c.mu.Unlock()
 	}
 	fence, err := k.fence, k.err
 	if k.reusable {
@@ -123,37 +128,37 @@ func (c *Client) send(k *call) {
 		k.retire(ErrClosed)
 		return
 	}
-	c.queue = append(c.queue, k)
-	if !c.gather.holdsBack(len(c.queue)) {
-		c.wakeWriter()
+	cn := c.conns.of(k)
+	if cn == nil {
+		c.queue = append(c.queue, k)
+		wake(c.work)
+		return
 	}
-}
-
-func (c *Client) wakeWriter() {
-	select {
-	case c.work <- struct{}{}:
-	default:
+	cn.queue = append(cn.queue, k)
+	if !c.gather.holdsBack(len(cn.queue)) {
+		wake(cn.work)
 	}
 }
 
 // takeBatch moves as many calls as fit in one message from the queue to batch.
-func (c *Client) takeBatch(batch []wire.Call, origin wire.Origin) []wire.Call {
+func (cn *conn) takeBatch(batch []wire.Call) []wire.Call {
+	c := cn.client
 	now, room, taken := c.clock.now(), wire.MaxFrameBytes-frameOverhead, 0
-	for _, k := range c.queue {
+	for _, k := range cn.queue {
 		if k.wanted() {
 			size := k.size()
 			if len(batch) == wire.MaxFrameCalls || size > room {
-				c.wakeWriter()
+				wake(cn.work)
 				break
 			}
 			room -= size
 			c.lastID++
-			c.pending[c.lastID] = k
-			batch = append(batch, k.sending(c.lastID, origin, now))
+			cn.pending[c.lastID] = k
+			batch = append(batch, k.sending(c.lastID, cn.origin, now))
 		}
 		taken++
 	}
-	c.queue = slices.Delete(c.queue, 0, taken)
+	cn.queue = slices.Delete(cn.queue, 0, taken)
 	return batch
 }
 
@@ -193,6 +198,8 @@ func (k *call) sending(id uint64, origin wire.Origin, now instant) wire.Call {
 		out.Op = wire.OpRenew
 	case k.op == wire.OpAwait:
 		out.Wait = wire.Duration(k.wait)
+	case k.op == wire.OpClose && s.managed:
+		out.Flags |= wire.Early
 	}
 	if k.op == wire.OpAcquire {
 		if k.id != 0 && k.wait != Forever {
@@ -209,16 +216,18 @@ func (k *call) sending(id uint64, origin wire.Origin, now instant) wire.Call {
 	return out
 }
 
-// requeue puts what a broken conn left unanswered back at the queue's front.
-func (c *Client) requeue() {
-	unanswered := make([]*call, 0, len(c.pending)+len(c.queue))
-	for _, k := range c.pending {
+// passOn sends what a conn that has ended left unanswered or unsent, in its order.
+func (cn *conn) passOn() {
+	left := slices.SortedFunc(maps.Values(cn.pending), func(a, b *call) int { return cmp.Compare(a.id, b.id) })
+	for _, k := range left {
 		k.uncertain = true
-		unanswered = append(unanswered, k)
 	}
-	clear(c.pending)
-	slices.SortFunc(unanswered, func(a, b *call) int { return int(a.id - b.id) })
-	c.queue = slices.DeleteFunc(append(unanswered, c.queue...), func(k *call) bool { return !k.wanted() })
+	left, cn.pending, cn.queue = append(left, cn.queue...), nil, nil
+	for _, k := range left {
+		if k.wanted() {
+			cn.client.send(k)
+		}
+	}
 }
 
 // giveUp fails the calls that no lease bounds. There is no conn.

@@ -27,9 +27,10 @@ const (
 // Config is what a Client is made with.
 type Config struct {
 	// Addrs are the URLs of nodes, or of a load balancer, in order of
-	// preference. An entry may be a comma-separated list. A bare host gets
-	// port 7400, and http, or https if TLS is set. None means those in
-	// LOCKD_ADDR, or else DefaultAddr.
+	// preference. Name every node: a Do is quickest at the one that its first key
+	// prefers. An entry may be a comma-separated list. A bare host gets port 7400,
+	// and http, or https if TLS is set. None means those in LOCKD_ADDR, or else
+	// DefaultAddr.
 	Addrs []string
 	// Token is sent as a bearer token. None means that in LOCKD_TOKEN, if any.
 	Token string
@@ -53,26 +54,26 @@ type Client struct {
 	life    context.Context // ends when the client is closed
 	stop    context.CancelFunc
 	workers sync.WaitGroup
-	work    chan struct{} // tells the writer that the queue has calls
+	work    chan struct{} // tells keepConnected that the queue has calls
 
 	// mu guards what follows, and all that changes in sessions and calls. One
 	// lock lets a whole batch be sent or answered for the price of one call.
-	mu       sync.Mutex
-	clock    clock
-	queue    []*call          // to be sent, in order
-	pending  map[uint64]*call // sent on the present conn
-	delayed  []*call          // to be queued at the next tick
-	lastID   uint64
-	sessions schedule
-	conn     *conn         // nil between conns
-	outage   error         // why there is no conn, once dialling has failed
-	patience time.Duration // how long a node may withhold answers
-	silence  time.Duration // how long it may be silent, after one was at silentAt
-	silentAt instant
-	gather   gathering
-	running  int // calls of Do that have yet to close their session
-	started  bool
-	closed   bool
+	mu         sync.Mutex
+	clock      clock
+	conns      conns
+	delivering *conn   // whose answers are being handed out
+	queue      []*call // waiting for a conn, in order
+	delayed    []*call // to be queued at the next tick
+	lastID     uint64
+	sessions   schedule
+	outage     error         // why there is no conn, once dialling has failed
+	patience   time.Duration // how long a node may withhold answers
+	silence    time.Duration // how long it may be silent, after one was at silentAt
+	silentAt   instant
+	gather     gathering
+	running    int // calls of Do that have yet to close their session
+	started    bool
+	closed     bool
 }
 
 // New makes a client. It connects when the first call is made.
@@ -102,7 +103,7 @@ func New(cfg Config) (*Client, error) {
 		observer: observer{log: cfg.Logger},
 		work:     make(chan struct{}, 1),
 		clock:    newClock(),
-		pending:  map[uint64]*call{},
+		conns:    conns{look: make(chan struct{}, 1)},
 		patience: maxPatience,
 	}
 	if token := cmp.Or(strings.TrimSpace(cfg.Token), strings.TrimSpace(os.Getenv("LOCKD_TOKEN"))); token != "" {
@@ -151,7 +152,7 @@ func (c *Client) Close() error {
 func (c *Client) busy() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.life.Err() == nil && c.outage == nil && c.running+len(c.queue)+len(c.pending)+len(c.delayed) > 0
+	return c.life.Err() == nil && c.outage == nil && c.running+len(c.queue)+c.conns.calls()+len(c.delayed) > 0
 }
 
 // start runs the client's goroutines, which a client that only reads never needs.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/coder/websocket"
@@ -46,6 +47,7 @@ type conn struct {
 	cork   *cork
 	ctx    context.Context // ends with the conn
 	fail   context.CancelCauseFunc
+	work   chan struct{} // tells the writer that there is something to send
 
 	inbox   bytes.Buffer
 	answers wire.Answers
@@ -54,12 +56,17 @@ type conn struct {
 	answered []chan struct{}
 
 	// The client's lock guards the rest.
-	origin       wire.Origin // the last that was not 0
-	served       bool        // some call has had a real answer
+	queue        []*call          // to be sent, in order
+	pending      map[uint64]*call // sent, by id
+	ended        bool
+	origin       wire.Origin      // the last that was not 0
+	preferred    wire.BucketRange // empty while the node is in no view
+	toldAt       instant          // when origin and preferred were last known to hold
+	asideSince   instant          // since when other nodes have had a view, and this one has not
+	served       bool             // some call has had a real answer
 	answeredAt   instant
 	heardAt      instant
 	probedAt     instant // 0 unless a probe is unanswered
-	delivering   bool
 	probeDue     bool
 	overdue      bool
 	unreadySince instant // 0 while the node knows a view
@@ -79,15 +86,23 @@ func (c *Client) bearableSilence(now instant) time.Duration {
 	return min(c.patience, c.silence)
 }
 
-// serve carries c's calls until the conn fails, and returns why it did.
-func (cn *conn) serve(c *Client) error {
-	cn.client = c
+// begin makes the conn one of c's, and gives it the calls that were waiting for one.
+func (cn *conn) begin(c *Client) {
+	cn.client, cn.work, cn.pending = c, make(chan struct{}, 1), map[uint64]*call{}
 	cn.ctx, cn.fail = context.WithCancelCause(c.life)
 	context.AfterFunc(cn.ctx, func() { _ = cn.socket.CloseNow() })
 	c.mu.Lock()
-	c.conn, c.outage, cn.heardAt = cn, nil, c.clock.now()
-	c.mu.Unlock()
+	defer c.mu.Unlock()
+	now, waiting := c.clock.now(), c.queue
+	cn.heardAt, cn.toldAt, cn.asideSince = now, now, now
+	c.conns.all, c.outage, c.queue = append(c.conns.all, cn), nil, nil
+	for _, k := range waiting {
+		c.send(k)
+	}
+}
 
+// serve carries calls until the conn fails. The cause of its context says why it did.
+func (cn *conn) serve() {
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
@@ -96,10 +111,12 @@ func (cn *conn) serve(c *Client) error {
 	cn.fail(cn.readAnswers())
 	<-written
 
+	c := cn.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.conn = nil
-	c.requeue()
+	cn.ended = true
+	c.conns.all = slices.DeleteFunc(c.conns.all, func(other *conn) bool { return other == cn })
+	cn.passOn()
 	err := context.Cause(cn.ctx)
 	if c.life.Err() == nil && !errors.Is(err, errLeaving) {
 		c.observer.logDisconnect(c.nodes.addrs[cn.node], err)
@@ -108,7 +125,6 @@ func (cn *conn) serve(c *Client) error {
 		now := c.clock.now()
 		c.silence, c.silentAt = min(2*c.bearableSilence(now), maxPatience), now
 	}
-	return err
 }
 
 func (cn *conn) writeCalls() error {
@@ -118,13 +134,13 @@ func (cn *conn) writeCalls() error {
 	numbers := numbering{}
 	for {
 		c.mu.Lock()
-		if len(c.pending) > len(c.queue) {
+		if len(cn.pending) > len(cn.queue) {
 			// The client is busy and the message small, so others may be about to join it.
 			c.mu.Unlock()
 			runtime.Gosched()
 			c.mu.Lock()
 		}
-		batch.Calls = c.takeBatch(batch.Calls[:0], cn.origin)
+		batch.Calls = cn.takeBatch(batch.Calls[:0])
 		numbers.shorten(batch.Calls)
 		due := len(batch.Calls) > 0 || cn.probeDue
 		cn.probeDue = false
@@ -139,7 +155,7 @@ func (cn *conn) writeCalls() error {
 			}
 		}
 		select {
-		case <-c.work:
+		case <-cn.work:
 		case <-cn.ctx.Done():
 			return nil
 		}
@@ -199,23 +215,34 @@ func (cn *conn) deliver() (unable *wire.Problem) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.clock.now()
-	cn.heardAt, cn.probedAt, cn.overdue = now, 0, false
+	cn.heardAt, cn.toldAt, cn.probedAt, cn.overdue = now, now, 0, false
+	cn.notePreferred()
 	if origin := cn.answers.Origin; origin != 0 {
 		cn.origin, cn.unreadySince = origin, 0
 	} else if cn.unreadySince == 0 {
 		cn.unreadySince = now
 	}
-	cn.delivering = true
+	c.delivering = cn
 	for i := range cn.answers.Answers {
-		if p := c.receive(&cn.answers.Answers[i], cn.origin, now); p != nil {
+		if p := cn.receive(&cn.answers.Answers[i], now); p != nil {
 			unable = p
 		} else {
 			cn.served, cn.answeredAt = true, now
 		}
 	}
-	cn.delivering = false
+	c.delivering = nil
 	return unable
 }
+
+func (cn *conn) notePreferred() {
+	for _, notice := range cn.answers.Notices {
+		if notice.Kind == wire.NoticeBuckets {
+			cn.preferred = wire.BucketRange{First: notice.First, End: notice.End}
+		}
+	}
+}
+
+func (cn *conn) inView() bool { return cn.preferred != wire.BucketRange{} }
 
 // watch tells a long wait from a dead node by probing, and drops a dead one.
 func (cn *conn) watch(now instant) {
@@ -226,7 +253,7 @@ func (cn *conn) watch(now instant) {
 		cn.overdue = true // this process may have been paused: give the reader a turn
 	case cn.probedAt != 0:
 		cn.fail(errSilent)
-	case len(c.pending) == 0:
+	case len(cn.pending) == 0:
 		cn.heardAt, cn.answeredAt = now, now
 	case cn.unreadySince != 0 && cn.heardAt-cn.unreadySince > c.patience && len(c.nodes.addrs) > 1:
 		cn.fail(errNotReady)
@@ -234,8 +261,15 @@ func (cn *conn) watch(now instant) {
 		if cn.stalled() {
 			cn.fail(unavailable([]error{c.nodes.nodeError(cn.node, errNotReady)}))
 		}
+		cn.probe(now)
+	}
+}
+
+// probe asks the node for a message, unless that has been done.
+func (cn *conn) probe(now instant) {
+	if cn.probedAt == 0 {
 		cn.probedAt, cn.probeDue = now, true
-		c.wakeWriter()
+		wake(cn.work)
 	}
 }
 
@@ -247,7 +281,7 @@ func (cn *conn) stalled() bool {
 	if cn.answeredAt > overdue {
 		return false
 	}
-	for _, k := range cn.client.pending {
+	for _, k := range cn.pending {
 		if k.wait == 0 && k.sentAt < overdue {
 			return true
 		}

@@ -33,12 +33,12 @@ func (c *Client) keepConnected() {
 		cn, err := c.nodes.dial()
 		if err == nil {
 			reached = true
-			err = cn.serve(c)
-			c.nodes.prefer(cn.node + 1)
+			var served bool
+			served, err = c.serveAll(cn)
 			if time.Since(began) > time.Second {
 				pause.Reset()
 			}
-			if cn.served || !errors.Is(err, ErrUnavailable) || time.Since(began) > headerTimeout {
+			if served || !errors.Is(err, ErrUnavailable) || time.Since(began) > headerTimeout {
 				failingSince = time.Time{}
 				continue
 			}
@@ -177,11 +177,13 @@ func (cn *conn) awaitOrigin(ctx context.Context) error {
 	if err := cn.read(ctx); err != nil {
 		return err
 	}
+	cn.notePreferred()
 	probe, _ := (&wire.Calls{}).MarshalMsg(nil) // appending cannot fail
 	for cn.answers.Origin == 0 {
 		if !sleep.For(ctx, readyPoll) || cn.write(probe) != nil || cn.read(ctx) != nil {
 			return errNotReady
 		}
+		cn.notePreferred()
 	}
 	cn.origin = cn.answers.Origin
 	return nil

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -77,34 +78,37 @@ func (f *family) refuseWaitForInner(claims []Claim) error {
 	return nil
 }
 
+// homeOrigin returns the origin of the session's id, or else of its parent's home. It
+// is 0 for a session that can open anywhere.
+func (f *family) homeOrigin() wire.Origin {
+	s := f.self
+	origin := cmp.Or(s.id.Origin, f.origin, s.spec.Parent.Origin)
+	if around := f.openAround(); origin == 0 && around != nil {
+		return around.session.id.Origin
+	}
+	return origin
+}
+
 // drawID gives the session an id, at its parent's home if it has one, and else at origin.
 func (f *family) drawID(origin wire.Origin, nonce uint64) {
 	s := f.self
-	if !s.spec.HasParent() {
-		f.findParent()
-	}
-	if f.origin != 0 {
-		origin = f.origin
-	} else if s.spec.HasParent() {
-		origin = s.spec.Parent.Origin
-	}
-	s.id = wire.SessionID{Origin: origin, Nonce: nonce}
-}
-
-// findParent links the session to the nearest open one around it, if there is any.
-func (f *family) findParent() {
-	s := f.self
-	for w := s.work.outer; w != nil; w = w.outer {
-		if w.client != s.client || !w.isOpen() {
-			continue
-		}
+	if w := f.openAround(); w != nil && !s.spec.HasParent() {
 		f.parent, s.spec.Parent = w.session, w.session.id
 		f.parent.family.children++
 		if w.serves == s.spec.Serves {
 			s.spec.Serves = "" // the caller waits for it through its parent
 		}
-		return
 	}
+	s.id = wire.SessionID{Origin: cmp.Or(f.homeOrigin(), origin), Nonce: nonce}
+}
+
+// openAround returns the nearest work around the session that has an open one, or nil.
+func (f *family) openAround() *work {
+	w := f.self.work.outer
+	for w != nil && (w.client != f.self.client || !w.isOpen()) {
+		w = w.outer
+	}
+	return w
 }
 
 // end is called once, when the session ends.

@@ -140,12 +140,8 @@ func (c *Client) tend() time.Duration {
 		c.send(k)
 	}
 	c.delayed = nil
-	if len(c.queue) > 0 {
-		c.wakeWriter()
-	}
-	if c.conn != nil {
-		c.conn.watch(now)
-	}
+	c.conns.wakeWriters()
+	c.conns.watch(now)
 	if len(c.sessions) == 0 {
 		return tick
 	}

@@ -19,3 +19,8 @@ type nodes struct {
 }
 
 func (n *nodes) prefer(node int) { n.preferred.Store(int64(node % len(n.addrs))) }
+
+// passOver prefers the next node, if this one was preferred.
+func (n *nodes) passOver(node int) {
+	n.preferred.CompareAndSwap(int64(node), int64((node+1)%len(n.addrs)))
+}

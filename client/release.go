@@ -80,7 +80,10 @@ func (k *call) overtakeAcquire() {
 		return
 	}
 	c, same := s.client, func(other *call) bool { return other == acquire }
-	delete(c.pending, acquire.id)
+	if cn := s.conn; cn != nil {
+		delete(cn.pending, acquire.id)
+		cn.queue = slices.DeleteFunc(cn.queue, same)
+	}
 	c.queue, c.delayed = slices.DeleteFunc(c.queue, same), slices.DeleteFunc(c.delayed, same)
 	acquire.uncertain, s.acquireDeferred = true, true
 }

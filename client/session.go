@@ -26,6 +26,7 @@ type Session struct {
 	// opened means that the home has answered. From then on no call may open
 	// the session, or one that expired would come back without its holds.
 	opened bool
+	conn   *conn // that carries its calls
 	seq    uint64
 	holds  holdSet
 	family family

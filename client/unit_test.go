@@ -78,7 +78,7 @@ func TestClockCountsSuspensionAndNeverGoesBack(t *testing.T) {
 func leased(t *testing.T) (s *Session, sentAt instant) {
 	c, _ := New(Config{})
 	c.started = true
-	s = &Session{client: c, opened: true}
+	s = &Session{client: c, opened: true, conn: &conn{client: c, origin: 1, pending: map[uint64]*call{}}}
 	if err := errors.Join(s.configure([]Option{WithTTL(10 * time.Second)}), s.begin(context.Background())); err != nil {
 		t.Fatal(err)
 	}
@@ -101,7 +101,7 @@ func TestALongLeaseIsRenewedWithinTheGracePeriod(t *testing.T) {
 	for range 3 {
 		now += 20 * time.Second
 		s.tend(now)
-		sent := s.client.takeBatch(nil, 1)
+		sent := s.conn.takeBatch(nil)
 		if len(sent) != 1 || sent[0].Op != wire.OpRenew {
 			t.Fatalf("after 20 s the client sent %+v", sent)
 		}
@@ -132,22 +132,21 @@ func TestVictimsLastLeaseIsNotExtended(t *testing.T) {
 
 func TestAnAcquireThatAReleaseCrossesIsMadeAgain(t *testing.T) {
 	s, now := leased(t)
-	c := s.client
 	s.holds.take([]Claim{Exclusive("key")})
 	again, err := s.callWith(wire.OpAcquire, []Claim{Exclusive("key")})
 	if err := errors.Join(err, s.startAcquire(context.Background(), again)); err != nil {
 		t.Fatal(err)
 	}
-	sent := c.takeBatch(nil, 1)
+	sent := s.conn.takeBatch(nil)
 	impatient, cancel := context.WithCancel(context.Background())
 	cancel()
 	_ = s.Unlock(impatient, "key")
-	for _, call := range c.takeBatch(sent, 1) {
-		if p := c.receive(&wire.Answer{ID: call.ID, Fence: 1, TTL: s.spec.TTL}, 1, now); p != nil {
+	for _, call := range s.conn.takeBatch(sent) {
+		if p := s.conn.receive(&wire.Answer{ID: call.ID, Fence: 1, TTL: s.spec.TTL}, now); p != nil {
 			t.Fatal(p)
 		}
 	}
-	if sent := c.takeBatch(nil, 1); again.resolved || len(sent) != 1 || sent[0].Op != wire.OpAcquire {
+	if sent := s.conn.takeBatch(nil); again.resolved || len(sent) != 1 || sent[0].Op != wire.OpAcquire {
 		t.Fatalf("resolved: %v; the release was followed by %+v", again.resolved, sent)
 	}
 }

@@ -175,7 +175,7 @@ func (a *acquirer) reconsider(r *request) {
 		a.protocol.start(r)
 	}
 	a.cycles.noteBlocked(r)
-	if r.ticket.Time > 0 && a.isUpgrade(r) {
+	if r.ticket.Time >= 0 && a.isUpgrade(r) {
 		a.moveToFront(r)
 	} else {
 		a.advance(r)

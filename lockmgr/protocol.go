@@ -78,7 +78,7 @@ func (p *protocol) askForBuckets() {
 
 // noteTimeTold follows a message to every peer, whose packet carries the clock.
 func (p *protocol) noteTimeTold() {
-	if p.told.Time < p.clock.lamport {
+	if p.told.Node == 0 || p.told.Time < p.clock.lamport {
 		p.told = wire.Ticket{Time: p.clock.lamport, Node: p.self}
 	}
 }
@@ -121,7 +121,7 @@ func (p *protocol) hasToken(name string, k *key, mode wire.Mode) bool {
 // ended the token.
 func (p *protocol) ticketByToken(r *request) (_ wire.Ticket, ok bool) {
 	lacksToken := func(c claim) bool { return !c.borrows && !p.hasToken(c.key.name, c.key, c.mode) }
-	if p.told.Time <= 0 || p.told.Turn == math.MaxUint32 || slices.ContainsFunc(r.claims, lacksToken) {
+	if p.told.Node == 0 || p.told.Turn == math.MaxUint32 || slices.ContainsFunc(r.claims, lacksToken) {
 		return wire.Ticket{}, false
 	}
 	p.told.Turn++ //plant:skip waiters-share-a-turn

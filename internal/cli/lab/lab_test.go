@@ -42,7 +42,7 @@ func TestMutexCostsAreThoseOfTheTheory(t *testing.T) {
 func TestLockdCostsARoundAndAJournalEntry(t *testing.T) {
 	for _, n := range []int{2, 3, 8, 64} {
 		backups := n / 2
-		want := Scaling{Nodes: n, Round: 2*(n-1) + 2*backups, Token: 2 * backups, Release: 2 * backups, Snapshot: n*(n-1) + n - 1}
+		want := Scaling{Nodes: n, Fresh: 2 * backups, Handoff: 2 * backups, Round: 2*(n-1) + 2*backups, Token: 2 * backups, Release: 2 * backups, Snapshot: n*(n-1) + n - 1}
 		if got := measureScaling(setting{seed: 1, nodes: n}); got != want {
 			t.Errorf("counted %+v, but the theory says %+v", got, want)
 		}

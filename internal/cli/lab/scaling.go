@@ -1,15 +1,21 @@
 package lab
 
 import (
+	"strconv"
 	"time"
 
+	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core"
+	"github.com/lockd/lockd/internal/sim"
 )
 
 // Scaling is how many messages each thing costs lockd in a cluster of some size,
 // with nothing else going on to share them with.
 type Scaling struct {
-	Nodes    int `json:"nodes"`
+	Nodes int `json:"nodes"`
+	// Fresh and Handoff are at the node that the key prefers. A handoff includes the wait.
+	Fresh    int `json:"fresh_key"`
+	Handoff  int `json:"handoff"`
 	Round    int `json:"grant_by_round"`
 	Token    int `json:"grant_by_token"` // on the node that had the key last
 	Release  int `json:"release"`
@@ -18,17 +24,39 @@ type Scaling struct {
 
 func measureScaling(s setting) Scaling {
 	l := newLockd(s, func(int) {})
-	during := func(d time.Duration) int {
+	costOf := func(d time.Duration, acts ...func()) int {
 		before := l.sent
-		l.Run(d)
+		for _, act := range acts {
+			act()
+			l.Run(d)
+		}
 		return l.sent - before
 	}
-	costOf := func(act func(node int)) int {
-		act(0)
-		return during(10 * hop)
+	do := func(session *sim.Session, op wire.Op, key string, mode wire.Mode) func() {
+		return func() {
+			session.Do(wire.Call{Op: op, Locks: []wire.Claim{{Key: key, Mode: mode}}, Wait: wire.MaxWait}, func(*wire.Answer) {})
+		}
 	}
+	lock := func(session *sim.Session, key string) func() { return do(session, wire.OpAcquire, key, wire.Exclusive) }
+	unlock := func(session *sim.Session, key string) func() { return do(session, wire.OpRelease, key, wire.None) }
+	first, second := l.sessions[0], l.NewSession(0, wire.SessionSpec{Name: "second", TTL: wire.DefaultTTL})
+	second.Do(wire.Call{Op: wire.OpOpen}, func(*wire.Answer) {})
+	l.Run(5 * hop)
+	near, far := keyIn(0), keyIn(wire.Buckets-1) // they prefer the first node, and the last
+
+	const call = 5 * hop
 	return Scaling{
-		Nodes: s.nodes, Round: costOf(l.request), Release: costOf(l.exit), Token: costOf(l.request),
-		Snapshot: during(core.DefaultOptions().Timing.Round.Std()),
+		Nodes: s.nodes, Snapshot: costOf(core.DefaultOptions().Timing.Round.Std(), func() {}),
+		Fresh: costOf(call, lock(first, near)), Handoff: costOf(call, lock(second, near), unlock(first, near)),
+		Round: costOf(call, lock(first, far)), Release: costOf(call, unlock(first, far)), Token: costOf(call, lock(first, far)),
+	}
+}
+
+// keyIn returns a key of that bucket.
+func keyIn(bucket uint32) string {
+	for i := 0; ; i++ {
+		if key := strconv.Itoa(i); wire.BucketOf(key) == bucket {
+			return key
+		}
 	}
 }

@@ -35,6 +35,11 @@ func (g *checkedKey) lock(ctx context.Context, locker Locker) error {
 	if err != nil {
 		return err
 	}
+	return g.enter(fence)
+}
+
+// enter checks a grant of the key.
+func (g *checkedKey) enter(fence uint64) error {
 	if g.holders.Add(writer) != writer {
 		return fmt.Errorf("%w: %s was granted while another client held it", ErrUnsafe, g.key)
 	}

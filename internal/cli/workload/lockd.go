@@ -16,6 +16,38 @@ const sessionName = "bench"
 type Config struct {
 	client.Config
 	Durable bool
+	// Do has each pair of a lock and an unlock made by a Do. Otherwise a thread of work
+	// keeps one session open.
+	Do bool
+	// OneAddress tells each client of only one node, as a load balancer would.
+	OneAddress bool
+}
+
+// newClient returns a client that starts from the nth address.
+func (c Config) newClient(n int) (*client.Client, error) {
+	all, err := client.New(c.Config)
+	if err != nil {
+		return nil, err
+	}
+	defer all.Close()
+	addrs := all.Addrs()
+	n %= len(addrs)
+	c.Addrs = slices.Concat(addrs[n:], addrs[:n])
+	if c.OneAddress {
+		c.Addrs = c.Addrs[:1]
+	}
+	return client.New(c.Config)
+}
+
+// open starts a thread of work on a client.
+func (c Config) open(ctx context.Context, on *client.Client, closeClient bool) (Locker, error) {
+	l := lockdSession{client: on, options: c.sessionOptions(), closeClient: closeClient}
+	var err error
+	l.Session, err = on.NewSession(ctx, l.options...)
+	if c.Do {
+		return lockdDo{l}, err
+	}
+	return l, err
 }
 
 func (c Config) sessionOptions() []client.Option {
@@ -28,21 +60,21 @@ func (c Config) sessionOptions() []client.Option {
 
 // lockd has one Go client for each node, as if each had its own program.
 type lockd struct {
+	Config
 	clients []*client.Client
-	options []client.Option
 }
 
 // Lockd is a lockd cluster through the Go client, with the work spread over
 // all the addresses.
 func Lockd(cfg Config) (System, error) {
-	first, err := client.New(cfg.Config)
+	all, err := client.New(cfg.Config)
 	if err != nil {
 		return nil, err
 	}
-	system, addrs := lockd{[]*client.Client{first}, cfg.sessionOptions()}, first.Addrs()
-	for i := 1; i < len(addrs); i++ {
-		cfg.Addrs = slices.Concat(addrs[i:], addrs[:i])
-		next, err := client.New(cfg.Config)
+	defer all.Close()
+	system := lockd{Config: cfg}
+	for i := range all.Addrs() {
+		next, err := cfg.newClient(i)
 		if err != nil {
 			return nil, err
 		}
@@ -52,36 +84,28 @@ func Lockd(cfg Config) (System, error) {
 }
 
 func (l lockd) Open(ctx context.Context, n int) (Locker, error) {
-	c := l.clients[n%len(l.clients)]
-	s, err := c.NewSession(ctx, l.options...)
-	return lockdSession{c, l.options, s}, err
+	return l.open(ctx, l.clients[n%len(l.clients)], false)
 }
 
-// clientPerThread gives each thread of work a Go client, and so a connection, of its own.
-type clientPerThread Config
+// clientPerThread gives each thread of work a Go client, and so connections, of its own.
+type clientPerThread struct{ Config }
 
 // LockdPerThread is a lockd cluster as many programs of one thread each would use it.
-func LockdPerThread(cfg Config) System { return clientPerThread(cfg) }
+func LockdPerThread(cfg Config) System { return clientPerThread{cfg} }
 
 func (a clientPerThread) Open(ctx context.Context, n int) (Locker, error) {
-	a.Addrs = []string{a.Addrs[n%len(a.Addrs)]}
-	c, err := client.New(a.Config)
+	c, err := a.newClient(n)
 	if err != nil {
 		return nil, err
 	}
-	options := Config(a).sessionOptions()
-	s, err := c.NewSession(ctx, options...)
+	locker, err := a.open(ctx, c, true)
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	return sessionWithClient{lockdSession{c, options, s}}, nil
+	return locker, nil
 }
 
 func (clientPerThread) Close() error { return nil }
-
-type sessionWithClient struct{ lockdSession }
-
-func (s sessionWithClient) Close(context.Context) error { return s.client.Close() }
 
 func (l lockd) Close() (err error) {
 	for _, c := range l.clients {
@@ -94,6 +118,27 @@ type lockdSession struct {
 	client  *client.Client
 	options []client.Option
 	*client.Session
+	closeClient bool // with the session
+}
+
+func (l lockdSession) Close(ctx context.Context) error {
+	if l.closeClient {
+		return l.client.Close()
+	}
+	return l.Session.Close(ctx)
+}
+
+// lockdDo takes one key as the README does.
+type lockdDo struct{ lockdSession }
+
+func (l lockdDo) With(ctx context.Context, key string, held func(fence uint64) error) error {
+	return l.client.Do(ctx, func(ctx context.Context, s *client.Session) error {
+		fence, err := s.Lock(ctx, key)
+		if err != nil {
+			return err
+		}
+		return held(uint64(fence))
+	}, l.options...)
 }
 
 func (l lockdSession) Lock(ctx context.Context, key string) (uint64, error) {
@@ -126,6 +171,6 @@ func (l lockdSession) UnlockAll(ctx context.Context, keys []string) error {
 
 func (l lockdSession) Do(ctx context.Context, work func(context.Context, Locker) error) error {
 	return l.client.Do(ctx, func(ctx context.Context, s *client.Session) error {
-		return work(ctx, lockdSession{l.client, l.options, s})
+		return work(ctx, lockdSession{client: l.client, options: l.options, Session: s})
 	}, l.options...)
 }

@@ -33,6 +33,11 @@ type Locker interface {
 	Close(ctx context.Context) error
 }
 
+// Wrapper is a Locker that takes one key by running a function under it.
+type Wrapper interface {
+	With(ctx context.Context, key string, held func(fence uint64) error) error
+}
+
 // Reader is a Locker that has shared locks.
 type Reader interface {
 	RLock(ctx context.Context, key string) error

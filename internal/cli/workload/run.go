@@ -64,6 +64,12 @@ type worker struct {
 	steps   atomic.Int64 // that were measured
 	rounds  atomic.Int64 // all its steps
 	samples []time.Duration
+
+	// Of the pair under way. They are here so that the workload allocates nothing for it.
+	began   time.Time
+	latency time.Duration
+	checked *checkedKey
+	held    func(fence uint64) error // whileHeld
 }
 
 // Run runs the workload for length, after a warm-up of a fifth of that. Its
@@ -91,6 +97,7 @@ func (w Workload) Run(ctx context.Context, system System, length time.Duration, 
 	steps := make([]step, len(lockers))
 	for i, locker := range lockers {
 		r.workers = append(r.workers, &worker{run: r, number: i, locker: locker, random: rand.New(rand.NewPCG(1, uint64(i)))})
+		r.workers[i].held = r.workers[i].whileHeld
 		steps[i] = w.step(r.workers[i])
 		if steps[i] == nil {
 			return Result{}, ErrUnsupported

@@ -71,20 +71,34 @@ func (w Workload) Scaled(factor float64) Workload {
 	return w
 }
 
-func (w *worker) pair(ctx context.Context, key string) (time.Duration, error) {
-	began := time.Now()
-	if _, err := w.locker.Lock(ctx, key); err != nil {
+// pair locks and unlocks a key. It checks the grant with g, unless that is nil.
+func (w *worker) pair(ctx context.Context, key string, g *checkedKey) (time.Duration, error) {
+	w.began, w.checked = time.Now(), g
+	if wrapper, wraps := w.locker.(Wrapper); wraps {
+		err := wrapper.With(ctx, key, w.held)
+		return w.latency, err
+	}
+	fence, err := w.locker.Lock(ctx, key)
+	if err == nil {
+		err = w.whileHeld(fence)
+	}
+	if err != nil {
 		return 0, err
 	}
-	return time.Since(began), w.locker.Unlock(ctx, key)
+	return w.latency, w.locker.Unlock(ctx, key)
+}
+
+func (w *worker) whileHeld(fence uint64) error {
+	w.latency = time.Since(w.began)
+	if w.checked == nil {
+		return nil
+	}
+	defer w.checked.leave(writer)
+	return w.checked.enter(fence)
 }
 
 func (w *worker) checkedPair(ctx context.Context, g *checkedKey) (time.Duration, error) {
-	began := time.Now()
-	if err := g.lock(ctx, w.locker); err != nil {
-		return 0, err
-	}
-	return time.Since(began), g.unlock(ctx, w.locker)
+	return w.pair(ctx, g.key, g)
 }
 
 // ownPrefix begins the keys that no other client uses.
@@ -95,13 +109,13 @@ func freshKey(w *worker) step {
 	prefix = slices.Grow(prefix, 20)
 	return func(ctx context.Context) (time.Duration, error) {
 		n++
-		return w.pair(ctx, string(strconv.AppendInt(prefix, n, 10)))
+		return w.pair(ctx, string(strconv.AppendInt(prefix, n, 10)), nil)
 	}
 }
 
 func ownKey(w *worker) step {
 	key := w.ownPrefix()
-	return func(ctx context.Context) (time.Duration, error) { return w.pair(ctx, key) }
+	return func(ctx context.Context) (time.Duration, error) { return w.pair(ctx, key, nil) }
 }
 
 func zipfKey(w *worker) step {

@@ -2,6 +2,7 @@ package proctest
 
 import (
 	"context"
+	"errors"
 	"net"
 	"slices"
 	"sync"
@@ -14,29 +15,39 @@ import (
 // Distance is for Options.Place. It puts every node this far from the others,
 // each way, behind a relay that the node advertises as its address.
 func Distance(t testing.TB, delay time.Duration) func(int, *Node) {
-	return func(_ int, n *Node) { n.Advertise = Relay(t, n.Cluster, delay) }
+	return func(_ int, n *Node) {
+		addr, stop, err := Relay(n.Cluster, delay)
+		testenv.Check(t, err)
+		t.Cleanup(stop)
+		n.Advertise = addr
+	}
 }
 
-// Relay passes TCP and UDP on to target until the test ends, and returns its own
+// Relay passes TCP and UDP on to target until it is stopped, and returns its own
 // address. Everything is late by delay in each direction.
-func Relay(t testing.TB, target string, delay time.Duration) string {
-	t.Helper()
-	addr := testenv.FreeAddr()
-	tcp, err := net.Listen("tcp", addr)
-	testenv.Check(t, err)
-	udp, err := net.ListenPacket("udp", addr)
-	testenv.Check(t, err)
+func Relay(target string, delay time.Duration) (addr string, stop func(), err error) {
 	to, err := net.ResolveUDPAddr("udp", target)
-	testenv.Check(t, err)
+	if err != nil {
+		return "", nil, err
+	}
+	addr = testenv.FreeAddr()
+	tcp, err := net.Listen("tcp", addr)
+	if err != nil {
+		return "", nil, err
+	}
+	udp, err := net.ListenPacket("udp", addr)
+	if err != nil {
+		return "", nil, errors.Join(err, tcp.Close())
+	}
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	t.Cleanup(func() {
+	stop = func() {
 		cancel()
 		tcp.Close()
 		udp.Close()
 		running.Wait()
-	})
+	}
 	running.Go(func() { relayDatagrams(udp, to, delay) })
 	running.Go(func() {
 		for {
@@ -47,7 +58,7 @@ func Relay(t testing.TB, target string, delay time.Duration) string {
 			running.Go(func() { relayConnection(ctx, near, target, delay) })
 		}
 	})
-	return addr
+	return addr, stop, nil
 }
 
 // relayDatagrams needs no way back: gossip answers to the advertised address.
