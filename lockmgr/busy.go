@@ -95,7 +95,7 @@ func (qs *inquiries) begin(q *inquiry, claims []wire.Claim) {
 	q.awaited, q.deadline = len(qs.protocol.peers), qs.clock.now.Add(inquiryTimeout)
 	qs.byID[q.id] = q
 	qs.byAge.pushBack(&q.byAge, q)
-	qs.protocol.send(everyPeer, Message{Kind: Inquire, ID: q.id, Claims: claims})
+	qs.protocol.send(qs.protocol.everyPeer(), Message{Kind: Inquire, ID: q.id, Claims: claims})
 }
 
 // onHolders takes a peer's answer.

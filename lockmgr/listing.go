@@ -99,7 +99,7 @@ func appendWaiters(waiters []wire.Waiter, claims *list[claim]) []wire.Waiter {
 			Session: r.session.id.String(), Name: r.session.Name, Labels: r.session.labels(), Site: r.site.String(),
 			Mode: c.mode, Limit: c.limit, Count: c.count, Since: r.since, Ticket: r.ticket,
 		}
-		if c.borrows && r.ticket.Time > 0 { // it is ahead of the queue
+		if c.borrows && r.ticket.Time >= 0 { // it is ahead of the queue
 			waiter.Ticket.Time += math.MinInt64
 		}
 		waiters = append(waiters, waiter)

@@ -43,5 +43,5 @@ func (ts *timers) deadline() wire.Instant {
 	if len(ts.byTime) == 0 {
 		return Never
 	}
-	return wire.Instant(ts.byTime[0].rank.time)
+	return wire.Instant(ts.byTime[0].rank.Time)
 }

@@ -23,19 +23,20 @@ func (w *watch) closedEarly(id wire.SessionID) {
 }
 
 // refused checks that when a try was sent, some other session had yet to be told that
-// it was rid of one of the keys. A change of view can bring a hold back, and a cluster
-// that is out of fences refuses everybody.
+// it was rid of one of the keys. A hold can also linger for its at_least, or come back
+// in a new view, and a cluster that is out of fences refuses everybody.
 func (w *watch) refused(s *Session, claims []wire.Claim, sent time.Duration) {
 	options := &w.c.setup.Options
 	if w.c.counts.Views > 1 || options.StartGrace > 0 || options.Headroom != core.DefaultOptions().Headroom {
 		return
 	}
-	inTheWay := func(k *keyBelief) bool {
-		return k.mayHoldUntil >= sent && slices.ContainsFunc(claims, func(c wire.Claim) bool { return c.Key == k.key })
-	}
 	for _, other := range w.c.sessions {
 		closed := other.gone < sent || other.closedEarly != 0 && other.closedEarly < sent
-		if other != s && !closed && slices.ContainsFunc(other.keys, inTheWay) {
+		inTheWay := func(k *keyBelief) bool {
+			mayHave := other.spec.AtLeast > 0 || other != s && !closed && k.mayHoldUntil >= sent
+			return mayHave && slices.ContainsFunc(claims, func(c wire.Claim) bool { return c.Key == k.key })
+		}
+		if slices.ContainsFunc(other.keys, inTheWay) {
 			return
 		}
 	}

@@ -23,6 +23,9 @@ type Timing struct {
 	// MinBound is the lease bound that every home has without asking, so that
 	// sessions with the default ttl never wait for Raft.
 	MinBound wire.Duration
+	// Near is the longest trip to a home's backups that is not worth saving. Nearer than
+	// that, batches go one at a time. Farther, a close is answered provisionally.
+	Near wire.Duration
 }
 
 // Ticks returns d in ticks.

@@ -52,7 +52,7 @@ func New(config Config) *Home {
 	h.Locks = lockmgr.New(lockmgr.Config{
 		Self: c.ID, Name: config.Stats.Node, Limits: config.Limits, Effects: (*effects)(h), Stats: config.Stats,
 	}, c.Now)
-	h.Outbox = replica.NewOutbox(c, config.Disk, h.Locks, config.Deliver)
+	h.Outbox = replica.NewOutbox(c, config.Timing, config.Disk, h.Locks, config.Deliver)
 	h.Bounds = Bounds{c, config.Timing, h.Locks, config.Headroom}
 	return h
 }

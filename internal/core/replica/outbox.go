@@ -2,7 +2,6 @@ package replica
 
 import (
 	"slices"
-	"time"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core/cluster"
@@ -13,7 +12,7 @@ import (
 
 // Outbox delays a home's answers until the journal behind them is safe.
 //
-// Each flush seals the changes and answers since the last into a batch. The
+// A flush seals the changes and answers since the last one into a batch. The
 // answers leave once the batch is in this node's file and every backup has
 // acknowledged it. That holds even for a batch with no changes, such as a renewal's.
 // Backups stop acknowledging a view once it ends, so a node that was voted out can
@@ -23,6 +22,7 @@ import (
 // those nodes. They step aside meanwhile, so that other answers do not wait too.
 type Outbox struct {
 	cluster *cluster.State
+	timing  *cluster.Timing
 	disk    *Disk
 	ghosts  Ghosts
 	deliver func(*Answer)
@@ -36,7 +36,7 @@ type Outbox struct {
 	lastSync placed // the latest batch that asked for a sync
 	acks     []ack  // by backup
 	// timed and near tell whether any batch of this view has been acknowledged, and
-	// whether any was within nearWithin.
+	// whether any was within Timing.Near.
 	timed, near bool
 }
 
@@ -72,13 +72,15 @@ type batch struct {
 
 type ack struct{ written, synced uint64 }
 
-const maxSpareBatches = 8
-
-const nearWithin = wire.Duration(500 * time.Microsecond)
+const (
+	maxSpareBatches = 8
+	// fullBatch is how many changes and answers are worth a trip by themselves.
+	fullBatch = 512
+)
 
 // NewOutbox returns an empty Outbox, which hands deliver each answer when it is safe.
-func NewOutbox(c *cluster.State, disk *Disk, ghosts Ghosts, deliver func(*Answer)) *Outbox {
-	return &Outbox{cluster: c, disk: disk, ghosts: ghosts, deliver: deliver, open: new(batch)}
+func NewOutbox(c *cluster.State, timing *cluster.Timing, disk *Disk, ghosts Ghosts, deliver func(*Answer)) *Outbox {
+	return &Outbox{cluster: c, timing: timing, disk: disk, ghosts: ghosts, deliver: deliver, open: new(batch)}
 }
 
 // Change adds a change to the open batch.
@@ -106,12 +108,29 @@ func (o *Outbox) copyID() journal.CopyID {
 	return journal.CopyID{View: o.cluster.View(), Home: o.cluster.ID}
 }
 
-// Seal ends the open batch, and sends it to the backups. It returns the batch's
-// record, and reports whether there was anything to seal.
+// isDue reports whether the open batch is worth the messages and writes that it costs,
+// which are far more than its changes cost. One that nobody waits for, such as the
+// opening of a session that has to queue, goes with the next. So does one that would
+// follow another to backups that are near, since that is back in a moment.
+func (o *Outbox) isDue() bool {
+	b := o.open
+	awaited := len(b.answers) > 0 || b.mark != o.last.mark
+	switch {
+	case len(b.changes)+len(b.answers) >= fullBatch:
+		return true
+	case o.near && len(o.sealed) > 0:
+		return false
+	default:
+		return awaited || len(b.changes) > 0 && o.cluster.Ticks != o.last.tick
+	}
+}
+
+// Seal ends the open batch if it is due, and sends it to the backups. It returns the
+// batch's record, and reports whether it did.
 func (o *Outbox) Seal() (journal.Record, bool) {
 	c, b := o.cluster, o.open
 	b.mark = o.ghosts.Mark()
-	if !c.Serving || len(b.changes) == 0 && len(b.answers) == 0 && b.mark == o.last.mark {
+	if !c.Serving || !o.isDue() {
 		return journal.Record{}, false
 	}
 	b.placed, b.at, b.tick = placed{o.last.batch + 1, o.last.position}, c.Now, c.Ticks
@@ -127,7 +146,7 @@ func (o *Outbox) Seal() (journal.Record, bool) {
 	for _, backup := range c.Self.Backups {
 		c.Links.Send(backup, protocol.Message{Kind: protocol.KindAppend, View: c.View(), Record: record, Sync: b.sync})
 	}
-	b.needs, o.last.placed, o.last.mark = o.lastSync, b.placed, b.mark
+	b.needs, o.last = o.lastSync, batch{placed: b.placed, mark: b.mark, tick: b.tick}
 	o.sealed, o.open = append(o.sealed, b), o.newBatch()
 	return record, true
 }
@@ -153,7 +172,7 @@ func (o *Outbox) DeliverSafe() (delivered bool) {
 	for o.cluster.Serving && len(o.sealed) > 0 && o.isWritten(o.sealed[0]) {
 		b := o.sealed[0]
 		o.sealed, delivered = slices.Delete(o.sealed, 0, 1), true
-		o.timed, o.near = true, o.near || o.cluster.Now.Sub(b.at) < nearWithin
+		o.timed, o.near = true, o.near || o.cluster.Now.Sub(b.at) < o.timing.Near
 		o.ghosts.Acknowledged(b.mark)
 		b.answers = o.deliverShort(b.answers)
 		o.unsynced = append(o.unsynced, b)

@@ -86,7 +86,8 @@ func (p *proxy) cut() {
 // tap lies on the stream to a real node, records the client's messages, and lets
 // a test change the node's.
 type tap struct {
-	url string
+	url   string
+	dials atomic.Int32
 
 	mu       sync.Mutex
 	messages [][]wire.Call
@@ -95,6 +96,7 @@ type tap struct {
 func newTap(t *testing.T, nodeURL string, change func(*wire.Answers)) *tap {
 	tp := new(tap)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tp.dials.Add(1)
 		protocols := []string{wire.StreamProtocol}
 		far, _, err := websocket.Dial(t.Context(), nodeURL+wire.StreamPath, &websocket.DialOptions{Subprotocols: protocols}) //nolint:bodyclose // the socket owns it
 		if err != nil {
