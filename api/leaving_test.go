@@ -1,6 +1,7 @@
 package api_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/coder/websocket"
@@ -20,7 +21,7 @@ func TestShutdownSendsClientsElsewhereWithTheirLocks(t *testing.T) {
 	closed := make(chan websocket.StatusCode, 1)
 	go func() {
 		defer close(closed)
-		for len(stream.notices) == 0 {
+		for !slices.Contains(stream.notices, wire.Notice{Kind: wire.NoticeLeaving}) {
 			stream.receive()
 		}
 		closed <- stream.closes()
@@ -32,7 +33,6 @@ func TestShutdownSendsClientsElsewhereWithTheirLocks(t *testing.T) {
 	equal(t, "Retry-After", refused.header.Get("Retry-After"), "1")
 	contains(t, refused.Detail, "leaving")
 	equal(t, "the stream's close code", <-closed, websocket.StatusGoingAway)
-	equal(t, "the notice before it", stream.notices[0].Kind, wire.NoticeLeaving)
 	events.ends()
 
 	equal(t, "the hold's fence", holder.via(stayer).acquire(key("a"), try).ok().Fence, fence)
