@@ -54,6 +54,7 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 		"GET /v1/locks": {viewer, 200}, "GET /v1/sessions": {viewer, 200}, "GET /v1/sessions/:id": {viewer, 410},
 		"GET /v1/deadlocks": {viewer, 200}, "GET /v1/deadlocks/:id": {viewer, 404}, "GET /v1/patterns": {viewer, 200}, "GET /v1/events": {viewer, 200},
 		"GET /v1/graph": {viewer, 200}, "GET /v1/overview": {viewer, 200}, "GET /v1/snapshot": {viewer, 200}, "GET /v1/stuck": {viewer, 200},
+		"GET /v1/sources": {viewer, 200},
 		"GET /v1/cluster": {viewer, 200}, "GET /v1/stats": {viewer, 200}, "GET /v1/whoami": {viewer, 200}, "GET /metrics": {viewer, 200},
 
 		"POST /v1/sessions/:id/abort": {operator, 410}, "DELETE /v1/cluster/nodes/:name": {operator, 404}, "POST /v1/cluster/end-grace": {operator, 204},

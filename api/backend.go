@@ -28,6 +28,8 @@ type Backend interface {
 	// Report replaces what a source reported before. The source belongs to
 	// owner until it is forgotten.
 	Report(ctx context.Context, source, owner string, report wire.SourceReport) (wire.SourceOrders, error)
+	// Sources lists the sources that have reported lately.
+	Sources(ctx context.Context) ([]wire.Source, error)
 
 	// SyncHistory waits until this node's history has every incident whose
 	// victim has been told. While no view is active it returns at once.

@@ -46,6 +46,7 @@ var schemaNames = map[reflect.Type]string{
 	reflect.TypeFor[wire.Incident]():      "Incident",
 	reflect.TypeFor[wire.Step]():          "Step",
 	reflect.TypeFor[wire.Stuck]():         "Stuck",
+	reflect.TypeFor[wire.Source]():        "Source",
 	reflect.TypeFor[wire.Pattern]():       "Pattern",
 	reflect.TypeFor[wire.Cluster]():       "Cluster",
 	reflect.TypeFor[wire.Stats]():         "Stats",

@@ -76,6 +76,8 @@ func routes() []route {
 			handle: (*Server).listPatterns, cost: pageCost, answer: patternList{}},
 		{method: get, path: "/v1/stuck", id: "listStuck", summary: "List the deadlocks and holders that keep sessions stuck now", role: Viewer,
 			handle: (*Server).listStuck, cost: graphCost, answer: stuckList{}},
+		{method: get, path: "/v1/sources", id: "listSources", summary: "List the systems outside lockd that report their waits", role: Viewer,
+			handle: (*Server).listSources, cost: pageCost, answer: sourceList{}},
 		{method: get, path: "/v1/events", id: "followEvents", summary: "Follow deadlocks, suspected deadlocks and stuck holders", role: Viewer,
 			handle: (*Server).followEvents, media: []string{"text/event-stream"}},
 		{method: get, path: "/v1/graph", id: "getGraph", summary: "Get the wait-for graph", role: Viewer,

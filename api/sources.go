@@ -12,6 +12,9 @@ import (
 type reportFields struct {
 	Waits     []waitFields `json:"waits,omitempty" jsonschema:"Replaces all that the source reported before."`
 	CanCancel bool         `json:"can_cancel,omitempty" jsonschema:"The source ends the waits that an answer lists."`
+	After     uint64       `json:"after,omitempty" jsonschema:"The serial of the last answer that the source had before it began to look. With it, a repeated report counts once."`
+	System    string       `json:"system,omitempty" jsonschema:"What the source watches, such as PostgreSQL 17.2."`
+	CannotSee []string     `json:"cannot_see,omitempty" jsonschema:"The waits that the source misses, and why, for an operator to read."`
 }
 
 type waitFields struct {
@@ -21,6 +24,16 @@ type waitFields struct {
 	Resource  string       `json:"resource,omitempty"`
 	Priority  int64        `json:"priority,omitempty"`
 	StartedAt wire.Instant `json:"started_at,omitempty"`
+	Note      string       `json:"note,omitempty" jsonschema:"A sentence about the blocker, shown if the wait is stuck."`
+}
+
+type sourceList struct {
+	Sources []wire.Source `json:"sources"`
+}
+
+func (s *Server) listSources(r request) *wire.Problem {
+	sources, err := s.backend.Sources(r.context())
+	return r.result(sourceList{sources}, err)
 }
 
 func (s *Server) reportSource(r request) *wire.Problem {
@@ -38,17 +51,18 @@ func (s *Server) reportSource(r request) *wire.Problem {
 }
 
 func (f *reportFields) report() (wire.SourceReport, *wire.Problem) {
-	report := wire.SourceReport{CanCancel: f.CanCancel}
+	report := wire.SourceReport{CanCancel: f.CanCancel, After: f.After, System: f.System, CannotSee: f.CannotSee}
+	if problem := f.checkDescription(); problem != nil {
+		return report, problem
+	}
 	if len(f.Waits) > wire.MaxSourceWaits {
 		return report, wire.Invalid("waits", "%d waits are more than the limit of %d in one report", len(f.Waits), wire.MaxSourceWaits)
 	}
 	report.Waits = make([]wire.SourceWait, len(f.Waits))
 	waiters := make(map[string]string, len(f.Waits))
 	for i, wait := range f.Waits {
-		problem := cmp.Or(checkName("id", wait.ID), checkName("waiter", wait.Waiter), checkName("blocker", wait.Blocker))
-		if len(wait.Resource) > wire.MaxKeyBytes {
-			problem = wire.Invalid("resource", "%d bytes are more than the limit of %d", len(wait.Resource), wire.MaxKeyBytes)
-		}
+		problem := cmp.Or(checkName("id", wait.ID), checkName("waiter", wait.Waiter), checkName("blocker", wait.Blocker),
+			checkBytes("resource", wait.Resource, wire.MaxKeyBytes), checkBytes("note", wait.Note, wire.MaxNameBytes))
 		// An order to cancel names only the id, so it must mean one waiter.
 		if waiter, seen := waiters[wait.ID]; seen && waiter != wait.Waiter {
 			problem = wire.Invalid("id", "%.40q already names a wait of %.40q: give each wait its own id", wait.ID, waiter)
@@ -59,6 +73,24 @@ func (f *reportFields) report() (wire.SourceReport, *wire.Problem) {
 		report.Waits[i], waiters[wait.ID] = wire.SourceWait(wait), wait.Waiter
 	}
 	return report, nil
+}
+
+func (f *reportFields) checkDescription() *wire.Problem {
+	if len(f.CannotSee) > wire.MaxBlindSpots {
+		return wire.Invalid("cannot_see", "%d entries are more than the limit of %d", len(f.CannotSee), wire.MaxBlindSpots)
+	}
+	problem := checkBytes("system", f.System, wire.MaxNameBytes)
+	for i, text := range f.CannotSee {
+		problem = cmp.Or(problem, checkBytes(fmt.Sprintf("cannot_see[%d]", i), text, wire.MaxBlindSpotBytes))
+	}
+	return problem
+}
+
+func checkBytes(field, text string, limit int) *wire.Problem {
+	if len(text) > limit {
+		return wire.Invalid(field, "%d bytes are more than the limit of %d", len(text), limit)
+	}
+	return nil
 }
 
 func checkName(field, name string) *wire.Problem {

@@ -100,6 +100,12 @@ func (c *Client) Stuck(ctx context.Context) ([]wire.Stuck, error) {
 	return answer.Stuck, err
 }
 
+// Sources returns the systems outside lockd that have reported their waits lately.
+func (c *Client) Sources(ctx context.Context) ([]wire.Source, error) {
+	answer, err := decode[struct{ Sources []wire.Source }](ctx, c, get("/v1/sources", nil))
+	return answer.Sources, err
+}
+
 // Graph returns the wait-for graph in a format: json (the default), dot or mermaid.
 func (c *Client) Graph(ctx context.Context, format string) ([]byte, error) {
 	return c.nodes.fetch(ctx, get("/v1/graph", url.Values{"format": {format}}))

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -16,6 +17,7 @@ type nodes struct {
 	giveUpAfter time.Duration
 	life        context.Context // ends when the client is closed
 	preferred   atomic.Int64    // an index into addrs
+	serials     sync.Map        // by source: the Serial of the last answer to its reports
 }
 
 func (n *nodes) prefer(node int) { n.preferred.Store(int64(node % len(n.addrs))) }

@@ -38,8 +38,9 @@ func (c *Client) EndGrace(ctx context.Context) error {
 }
 
 // Report replaces all that a source outside lockd reported before, and returns
-// the waits that it must end. A report is sent at most once, since a second copy
-// would pass for a second look: after an error, look again before reporting.
+// the waits that it must end. Look afresh for each report, and only after the last
+// call has returned, even with an error. Report fills in After if it is 0, so that
+// a copy which a proxy makes does not count.
 func (c *Client) Report(ctx context.Context, source string, report wire.SourceReport) (wire.SourceOrders, error) {
 	path, err := itemPath("/v1/sources/", "source", source)
 	if err != nil {
@@ -48,7 +49,14 @@ func (c *Client) Report(ctx context.Context, source string, report wire.SourceRe
 	if report.Waits == nil {
 		report.Waits = []wire.SourceWait{}
 	}
-	return decode[wire.SourceOrders](ctx, c, request{once: true, method: http.MethodPut, path: path, body: report})
+	if last, known := c.nodes.serials.Load(path); known && report.After == 0 {
+		report.After = last.(uint64)
+	}
+	orders, err := decode[wire.SourceOrders](ctx, c, request{once: true, method: http.MethodPut, path: path, body: report})
+	if err == nil {
+		c.nodes.serials.Store(path, orders.Serial)
+	}
+	return orders, err
 }
 
 // itemPath is the path of one item of a collection.

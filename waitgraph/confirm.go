@@ -13,9 +13,9 @@ import (
 // existed at that instant. The instant used is the end of the round in which the
 // last wait of a deadlock came under suspicion.
 //
-// Say that the next cut shows a source's report number s. Report s+1 may have been
-// observed before the instant, and been slow to arrive. But a source observes only
-// after its last report was answered, so report s+2 was observed after it.
+// The answers to a source are numbered. Say that the next cut shows answer s as the
+// latest. Every later answer was given after the instant, so a report that was
+// observed after one of those was too, however slowly or often it arrives.
 //
 // A client is asked instead. A round's Confirmation goes out after its cut is
 // complete, so the poll that meets it was sent after that instant.
@@ -54,17 +54,13 @@ type progress struct {
 	// observedSince is a round such that the source's latest observation began after
 	// every earlier round had ended.
 	observedSince int
-	serials       []seenSerial // the serials that are not yet two behind, oldest first
+	serials       []seenSerial // those that no observation has come after yet, oldest first
 }
 
 // seenSerial is a serial, with the last round that showed it.
 type seenSerial struct {
 	serial uint64
 	round  int
-}
-
-func (m seenSerial) isTwoBehind(latest uint64) bool {
-	return latest-m.serial >= 2
 }
 
 // review is the detector's confirmer.
@@ -102,7 +98,7 @@ func (s *suspicions) follow(sources []*source) {
 		if p == nil || from.Serial < p.serials[len(p.serials)-1].serial {
 			p = &progress{}
 		}
-		for len(p.serials) > 0 && p.serials[0].isTwoBehind(from.Serial) {
+		for len(p.serials) > 0 && p.serials[0].serial < from.After {
 			p.observedSince, p.serials = p.serials[0].round, p.serials[1:]
 		}
 		if last := len(p.serials) - 1; last >= 0 && p.serials[last].serial == from.Serial {

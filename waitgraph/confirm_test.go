@@ -18,11 +18,14 @@ type watch struct {
 
 func newWatch(t *testing.T, s *stage) watch { return watch{t, s, NewDetector(0)} }
 
+// reportAgain takes a report that was observed after the last answer.
+func (s *Source) reportAgain() { s.After, s.Serial = s.Serial, s.Serial+1 }
+
 // round lets the named sources report again, then checks the next plan.
 func (w watch) round(want string, again bool, sources ...string) Plan {
 	w.Helper()
 	for _, name := range sources {
-		w.source(name).Serial++
+		w.source(name).reportAgain()
 	}
 	plan := w.detector.Plan(&w.Cut)
 	if got := w.outcome(plan); got != want || plan.Again != again {
@@ -42,6 +45,16 @@ func TestAnOutsideDeadlockCountsOnlyWhenObservedAgain(t *testing.T) {
 	w.round("", false, "db") // this one may have arrived while the first cut was being taken
 	w.round("", false)
 	w.round("", false, "db") // and this one may have been observed then
+	w.round("abort bob (bob alice)", true, "db")
+}
+
+func TestOneLookConfirmsIfItFollowsALaterAnswer(t *testing.T) {
+	w := newWatch(t, keyAgainstRow())
+	w.round("", true)
+	for range 5 {
+		w.round("", false)
+		w.source("db").Serial++ // a copy of its report is answered
+	}
 	w.round("abort bob (bob alice)", true, "db")
 }
 
@@ -156,7 +169,7 @@ func TestWaitsThatNeverOverlapAreNoDeadlock(t *testing.T) {
 			case observed[i] == none:
 				observed[i] = turn
 			default:
-				from.Serial++
+				from.reportAgain()
 				if id := fmt.Sprint(observed[i]); observed[i]%2 != i {
 					from.Waits = nil
 				} else if len(from.Waits) == 0 || from.Waits[0].Wait.ID != id {

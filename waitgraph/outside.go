@@ -1,6 +1,7 @@
 package waitgraph
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/lockd/lockd/api/wire"
@@ -39,6 +40,7 @@ func (c *indexer) addOutsideWaits(from *source, names map[string]int32) {
 		if waiter == blocker {
 			continue // a party never blocks itself
 		}
+		c.parties[blocker].note = cmp.Or(wait.Wait.Note, c.parties[blocker].note)
 		p := &c.parties[waiter]
 		p.waiting = true
 		if p.home == nil {

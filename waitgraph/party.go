@@ -21,6 +21,7 @@ type party struct {
 	blockedByHold bool // a hold is in the way of its request
 	moved         bool // by this round
 	ended         waitClass
+	note          string // what a source says about it
 }
 
 // youngest is the start of a party that gave none.

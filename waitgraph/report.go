@@ -129,9 +129,11 @@ type RequestRef struct {
 type Source struct {
 	Name      string `json:"name"`
 	CanCancel bool   `json:"can_cancel"`
-	// Serial rises by one with each report that arrives, and a source that was
-	// forgotten comes back with a greater one.
+	// Serial is that of the latest answer to the source. It only rises, even for a
+	// source that was forgotten and comes back.
 	Serial uint64 `json:"serial"`
+	// After is a serial that had been given out before Waits were observed.
+	After uint64 `json:"after"`
 	// Waits leaves out those that the source has been told to cancel.
 	Waits []OutsideWait `json:"waits"`
 }

@@ -1129,9 +1129,9 @@ func (z *RequestRef) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Source) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 4
+	// map header, size 5
 	// string "Name"
-	o = append(o, 0x84, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
+	o = append(o, 0x85, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
 	o = msgp.AppendString(o, z.Name)
 	// string "CanCancel"
 	o = append(o, 0xa9, 0x43, 0x61, 0x6e, 0x43, 0x61, 0x6e, 0x63, 0x65, 0x6c)
@@ -1139,6 +1139,9 @@ func (z *Source) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Serial"
 	o = append(o, 0xa6, 0x53, 0x65, 0x72, 0x69, 0x61, 0x6c)
 	o = msgp.AppendUint64(o, z.Serial)
+	// string "After"
+	o = append(o, 0xa5, 0x41, 0x66, 0x74, 0x65, 0x72)
+	o = msgp.AppendUint64(o, z.After)
 	// string "Waits"
 	o = append(o, 0xa5, 0x57, 0x61, 0x69, 0x74, 0x73)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Waits)))
@@ -1199,6 +1202,12 @@ func (z *Source) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			z.Serial, bts, err = msgp.ReadUint64Bytes(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Serial")
+				return
+			}
+		case "After":
+			z.After, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "After")
 				return
 			}
 		case "Waits":
@@ -1269,7 +1278,7 @@ func (z *Source) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Source) Msgsize() (s int) {
-	s = 1 + 5 + msgp.StringPrefixSize + len(z.Name) + 10 + msgp.BoolSize + 7 + msgp.Uint64Size + 6 + msgp.ArrayHeaderSize
+	s = 1 + 5 + msgp.StringPrefixSize + len(z.Name) + 10 + msgp.BoolSize + 7 + msgp.Uint64Size + 6 + msgp.Uint64Size + 6 + msgp.ArrayHeaderSize
 	for za0001 := range z.Waits {
 		s += 1 + 5 + z.Waits[za0001].Wait.Msgsize() + 6 + msgp.Uint64Size + 6 + z.Waits[za0001].Since.Msgsize()
 	}

@@ -1,6 +1,7 @@
 package waitgraph
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 
@@ -137,7 +138,7 @@ func (s *indexedCut) stuckHolder(r *root) wire.Stuck {
 	}
 	advice := "If it has hung, abort it."
 	if r.party.outside {
-		advice = "If it has hung, end it there."
+		advice = cmp.Or(r.party.note, "If it has hung, end it there.")
 	}
 	return wire.Stuck{
 		Time:    s.cut.Time,

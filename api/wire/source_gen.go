@@ -7,15 +7,156 @@ import (
 )
 
 // MarshalMsg implements msgp.Marshaler
+func (z *Source) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// map header, size 8
+	// string "Name"
+	o = append(o, 0x88, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
+	o = msgp.AppendString(o, z.Name)
+	// string "System"
+	o = append(o, 0xa6, 0x53, 0x79, 0x73, 0x74, 0x65, 0x6d)
+	o = msgp.AppendString(o, z.System)
+	// string "Owner"
+	o = append(o, 0xa5, 0x4f, 0x77, 0x6e, 0x65, 0x72)
+	o = msgp.AppendString(o, z.Owner)
+	// string "CanCancel"
+	o = append(o, 0xa9, 0x43, 0x61, 0x6e, 0x43, 0x61, 0x6e, 0x63, 0x65, 0x6c)
+	o = msgp.AppendBool(o, z.CanCancel)
+	// string "LastReport"
+	o = append(o, 0xaa, 0x4c, 0x61, 0x73, 0x74, 0x52, 0x65, 0x70, 0x6f, 0x72, 0x74)
+	o, err = z.LastReport.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "LastReport")
+		return
+	}
+	// string "Silent"
+	o = append(o, 0xa6, 0x53, 0x69, 0x6c, 0x65, 0x6e, 0x74)
+	o = msgp.AppendBool(o, z.Silent)
+	// string "Waits"
+	o = append(o, 0xa5, 0x57, 0x61, 0x69, 0x74, 0x73)
+	o = msgp.AppendInt(o, z.Waits)
+	// string "CannotSee"
+	o = append(o, 0xa9, 0x43, 0x61, 0x6e, 0x6e, 0x6f, 0x74, 0x53, 0x65, 0x65)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.CannotSee)))
+	for za0001 := range z.CannotSee {
+		o = msgp.AppendString(o, z.CannotSee[za0001])
+	}
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Source) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var field []byte
+	_ = field
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		zb0001--
+		field, bts, err = msgp.ReadMapKeyZC(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		switch msgp.UnsafeString(field) {
+		case "Name":
+			z.Name, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Name")
+				return
+			}
+		case "System":
+			z.System, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "System")
+				return
+			}
+		case "Owner":
+			z.Owner, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Owner")
+				return
+			}
+		case "CanCancel":
+			z.CanCancel, bts, err = msgp.ReadBoolBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "CanCancel")
+				return
+			}
+		case "LastReport":
+			bts, err = z.LastReport.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "LastReport")
+				return
+			}
+		case "Silent":
+			z.Silent, bts, err = msgp.ReadBoolBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Silent")
+				return
+			}
+		case "Waits":
+			z.Waits, bts, err = msgp.ReadIntBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Waits")
+				return
+			}
+		case "CannotSee":
+			var zb0002 uint32
+			zb0002, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "CannotSee")
+				return
+			}
+			if cap(z.CannotSee) >= int(zb0002) {
+				z.CannotSee = (z.CannotSee)[:zb0002]
+			} else {
+				z.CannotSee = make([]string, zb0002)
+			}
+			for za0001 := range z.CannotSee {
+				z.CannotSee[za0001], bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "CannotSee", za0001)
+					return
+				}
+			}
+		default:
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *Source) Msgsize() (s int) {
+	s = 1 + 5 + msgp.StringPrefixSize + len(z.Name) + 7 + msgp.StringPrefixSize + len(z.System) + 6 + msgp.StringPrefixSize + len(z.Owner) + 10 + msgp.BoolSize + 11 + z.LastReport.Msgsize() + 7 + msgp.BoolSize + 6 + msgp.IntSize + 10 + msgp.ArrayHeaderSize
+	for za0001 := range z.CannotSee {
+		s += msgp.StringPrefixSize + len(z.CannotSee[za0001])
+	}
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
 func (z *SourceOrders) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 1
+	// map header, size 2
 	// string "Cancel"
-	o = append(o, 0x81, 0xa6, 0x43, 0x61, 0x6e, 0x63, 0x65, 0x6c)
+	o = append(o, 0x82, 0xa6, 0x43, 0x61, 0x6e, 0x63, 0x65, 0x6c)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Cancel)))
 	for za0001 := range z.Cancel {
 		o = msgp.AppendString(o, z.Cancel[za0001])
 	}
+	// string "Serial"
+	o = append(o, 0xa6, 0x53, 0x65, 0x72, 0x69, 0x61, 0x6c)
+	o = msgp.AppendUint64(o, z.Serial)
 	return
 }
 
@@ -56,6 +197,12 @@ func (z *SourceOrders) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					return
 				}
 			}
+		case "Serial":
+			z.Serial, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Serial")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -74,15 +221,16 @@ func (z *SourceOrders) Msgsize() (s int) {
 	for za0001 := range z.Cancel {
 		s += msgp.StringPrefixSize + len(z.Cancel[za0001])
 	}
+	s += 7 + msgp.Uint64Size
 	return
 }
 
 // MarshalMsg implements msgp.Marshaler
 func (z *SourceReport) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 2
+	// map header, size 5
 	// string "Waits"
-	o = append(o, 0x82, 0xa5, 0x57, 0x61, 0x69, 0x74, 0x73)
+	o = append(o, 0x85, 0xa5, 0x57, 0x61, 0x69, 0x74, 0x73)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Waits)))
 	for za0001 := range z.Waits {
 		o, err = z.Waits[za0001].MarshalMsg(o)
@@ -94,6 +242,18 @@ func (z *SourceReport) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "CanCancel"
 	o = append(o, 0xa9, 0x43, 0x61, 0x6e, 0x43, 0x61, 0x6e, 0x63, 0x65, 0x6c)
 	o = msgp.AppendBool(o, z.CanCancel)
+	// string "After"
+	o = append(o, 0xa5, 0x41, 0x66, 0x74, 0x65, 0x72)
+	o = msgp.AppendUint64(o, z.After)
+	// string "System"
+	o = append(o, 0xa6, 0x53, 0x79, 0x73, 0x74, 0x65, 0x6d)
+	o = msgp.AppendString(o, z.System)
+	// string "CannotSee"
+	o = append(o, 0xa9, 0x43, 0x61, 0x6e, 0x6e, 0x6f, 0x74, 0x53, 0x65, 0x65)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.CannotSee)))
+	for za0002 := range z.CannotSee {
+		o = msgp.AppendString(o, z.CannotSee[za0002])
+	}
 	return
 }
 
@@ -140,6 +300,37 @@ func (z *SourceReport) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "CanCancel")
 				return
 			}
+		case "After":
+			z.After, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "After")
+				return
+			}
+		case "System":
+			z.System, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "System")
+				return
+			}
+		case "CannotSee":
+			var zb0003 uint32
+			zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "CannotSee")
+				return
+			}
+			if cap(z.CannotSee) >= int(zb0003) {
+				z.CannotSee = (z.CannotSee)[:zb0003]
+			} else {
+				z.CannotSee = make([]string, zb0003)
+			}
+			for za0002 := range z.CannotSee {
+				z.CannotSee[za0002], bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "CannotSee", za0002)
+					return
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -158,16 +349,19 @@ func (z *SourceReport) Msgsize() (s int) {
 	for za0001 := range z.Waits {
 		s += z.Waits[za0001].Msgsize()
 	}
-	s += 10 + msgp.BoolSize
+	s += 10 + msgp.BoolSize + 6 + msgp.Uint64Size + 7 + msgp.StringPrefixSize + len(z.System) + 10 + msgp.ArrayHeaderSize
+	for za0002 := range z.CannotSee {
+		s += msgp.StringPrefixSize + len(z.CannotSee[za0002])
+	}
 	return
 }
 
 // MarshalMsg implements msgp.Marshaler
 func (z *SourceWait) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 6
+	// map header, size 7
 	// string "ID"
-	o = append(o, 0x86, 0xa2, 0x49, 0x44)
+	o = append(o, 0x87, 0xa2, 0x49, 0x44)
 	o = msgp.AppendString(o, z.ID)
 	// string "Waiter"
 	o = append(o, 0xa6, 0x57, 0x61, 0x69, 0x74, 0x65, 0x72)
@@ -188,6 +382,9 @@ func (z *SourceWait) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "StartedAt")
 		return
 	}
+	// string "Note"
+	o = append(o, 0xa4, 0x4e, 0x6f, 0x74, 0x65)
+	o = msgp.AppendString(o, z.Note)
 	return
 }
 
@@ -245,6 +442,12 @@ func (z *SourceWait) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "StartedAt")
 				return
 			}
+		case "Note":
+			z.Note, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Note")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -259,6 +462,6 @@ func (z *SourceWait) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *SourceWait) Msgsize() (s int) {
-	s = 1 + 3 + msgp.StringPrefixSize + len(z.ID) + 7 + msgp.StringPrefixSize + len(z.Waiter) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 9 + msgp.StringPrefixSize + len(z.Resource) + 9 + msgp.Int64Size + 10 + z.StartedAt.Msgsize()
+	s = 1 + 3 + msgp.StringPrefixSize + len(z.ID) + 7 + msgp.StringPrefixSize + len(z.Waiter) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 9 + msgp.StringPrefixSize + len(z.Resource) + 9 + msgp.Int64Size + 10 + z.StartedAt.Msgsize() + 5 + msgp.StringPrefixSize + len(z.Note)
 	return
 }

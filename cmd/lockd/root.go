@@ -29,6 +29,7 @@ func commands() []*cobra.Command {
 		newServeCommand(),
 		newSessionsCommand(),
 		newSnapshotCommand(),
+		newSourcesCommand(),
 		newStatusCommand(),
 		newStuckCommand(),
 		newVersionCommand(),

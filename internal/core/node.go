@@ -178,7 +178,7 @@ func (n *Node) tick() {
 	}
 	home.Locks.Tick()
 	home.Bounds.Tick()
-	home.ForgetSources(c.Now.Add(-timing.SourceTTL))
+	home.ForgetSources()
 	n.router.Changed()
 	n.planner.Changed()
 }

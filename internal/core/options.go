@@ -35,7 +35,7 @@ func DefaultOptions() Options {
 		Timing: cluster.Timing{
 			Tick: 100 * ms, GiveUp: 4000 * ms, SlowDisk: 1200 * ms, SlowAck: 3000 * ms, SlowReady: 10_000 * ms,
 			Probation: 500 * ms, Straggler: 2000 * ms, Near: ms / 2,
-			Round: 500 * ms, StuckAfter: 30_000 * ms, SourceTTL: 10_000 * ms, MinBound: wire.DefaultTTL,
+			Round: 500 * ms, StuckAfter: 30_000 * ms, SourceTTL: 10_000 * ms, SourceRepeat: 150 * ms, MinBound: wire.DefaultTTL,
 		},
 		// When a home is lost, fences jump to the ceiling. The floor from the wall
 		// clock must catch up with that within the grace period, and takes 17 s to.

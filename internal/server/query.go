@@ -1,7 +1,9 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
@@ -127,7 +129,25 @@ func (n *Node) Report(ctx context.Context, source, owner string, report wire.Sou
 	if err != nil {
 		return wire.SourceOrders{}, err
 	}
-	return wire.SourceOrders{Cancel: orEmpty(result.Cancel)}, nil
+	result.Reply.Cancel = orEmpty(result.Reply.Cancel)
+	return result.Reply, nil
+}
+
+// Sources lists the sources that have reported lately, by name.
+func (n *Node) Sources(ctx context.Context) ([]wire.Source, error) {
+	results, err := n.gather(ctx, protocol.Query{Kind: protocol.QuerySources})
+	sources := []wire.Source{}
+	for _, result := range results {
+		for _, s := range result.Sources {
+			s.CannotSee = orEmpty(s.CannotSee)
+			sources = append(sources, s)
+		}
+	}
+	// A source that has moved to another member is silent at its former one.
+	slices.SortFunc(sources, func(a, b wire.Source) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(b.LastReport, a.LastReport))
+	})
+	return slices.CompactFunc(sources, func(a, b wire.Source) bool { return a.Name == b.Name }), err
 }
 
 // SyncHistory waits until this node's history has every incident whose victim

@@ -151,14 +151,15 @@ func (a *actor) claims(words []string, mode wire.Mode) (claims []wire.Claim) {
 	return claims
 }
 
-// update locks "database/row". The database named "archive" cannot cancel a wait.
+// update locks "database/row". The database named "archive" cannot cancel a wait,
+// and the one named "simple" does not number its reports.
 func (a *actor) update(name string) {
 	o := &a.script.outside
 	dbName, rowName, _ := strings.Cut(name, "/")
 	i := slices.IndexFunc(o.databases, func(db *database) bool { return db.name == dbName })
 	if i < 0 {
 		i = len(o.databases)
-		o.addDatabase(dbName, dbName != "archive")
+		o.addDatabase(dbName, dbName != "archive").numbered = dbName != "simple"
 	}
 	a.blocked = true
 	o.lock(a.Session, o.databases[i].row(rowName), func(granted bool) {

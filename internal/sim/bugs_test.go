@@ -76,6 +76,8 @@ var bugs = []bug{
 	{"try-counts-as-a-wait", check.RuleNoPhantoms, ""},
 	{"abort-hits-any-wait", check.RuleNoPhantoms, "late-abort-misses-the-next-wait"},
 	{"sources-believed-at-once", check.RuleNoPhantoms, "stale-report"},
+	{"after-ignored", "", "repeated-report"},
+	{"quick-copy-counts", "", "repeated-report-without-a-number"},
 	{"holders-for-peers-not-reported", check.RuleNoMisses, "priority-beats-age"},
 	{"oldest-is-the-victim", check.RuleNoMisses, "retried-victim-keeps-its-age"},
 	{"victim-stays-in-the-graph", check.RuleNoMisses, ""},

@@ -75,7 +75,7 @@ func describeAnswer(a *core.Answer) string {
 	case a.Fence != 0:
 		return fmt.Sprintf("granted %s; fence %d, valid for %v", describeEach(a.Holds, describeHold), a.Fence, a.Waited+a.TTL)
 	case a.Result != nil:
-		return fmt.Sprintf("cancel %v, carried out %v", a.Result.Cancel, a.Result.CarriedOut)
+		return fmt.Sprintf("cancel %v, carried out %v", a.Result.Reply.Cancel, a.Result.CarriedOut)
 	}
 	return fmt.Sprint("ok, valid for ", a.Waited+a.TTL)
 }

@@ -27,6 +27,11 @@ type database struct {
 	via       *machine
 	reporting bool
 	stalled   bool // by a script
+
+	numbered bool   // its reports say which answer they come after
+	serial   uint64 // of the last answer
+	repeats  int    // the percentage of its reports that a proxy repeats
+	last     wire.SourceReport
 }
 
 type row struct {
@@ -46,7 +51,7 @@ type rowWait struct {
 }
 
 func (o *outside) addDatabase(name string, canCancel bool) *database {
-	db := &database{name: name, canCancel: canCancel, period: 2 * o.setup.Hop, via: o.machines[0]}
+	db := &database{name: name, canCancel: canCancel, period: 2 * o.setup.Hop, via: o.machines[0], numbered: true}
 	o.databases = append(o.databases, db)
 	return db
 }
@@ -131,21 +136,50 @@ func (o *outside) report(db *database) {
 			})
 		}
 	}
-	a := o.ask(db.via, &protocol.Query{Kind: protocol.QuerySource, Source: &protocol.SourceQuery{Name: db.name, Report: report}}, func(r *reply) {
+	if db.numbered {
+		report.After = db.serial
+	}
+	db.last = report
+	o.throughProxy(db, report, func(r *reply) {
 		pause := db.period
 		if r.Problem != nil {
 			db.via, pause = o.another(db.via), o.setup.Silence
-		}
-		for i := 0; r.Problem == nil && i < len(r.Result.Cancel); i++ {
-			o.watch.cancelled(db.name, r.Result.Cancel[i])
-			o.interrupt(func(wait *rowWait) bool { return wait.id == r.Result.Cancel[i] })
+		} else {
+			o.obey(db, r.Result.Reply)
 		}
 		waiting := slices.ContainsFunc(db.rows, func(r *row) bool { return len(r.waiters) > 0 })
 		if db.reporting = waiting || len(report.Waits) > 0 || r.Problem != nil; db.reporting {
 			o.After(o.vary(pause), func() { o.report(db) })
 		}
 	})
+}
+
+func (o *outside) obey(db *database, orders wire.SourceOrders) {
+	db.serial = orders.Serial
+	for _, id := range orders.Cancel {
+		o.watch.cancelled(db.name, id)
+		o.interrupt(func(wait *rowWait) bool { return wait.id == id })
+	}
+}
+
+// throughProxy sends a report, and sometimes copies of it. Any report may be sent
+// again in place of an answer. A numbered one may also come again at any later time.
+func (o *outside) throughProxy(db *database, report wire.SourceReport, handle func(*reply)) {
+	if db.repeats == 0 || !o.Percent(db.repeats) {
+		o.send(db, report, handle)
+		return
+	}
+	o.send(db, report, func(*reply) {
+		o.After(o.Skewed(20*o.setup.Hop), func() { o.send(db, report, handle) })
+	})
+	for i := 0; db.numbered && i < 3; i++ {
+		o.After(o.Skewed(50*o.setup.Hop), func() { o.send(db, report, func(*reply) {}) })
+	}
+}
+
+func (o *outside) send(db *database, report wire.SourceReport, handle func(*reply)) {
+	a := o.ask(db.via, &protocol.Query{Kind: protocol.QuerySource, Source: &protocol.SourceQuery{Name: db.name, Report: report}}, handle)
 	if o.tracing() {
-		o.tracef("#%d to %v: %s reports %v", a.conn, db.via, db.name, report.Waits)
+		o.tracef("#%d to %v: %s reports %v after %d", a.conn, db.via, db.name, report.Waits, report.After)
 	}
 }

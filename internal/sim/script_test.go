@@ -132,6 +132,10 @@ func (s *script) direct(verb string, args []string) bool {
 		s.setDeaf(s.machine(args[0]).bit(), s.machine(args[1]).bit(), true)
 	case "stall", "flow":
 		s.stall(args, verb == "stall")
+	case "repeat":
+		for _, db := range s.outside.databases {
+			s.outside.send(db, db.last, func(*reply) {})
+		}
 	case "reset":
 		s.link(args).owner.post(s.link(args).close)
 	case "grow":

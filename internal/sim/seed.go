@@ -48,7 +48,9 @@ func Run(seed uint64, faults bool, trace io.Writer) (counts Counts, err error) {
 	}
 	if r.row > 0 {
 		for _, name := range []string{"east", "west"}[:1+dice.IntN(2)] {
-			r.outside.addDatabase(name, dice.Percent(75)).period *= sched.Pick[time.Duration](dice, 1, 8)
+			db := r.outside.addDatabase(name, dice.Percent(75))
+			db.period *= sched.Pick[time.Duration](dice, 1, 8)
+			db.numbered, db.repeats = dice.Percent(75), sched.Pick(dice, 0, 30)
 		}
 	}
 	r.Settle()

@@ -19,6 +19,9 @@ type Timing struct {
 	Round      wire.Duration // between snapshots that nothing triggered
 	StuckAfter wire.Duration
 	SourceTTL  wire.Duration
+	// SourceRepeat is how soon a report that has no After, and says nothing new,
+	// is taken for a proxy's copy of the last.
+	SourceRepeat wire.Duration
 
 	// MinBound is the lease bound that every home has without asking, so that
 	// sessions with the default ttl never wait for Raft.

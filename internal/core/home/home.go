@@ -24,7 +24,7 @@ type Home struct {
 	cluster *cluster.State
 	stats   *wire.Stats
 	deliver func(*replica.Answer)
-	sources sources
+	sources *sources
 	// judged is the latest verdict that this node has looked at. It never looks
 	// twice: it may have said that the victim was not waiting, and a poll can
 	// come back to the same wait before a deposed detector's copy arrives.
@@ -48,7 +48,7 @@ type Config struct {
 // New returns a Home with no sessions.
 func New(config Config) *Home {
 	c := config.Cluster
-	h := &Home{cluster: c, stats: config.Stats, deliver: config.Deliver, sources: sources{}}
+	h := &Home{cluster: c, stats: config.Stats, deliver: config.Deliver, sources: newSources(c, config.Timing)}
 	h.Locks = lockmgr.New(lockmgr.Config{
 		Self: c.ID, Name: config.Stats.Node, Limits: config.Limits, Effects: (*effects)(h), Stats: config.Stats,
 	}, c.Now)
@@ -148,13 +148,11 @@ func (h *Home) Install(adopted []*journal.Copy) {
 	}
 	h.Locks.Observe(c.Config.Floor)
 	h.Bounds.newView()
-	h.sources.keepOnly(func(name string, _ *source) bool { return c.HomeOfSource(name).ID == c.ID })
+	h.sources.keepOnly(func(s *source) bool { return c.HomeOfSource(s.Name).ID == c.ID })
 }
 
-// ForgetSources forgets the sources that have not reported since some time.
-func (h *Home) ForgetSources(since wire.Instant) {
-	h.sources.keepOnly(func(_ string, s *source) bool { return s.heard >= since })
-}
+// ForgetSources drops the waits of the sources that have fallen silent.
+func (h *Home) ForgetSources() { h.sources.forgetSilent() }
 
 // FailCalls ends every call that has been taken and not answered.
 func (h *Home) FailCalls(fail func(lockmgr.Caller)) {

@@ -25,7 +25,9 @@ func (h *Home) Query(call *router.Call) router.Outcome {
 	case protocol.QueryStats:
 		result.Stats = new(h.Stats())
 	case protocol.QuerySource:
-		result.Cancel, problem = h.takeReport(q.Source)
+		result.Reply, problem = h.takeReport(q.Source)
+	case protocol.QuerySources:
+		result.Sources = h.sources.list()
 	case protocol.QueryOrders:
 		result.CarriedOut = h.carryOut(q.Orders)
 	default:

@@ -3,8 +3,10 @@ package home
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/core/cluster"
 	"github.com/lockd/lockd/internal/core/protocol"
 	"github.com/lockd/lockd/waitgraph"
 )
@@ -13,97 +15,67 @@ import (
 const (
 	maxSources      = 1024
 	maxOutsideWaits = 100_000
+	listSilentFor   = wire.Duration(24 * time.Hour)
 )
 
 // sources are the systems outside lockd that report their waits to this node.
-type sources map[string]*source
-
-type source struct {
-	owner     string
-	heard     wire.Instant
-	serial    uint64
-	canCancel bool
-	waits     []waitgraph.OutsideWait
-	stages    map[string]stage // of every wait, by its id
+type sources struct {
+	cluster *cluster.State
+	timing  *cluster.Timing
+	live    map[string]*source
+	// silent are those that have stopped, oldest first. They are kept only to be listed.
+	silent []wire.Source
 }
 
-// stage is how far an outside wait has come towards being ended.
-type stage uint8
-
-const (
-	goingOn   stage = iota
-	chosen          // a verdict has chosen it, and cuts leave it out
-	cancelled       // the source is told to end it
-)
+func newSources(c *cluster.State, timing *cluster.Timing) *sources {
+	return &sources{cluster: c, timing: timing, live: map[string]*source{}}
+}
 
 // takeReport replaces a source's waits, and returns those that it must end.
-func (h *Home) takeReport(q *protocol.SourceQuery) ([]string, *wire.Problem) {
-	s, problem := h.sources.admit(q, h.cluster.Now)
+func (h *Home) takeReport(q *protocol.SourceQuery) (wire.SourceOrders, *wire.Problem) {
+	s, problem := h.sources.admit(q)
 	if problem != nil {
-		return nil, problem
+		return wire.SourceOrders{}, problem
 	}
-	s.heard, s.canCancel = h.cluster.Now, q.Report.CanCancel
-	s.serial++
-	s.replace(q.Report.Waits, h.cluster.Now)
-	cancel := []string{}
+	taken := s.take(&q.Report, h.cluster.Now, h.sources.timing.SourceRepeat)
+	orders := wire.SourceOrders{Serial: s.serial}
 	for id, stage := range s.stages {
 		if stage == cancelled {
-			cancel = append(cancel, id)
+			orders.Cancel = append(orders.Cancel, id)
 		}
-		h.suspicious = h.suspicious || stage == goingOn
+		h.suspicious = h.suspicious || taken && stage == goingOn
 	}
-	slices.Sort(cancel)
-	return cancel, nil
+	slices.Sort(orders.Cancel)
+	return orders, nil
 }
 
-func (all sources) admit(q *protocol.SourceQuery, now wire.Instant) (*source, *wire.Problem) {
+func (all *sources) admit(q *protocol.SourceQuery) (*source, *wire.Problem) {
 	waits := len(q.Report.Waits)
-	for name, other := range all {
+	for name, other := range all.live {
 		if name != q.Name {
 			waits += len(other.waits)
 		}
 	}
-	s := all[q.Name]
+	s := all.live[q.Name]
 	switch {
-	case s != nil && s.owner != q.Owner:
+	case s != nil && s.Owner != q.Owner:
 		return nil, wire.Problemf(wire.CodeForbidden, "another token reports as source %.80q; choose another name", q.Name)
-	case s == nil && len(all) >= maxSources, waits > maxOutsideWaits:
+	case s == nil && len(all.live) >= maxSources, waits > maxOutsideWaits:
 		return nil, wire.Problemf(wire.CodeLimit,
 			"a node keeps at most %d sources with %d waits in all; report fewer", maxSources, maxOutsideWaits)
 	case s != nil:
 		return s, nil
 	}
-	// Counting on from the time keeps serials rising for a source that comes back.
-	s = &source{owner: q.Owner, serial: uint64(now.Time().UnixMicro())}
-	all[q.Name] = s
+	s = newSource(q.Name, q.Owner, all.cluster.Now)
+	all.live[q.Name] = s
+	all.silent = slices.DeleteFunc(all.silent, func(old wire.Source) bool { return old.Name == q.Name })
 	return s, nil
 }
 
-func (s *source) replace(waits []wire.SourceWait, now wire.Instant) {
-	type edge struct{ id, waiter, blocker string }
-	before := make(map[edge]*waitgraph.OutsideWait, len(s.waits))
-	for i, w := range s.waits {
-		before[edge{w.Wait.ID, w.Wait.Waiter, w.Wait.Blocker}] = &s.waits[i]
-	}
-	stages := make(map[string]stage, len(waits))
-	s.waits = make([]waitgraph.OutsideWait, len(waits))
-	for i, w := range waits {
-		s.waits[i] = waitgraph.OutsideWait{Wait: w, First: s.serial, Since: now}
-		if old := before[edge{w.ID, w.Waiter, w.Blocker}]; old != nil {
-			s.waits[i].First, s.waits[i].Since = old.First, old.Since
-		}
-		stages[w.ID] = goingOn
-		if s.canCancel {
-			stages[w.ID] = s.stages[w.ID]
-		}
-	}
-	s.stages = stages
-}
-
 // advance takes a wait from one stage to the next, and reports whether it was there.
-func (all sources) advance(c waitgraph.Cancel, from, to stage) bool {
-	s := all[c.Source]
-	if s == nil || !s.canCancel {
+func (all *sources) advance(c waitgraph.Cancel, from, to stage) bool {
+	s := all.live[c.Source]
+	if s == nil || !s.CanCancel {
 		return false
 	}
 	if stage, waiting := s.stages[c.ID]; !waiting || stage != from {
@@ -113,16 +85,44 @@ func (all sources) advance(c waitgraph.Cancel, from, to stage) bool {
 	return true
 }
 
-func (all sources) report() []waitgraph.Source {
+func (all *sources) byName() []*source {
+	var sorted []*source
+	for _, name := range slices.Sorted(maps.Keys(all.live)) {
+		sorted = append(sorted, all.live[name])
+	}
+	return sorted
+}
+
+func (all *sources) report() []waitgraph.Source {
 	reports := []waitgraph.Source{}
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		s := all[name]
-		waits := slices.DeleteFunc(slices.Clone(s.waits), func(w waitgraph.OutsideWait) bool { return s.stages[w.Wait.ID] != goingOn })
-		reports = append(reports, waitgraph.Source{Name: name, CanCancel: s.canCancel, Serial: s.serial, Waits: waits})
+	for _, s := range all.byName() {
+		reports = append(reports, s.report())
 	}
 	return reports
 }
 
-func (all sources) keepOnly(keep func(name string, s *source) bool) {
-	maps.DeleteFunc(all, func(name string, s *source) bool { return !keep(name, s) })
+func (all *sources) list() []wire.Source {
+	list := slices.Clone(all.silent)
+	for _, s := range all.byName() {
+		list = append(list, s.Source)
+	}
+	return list
+}
+
+func (all *sources) forgetSilent() {
+	now := all.cluster.Now
+	all.keepOnly(func(s *source) bool { return now.Sub(s.LastReport) <= all.timing.SourceTTL })
+	all.silent = slices.DeleteFunc(all.silent, func(s wire.Source) bool { return now.Sub(s.LastReport) > listSilentFor })
+}
+
+// keepOnly makes the other sources silent.
+func (all *sources) keepOnly(keep func(*source) bool) {
+	for _, s := range all.byName() {
+		if !keep(s) {
+			delete(all.live, s.Name)
+			s.Silent, s.Waits = true, 0
+			all.silent = append(all.silent, s.Source)
+		}
+	}
+	all.silent = slices.Delete(all.silent, 0, max(0, len(all.silent)-maxSources))
 }

@@ -18,13 +18,15 @@ const (
 	QuerySessions                      // Sessions; Sessions
 	QueryStats                         // ; Stats
 	QueryCut                           // ; Cut
-	QuerySource                        // Source; Cancel. It finds its own node.
+	QuerySource                        // Source; Reply. It finds its own node.
 	QueryOrders                        // Orders; CarriedOut
 	QueryHistory                       // to the leader; Events
 
 	// An operator's commands go to the leader, and need no active view.
 	QueryRemove // Node
 	QueryEndGrace
+
+	QuerySources // ; Sources
 )
 
 // Query is a question for a node, as a call is for a session.
@@ -73,7 +75,8 @@ type Result struct {
 	Sessions   []wire.Session
 	Stats      *wire.Stats
 	Cut        *waitgraph.Cut
-	Cancel     []string
+	Reply      wire.SourceOrders
+	Sources    []wire.Source
 	CarriedOut []uint64
 	Events     uint64 // how many the history has once every victim told so far is in it
 }

@@ -513,9 +513,9 @@ func (z QueryKind) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Result) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 8
+	// map header, size 9
 	// string "View"
-	o = append(o, 0x88, 0xa4, 0x56, 0x69, 0x65, 0x77)
+	o = append(o, 0x89, 0xa4, 0x56, 0x69, 0x65, 0x77)
 	o = msgp.AppendUint64(o, z.View)
 	// string "Locks"
 	o = append(o, 0xa5, 0x4c, 0x6f, 0x63, 0x6b, 0x73)
@@ -559,11 +559,22 @@ func (z *Result) MarshalMsg(b []byte) (o []byte, err error) {
 			return
 		}
 	}
-	// string "Cancel"
-	o = append(o, 0xa6, 0x43, 0x61, 0x6e, 0x63, 0x65, 0x6c)
-	o = msgp.AppendArrayHeader(o, uint32(len(z.Cancel)))
-	for za0003 := range z.Cancel {
-		o = msgp.AppendString(o, z.Cancel[za0003])
+	// string "Reply"
+	o = append(o, 0xa5, 0x52, 0x65, 0x70, 0x6c, 0x79)
+	o, err = z.Reply.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Reply")
+		return
+	}
+	// string "Sources"
+	o = append(o, 0xa7, 0x53, 0x6f, 0x75, 0x72, 0x63, 0x65, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Sources)))
+	for za0003 := range z.Sources {
+		o, err = z.Sources[za0003].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Sources", za0003)
+			return
+		}
 	}
 	// string "CarriedOut"
 	o = append(o, 0xaa, 0x43, 0x61, 0x72, 0x72, 0x69, 0x65, 0x64, 0x4f, 0x75, 0x74)
@@ -673,22 +684,28 @@ func (z *Result) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					return
 				}
 			}
-		case "Cancel":
+		case "Reply":
+			bts, err = z.Reply.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Reply")
+				return
+			}
+		case "Sources":
 			var zb0004 uint32
 			zb0004, bts, err = msgp.ReadArrayHeaderBytes(bts)
 			if err != nil {
-				err = msgp.WrapError(err, "Cancel")
+				err = msgp.WrapError(err, "Sources")
 				return
 			}
-			if cap(z.Cancel) >= int(zb0004) {
-				z.Cancel = (z.Cancel)[:zb0004]
+			if cap(z.Sources) >= int(zb0004) {
+				z.Sources = (z.Sources)[:zb0004]
 			} else {
-				z.Cancel = make([]string, zb0004)
+				z.Sources = make([]wire.Source, zb0004)
 			}
-			for za0003 := range z.Cancel {
-				z.Cancel[za0003], bts, err = msgp.ReadStringBytes(bts)
+			for za0003 := range z.Sources {
+				bts, err = z.Sources[za0003].UnmarshalMsg(bts)
 				if err != nil {
-					err = msgp.WrapError(err, "Cancel", za0003)
+					err = msgp.WrapError(err, "Sources", za0003)
 					return
 				}
 			}
@@ -751,9 +768,9 @@ func (z *Result) Msgsize() (s int) {
 	} else {
 		s += z.Cut.Msgsize()
 	}
-	s += 7 + msgp.ArrayHeaderSize
-	for za0003 := range z.Cancel {
-		s += msgp.StringPrefixSize + len(z.Cancel[za0003])
+	s += 6 + z.Reply.Msgsize() + 8 + msgp.ArrayHeaderSize
+	for za0003 := range z.Sources {
+		s += z.Sources[za0003].Msgsize()
 	}
 	s += 11 + msgp.ArrayHeaderSize + (len(z.CarriedOut) * (msgp.Uint64Size)) + 7 + msgp.Uint64Size
 	return
