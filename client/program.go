@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"reflect"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -54,6 +55,7 @@ var thisProgram = sync.OnceValue(func() *program {
 
 // site returns the site of a stack.
 func (p *program) site(stack []runtime.Frame, libraries []string) string {
+	nameInlinedClosures(stack)
 	stack = slices.DeleteFunc(stack, func(frame runtime.Frame) bool { return p.isPlumbing(frame, libraries) })
 	root := p.root(stack)
 	var lines []string
@@ -64,10 +66,29 @@ func (p *program) site(stack []runtime.Frame, libraries []string) string {
 			borrowed++
 		}
 		if len(lines) < siteFrames && (own || borrowed <= dependencyFrames) {
-			lines = append(lines, fmt.Sprintf("%s:%d %s", file, frame.Line, path.Base(frame.Function)))
+			lines = append(lines, fmt.Sprintf("%s:%d %s", file, frame.Line, strings.ReplaceAll(path.Base(frame.Function), "%2e", ".")))
 		}
 	}
 	return wire.CleanSite(strings.Join(lines, "\n"))
+}
+
+// closureName matches the name of a closure, and has that of the function that makes it.
+var closureName = regexp.MustCompile(`(\.[^.\d][^.]*?(?:\[\.\.\.\])?)(?:\.func\d+|\.\d+|-range\d+)+$`)
+
+// nameInlinedClosures gives a closure one name, whoever calls the function that makes it. Where
+// that function is inlined, Go names the closure after each caller, as in main.main.Pay.func3.
+// So small a function seldom has a second closure.
+func nameInlinedClosures(stack []runtime.Frame) {
+	for i, closure := range stack {
+		match := closureName.FindStringSubmatch(closure.Function)
+		if match == nil {
+			continue
+		}
+		maker := slices.IndexFunc(stack, func(f runtime.Frame) bool { return f.File == closure.File && strings.HasSuffix(f.Function, match[1]) })
+		if maker >= 0 && !strings.HasPrefix(closure.Function, stack[maker].Function) {
+			stack[i].Function = stack[maker].Function + ".func1"
+		}
+	}
 }
 
 // isPlumbing reports whether a frame is of the standard library, of lockd or of libraries.
@@ -86,7 +107,7 @@ func (p *program) isPlumbing(frame runtime.Frame, libraries []string) bool {
 }
 
 // root returns the main module's directory with a slash, if some frame shows it. A closure
-// is believed last: when the function that makes it is inlined, it is named after the caller.
+// is believed last, since it may still be named after another package's function.
 func (p *program) root(stack []runtime.Frame) (root string) {
 	for _, frame := range stack {
 		within, own := p.dirInModule(packageOf(frame))

@@ -47,6 +47,23 @@ func TestSitesHavePathsWithinTheirModules(t *testing.T) {
 	}
 }
 
+func TestAClosureHasOneNameWhereverItIsInlined(t *testing.T) {
+	for _, c := range []struct{ closure, maker, want string }{
+		{"main.main.Pay.func3", "bank/ledger.Pay", "bank/ledger.Pay.func1"},
+		{"main.main.func1.Pay.1", "bank/ledger.Pay", "bank/ledger.Pay.func1"},
+		{"main.run.(*Book).Pay.func2", "bank/ledger.(*Book).Pay", "bank/ledger.(*Book).Pay.func1"},
+		{"main.run.Each[...].func2", "bank/ledger.Each[...]", "bank/ledger.Each[...].func1"},
+		{"bank/ledger.Pay.func2.1", "bank/ledger.Pay", "bank/ledger.Pay.func2.1"},
+		{"main.main.Pay.func3", "bank/ledger.Refund", "main.main.Pay.func3"},
+	} {
+		stack := []runtime.Frame{{Function: c.closure, File: "pay.go"}, {Function: c.maker, File: "pay.go"}}
+		nameInlinedClosures(stack)
+		if stack[0].Function != c.want {
+			t.Errorf("%s is named %s, want %s", c.closure, stack[0].Function, c.want)
+		}
+	}
+}
+
 //go:noinline
 func siteThroughWrapper() string { return CallerSite() }
 

@@ -36,8 +36,8 @@ const (
 	mapSlotBytes    = 48
 
 	// The node's copy of the journal shares its texts with the Manager.
-	journalSessionBytes = 166
-	journalHoldBytes    = 88
+	journalSessionBytes = 150
+	journalHoldBytes    = 80
 )
 
 // textBytes allows for the allocator, which rounds sizes up by an eighth at most.

@@ -124,11 +124,11 @@ func TestOnlyADurableSessionGoesOnAndOnlyAfterALossOfPower(t *testing.T) {
 	before := summary(doubtful)
 	for _, trust := range []Trust{SyncedOnly, Restored} {
 		c := doubtful.Salvage(trust)
-		if s := c.session(sessionID(2)); (s.abort != nil) != (trust == Restored) || s.holds.Get("b").fence != 6 || c.Fence() != 6 {
+		if s := c.session(sessionID(2)); (s.abort != nil) != (trust == Restored) || s.holds.Get("b").unpack("b").Fence != 6 || c.Fence() != 6 {
 			t.Errorf("trust %d: the durable session is %+v", trust, s)
 		}
 		short := c.session(sessionID(1))
-		if trust == SyncedOnly && short != nil || trust == Restored && (short.abort == nil || short.holds.Get("a").fence != 5) {
+		if trust == SyncedOnly && short != nil || trust == Restored && (short.abort == nil || short.holds.Get("a").unpack("a").Fence != 5) {
 			t.Errorf("trust %d: the short session is %+v", trust, short)
 		}
 	}

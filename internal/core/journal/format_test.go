@@ -12,6 +12,7 @@ import (
 	"github.com/tinylib/msgp/msgp"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/lockmgr"
 )
 
 const writtenAt = wire.Instant(1e18)
@@ -125,7 +126,7 @@ func TestFormatOneStillOpens(t *testing.T) {
 	c := store.Copy(home)
 	s := c.session(wire.SessionID{Origin: 1, Nonce: 1})
 	if s.profile.Name != "job" || s.profile.Labels["team"] != "billing" || s.profile.Owner != "ci" || s.seq != 4 ||
-		s.holds.Get("a") != (hold{fence: 5, mode: wire.Exclusive}) || s.holds.Get("pool") != (hold{fence: 6, since: 77, count: 2, mode: wire.Permit}) ||
+		s.holds.Get("a") != packHold(&lockmgr.Hold{Fence: 5, Mode: wire.Exclusive}) || s.holds.Get("pool") != packHold(&lockmgr.Hold{Fence: 6, Since: 77, Count: 2, Mode: wire.Permit}) ||
 		s.abort.Incident.ID != "9" || !c.HasReceipt(9) || c.Fence() != 6 {
 		t.Fatalf("read %+v with %+v", c, s)
 	}

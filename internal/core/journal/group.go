@@ -30,16 +30,6 @@ type session struct {
 	holds   smallmap.Map[hold]
 }
 
-type hold struct {
-	fence   wire.Fence
-	granted wire.Fence
-	since   wire.Instant
-	call    uint64
-	site    lockmgr.TextID
-	count   uint32
-	mode    wire.Mode
-}
-
 func newGroup(origin wire.Origin) *group { return &group{origin: origin, index: map[uint64]int32{}} }
 
 // pageSlots keeps a growing group from being copied again and again.
@@ -72,7 +62,7 @@ func (g *group) change(change *lockmgr.Change) {
 	g.holds -= s.holds.Len()
 	switch change.Kind {
 	case lockmgr.Held:
-		s.holds.Set(h.Key, hold{h.Fence, h.Granted, h.Since, h.Call, h.Site, h.Count, h.Mode})
+		s.holds.Set(h.Key, packHold(h))
 	case lockmgr.Released:
 		s.holds.Delete(h.Key)
 	case lockmgr.Emptied:
@@ -152,11 +142,4 @@ func (g *group) appendHeader(changes []lockmgr.Change, s *session) []lockmgr.Cha
 		changes = append(changes, lockmgr.Change{Kind: lockmgr.Aborted, Session: g.idOf(s), Abort: s.abort})
 	}
 	return changes
-}
-
-func (h hold) change(id wire.SessionID, key string) lockmgr.Change {
-	return lockmgr.Change{
-		Kind: lockmgr.Held, Session: id,
-		Hold: lockmgr.Hold{Key: key, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since, Granted: h.granted, Call: h.call, Site: h.site},
-	}
 }
