@@ -125,3 +125,17 @@ func TestServeDividesTheMemoryThatItHasOrIsGiven(t *testing.T) {
 	wantMatch(t, startServe(t).log.String(), `max="120 MiB" set_by=GOMEMLIMIT sessions_and_locks="20 MiB" requests_and_answers="12 MiB"`)
 	wantMatch(t, startServe(t, "--config", tempFile(t, "max-memory: 600Mi")).log.String(), `max="600 MiB" set_by=--max-memory`)
 }
+
+func TestTraceURLTakesWhatABrowserShows(t *testing.T) {
+	for typed, want := range map[string]string{
+		" https://j.example/trace/{trace_id}\n":     "https://j.example/trace/{trace_id}",
+		"https://g.example/e?q=%22%7BtraceId%7D%22": "https://g.example/e?q=%22{trace_id}%22",
+		"https://j.example/trace/":                  "",
+		"javascript:alert(1)//{trace_id}":           "",
+		"https://me:secret@j.example/t/{trace_id}":  "",
+	} {
+		if got, err := traceURL(typed); got != want || (err != nil) != (want == "") {
+			t.Errorf("%q gives %q, %v", typed, got, err)
+		}
+	}
+}
