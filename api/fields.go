@@ -322,7 +322,7 @@ func address(call *wire.Call, session string) *wire.Problem {
 	var ok bool
 	call.Session, ok = wire.ParseSessionID(session)
 	if !ok {
-		return wire.Problemf(wire.CodeSessionGone, "there is no session %.80q, so it holds no locks: use the id that opening a session returns", session)
+		return wire.Problemf(wire.CodeSessionGone, "%.80q is not a whole session id: use the one that opening a session returns, or find it from a part with /v1/sessions?search=", session)
 	}
 	return nil
 }

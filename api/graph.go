@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -64,13 +65,19 @@ type sharedOverview struct {
 
 type datedOverview struct {
 	overview *waitgraph.Overview
+	made     time.Time
 	expires  time.Time
 }
 
 func (s *Server) getOverview(r request) *wire.Problem {
 	select {
 	case made := <-s.overview.making.DoChan("", s.recentOverview):
-		return r.result(made.Val, made.Err)
+		if made.Err != nil {
+			return problemOf(made.Err)
+		}
+		recent := made.Val.(*datedOverview)
+		r.Header("Age", strconv.Itoa(int(time.Since(recent.made).Seconds())))
+		return r.reply(http.StatusOK, recent.overview)
 	case <-r.context().Done():
 		return errLeaving
 	}
@@ -79,7 +86,7 @@ func (s *Server) getOverview(r request) *wire.Problem {
 func (s *Server) recentOverview() (any, error) {
 	began := time.Now()
 	if latest := s.overview.latest.Load(); latest != nil && began.Before(latest.expires) {
-		return latest.overview, nil
+		return latest, nil
 	}
 	// Not a caller's context: the first to leave must not fail the others.
 	ctx, cancel := context.WithTimeout(s.serving, requestTimeout)
@@ -90,6 +97,7 @@ func (s *Server) recentOverview() (any, error) {
 	}
 	overview := waitgraph.Summarize(cut)
 	age := min(max(overviewPace*time.Since(began), minOverviewAge), maxOverviewAge)
-	s.overview.latest.Store(&datedOverview{overview, time.Now().Add(age)})
-	return overview, nil
+	latest := &datedOverview{overview, began, time.Now().Add(age)}
+	s.overview.latest.Store(latest)
+	return latest, nil
 }

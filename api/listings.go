@@ -49,6 +49,13 @@ func lockQuery(values url.Values) (wire.LockQuery, *wire.Problem) {
 	if query.Key != "" && query.Prefix != "" {
 		return query, wire.Invalid("key", "it cannot go with prefix: leave one out")
 	}
+	if values.Has("blocker") {
+		blocker, ok := wire.ParseSessionID(values.Get("blocker"))
+		if !ok {
+			return query, wire.Invalid("blocker", "%.40q is not a session id", values.Get("blocker"))
+		}
+		query.Blocker, query.Contended = blocker, true
+	}
 	if cursor := values.Get("cursor"); cursor != "" {
 		decoded, err := base64.RawURLEncoding.DecodeString(cursor)
 		after, ok := strings.CutPrefix(string(decoded), lockCursorPrefix)

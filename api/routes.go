@@ -55,6 +55,7 @@ func routes() []route {
 				{"key", "string", "Only this key."},
 				{"prefix", "string", "Only keys that start with this."},
 				{"contended", "boolean", "Only keys with a waiter."},
+				{"blocker", "string", "Only keys with a waiter that this session holds."},
 				limitParameter, cursorParameter}},
 		{method: get, path: "/v1/sessions", id: "listSessions", summary: "List sessions", role: Viewer,
 			handle: (*Server).listSessions, cost: pageCost, answer: wire.SessionPage{}, query: []parameter{

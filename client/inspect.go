@@ -48,6 +48,9 @@ func (c *Client) Locks(ctx context.Context, q wire.LockQuery) (wire.LockPage, er
 	if q.Contended {
 		query.Set("contended", "true")
 	}
+	if q.Blocker != (wire.SessionID{}) {
+		query.Set("blocker", q.Blocker.String())
+	}
 	return decode[wire.LockPage](ctx, c, get("/v1/locks", query))
 }
 

@@ -31,6 +31,10 @@ func (c *calls) abortVictim(victim *session, incident wire.Incident) {
 func (c *calls) abortByOperator(s *session, call *wire.Call) {
 	if s.abort == nil {
 		c.abort(s, &Abort{Reason: cmp.Or(call.Reason, "no reason given")})
+	} else if isForcedAbort(call) && s.holdCount > 0 && call.Reason != "" && call.Reason != s.abort.Reason {
+		freed := &Abort{Reason: s.abort.Reason, Incident: s.abort.Incident, Freed: call.Reason}
+		c.sessions.setAbort(s, freed)
+		c.sessions.journal(s, Change{Kind: Aborted, Abort: freed})
 	}
 	if !isForcedAbort(call) {
 		return
@@ -87,7 +91,7 @@ func (a *Abort) shortened() *Abort {
 	}
 	short := *a.Incident
 	short.Cycle = short.Cycle[:maxStepsForDescendants]
-	return &Abort{Reason: a.Reason, Incident: &short}
+	return &Abort{Reason: a.Reason, Incident: &short, Freed: a.Freed}
 }
 
 // whyAborted returns the abort of s, as its victim has it if that is still an ancestor.
@@ -111,17 +115,25 @@ func (a *Abort) codeOfWaits() wire.Code {
 	return wire.CodeDeadlock
 }
 
+// sequel returns a sentence to add to an account of the abort, or "".
+func (a *Abort) sequel() string {
+	if a.Freed == "" {
+		return ""
+	}
+	return " An operator then freed its locks (" + a.Freed + ")."
+}
+
 func (a *Abort) problem(code wire.Code) *wire.Problem {
 	const next = "Undo the session's work, close it, and retry in a new one"
 	if a.Incident == nil {
-		return wire.Problemf(code, "an operator aborted this session (%s). %s.", a.Reason, next)
+		return wire.Problemf(code, "an operator aborted this session (%s). %s.%s", a.Reason, next, a.sequel())
 	}
 	advice := next + " with the same started_at."
 	if a.Incident.Final {
 		advice = "Undo the session's work and close it; a retry would meet the same deadlock."
 	}
 	p := wire.Problemf(code, "this session was aborted to break a deadlock. %s",
-		strings.TrimSpace(a.Incident.Summary+" "+advice+" "+a.Incident.Cure))
+		strings.TrimSpace(a.Incident.Summary+" "+advice+" "+a.Incident.Cure)+a.sequel())
 	p.Deadlock = a.Incident
 	return p
 }

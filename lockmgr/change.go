@@ -129,4 +129,6 @@ func newProfile(spec *wire.SessionSpec, owner string, parent *session, now wire.
 type Abort struct {
 	Reason   string
 	Incident *wire.Incident // nil if an operator did it
+	// Freed is the reason of an operator who freed its locks later, if one was given.
+	Freed string `msg:",omitempty"`
 }

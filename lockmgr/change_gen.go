@@ -10,19 +10,37 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Abort) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 2
-	// string "Reason"
-	o = append(o, 0x82, 0xa6, 0x52, 0x65, 0x61, 0x73, 0x6f, 0x6e)
-	o = msgp.AppendString(o, z.Reason)
-	// string "Incident"
-	o = append(o, 0xa8, 0x49, 0x6e, 0x63, 0x69, 0x64, 0x65, 0x6e, 0x74)
-	if z.Incident == nil {
-		o = msgp.AppendNil(o)
-	} else {
-		o, err = z.Incident.MarshalMsg(o)
-		if err != nil {
-			err = msgp.WrapError(err, "Incident")
-			return
+	// check for omitted fields
+	zb0001Len := uint32(3)
+	var zb0001Mask uint8 /* 3 bits */
+	_ = zb0001Mask
+	if z.Freed == "" {
+		zb0001Len--
+		zb0001Mask |= 0x4
+	}
+	// variable map header, size zb0001Len
+	o = append(o, 0x80|uint8(zb0001Len))
+
+	// skip if no fields are to be emitted
+	if zb0001Len != 0 {
+		// string "Reason"
+		o = append(o, 0xa6, 0x52, 0x65, 0x61, 0x73, 0x6f, 0x6e)
+		o = msgp.AppendString(o, z.Reason)
+		// string "Incident"
+		o = append(o, 0xa8, 0x49, 0x6e, 0x63, 0x69, 0x64, 0x65, 0x6e, 0x74)
+		if z.Incident == nil {
+			o = msgp.AppendNil(o)
+		} else {
+			o, err = z.Incident.MarshalMsg(o)
+			if err != nil {
+				err = msgp.WrapError(err, "Incident")
+				return
+			}
+		}
+		if (zb0001Mask & 0x4) == 0 { // if not omitted
+			// string "Freed"
+			o = append(o, 0xa5, 0x46, 0x72, 0x65, 0x65, 0x64)
+			o = msgp.AppendString(o, z.Freed)
 		}
 	}
 	return
@@ -69,6 +87,12 @@ func (z *Abort) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					return
 				}
 			}
+		case "Freed":
+			z.Freed, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Freed")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -89,6 +113,7 @@ func (z *Abort) Msgsize() (s int) {
 	} else {
 		s += z.Incident.Msgsize()
 	}
+	s += 6 + msgp.StringPrefixSize + len(z.Freed)
 	return
 }
 
@@ -121,20 +146,10 @@ func (z *Change) MarshalMsg(b []byte) (o []byte, err error) {
 	if z.Abort == nil {
 		o = msgp.AppendNil(o)
 	} else {
-		// map header, size 2
-		// string "Reason"
-		o = append(o, 0x82, 0xa6, 0x52, 0x65, 0x61, 0x73, 0x6f, 0x6e)
-		o = msgp.AppendString(o, z.Abort.Reason)
-		// string "Incident"
-		o = append(o, 0xa8, 0x49, 0x6e, 0x63, 0x69, 0x64, 0x65, 0x6e, 0x74)
-		if z.Abort.Incident == nil {
-			o = msgp.AppendNil(o)
-		} else {
-			o, err = z.Abort.Incident.MarshalMsg(o)
-			if err != nil {
-				err = msgp.WrapError(err, "Abort", "Incident")
-				return
-			}
+		o, err = z.Abort.MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Abort")
+			return
 		}
 	}
 	if z.Text == nil {
@@ -222,52 +237,10 @@ func (z *Change) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			if z.Abort == nil {
 				z.Abort = new(Abort)
 			}
-			var field []byte
-			_ = field
-			var zb0003 uint32
-			zb0003, bts, err = msgp.ReadMapHeaderBytes(bts)
+			bts, err = z.Abort.UnmarshalMsg(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Abort")
 				return
-			}
-			for zb0003 > 0 {
-				zb0003--
-				field, bts, err = msgp.ReadMapKeyZC(bts)
-				if err != nil {
-					err = msgp.WrapError(err, "Abort")
-					return
-				}
-				switch msgp.UnsafeString(field) {
-				case "Reason":
-					z.Abort.Reason, bts, err = msgp.ReadStringBytes(bts)
-					if err != nil {
-						err = msgp.WrapError(err, "Abort", "Reason")
-						return
-					}
-				case "Incident":
-					if msgp.IsNil(bts) {
-						bts, err = msgp.ReadNilBytes(bts)
-						if err != nil {
-							return
-						}
-						z.Abort.Incident = nil
-					} else {
-						if z.Abort.Incident == nil {
-							z.Abort.Incident = new(wire.Incident)
-						}
-						bts, err = z.Abort.Incident.UnmarshalMsg(bts)
-						if err != nil {
-							err = msgp.WrapError(err, "Abort", "Incident")
-							return
-						}
-					}
-				default:
-					bts, err = msgp.Skip(bts)
-					if err != nil {
-						err = msgp.WrapError(err, "Abort")
-						return
-					}
-				}
 			}
 		}
 		if zb0001--; zb0001 == 0 {
@@ -283,23 +256,23 @@ func (z *Change) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			if z.Text == nil {
 				z.Text = new(Text)
 			}
-			var zb0004 uint32
-			zb0004, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			var zb0003 uint32
+			zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Text")
 				return
 			}
-			for zb0004 > 0 {
+			for zb0003 > 0 {
 				{
-					var zb0005 uint64
-					zb0005, bts, err = msgp.ReadUint64Bytes(bts)
+					var zb0004 uint64
+					zb0004, bts, err = msgp.ReadUint64Bytes(bts)
 					if err != nil {
 						err = msgp.WrapError(err, "Text", "ID")
 						return
 					}
-					z.Text.ID = TextID(zb0005)
+					z.Text.ID = TextID(zb0004)
 				}
-				if zb0004--; zb0004 == 0 {
+				if zb0003--; zb0003 == 0 {
 					break
 				}
 				z.Text.Value, bts, err = msgp.ReadStringBytes(bts)
@@ -307,10 +280,10 @@ func (z *Change) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					err = msgp.WrapError(err, "Text", "Value")
 					return
 				}
-				if zb0004--; zb0004 == 0 {
+				if zb0003--; zb0003 == 0 {
 					break
 				}
-				for ; zb0004 > 0; zb0004-- {
+				for ; zb0003 > 0; zb0003-- {
 					bts, err = msgp.Skip(bts)
 					if err != nil {
 						err = msgp.WrapError(err)
@@ -345,12 +318,7 @@ func (z *Change) Msgsize() (s int) {
 	if z.Abort == nil {
 		s += msgp.NilSize
 	} else {
-		s += 1 + 7 + msgp.StringPrefixSize + len(z.Abort.Reason) + 9
-		if z.Abort.Incident == nil {
-			s += msgp.NilSize
-		} else {
-			s += z.Abort.Incident.Msgsize()
-		}
+		s += z.Abort.Msgsize()
 	}
 	if z.Text == nil {
 		s += msgp.NilSize

@@ -21,6 +21,8 @@ const scanBudget = 4096
 // after other inputs have had a turn.
 func (m *Manager) Locks(query wire.LockQuery) (locks []wire.Lock, ready bool) {
 	switch {
+	case query.Blocker != wire.SessionID{}:
+		return m.LocksOf(keysBlockedBy(m.sessions.byID.get(query.Blocker), query)), true
 	case query.Contended:
 		return m.LocksOf(contendedKeys(&m.acquirer.waits, query)), true
 	case query.Key != "":
@@ -57,6 +59,20 @@ func contendedKeys(waits *waits, query wire.LockQuery) []string {
 		}
 	}
 	return slices.Sorted(maps.Keys(names))[:min(len(names), query.Limit)]
+}
+
+// keysBlockedBy returns the keys of s that are waited for. s is nil on any node but its home.
+func keysBlockedBy(s *session, query wire.LockQuery) (names []string) {
+	if s == nil {
+		return nil
+	}
+	for h := range s.holds.all() {
+		if h.key.queue != nil && selects(query, h.key.name) {
+			names = append(names, h.key.name)
+		}
+	}
+	slices.Sort(names)
+	return names[:min(len(names), query.Limit)]
 }
 
 // LocksOf returns this node's holders and waiters of the named keys, or of
@@ -200,7 +216,7 @@ func (ss *sessions) describe(s *session) wire.Session {
 		s.describeSpan(&info, ss.clock.now)
 	}
 	if s.abort != nil {
-		info.Reason = s.abort.Reason
+		info.Reason, info.FreedBecause = s.abort.Reason, s.abort.Freed
 		if s.abort.Incident != nil {
 			info.Incident = s.abort.Incident.ID
 		}

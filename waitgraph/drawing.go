@@ -1,19 +1,28 @@
 package waitgraph
 
-import "strconv"
+import (
+	"cmp"
+	"slices"
+	"strconv"
+)
 
 // Bounds of a Drawing.
 const (
-	maxFigures   = 150
-	maxArrows    = 600
-	maxNeighbors = 12 // drawn on each side of one resource
+	maxFigures   = 250
+	maxArrows    = 1000
+	maxNeighbors = 12   // drawn with a resource, on each side of it
+	maxMembers   = 2000 // named, of all crowds together
+	crowdMembers = 200  // named, of one crowd
 )
+
+// turn is how many resources a tangle adds to the drawing before the next one may.
+const turn = 12
 
 // drawnResource is a resource with the groups around it.
 type drawnResource struct {
 	waiters, holders []*group // at most maxNeighbors each
-	deadlocked       bool
-	id               string // once drawn
+	deadlock         int      // its number, or 0
+	id               string   // once drawn
 }
 
 // drawer makes the Drawing of a cut.
@@ -41,18 +50,57 @@ func newDrawer(s *indexedCut, keys []ContendedKey, deadlocks []int, waiting int)
 	for i, a := range s.wants {
 		d.wantsOf.push(a.party, int32(i))
 		if deadlock := deadlocks[a.party]; deadlock != 0 && deadlock == heldIn[a.resource] {
-			d.drawnResources[a.resource].deadlocked = true
+			d.drawnResources[a.resource].deadlock = deadlock
 		}
 	}
 	return d
 }
 
-// draw draws deadlocks first, then the resources in the order given. It follows
-// each chain towards its holders before it starts another, so that what fits is
-// connected.
-func (d *drawer) draw(ranked []int32) Drawing {
-	groups := d.groups()
-	d.tieGroups(groups)
+// draw starts at what holds others up, deadlocks and then roots, and works outwards.
+// So a tangle that does not fit loses its far ends, and never its cause. Deadlocks
+// and the top blockers take turns, so that one cannot crowd out the rest.
+func (d *drawer) draw(ranked []int32, roots []root) Drawing {
+	groupOf, top := d.placeGroups(), min(len(roots), maxListed)
+	var frontiers [][]int32
+	begun := map[int]bool{0: true}
+	for _, r := range ranked {
+		if deadlock := d.drawnResources[r].deadlock; !begun[deadlock] && len(d.Figures) < maxFigures/2 {
+			begun[deadlock] = true
+			frontiers = append(frontiers, d.spread([]int32{r}, turn))
+		}
+	}
+	for _, r := range roots[:top] {
+		frontiers = append(frontiers, d.spread(d.reach(nil, groupOf[r.member]), 1))
+	}
+	for ; len(frontiers) > 0 && d.hasRoom(); frontiers = frontiers[1:] {
+		rest := d.spread(frontiers[0], turn)
+		if len(rest) > 0 {
+			frontiers = append(frontiers, rest)
+		}
+	}
+	for i := top; i < len(roots) && d.hasRoom(); i++ {
+		d.spread(d.reach(nil, groupOf[roots[i].member]), turn)
+	}
+	for _, r := range ranked { // what has no root, or is behind a waiter that was left out
+		d.spread([]int32{r}, maxFigures)
+	}
+	d.nameMembers()
+	for _, g := range d.drawn {
+		d.drawArrows(g)
+	}
+	return d.Drawing
+}
+
+// placeGroups folds the parties into groups and puts those around their resources,
+// the deadlocked ones first. It returns each party's group.
+func (d *drawer) placeGroups() []*group {
+	groups, groupOf := d.groups(), make([]*group, len(d.parties))
+	for i := range groups {
+		for _, p := range groups[i].members {
+			groupOf[p] = &groups[i]
+		}
+	}
+	d.tieGroups(groupOf)
 	for _, deadlocked := range [...]bool{true, false} {
 		for i := range groups {
 			if g := &groups[i]; (d.deadlocks[g.members[0]] != 0) == deadlocked {
@@ -60,17 +108,7 @@ func (d *drawer) draw(ranked []int32) Drawing {
 			}
 		}
 	}
-	for _, deadlocked := range [...]bool{true, false} {
-		for _, r := range ranked {
-			if d.drawnResources[r].deadlocked == deadlocked && d.hasRoom() {
-				d.drawChain(r)
-			}
-		}
-	}
-	for _, g := range d.drawn {
-		d.drawArrows(g)
-	}
-	return d.Drawing
+	return groupOf
 }
 
 // hasRoom reports whether a resource fits, with a waiter and a holder.
@@ -90,39 +128,76 @@ func (d *drawer) place(g *group) {
 	}
 }
 
-func (d *drawer) drawChain(start int32) {
-	for chain := []int32{start}; len(chain) > 0 && d.hasRoom(); chain = chain[1:] {
-		at := &d.drawnResources[chain[0]]
-		if at.id != "" {
-			continue
+// spread draws up to count resources of a frontier, each with the groups around it,
+// whose other resources join the frontier. It returns what is left.
+func (d *drawer) spread(frontier []int32, count int) []int32 {
+	isDrawn := func(r int32) bool { return d.drawnResources[r].id != "" }
+	for ; count > 0 && d.hasRoom(); count-- {
+		frontier = slices.DeleteFunc(frontier, isDrawn)
+		if len(frontier) == 0 {
+			break
 		}
-		d.drawResource(chain[0])
-		first := len(d.drawn)
+		next := frontier[max(0, slices.IndexFunc(frontier, func(r int32) bool { return d.drawnResources[r].deadlock != 0 }))]
+		d.drawResource(next)
+		at := &d.drawnResources[next]
 		for i := range maxNeighbors {
-			if i < len(at.waiters) {
-				d.drawGroup(at.waiters[i])
-			}
 			if i < len(at.holders) {
-				d.drawGroup(at.holders[i])
-				chain = d.appendWanted(chain, at.holders[i])
+				frontier = d.reach(frontier, at.holders[i])
 			}
-		}
-		for i := first; i < len(d.drawn); i++ { // which grows
-			for _, t := range d.drawn[i].ties {
-				d.drawGroup(t.caller)
-				d.drawGroup(t.callee)
-				chain = d.appendWanted(chain, t.callee)
+			if i < len(at.waiters) {
+				frontier = d.reach(frontier, at.waiters[i])
 			}
 		}
 	}
+	return frontier
 }
 
-func (d *drawer) appendWanted(resources []int32, g *group) []int32 {
+// reach draws a group with its callers and callees, and adds their resources to a frontier.
+func (d *drawer) reach(frontier []int32, start *group) []int32 {
+	first := len(d.drawn)
+	d.drawGroup(start)
+	for i := first; i < len(d.drawn); i++ { // which grows
+		frontier = append(frontier, d.resourcesOf(d.drawn[i])...)
+		for _, t := range d.drawn[i].ties {
+			d.drawGroup(t.caller)
+			d.drawGroup(t.callee)
+		}
+	}
+	return frontier
+}
+
+// resourcesOf returns what a group waits for and holds, as far as that could fit. Of
+// what it holds, the resource with most waiters comes first.
+func (d *drawer) resourcesOf(g *group) (resources []int32) {
 	wants := d.wantsOf.at(g.members[0])
 	for _, a := range wants[:min(len(wants), maxNeighbors)] {
 		resources = append(resources, d.wants[a].resource)
 	}
-	return resources
+	wanted := len(resources)
+	for _, h := range d.holdings.at(g.members[0]) {
+		resources = append(resources, h.resource)
+	}
+	slices.SortStableFunc(resources[wanted:], func(a, b int32) int { return cmp.Compare(d.keys[b].Waiters, d.keys[a].Waiters) })
+	return resources[:min(len(resources), maxFigures/2)]
+}
+
+// nameMembers lists the members of each crowd, as many as its share allows.
+func (d *drawer) nameMembers() {
+	crowds := map[string]*group{}
+	for _, g := range d.drawn {
+		if len(g.members) > 1 {
+			crowds[g.id] = g
+		}
+	}
+	for i := range d.Figures {
+		f := &d.Figures[i]
+		if f.Kind != KindCrowd {
+			continue
+		}
+		for _, p := range crowds[f.ID].members[:min(f.Count, crowdMembers, maxMembers/len(crowds))] {
+			f.Members = append(f.Members, Member{d.parties[p].id(), d.parties[p].Name})
+		}
+	}
 }
 
 func (d *drawer) drawResource(r int32) {
@@ -130,7 +205,8 @@ func (d *drawer) drawResource(r int32) {
 	at.id = "key:" + hashID(d.resources[r].identify(nil).sum())
 	d.Figures = append(d.Figures, Figure{
 		ID: at.id, Kind: key.Kind, Label: key.Key, Source: key.Source, Limit: key.Limit, Held: key.Held,
-		Waited: key.Waited, Deadlocked: at.deadlocked, Outside: key.Kind == KindOutside,
+		Holders: key.Holders, Waiters: key.Waiters,
+		Waited: key.Waited, Deadlocked: at.deadlock != 0, Outside: key.Kind == KindOutside,
 	})
 }
 
@@ -154,8 +230,8 @@ func (d *drawer) drawGroup(g *group) {
 
 func (d *drawer) drawArrows(g *group) {
 	p := g.members[0]
-	add := func(from, to, kind, mode string, at *drawnResource) {
-		d.drawArrow(Arrow{From: from, To: to, Kind: kind, Mode: mode, Deadlocked: at.deadlocked && d.deadlocks[p] != 0})
+	add := func(from, to, kind, mode string, permits uint32, at *drawnResource) {
+		d.drawArrow(Arrow{From: from, To: to, Kind: kind, Mode: mode, Count: permits, Deadlocked: at.deadlock != 0 && d.deadlocks[p] != 0})
 	}
 	for _, t := range g.ties {
 		deadlock := d.deadlocks[t.party]
@@ -166,11 +242,11 @@ func (d *drawer) drawArrows(g *group) {
 	}
 	for _, a := range d.wantsOf.at(p) {
 		at := &d.drawnResources[d.wants[a].resource]
-		add(g.id, at.id, ArrowWaits, d.want(a).mode(), at)
+		add(g.id, at.id, ArrowWaits, d.want(a).mode(), d.want(a).permits(), at)
 	}
 	for _, h := range d.holdings.at(p) {
 		at := &d.drawnResources[h.resource]
-		add(at.id, g.id, ArrowHeld, h.mode(), at)
+		add(at.id, g.id, ArrowHeld, h.mode(), permitsOf(h.hold), at)
 	}
 }
 

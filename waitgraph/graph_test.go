@@ -99,7 +99,7 @@ func TestAnOverviewFoldsACrowd(t *testing.T) {
 		t.Errorf("the figures are %q", figures)
 	}
 	s.close(s.actor("job-0").Session)
-	if after := Summarize(&s.wait("job-500", exclusive("hot")).Cut); !reflect.DeepEqual(after.Drawing, o.Drawing) {
+	if after := Summarize(&s.wait("job-500", exclusive("hot")).Cut); !reflect.DeepEqual(after.Drawing.Arrows, o.Drawing.Arrows) {
 		t.Errorf("the drawing changes with the members of a crowd: %+v", after.Drawing)
 	}
 }

@@ -25,16 +25,11 @@ type tie struct {
 }
 
 // tieGroups notes the links between groups.
-func (d *drawer) tieGroups(groups []group) {
+func (d *drawer) tieGroups(groupOf []*group) {
 	if len(d.links) == 0 {
 		return
 	}
-	groupOf, done := make([]*group, len(d.parties)), make([]bool, len(d.callees.spans))
-	for i := range groups {
-		for _, p := range groups[i].members {
-			groupOf[p] = &groups[i]
-		}
-	}
+	done := make([]bool, len(d.callees.spans))
 	for i := range d.links {
 		l, caller := &d.links[i], groupOf[d.links[i].party]
 		callees := d.callees.at(l.callees)
@@ -113,10 +108,10 @@ func (d *drawer) position(p int32) (sum uint64) {
 	var buffer [128]byte
 	for _, i := range d.wantsOf.at(p) {
 		a := d.want(i)
-		sum += a.resource.identify(buffer[:0]).text(ArrowWaits).text(a.mode()).sum()
+		sum += a.resource.identify(buffer[:0]).text(ArrowWaits).text(a.mode()).number(uint64(a.permits())).sum()
 	}
 	for _, h := range d.holdings.at(p) {
-		sum += d.resources[h.resource].identify(buffer[:0]).text(ArrowHeld).text(h.mode()).sum()
+		sum += d.resources[h.resource].identify(buffer[:0]).text(ArrowHeld).text(h.mode()).number(uint64(permitsOf(h.hold))).sum()
 	}
 	if d.deadlocks[p] != 0 {
 		sum++

@@ -31,6 +31,19 @@ type resource struct {
 	name    string
 	source  *source // nil for a key or pool
 	waiters int32
+
+	permitHolders int32
+	permits       uint64 // that they hold, not counting those borrowed
+}
+
+func (r *resource) countPermits(hold *wire.Hold) {
+	count := permitsOf(hold)
+	if count > 0 {
+		r.permitHolders++
+	}
+	if count > 0 && !hold.Borrowed {
+		r.permits += uint64(count)
+	}
 }
 
 // holding is a party's hold on a resource.
@@ -188,6 +201,7 @@ func (c *indexer) sortHoldings() {
 			if after[h.resource] <= first {
 				c.holdings.items = append(c.holdings.items, h)
 				after[h.resource] = int32(len(c.holdings.items))
+				c.resources[h.resource].countPermits(h.hold)
 			}
 		}
 		c.holdings.endList()

@@ -12,6 +12,8 @@ type Overview struct {
 	Keys       []ContendedKey `json:"keys"`       // most waiters first
 	Blockers   []Blocker      `json:"blockers"`   // most waiters first
 	Drawing    Drawing        `json:"graph"`
+	// WaitingOutside is how many of Waiting wait in a source, and for no key.
+	WaitingOutside int `json:"waiting_outside"`
 }
 
 // The kinds of Figure. The last three are also the kinds of ContendedKey.
@@ -63,13 +65,22 @@ type Figure struct {
 	Session    string        `json:"session,omitempty"` // an id or shared name
 	Node       string        `json:"node,omitempty"`
 	Source     string        `json:"source,omitempty"`
-	Count      int           `json:"count,omitempty"` // of a crowd
-	Limit      uint32        `json:"limit,omitempty"` // of a pool
-	Held       uint64        `json:"held,omitempty"`  // permits of a pool
+	Count      int           `json:"count,omitempty"`   // of a crowd
+	Members    []Member      `json:"members,omitempty"` // some or all of a crowd
+	Limit      uint32        `json:"limit,omitempty"`   // of a pool
+	Held       uint64        `json:"held,omitempty"`    // permits of a pool
+	Holders    int           `json:"holders,omitempty"` // of a resource, drawn or not
+	Waiters    int           `json:"waiters,omitempty"` // likewise
 	Waited     wire.Duration `json:"waited,omitempty"`
 	Waiting    bool          `json:"waiting,omitempty"`
 	Deadlocked bool          `json:"deadlocked,omitempty"`
 	Outside    bool          `json:"outside,omitempty"` // only a source knows it
+}
+
+// Member is one party of a crowd.
+type Member struct {
+	Session string `json:"session"`
+	Name    string `json:"name"`
 }
 
 // The kinds of Arrow.
@@ -88,7 +99,8 @@ type Arrow struct {
 	From       string `json:"from"`
 	To         string `json:"to"`
 	Kind       string `json:"kind"`
-	Mode       string `json:"mode"` // a wire.Mode's name, or "outside"; empty between sessions
+	Mode       string `json:"mode"`            // a wire.Mode's name, or "outside"; empty between sessions
+	Count      uint32 `json:"count,omitempty"` // permits; of each member, if it joins a crowd
 	Deadlocked bool   `json:"deadlocked,omitempty"`
 	What       string `json:"what,omitempty"` // of a declared wait
 	Uncertain  bool   `json:"uncertain,omitempty"`

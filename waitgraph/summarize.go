@@ -23,6 +23,13 @@ func Summarize(cut *Cut) *Overview {
 			o.Deadlocked++
 		}
 	}
+	outside := map[int32]bool{}
+	for _, a := range n.wants {
+		if a.outside && n.parties[a.party].wait == nil {
+			outside[a.party] = true
+		}
+	}
+	o.WaitingOutside = len(outside)
 	ranked := make([]int32, len(keys))
 	for i := range ranked {
 		ranked[i] = int32(i)
@@ -33,8 +40,9 @@ func Summarize(cut *Cut) *Overview {
 	for _, r := range ranked[:min(len(ranked), maxListed)] {
 		o.Keys = append(o.Keys, keys[r])
 	}
-	o.Blockers = n.wholeGraph().topBlockers()
-	o.Drawing = newDrawer(n.indexedCut, keys, deadlocks, o.Waiting).draw(ranked)
+	roots := n.wholeGraph().rootsByWaiters()
+	o.Blockers = topBlockers(roots)
+	o.Drawing = newDrawer(n.indexedCut, keys, deadlocks, o.Waiting).draw(ranked, roots)
 	return o
 }
 
@@ -42,18 +50,15 @@ func Summarize(cut *Cut) *Overview {
 func (s *indexedCut) contendedKeys() []ContendedKey {
 	keys := make([]ContendedKey, len(s.resources))
 	for i, r := range s.resources {
-		keys[i] = ContendedKey{Key: r.name, Kind: KindKey, Source: r.sourceName(), Waiters: int(r.waiters)}
+		keys[i] = ContendedKey{Key: r.name, Kind: KindKey, Source: r.sourceName(), Waiters: int(r.waiters), Held: r.permits}
 		if r.source != nil {
 			keys[i].Kind = KindOutside
+		} else if r.permitHolders > 0 {
+			keys[i].Kind = KindPool
 		}
 	}
 	for _, h := range s.holdings.items {
-		key := &keys[h.resource]
-		key.Holders++
-		if h.hold != nil && h.hold.Mode == wire.Permit {
-			key.Kind = KindPool
-			key.Held += uint64(permitCount(h.hold.Count))
-		}
+		keys[h.resource].Holders++
 	}
 	for i, ref := range s.wants {
 		a, key := s.want(int32(i)), &keys[ref.resource]
@@ -65,10 +70,11 @@ func (s *indexedCut) contendedKeys() []ContendedKey {
 	return keys
 }
 
-// topBlockers first gives each waiter to one root, which is linear, and then
-// counts again for each root alone, while the budget lasts. So readers that
+// rootsByWaiters returns the roots, the one with most waiters first. The graph must
+// have every party. It first gives each waiter to one root, which is linear, and
+// then counts again for each root alone, while the budget lasts. So readers that
 // block the same writers are each shown with all of them.
-func (n *needGraph) topBlockers() []Blocker {
+func (n *needGraph) rootsByWaiters() []root {
 	roots, tally := n.roots(), newWaiterTally(n)
 	for i := range roots {
 		tally.count(&roots[i])
@@ -81,6 +87,10 @@ func (n *needGraph) topBlockers() []Blocker {
 		tally.count(&roots[i])
 	}
 	slices.SortStableFunc(roots, mostWaiters)
+	return roots
+}
+
+func topBlockers(roots []root) []Blocker {
 	blockers := []Blocker{}
 	for _, r := range roots[:min(len(roots), maxListed)] {
 		if p := r.party; r.waiters > 0 {

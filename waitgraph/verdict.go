@@ -131,6 +131,7 @@ func incidentSteps(cycle []step) []wire.Step {
 		if s.held != nil {
 			shown.Limit, shown.Count = s.claim.Limit, s.claim.Count
 			shown.HeldMode, shown.HeldFor = s.held.Mode.String(), s.blocker.age(s.held)
+			shown.HeldCount, shown.PoolHeld, shown.PoolHolders = permitsOf(s.held), s.resource.permits, int(s.resource.permitHolders)
 		}
 		id = shown.Blocker
 	}

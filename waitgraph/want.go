@@ -69,6 +69,22 @@ func (a want) waited() wire.Duration {
 	return 0
 }
 
+// permits returns how many a party waits for, or 0 unless it waits for a pool.
+func (a want) permits() uint32 {
+	if a.claim == nil || a.claim.Mode != wire.Permit {
+		return 0
+	}
+	return uint32(permitCount(a.claim.Count))
+}
+
+// permitsOf returns how many permits a hold has, or 0 unless it is of a pool.
+func permitsOf(hold *wire.Hold) uint32 {
+	if hold == nil || hold.Mode != wire.Permit {
+		return 0
+	}
+	return uint32(permitCount(hold.Count))
+}
+
 func (h holding) mode() string {
 	if h.hold == nil {
 		return modeOutside

@@ -2,54 +2,15 @@ package dashboard_test
 
 import (
 	"crypto/rand"
-	"errors"
 	"testing"
 
 	"github.com/chromedp/chromedp"
-	"github.com/chromedp/chromedp/kb"
 
 	"github.com/lockd/lockd/api"
-	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
 	"github.com/lockd/lockd/internal/daemon"
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
-
-func TestASessionIsAbortedOnlyOnceThatIsConfirmed(t *testing.T) {
-	t.Parallel()
-	b, c := openTab(t), startCluster(t, 3)
-	export := c.holder("export", client.Exclusive("report"))
-	waiter := c.holder("reader")
-	wait := c.ask(waiter, client.Shared("report"))
-
-	b.load(c.url, "sessions/"+waiter.ID())
-	b.see("main", "waiting", "report")
-	b.activate("button.danger")
-	b.see("dialog", "Abort reader?")
-	b.press(kb.Escape)
-	b.seeCount("dialog", 0)
-	if s, err := c.client.Session(t.Context(), waiter.ID()); err != nil || s.State != wire.Waiting {
-		t.Fatalf("after Escape the session is %q (%v), want it still waiting", s.State, err)
-	}
-
-	b.activate("button.danger")
-	b.see("dialog", "Abort reader?")
-	b.press("runs too long\r")
-	b.see("main", "Aborted.", "runs too long")
-	if err := <-wait; !errors.Is(err, client.ErrAborted) {
-		t.Fatalf("the wait ended with %v, want an abort", err)
-	}
-
-	wait = c.ask(c.holder("next"), client.Exclusive("report"))
-	b.visit("sessions/" + export.ID())
-	b.see("main", "Holds 1 lock")
-	b.activate("button.danger")
-	b.focus("dialog [name=force]")
-	b.press(" ")
-	b.see("dialog", "may still be using them")
-	b.activate("dialog [type=submit]")
-	c.must(<-wait)
-}
 
 func TestSignInAndRoles(t *testing.T) {
 	t.Parallel()

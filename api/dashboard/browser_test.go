@@ -3,6 +3,8 @@ package dashboard_test
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -23,22 +25,45 @@ type tab struct {
 	complaints []string
 }
 
-// openTab starts a browser, so it comes first in a test that may have to skip.
-func openTab(t testing.TB) *tab {
-	t.Helper()
-	program := testenv.Program(t, "chromium", "chromium-browser", "google-chrome",
-		"/Applications/Google Chrome.app/Contents/MacOS/Google Chrome")
+// chromium is the one browser of all the tests, started by the first that needs it.
+var chromium struct {
+	once sync.Once
+	ctx  context.Context
+	err  error
+	stop func()
+}
+
+func TestMain(m *testing.M) {
+	m.Run()
+	if chromium.stop != nil {
+		chromium.stop()
+	}
+}
+
+func startChromium(program string) {
 	// chromedp adds --no-sandbox by itself, and only for root.
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.WindowSize(1280, 900),
 		chromedp.WSURLReadTimeout(testenv.Patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true))
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, closeTab := chromedp.NewContext(allocator)
-	if err := chromedp.Do(ctx); err != nil {
+	ctx, closeBrowser := chromedp.NewContext(allocator)
+	chromium.ctx, chromium.err = ctx, chromedp.Do(ctx)
+	chromium.stop = func() {
+		closeBrowser()
 		stop()
-		t.Fatalf("starting %s: %v", program, err)
 	}
+}
+
+// openTab opens a window with storage of its own. It comes first in a test, which it may skip.
+func openTab(t testing.TB) *tab {
+	t.Helper()
+	program := testenv.Program(t, "chromium", "chromium-browser", "google-chrome",
+		"/Applications/Google Chrome.app/Contents/MacOS/Google Chrome")
+	chromium.once.Do(func() { startChromium(program) })
+	testenv.Check(t, chromium.err)
+	ctx, closeTab := chromedp.NewContext(chromium.ctx, chromedp.WithNewBrowserContext())
+	testenv.Check(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
 
 	b := &tab{t: t, ctx: ctx}
 	var listening sync.WaitGroup
@@ -56,7 +81,6 @@ func openTab(t testing.TB) *tab {
 			t.Logf("the page reads:\n%s", b.text("body"))
 		}
 		closeTab()
-		stop()
 		listening.Wait()
 		for _, complaint := range b.takeComplaints() {
 			t.Errorf("the browser complained: %s", complaint)
@@ -132,6 +156,26 @@ func (b *tab) see(selector string, texts ...string) {
 		shown := b.text(selector)
 		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(shown, text) })
 	})
+}
+
+// seeNo waits until no element that matches selector shows the text.
+func (b *tab) seeNo(selector, text string) {
+	b.t.Helper()
+	testenv.Eventually(b.t, fmt.Sprintf("%s does not show %q", selector, text), func() bool { return !strings.Contains(b.text(selector), text) })
+}
+
+// until waits until JavaScript, made as fmt.Sprintf does, is true.
+func (b *tab) until(what, format string, args ...any) {
+	b.t.Helper()
+	testenv.Eventually(b.t, what, func() bool { return eval[bool](b, "Boolean("+format+")", args...) })
+}
+
+// photograph saves what the window shows, if LOCKD_SCREENSHOTS names a directory.
+func (b *tab) photograph(name string) {
+	b.t.Helper()
+	if dir := os.Getenv("LOCKD_SCREENSHOTS"); dir != "" {
+		testenv.Check(b.t, os.WriteFile(filepath.Join(dir, name+".png"), run(b, chromedp.CaptureScreenshot()), 0o600))
+	}
 }
 
 // seeCount waits until exactly n elements match selector.

@@ -24,11 +24,16 @@ func startCluster(t testing.TB, n int, tweaks ...func(*daemon.Config)) *cluster 
 	t.Helper()
 	c := &cluster{t: t, nodes: daemontest.Start(t, n, tweaks...)}
 	c.url = c.nodes[0].URL()
-	var err error
-	c.client, err = client.New(client.Config{Addrs: []string{c.nodes[n-1].URL()}, Token: operatorToken})
-	c.must(err)
-	t.Cleanup(func() { c.client.Close() })
+	c.connect(c.nodes[n-1])
 	return c
+}
+
+// connect makes a node the home of the sessions to come.
+func (c *cluster) connect(node *daemon.Daemon) {
+	connected, err := client.New(client.Config{Addrs: []string{node.URL()}, Token: operatorToken})
+	c.must(err)
+	c.client = connected
+	c.t.Cleanup(func() { connected.Close() })
 }
 
 func (c *cluster) must(err error) {

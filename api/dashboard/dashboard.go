@@ -13,10 +13,10 @@ var dist embed.FS
 
 // policy lets the page load its own files and call its own node, and nothing
 // else. Under Trusted Types the browser refuses to parse a string as HTML, so a
-// name or a key cannot become markup. Their one policy names the layout worker.
+// name or a key cannot become markup.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
-	"require-trusted-types-for 'script'; trusted-types worker"
+	"require-trusted-types-for 'script'; trusted-types 'none'"
 
 // files compresses the bundle on first use, so that a node whose dashboard
 // nobody opens pays nothing for it.

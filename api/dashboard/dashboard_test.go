@@ -26,7 +26,6 @@ func TestEveryFileIsServedUnderAStrictPolicy(t *testing.T) {
 	for path, kind := range map[string]string{
 		"/":                    "text/html",
 		"/assets/app.js":       "javascript",
-		"/assets/worker.js":    "javascript",
 		"/assets/app.css":      "text/css",
 		"/assets/icon.svg":     "image/svg",
 		"/assets/licenses.txt": "text/plain",

@@ -52,7 +52,7 @@ func TestACrowdIsFoldedAndItsBlockerNamed(t *testing.T) {
 	b, c := openTab(t), startCluster(t, 1, func(cfg *daemon.Config) { cfg.Node.StuckAfter = time.Second })
 	b.load(c.url, "")
 	b.see("main", "No blockers")
-	c.holder("export", client.Exclusive("report"))
+	export := c.holder("export", client.Exclusive("report"))
 	for i := range 60 {
 		c.ask(c.holder(fmt.Sprint("reader-", i)), client.Shared("report"))
 	}
@@ -63,6 +63,7 @@ func TestACrowdIsFoldedAndItsBlockerNamed(t *testing.T) {
 
 	b.visit("graph")
 	b.see(".tangle", "60 × reader-*", "report", "export", "shared")
+	b.see(".notice", "Long wait.", "export") // an alert leads here
 	const where = `JSON.stringify(document.querySelector(".figure.running").getBoundingClientRect())`
 	before := eval[string](b, where)
 	c.holder("backup", client.Exclusive("archive"))
@@ -76,6 +77,16 @@ func TestACrowdIsFoldedAndItsBlockerNamed(t *testing.T) {
 	b.see("main", "1 holder", "60 waiters", "1 to 50 of 60")
 	b.activate(".pager button:last-child")
 	b.see(".pager", "51 to 60 of 60")
+
+	// The next long wait for the same holder is told with its own key and count.
+	b.visit("")
+	c.must(export.Unlock(t.Context(), "report"))
+	b.seeNo(".notice", "export")
+	_, err := export.Lock(t.Context(), "summary")
+	c.must(err)
+	c.ask(c.holder("late"), client.Shared("summary"))
+	b.see(".notice", "holds summary and has kept 1 other waiting")
+	b.seeNo(".notice", "60 others")
 }
 
 func TestPoolsAndOutsideResourcesAreShownLikeKeys(t *testing.T) {
@@ -85,9 +96,9 @@ func TestPoolsAndOutsideResourcesAreShownLikeKeys(t *testing.T) {
 	elder, younger := c.holder("import", one), c.holder("sync", one)
 	c.ask(elder, two)
 	b.load(c.url, "graph")
-	b.see(".tangle", "connections pool · 2 of 2 held")
+	b.see(".tangle", "connections 2 of 2 permits held by 2", "1 permit")
 	b.visit("deadlocks/" + c.lost(c.ask(younger, two)).ID)
-	b.see(".cycle", "2 of 2 permits connections pool of 2 permits")
+	b.see(".cycle", "2 of 2 permits connections 2 of 2 permits held by 2 held by 1 permit")
 
 	billing, audit := c.holder("billing", client.Exclusive("invoice")), c.holder("audit")
 	report := func() {
@@ -111,22 +122,32 @@ func TestPoolsAndOutsideResourcesAreShownLikeKeys(t *testing.T) {
 	}
 }
 
-func TestADeadlockThatCannotBeBrokenStaysInView(t *testing.T) {
+func TestADeadlockThatCannotBeBrokenIsSaidToLastOnlyWhileItDoes(t *testing.T) {
 	t.Parallel()
 	b, c := openTab(t), startCluster(t, 1)
+	report := func(source string, waits ...wire.SourceWait) {
+		_, err := c.client.Report(t.Context(), source, wire.SourceReport{Waits: waits})
+		c.must(err)
+	}
+	seeWhileItLasts := func(selector, text string) {
+		t.Helper()
+		testenv.Eventually(t, "the page shows "+text, func() bool {
+			report("east", wire.SourceWait{ID: "1", Waiter: "a", Blocker: "b", Resource: "orders"})
+			report("west", wire.SourceWait{ID: "1", Waiter: "b", Blocker: "a", Resource: "stock"})
+			return strings.Contains(b.text(selector), text)
+		})
+	}
 	b.load(c.url, "")
-	testenv.Eventually(t, "the overview warns of it", func() bool {
-		for source, wait := range map[string]wire.SourceWait{
-			"east": {ID: "1", Waiter: "a", Blocker: "b", Resource: "orders"},
-			"west": {ID: "1", Waiter: "b", Blocker: "a", Resource: "stock"},
-		} {
-			_, err := c.client.Report(t.Context(), source, wire.SourceReport{Waits: []wire.SourceWait{wait}})
-			c.must(err)
-		}
-		return strings.Contains(b.text(".notice"), "Deadlock without a victim")
-	})
+	seeWhileItLasts(".notice", "Deadlock without a victim")
+	seeWhileItLasts(".tile", "Waiting now 2 2 of them outside lockd")
+	seeWhileItLasts(".aside", "Open deadlock")
 	b.activate(".aside a[href^='#/deadlocks/']")
 	b.see("main", "could not break this deadlock", "no victim")
+	seeWhileItLasts(".notice", "It is still going on")
+
+	report("east")
+	b.see(".notice", "It has ended since")
+	b.seeNo("main", "lasts")
 }
 
 func TestLocksAndSessionsAreSearchedAndPaged(t *testing.T) {
@@ -169,7 +190,8 @@ func TestLinksToWhatIsGoneSaySo(t *testing.T) {
 	for page, text := range map[string]string{
 		"deadlocks/999":               "No such deadlock",
 		"patterns/%E0%A4%A":           "No such pattern",
-		"sessions/1-0123456789abcdef": "This session has ended",
+		"sessions/1-0123456789abcdef": "No open session has this id",
+		"sessions?state=asleep":       "This link asks for a state that no session can have",
 		"locks?key=unheld":            "Nobody holds this key",
 		"nowhere":                     "No such page",
 	} {

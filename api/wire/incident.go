@@ -46,6 +46,10 @@ type Step struct {
 	// HeldMode and HeldFor tell how the blocker holds Key, and for how long it has.
 	HeldMode string   `json:"held_mode,omitempty"`
 	HeldFor  Duration `json:"held_for,omitempty"`
+	// Of a pool, the blocker has HeldCount permits, and all its PoolHolders have PoolHeld.
+	HeldCount   uint32 `json:"held_count,omitempty"`
+	PoolHeld    uint64 `json:"pool_held,omitempty"`
+	PoolHolders int    `json:"pool_holders,omitempty"`
 
 	// Via is set for a wait for a child or a declared wait, whose Key is empty. What
 	// and Uncertain are as declared.

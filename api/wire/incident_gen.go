@@ -525,9 +525,9 @@ func (z *Pattern) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Step) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 18
+	// map header, size 21
 	// string "Session"
-	o = append(o, 0xde, 0x0, 0x12, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
+	o = append(o, 0xde, 0x0, 0x15, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
 	o = msgp.AppendString(o, z.Session)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -570,6 +570,15 @@ func (z *Step) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "HeldFor")
 		return
 	}
+	// string "HeldCount"
+	o = append(o, 0xa9, 0x48, 0x65, 0x6c, 0x64, 0x43, 0x6f, 0x75, 0x6e, 0x74)
+	o = msgp.AppendUint32(o, z.HeldCount)
+	// string "PoolHeld"
+	o = append(o, 0xa8, 0x50, 0x6f, 0x6f, 0x6c, 0x48, 0x65, 0x6c, 0x64)
+	o = msgp.AppendUint64(o, z.PoolHeld)
+	// string "PoolHolders"
+	o = append(o, 0xab, 0x50, 0x6f, 0x6f, 0x6c, 0x48, 0x6f, 0x6c, 0x64, 0x65, 0x72, 0x73)
+	o = msgp.AppendInt(o, z.PoolHolders)
 	// string "Via"
 	o = append(o, 0xa3, 0x56, 0x69, 0x61)
 	o = msgp.AppendString(o, string(z.Via))
@@ -685,6 +694,24 @@ func (z *Step) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "HeldFor")
 				return
 			}
+		case "HeldCount":
+			z.HeldCount, bts, err = msgp.ReadUint32Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "HeldCount")
+				return
+			}
+		case "PoolHeld":
+			z.PoolHeld, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "PoolHeld")
+				return
+			}
+		case "PoolHolders":
+			z.PoolHolders, bts, err = msgp.ReadIntBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "PoolHolders")
+				return
+			}
 		case "Via":
 			{
 				var zb0002 string
@@ -761,7 +788,7 @@ func (z *Step) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Step) Msgsize() (s int) {
-	s = 3 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + msgp.StringPrefixSize + len(z.Node) + 4 + msgp.StringPrefixSize + len(z.Key) + 5 + msgp.StringPrefixSize + len(z.Mode) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 7 + z.Waited.Msgsize() + 6 + msgp.Uint32Size + 6 + msgp.Uint32Size + 7 + msgp.StringPrefixSize + len(z.Source) + 9 + msgp.StringPrefixSize + len(z.HeldMode) + 8 + z.HeldFor.Msgsize() + 4 + msgp.StringPrefixSize + len(string(z.Via)) + 5 + msgp.StringPrefixSize + len(z.What) + 10 + msgp.BoolSize + 5 + msgp.StringPrefixSize + len(z.Site) + 9 + msgp.StringPrefixSize + len(z.HeldSite) + 7 + msgp.MapHeaderSize
+	s = 3 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + msgp.StringPrefixSize + len(z.Node) + 4 + msgp.StringPrefixSize + len(z.Key) + 5 + msgp.StringPrefixSize + len(z.Mode) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 7 + z.Waited.Msgsize() + 6 + msgp.Uint32Size + 6 + msgp.Uint32Size + 7 + msgp.StringPrefixSize + len(z.Source) + 9 + msgp.StringPrefixSize + len(z.HeldMode) + 8 + z.HeldFor.Msgsize() + 10 + msgp.Uint32Size + 9 + msgp.Uint64Size + 12 + msgp.IntSize + 4 + msgp.StringPrefixSize + len(string(z.Via)) + 5 + msgp.StringPrefixSize + len(z.What) + 10 + msgp.BoolSize + 5 + msgp.StringPrefixSize + len(z.Site) + 9 + msgp.StringPrefixSize + len(z.HeldSite) + 7 + msgp.MapHeaderSize
 	if z.Labels != nil {
 		for za0001, za0002 := range z.Labels {
 			_ = za0002

@@ -46,6 +46,8 @@ type Session struct {
 	ValidForMS int64             `json:"valid_for_ms"`
 	Reason     string            `json:"reason,omitempty"`   // why it was aborted
 	Incident   string            `json:"incident,omitempty"` // the deadlock that it lost
+	// FreedBecause is the reason of an operator who freed its locks after it was aborted.
+	FreedBecause string `json:"freed_because,omitempty"`
 
 	Parent   string `json:"parent,omitempty"`   // empty once the parent has ended
 	Children int    `json:"children,omitempty"` // how many are open
@@ -133,6 +135,8 @@ type LockQuery struct {
 	Contended bool   // only keys with a waiter
 	Limit     int    // 1 to MaxPageSize
 	After     string // Next of the page before
+	// Blocker, unless it is zero, narrows Contended to the keys that this session holds.
+	Blocker SessionID
 }
 
 // LockPage is one page of locks. Next is empty on the last. Between nodes it

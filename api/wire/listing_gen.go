@@ -484,9 +484,9 @@ func (z *LockPage) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *LockQuery) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 5
+	// map header, size 6
 	// string "Key"
-	o = append(o, 0x85, 0xa3, 0x4b, 0x65, 0x79)
+	o = append(o, 0x86, 0xa3, 0x4b, 0x65, 0x79)
 	o = msgp.AppendString(o, z.Key)
 	// string "Prefix"
 	o = append(o, 0xa6, 0x50, 0x72, 0x65, 0x66, 0x69, 0x78)
@@ -500,6 +500,13 @@ func (z *LockQuery) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "After"
 	o = append(o, 0xa5, 0x41, 0x66, 0x74, 0x65, 0x72)
 	o = msgp.AppendString(o, z.After)
+	// string "Blocker"
+	o = append(o, 0xa7, 0x42, 0x6c, 0x6f, 0x63, 0x6b, 0x65, 0x72)
+	o, err = z.Blocker.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Blocker")
+		return
+	}
 	return
 }
 
@@ -551,6 +558,12 @@ func (z *LockQuery) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "After")
 				return
 			}
+		case "Blocker":
+			bts, err = z.Blocker.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Blocker")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -565,16 +578,16 @@ func (z *LockQuery) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *LockQuery) Msgsize() (s int) {
-	s = 1 + 4 + msgp.StringPrefixSize + len(z.Key) + 7 + msgp.StringPrefixSize + len(z.Prefix) + 10 + msgp.BoolSize + 6 + msgp.IntSize + 6 + msgp.StringPrefixSize + len(z.After)
+	s = 1 + 4 + msgp.StringPrefixSize + len(z.Key) + 7 + msgp.StringPrefixSize + len(z.Prefix) + 10 + msgp.BoolSize + 6 + msgp.IntSize + 6 + msgp.StringPrefixSize + len(z.After) + 8 + z.Blocker.Msgsize()
 	return
 }
 
 // MarshalMsg implements msgp.Marshaler
 func (z *Session) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 26
+	// map header, size 27
 	// string "ID"
-	o = append(o, 0xde, 0x0, 0x1a, 0xa2, 0x49, 0x44)
+	o = append(o, 0xde, 0x0, 0x1b, 0xa2, 0x49, 0x44)
 	o = msgp.AppendString(o, z.ID)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -657,6 +670,9 @@ func (z *Session) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Incident"
 	o = append(o, 0xa8, 0x49, 0x6e, 0x63, 0x69, 0x64, 0x65, 0x6e, 0x74)
 	o = msgp.AppendString(o, z.Incident)
+	// string "FreedBecause"
+	o = append(o, 0xac, 0x46, 0x72, 0x65, 0x65, 0x64, 0x42, 0x65, 0x63, 0x61, 0x75, 0x73, 0x65)
+	o = msgp.AppendString(o, z.FreedBecause)
 	// string "Parent"
 	o = append(o, 0xa6, 0x50, 0x61, 0x72, 0x65, 0x6e, 0x74)
 	o = msgp.AppendString(o, z.Parent)
@@ -877,6 +893,12 @@ func (z *Session) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Incident")
 				return
 			}
+		case "FreedBecause":
+			z.FreedBecause, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "FreedBecause")
+				return
+			}
 		case "Parent":
 			z.Parent, bts, err = msgp.ReadStringBytes(bts)
 			if err != nil {
@@ -967,7 +989,7 @@ func (z *Session) Msgsize() (s int) {
 	for za0004 := range z.WaitingFor {
 		s += z.WaitingFor[za0004].Msgsize()
 	}
-	s += 7 + z.Waited.Msgsize() + 11 + msgp.Int64Size + 7 + msgp.StringPrefixSize + len(z.Reason) + 9 + msgp.StringPrefixSize + len(z.Incident) + 7 + msgp.StringPrefixSize + len(z.Parent) + 9 + msgp.IntSize + 7 + msgp.BoolSize + 7 + msgp.ArrayHeaderSize
+	s += 7 + z.Waited.Msgsize() + 11 + msgp.Int64Size + 7 + msgp.StringPrefixSize + len(z.Reason) + 9 + msgp.StringPrefixSize + len(z.Incident) + 13 + msgp.StringPrefixSize + len(z.FreedBecause) + 7 + msgp.StringPrefixSize + len(z.Parent) + 9 + msgp.IntSize + 7 + msgp.BoolSize + 7 + msgp.ArrayHeaderSize
 	for za0005 := range z.Awaits {
 		s += z.Awaits[za0005].Msgsize()
 	}

@@ -6,7 +6,7 @@ cd "$(dirname "$0")"
 
 mkdir -p "$out"
 cp -R public/. "$out"
-node_modules/.bin/esbuild app=src/main.tsx app=src/styles/app.css worker=src/worker.ts --outdir="$out/assets" \
+node_modules/.bin/esbuild app=src/main.tsx app=src/styles/app.css --outdir="$out/assets" \
 	--bundle --minify --format=iife --log-level=warning --legal-comments=none \
 	--banner:js='/* The licences of the libraries in this file are in licenses.txt. */'
 

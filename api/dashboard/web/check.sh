@@ -5,6 +5,7 @@ cd "$(dirname "$0")"
 
 npm ci --ignore-scripts --no-audit --no-fund
 node_modules/.bin/tsc
+node_modules/.bin/eslint --max-warnings 0 src
 node_modules/.bin/prettier --check src public/index.html
 npm test
 

@@ -9,15 +9,17 @@ import { type Polled, usePoll } from "./data/poll";
 import { href, type Route, route } from "./data/route";
 import { useStore } from "./data/store";
 import type { Cluster, Identity } from "./data/wire";
+import { CrowdPage } from "./pages/crowd";
 import { DeadlockPage, DeadlocksPage } from "./pages/deadlocks";
 import { GraphPage } from "./pages/graph";
 import { LockDetailPage, LocksPage } from "./pages/locks";
 import { OverviewPage } from "./pages/overview";
 import { PatternPage, PatternsPage } from "./pages/patterns";
-import { SessionDetailPage, SessionsPage } from "./pages/sessions";
+import { SessionDetailPage } from "./pages/session";
+import { SessionsPage } from "./pages/sessions";
 import { SignInPage } from "./pages/signin";
 import { Heading } from "./parts/frame";
-import { health, HealthBanner } from "./parts/health";
+import { HealthBanner, Outage } from "./parts/health";
 import { TopBar } from "./parts/topbar";
 
 interface PageProps {
@@ -27,14 +29,17 @@ interface PageProps {
 }
 
 function Page({ at: { section, id, query }, cluster, identity }: PageProps) {
-  const [failure] = useErrorBoundary(console.error);
-  if (failure) return <Heading title="This page could not be drawn" below={`${failure}. Reload to try again.`} />;
+  const [failure] = useErrorBoundary(console.error) as [unknown, unknown];
+  if (failure)
+    return (
+      <Heading title="This page could not be drawn" below="Reload to try again. The browser's console has the cause." />
+    );
   const key = query.get("key");
   switch (section) {
     case "":
       return <OverviewPage cluster={cluster} />;
     case "graph":
-      return <GraphPage />;
+      return id ? <CrowdPage id={id} /> : <GraphPage />;
     case "deadlocks":
       return id ? <DeadlockPage id={id} /> : <DeadlocksPage />;
     case "patterns":
@@ -50,7 +55,7 @@ function Page({ at: { section, id, query }, cluster, identity }: PageProps) {
 
 function Dashboard() {
   const at = useStore(route);
-  const cluster = usePoll<Cluster>("cluster");
+  const cluster = usePoll<Cluster>("cluster", { live: true });
   const identity = usePoll<Identity>("whoami", { every: 30_000 }).data;
   useEvents();
 
@@ -63,7 +68,6 @@ function Dashboard() {
     if (shown.current === page) return;
     shown.current = page;
     main.current?.focus({ preventScroll: true });
-    scrollTo(0, 0);
   }, [page]);
 
   return (
@@ -71,10 +75,11 @@ function Dashboard() {
       <button class="skip" onClick={() => main.current?.focus()}>
         Skip to the page
       </button>
-      <TopBar section={at.section} health={health(cluster)} identity={identity} />
-      <main ref={main} tabIndex={-1} class={cluster.problem && "stale"}>
+      <TopBar section={at.section} cluster={cluster} identity={identity} />
+      <main ref={main} tabIndex={-1}>
         <HealthBanner cluster={cluster} />
         <Page key={page} at={at} cluster={cluster} identity={identity} />
+        <Outage cluster={cluster} />
       </main>
     </>
   );

@@ -1,14 +1,5 @@
+import { Problem, type ProblemDocument, refusal, unanswered } from "./problem";
 import { Store } from "./store";
-
-/** A call that the node refused, or, with status 0, that it never answered. */
-export class Problem extends Error {
-  constructor(
-    readonly status: number,
-    detail: string,
-  ) {
-    super(detail);
-  }
-}
 
 /** Longer than the 5 s for which a node waits for a view before it says so. */
 const callTimeout = 12_000;
@@ -23,15 +14,16 @@ export const refused = new Store(false);
 
 let clockSkew = 0;
 
-/** The node's time in milliseconds, so that ages are right in a browser whose clock is not. */
-export function now(): number {
-  return Date.now() + clockSkew;
+/** Turns a time of this browser into the node's, so that ages are right in a browser whose clock is not. */
+export function nodeTime(local: number): number {
+  return local + clockSkew;
 }
 
-/** A Date header counts whole seconds, so only a plain disagreement corrects the clock. */
-function adjustClock(response: Response): void {
-  const skew = Date.parse(response.headers.get("Date") ?? "") + 500 - Date.now();
-  if (Math.abs(skew - clockSkew) > 2000) clockSkew = skew;
+/** The node wrote its Date header, in whole seconds, during the call. Only a plain disagreement corrects the clock. */
+function adjustClock(response: Response, sent: number): void {
+  const written = Date.parse(response.headers.get("Date") ?? "") + 500;
+  const received = Date.now();
+  if (written < nodeTime(sent) - 2000 || written > nodeTime(received) + 2000) clockSkew = written - received;
 }
 
 export type Query = Record<string, string | number | boolean | undefined>;
@@ -54,6 +46,7 @@ interface Request {
 
 /** Calls a path below /v1, and returns a successful response with its body unread. */
 export async function send(path: string, { signal, headers, body, bearer = token.value }: Request): Promise<Response> {
+  const sent = Date.now();
   // The address is relative, so that the dashboard works below a proxy's path prefix.
   const response = await fetch(`v1/${path}`, {
     method: body ? "POST" : "GET",
@@ -62,23 +55,27 @@ export async function send(path: string, { signal, headers, body, bearer = token
     cache: "no-store",
     signal,
   });
-  adjustClock(response);
+  adjustClock(response, sent);
   if (response.ok) return response;
   if (response.status === 401 && bearer === token.value) refused.value = true;
-  const { detail }: { detail?: string } = await response.json().catch(() => ({}));
-  throw detail
-    ? new Problem(response.status, detail)
-    : new Problem(0, `Something in front of the node answered with status ${response.status}.`);
+  throw refusal(response.status, (await response.json().catch(() => ({}))) as ProblemDocument);
+}
+
+export interface Answer<T> {
+  data: T;
+  /** By this browser's clock, a time at which data was true, or a little earlier. */
+  at: number;
 }
 
 /** Makes one call and returns its answer. Whatever goes wrong, it throws a Problem. */
-export async function call<T>(path: string, request: Request = {}): Promise<T> {
+export async function call<T>(path: string, request: Request = {}): Promise<Answer<T>> {
   const timeout = AbortSignal.timeout(callTimeout);
   const signal = request.signal ? AbortSignal.any([request.signal, timeout]) : timeout;
+  const sent = Date.now();
   try {
     const response = await send(path, { ...request, signal });
-    return (await response.json()) as T;
+    return { data: (await response.json()) as T, at: sent - 1000 * Number(response.headers.get("Age")) };
   } catch (error) {
-    throw error instanceof Problem ? error : new Problem(0, "The node did not answer.");
+    throw error instanceof Problem ? error : unanswered;
   }
 }

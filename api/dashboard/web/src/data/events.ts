@@ -1,7 +1,8 @@
 import { createParser, type EventSourceMessage } from "eventsource-parser";
 import { useEffect } from "preact/hooks";
 import { send } from "./api";
-import { type Polled, usePoll, visible } from "./poll";
+import { visible } from "./clock";
+import { type Polled, usePoll } from "./poll";
 import { Store, useStore } from "./store";
 import type { Pattern } from "./wire";
 
@@ -44,7 +45,7 @@ export function useEvents(): void {
 
 /** Polls the deadlock history, which needs asking often only when an event says that it grew. */
 export function useHistory<T>(path: string): Polled<T> {
-  return usePoll<T>(path, { every: 5000, wake: deadlocksHeard });
+  return usePoll<T>(path, { every: 3000, wake: deadlocksHeard });
 }
 
 export function usePatterns(): Polled<{ patterns: Pattern[] }> {

@@ -14,6 +14,8 @@ test("a duration that rounds up moves to the next unit", () => {
 
 test("characters that hide or reorder text are spelled out, and others are left alone", () => {
   assert.equal(printable("a\u202eb\n\u200b"), String.raw`a\u202eb\u000a\u200b`);
+  assert.equal(printable("a\u00a0b\u200d\u{e0041}"), String.raw`a\u00a0b\u200d\u{e0041}`);
+  assert.equal(printable("cafe\u0301"), String.raw`cafe\u0301`);
   assert.equal(printable("счёт/7 👩‍🔧"), "счёт/7 👩‍🔧");
 });
 

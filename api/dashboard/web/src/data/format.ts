@@ -51,12 +51,18 @@ export function plural(count: number, noun: string): string {
   return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** Spells out characters that would hide or reorder their neighbours, so one key cannot pass for another. */
+/** Characters that cannot be seen, pass for a space, or reorder their neighbours. Those inside an emoji are not. */
+const unseen = /(?! |(?<=[\p{ExtPict}\p{EMod}]\ufe0f?)(?:\u200d|\ufe0f))[\p{Cc}\p{Z}\p{DI}]/gu;
+
+function escaped(char: string): string {
+  const code = char.codePointAt(0)!.toString(16);
+  return code.length > 4 ? `\\u{${code}}` : `\\u${code.padStart(4, "0")}`;
+}
+
+/** Spells out whatever would let one key pass for another, such as an accent that is a character of its own. */
 export function printable(text: string): string {
-  return text.replace(
-    /[\p{Cc}\p{Bidi_Control}\u200b\u2028\u2029\ufeff]/gu,
-    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
+  const shown = text.replace(unseen, escaped);
+  return shown === shown.normalize() ? shown : shown.replace(/\p{M}/gu, escaped);
 }
 
 /** Says how a key is held or wanted: "shared", "1 permit", "2 of 10 permits". */

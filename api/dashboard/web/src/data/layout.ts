@@ -1,18 +1,13 @@
-// Splits the wait-for graph into its separate tangles and places their figures.
-// A picture that jumps each second cannot be read, so each tangle is laid out
-// by itself, only when its shape changes, and keeps its place in the list.
+// Turns a tangle's cells into boxes and lines.
 
-import { Graph, type Point, graphlib, layout } from "@dagrejs/dagre";
-import type { Arrow, Drawing, Figure } from "./wire";
+import { type Cell, cellsOf, columnsOf } from "./grid";
+import type { Tangle } from "./tangles";
+import type { Arrow } from "./wire";
 
-/** A phone gets the graph top to bottom, and has to fit figures side by side. */
-const spacing = {
-  LR: { figure: { width: 176, height: 50 }, nodesep: 18, ranksep: 56 },
-  TB: { figure: { width: 144, height: 50 }, nodesep: 10, ranksep: 48 },
-};
-const labelSize = { width: 62, height: 16 };
-
-export type Direction = "LR" | "TB";
+export interface Point {
+  x: number;
+  y: number;
+}
 
 /** A figure's centre and size. */
 export interface Box extends Point {
@@ -20,122 +15,143 @@ export interface Box extends Point {
   height: number;
 }
 
+/** An arrow's SVG path, and the centre of its label. */
 export interface Course {
   path: string;
   label: Point;
 }
 
 export interface Placement {
+  /** Where the drawing starts. Arrows that go round the side lie left of 0. */
+  left: number;
   width: number;
   height: number;
   boxes: Map<string, Box>;
-  /** The SVG path of each arrow, and the centre of its label. */
   courses: Map<string, Course>;
 }
 
-/** One connected part of the graph. */
-export interface Tangle {
-  /** Of the figure that has been in it longest. */
-  id: string;
-  figures: Figure[];
-  arrows: Arrow[];
-  placement: Placement;
+const boxWidth = 180;
+/** A label of more characters than this takes a second line. */
+const oneLine = 16;
+const heights = { short: 50, tall: 66 };
+const gaps = { column: 92, row: 18, rowWithArrow: 44 };
+const pitch = boxWidth + gaps.column;
+/** The straight end of an arrow, which carries its label. */
+const stub = 68;
+const lanes = { width: 8, count: 4 };
+const margin = stub + lanes.width * lanes.count;
+/** How far from the middle of a side two opposite arrows are attached. */
+const apart = 11;
+/** A tangle shrinks this far before it turns round. */
+const smallestZoom = 0.85;
+
+/** An arrow, with the cells of its ends. */
+interface Link {
+  arrow: Arrow;
+  from: Cell;
+  to: Cell;
 }
 
-/** How far from the middle of a side an arrow that runs backwards is attached, to keep clear of the others. */
-const backwardsOffset = 14;
+const isUpright = ({ from, to }: Link) => from.column === to.column && Math.abs(from.row - to.row) === 1;
 
-/** A smooth line through bends, that leaves and meets each box square on. */
-function path(from: Box, bends: Point[], to: Box, direction: Direction): string {
-  const [along, across, size] = direction === "LR" ? (["x", "y", "width"] as const) : (["y", "x", "height"] as const);
-  const offset = to[along] < from[along] ? backwardsOffset : 0;
-  const port = (box: Box, towards: Point): Point => ({
-    ...box,
-    [along]: box[along] + (Math.sign(towards[along] - box[along]) * box[size]) / 2,
-    [across]: box[across] + Math.sign(towards[across] - box[across]) * offset,
-  });
-  const points = [port(from, bends[0] ?? to), ...bends, port(to, bends.at(-1) ?? from)];
-  const commands = points.map((end, at) => {
-    const start = points[at - 1];
-    if (!start) return `M${end.x} ${end.y}`;
-    const halfway = { [along]: (start[along] + end[along]) / 2 };
-    return `C${[{ ...start, ...halfway }, { ...end, ...halfway }, end].map(({ x, y }) => `${x} ${y}`).join(" ")}`;
-  });
-  return commands.join("");
+function boxesOf({ figures }: Tangle, cells: Map<string, Cell>, links: Link[]): Map<string, Box> {
+  const tall = new Set(figures.filter(({ label }) => label.length > oneLine).map(({ id }) => cells.get(id)!.row));
+  const underAnArrow = new Set(links.filter(isUpright).map(({ from, to }) => Math.max(from.row, to.row)));
+  const lastRow = Math.max(...[...cells.values()].map(({ row }) => row));
+  const rows: Pick<Box, "y" | "height">[] = [];
+  for (let row = 0, bottom = 0; row <= lastRow; row++) {
+    const height = tall.has(row) ? heights.tall : heights.short;
+    if (row > 0) bottom += underAnArrow.has(row) ? gaps.rowWithArrow : gaps.row;
+    rows.push({ y: bottom + height / 2, height });
+    bottom += height;
+  }
+  const box = ({ row, column }: Cell): Box => ({ x: column * pitch + boxWidth / 2, width: boxWidth, ...rows[row]! });
+  return new Map([...cells].map(([id, cell]) => [id, box(cell)]));
 }
 
-function place(figures: Figure[], arrows: Arrow[], direction: Direction): Placement {
-  const graph = new Graph({ multigraph: true });
-  const { figure, ...gaps } = spacing[direction];
-  graph.setGraph({ ...gaps, rankdir: direction, edgesep: 22, marginx: 6, marginy: 6 });
-  // Ids hold users' text and dagre keeps its own in plain objects, so it gets numbers.
-  const index = new Map(figures.map(({ id }, at) => [id, String(at)]));
-  const edges = arrows.map(({ from, to }, at) => ({ v: index.get(from)!, w: index.get(to)!, name: String(at) }));
-  for (const name of index.values()) graph.setNode(name, { ...figure });
-  for (const edge of edges) graph.setEdge(edge, { ...labelSize, labelpos: "c" });
-  layout(graph);
+/** Joins a box to the one just above or below it. */
+function upright(from: Box, to: Box, offset: number): Course {
+  const down = Math.sign(to.y - from.y);
+  const [x, start, end] = [from.x + offset, from.y + (down * from.height) / 2, to.y - (down * to.height) / 2];
+  return { path: `M${x} ${start}V${end}`, label: { x: x + ((offset < 0 ? -1 : 1) * stub) / 2, y: (start + end) / 2 } };
+}
 
-  const course = (edge: (typeof edges)[number]): Course => {
-    const { points, x, y } = graph.edge(edge);
-    const bends = points.slice(1, -1);
-    return { path: path(graph.node(edge.v), bends, graph.node(edge.w), direction), label: { x, y } };
-  };
-  const { width, height } = graph.graph();
+/** Joins boxes of neighbouring columns. It bends near the end where more arrows meet, and is labelled near the other. */
+function across(from: Box, to: Box, offset: number, bendsFirst: boolean): Course {
+  const way = Math.sign(to.x - from.x);
+  const start = { x: from.x + (way * boxWidth) / 2, y: from.y + offset };
+  const end = { x: to.x - (way * boxWidth) / 2, y: to.y + offset };
+  if (start.y === end.y) return { path: `M${start.x} ${start.y}H${end.x}`, label: { ...end, x: (from.x + to.x) / 2 } };
+  const [bendFrom, bendTo] = bendsFirst ? [start.x, end.x - way * stub] : [start.x + way * (stub - 8), end.x - way * 8];
+  const middle = (bendFrom + bendTo) / 2;
   return {
-    width,
-    height,
-    boxes: new Map(figures.map(({ id }, at) => [id, graph.node(String(at))])),
-    courses: new Map(arrows.map(({ id }, at) => [id, course(edges[at]!)])),
+    path: `M${start.x} ${start.y}H${bendFrom}C${middle} ${start.y} ${middle} ${end.y} ${bendTo} ${end.y}H${end.x}`,
+    label: bendsFirst ? { ...end, x: end.x - way * (stub / 2 + 3) } : { ...start, x: start.x + way * (stub / 2 - 3) },
   };
 }
 
-/** Groups figures by tangle, keeping their order. */
-function split(figures: Figure[], arrows: Arrow[]): Figure[][] {
-  const graph = new Graph();
-  for (const { id } of figures) graph.setNode(`=${id}`);
-  for (const { from, to } of arrows) graph.setEdge(`=${from}`, `=${to}`);
-  const tangleOf = new Map(graphlib.alg.components(graph).flatMap((ids) => ids.map((id) => [id.slice(1), ids])));
-  const groups = new Map<unknown, Figure[]>();
-  for (const figure of figures) {
-    const tangle = tangleOf.get(figure.id);
-    groups.set(tangle, [...(groups.get(tangle) ?? []), figure]);
-  }
-  return [...groups.values()];
+/** Joins boxes of one column round the side: to the left if reach is negative. */
+function roundTheSide(from: Box, to: Box, offset: number, reach: number, labelledLast: boolean): Course {
+  const side = from.x + (Math.sign(reach) * boxWidth) / 2;
+  const [start, end] = [from.y + offset, to.y + (from === to ? -offset : offset)];
+  return {
+    path: `M${side} ${start}h${reach}V${end}H${side}`,
+    label: { x: side + (Math.sign(reach) * stub) / 2, y: labelledLast ? end : start },
+  };
 }
 
-/** A figure that is back within this many drawings returns to its old place. */
-const memory = 30;
+/** Hands out lanes beside the columns. Arrows that meet at one figure share a lane. */
+class Lanes {
+  private readonly byHub = new Map<string, number>();
+  private readonly taken: { lane: number; column: number; top: number; bottom: number }[] = [];
 
-/** Arranges one drawing after another, moving as little as it can. */
-export class Arranger {
-  private readonly seen = new Map<string, { rank: number; drawing: number }>();
-  private placements = new Map<string, Placement>();
-  private ranks = 0;
-  private drawings = 0;
+  take(hub: string, { from, to }: Link): number {
+    const run = { column: from.column, top: Math.min(from.row, to.row), bottom: Math.max(from.row, to.row) };
+    const beside = this.taken.filter((at) => at.column === run.column && at.top <= run.bottom && run.top <= at.bottom);
+    let lane = 0;
+    while (beside.some((other) => other.lane === lane)) lane++;
+    lane = this.byHub.get(hub) ?? lane % lanes.count;
+    this.byHub.set(hub, lane);
+    this.taken.push({ ...run, lane });
+    return lane;
+  }
+}
 
-  arrange({ nodes, edges }: Drawing, direction: Direction): Tangle[] {
-    this.remember(nodes);
-    const rank = (id: string) => this.seen.get(id)?.rank ?? 0;
-    const figures = nodes.toSorted((a, b) => rank(a.id) - rank(b.id));
-    const arrows = edges.toSorted((a, b) => rank(a.from) - rank(b.from) || rank(a.to) - rank(b.to));
+function columnsThatFit(tangle: Tangle, room: number): number {
+  const wanted = columnsOf(tangle);
+  const fit = (width: number) => Math.floor((width / smallestZoom + gaps.column) / pitch);
+  return wanted <= fit(room) ? wanted : Math.max(fit(room - 2 * margin), 1);
+}
 
-    const known = this.placements;
-    this.placements = new Map();
-    return split(figures, arrows).map((members) => {
-      const ids = new Set(members.map(({ id }) => id));
-      const own = arrows.filter(({ from }) => ids.has(from));
-      const shape = JSON.stringify([direction, [...ids], own.map(({ id }) => id)]);
-      const placement = known.get(shape) ?? place(members, own, direction);
-      this.placements.set(shape, placement);
-      return { id: members[0]!.id, figures: members, arrows: own, placement };
-    });
+/** Lays out a tangle for a width in pixels, which the result may exceed by a little. */
+export function place(tangle: Tangle, room: number): Placement {
+  const columns = columnsThatFit(tangle, room);
+  const cells = cellsOf(tangle, columns);
+  const links = tangle.arrows.map((arrow): Link => ({ arrow, from: cells.get(arrow.from)!, to: cells.get(arrow.to)! }));
+  const boxes = boxesOf(tangle, cells, links);
+  const sides = new Lanes();
+  let [left, right] = [0, Math.max(...[...boxes.values()].map(({ x }) => x)) + boxWidth / 2];
+
+  function course(link: Link): Course {
+    const { arrow } = link;
+    const [from, to] = [boxes.get(arrow.from)!, boxes.get(arrow.to)!];
+    const opposed = tangle.arrows.some((other) => other.from === arrow.to && other.to === arrow.from);
+    const offset = opposed ? (arrow.kind === "held_by" || from.y > to.y ? apart : -apart) : 0;
+    if (isUpright(link)) return upright(from, to, opposed ? Math.sign(from.y - to.y) * apart : 0);
+    const leaving = tangle.arrows.filter((other) => other.from === arrow.from).length;
+    const arriving = tangle.arrows.filter((other) => other.to === arrow.to).length;
+    const fansOut = leaving > arriving;
+    if (from.x !== to.x) return across(from, to, opposed ? Math.sign(from.x - to.x) * apart : 0, fansOut);
+    const lane = sides.take(fansOut ? `from ${arrow.from}` : `to ${arrow.to}`, link);
+    // Where waits and holds share the one column, each has a side.
+    const leftwards = columns === 1 ? arrow.kind !== "held_by" : link.from.column === 0;
+    const reach = (leftwards ? -1 : 1) * (stub + lanes.width * lane);
+    left = Math.min(left, from.x - boxWidth / 2 + reach);
+    right = Math.max(right, from.x + boxWidth / 2 + reach);
+    return roundTheSide(from, to, offset, reach, fansOut);
   }
 
-  private remember(figures: Figure[]): void {
-    const drawing = ++this.drawings;
-    for (const { id } of figures) this.seen.set(id, { rank: this.seen.get(id)?.rank ?? this.ranks++, drawing });
-    for (const [id, last] of this.seen) {
-      if (last.drawing < drawing - memory) this.seen.delete(id);
-    }
-  }
+  const courses = new Map(links.map((link) => [link.arrow.id, course(link)]));
+  const height = Math.max(...[...boxes.values()].map((box) => box.y + box.height / 2));
+  return { left, width: right - left, height, boxes, courses };
 }

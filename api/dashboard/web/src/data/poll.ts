@@ -1,12 +1,13 @@
+// Keeps answers fresh, and knows when one is not.
+
 import { useEffect, useState } from "preact/hooks";
-import { call, now, type Problem } from "./api";
+import { call } from "./api";
+import { ticks, visible } from "./clock";
+import { overdue, type Problem } from "./problem";
 import { Store } from "./store";
 
 /** Whether the user has frozen the page, to read it. */
 export const paused = new Store(false);
-
-export const visible = new Store(!document.hidden);
-document.addEventListener("visibilitychange", () => (visible.value = !document.hidden));
 
 /** Counts the user's own changes, after which every poll asks again, paused or not. */
 const changes = new Store(0);
@@ -15,92 +16,156 @@ export function refresh(): void {
   changes.value++;
 }
 
-/** The latest answer to a poll, and the problem if a later call failed. */
+/** The latest answer to a poll, and the problem if a later call failed or is overdue. */
 export interface Polled<T> {
   data?: T;
-  /** When data arrived. */
+  /** The question that data answers. */
+  path?: string;
+  /** When data was true, by this browser's clock. */
   at?: number;
+  /** Whether data must not pass for live. */
+  old?: boolean;
   problem?: Problem;
 }
 
-export interface PollOptions {
+/** The polls of the page that are failing to get an answer. */
+export const failing = new Store(new Map<object, Polled<unknown>>());
+
+export interface PollOptions<T> {
   /** Milliseconds between calls. */
   every?: number;
   /** A store whose change means that there is news, so the next call should come early. */
   wake?: Store<number>;
+  /** Goes on while the page is paused. */
+  live?: boolean;
+  /** Tells an answer that stays true, after which the poll ends. */
+  until?: (data: T) => boolean;
 }
 
-const shortestRest = 1000;
+/** All polls keep one beat, so that their answers are painted together. */
+const beat = 1000;
+/** How long a call may take before it is overdue, and an answer may outlast its turn before it is old. */
+const patience = 2000;
 const longestRest = 10_000;
-/** A poll rests this many times as long as its call took, so a costly page cannot keep a node busy. */
-const restFactor = 25;
+/** A poll rests this many times as long as the node worked, so a costly page cannot keep it busy. */
+const restFactor = 10;
 
-/** Calls path again and again, one call at a time, until the returned function is called. */
-function poll<T>(path: string, { every = shortestRest, wake }: PollOptions, deliver: (polled: Polled<T>) => void) {
-  let latest: Polled<T> = {};
-  let inFlight: AbortController | undefined;
-  let timer: number | undefined;
-  let ended = -Infinity;
-  let rest = 0;
-  let tookBefore = 0;
-  let news = false;
+/** How long the latest calls of all polls took. The quickest is the time spent in the network. */
+let recentCalls: number[] = [];
 
-  async function ask(): Promise<void> {
-    stop();
-    const asking = (inFlight = new AbortController());
-    const began = performance.now();
-    news = false;
-    const polled = await call<T>(path, { signal: asking.signal }).then(
-      (data): Polled<T> => ({ data, at: now() }),
-      (problem: Problem): Polled<T> => ({ ...latest, problem }),
+/** Notes how long a call took, and returns how much of that was the node's work. */
+function workOf(took: number): number {
+  recentCalls = [...recentCalls.slice(-7), took];
+  return took - Math.min(...recentCalls);
+}
+
+/** Calls one path again and again, one call at a time. */
+class Poll<T> {
+  private latest: Polled<T> = {};
+  private inFlight?: AbortController;
+  /** For the next call, or for the one in flight to be overdue. */
+  private timer?: number;
+  private began = -Infinity;
+  private restUntil = -Infinity;
+  private workBefore = 0;
+  private news = false;
+  private readonly subscriptions: ((() => void) | undefined)[];
+
+  constructor(
+    private readonly path: string,
+    private readonly options: PollOptions<T>,
+    private readonly deliver: (polled: Polled<T>) => void,
+  ) {
+    this.subscriptions = [
+      visible.subscribe(() => this.schedule()),
+      paused.subscribe(() => this.schedule()),
+      ticks.subscribe(() => this.isOld(this.latest) !== Boolean(this.latest.old) && this.publish(this.latest)),
+      changes.subscribe(() => this.isSettled(this.latest) || void this.ask()),
+      options.wake?.subscribe(() => {
+        this.news = true;
+        this.schedule();
+      }),
+    ];
+    this.schedule();
+  }
+
+  end(): void {
+    this.interrupt();
+    this.report(undefined);
+    for (const unsubscribe of this.subscriptions) unsubscribe?.();
+  }
+
+  private interrupt(): void {
+    clearTimeout(this.timer);
+    this.inFlight?.abort();
+  }
+
+  private async ask(): Promise<void> {
+    this.interrupt();
+    const { signal } = (this.inFlight = new AbortController());
+    this.began = performance.now();
+    this.news = false;
+    this.timer = window.setTimeout(() => this.publish({ ...this.latest, problem: overdue }), patience);
+    const polled = await call<T>(this.path, { signal }).then(
+      (answer): Polled<T> => ({ ...answer, path: this.path }),
+      (problem: Problem): Polled<T> => ({ ...this.latest, problem }),
     );
-    if (asking.signal.aborted) return;
-    inFlight = undefined;
-    ended = performance.now();
+    if (signal.aborted) return;
+    this.inFlight = undefined;
+    const ended = performance.now();
+    const work = polled.problem ? 0 : workOf(ended - this.began);
     // One slow call is a hiccup. Only two in a row say that the question is costly.
-    const cost = Math.min(ended - began, tookBefore);
-    tookBefore = polled.problem ? 0 : ended - began;
-    rest = Math.min(Math.max(cost * restFactor, shortestRest), longestRest);
-    deliver((latest = polled));
-    schedule();
+    this.restUntil = ended + Math.min(restFactor * Math.min(work, this.workBefore), longestRest);
+    this.workBefore = work;
+    this.publish(polled);
+    this.schedule();
   }
 
-  function schedule(): void {
-    clearTimeout(timer);
-    if (inFlight || !visible.value || (paused.value && latest.data)) return;
-    const delay = news || latest.problem ? rest : Math.max(rest, every);
-    // All polls keep one beat, so that their answers are painted together.
-    const due = Math.round((ended + delay) / shortestRest) * shortestRest;
-    timer = window.setTimeout(ask, Math.max(due - performance.now(), 0));
+  private schedule(): void {
+    if (this.inFlight) return;
+    clearTimeout(this.timer);
+    const { every = beat, live } = this.options;
+    const { data, problem } = this.latest;
+    if (!visible.value || (paused.value && !live && data && !problem) || this.isSettled(this.latest)) return;
+    const due = Math.max(this.began + (this.news || problem ? beat : every), this.restUntil);
+    const delay = Math.round(due / beat) * beat - performance.now();
+    this.timer = window.setTimeout(() => void this.ask(), Math.max(delay, 0));
   }
 
-  function stop(): void {
-    clearTimeout(timer);
-    inFlight?.abort();
+  private isSettled({ data }: Polled<T>): boolean {
+    return data !== undefined && Boolean(this.options.until?.(data));
   }
 
-  const subscriptions = [
-    visible.subscribe(schedule),
-    paused.subscribe(schedule),
-    changes.subscribe(ask),
-    wake?.subscribe(() => {
-      news = true;
-      schedule();
-    }),
-  ];
-  schedule();
-  return () => {
-    stop();
-    for (const unsubscribe of subscriptions) unsubscribe?.();
-  };
+  private isOld(polled: Polled<T>): boolean {
+    if (polled.at === undefined || this.isSettled(polled)) return false;
+    return polled.problem !== undefined || Date.now() - polled.at > (this.options.every ?? beat) + patience;
+  }
+
+  private publish(polled: Polled<T>): void {
+    this.latest = { ...polled, old: this.isOld(polled) };
+    this.deliver(this.latest);
+    this.report(polled.problem && !polled.problem.final ? this.latest : undefined);
+  }
+
+  private report(failure: Polled<T> | undefined): void {
+    if (!failure && !failing.value.has(this)) return;
+    const all = new Map(failing.value);
+    if (failure) all.set(this, failure);
+    else all.delete(this);
+    failing.value = all;
+  }
 }
 
 /**
- * Keeps the answer to a GET fresh while the tab is visible. When path changes,
- * the old answer stays until the new one arrives, so a list does not flash.
+ * Keeps the answer to a GET fresh while the tab is visible. When path changes, the old
+ * answer stays until the new one arrives or is overdue, so a list does not flash.
+ * Show the answer through Loaded or Dated, which tell its age once it is old.
  */
-export function usePoll<T>(path: string, options: PollOptions = {}): Polled<T> {
+export function usePoll<T>(path: string, options: PollOptions<T> = {}): Polled<T> {
   const [polled, setPolled] = useState<Polled<T>>({});
-  useEffect(() => poll<T>(path, options, setPolled), [path]);
+  useEffect(() => {
+    const poll = new Poll(path, options, setPolled);
+    return () => poll.end();
+  }, [path]);
   return polled;
 }

@@ -7,6 +7,8 @@ import type { Stats } from "./wire";
 export interface Reading {
   at: number;
   nodes: Stats[];
+  /** How many waited outside lockd. */
+  outside?: number;
 }
 
 /** What happened between two readings. */

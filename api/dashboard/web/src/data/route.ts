@@ -1,5 +1,5 @@
 import { type Query, withQuery } from "./api";
-import { Store } from "./store";
+import { Store, useStore } from "./store";
 
 /** A place in the dashboard: "#/section/id?query". */
 export interface Route {
@@ -7,6 +7,12 @@ export interface Route {
   id: string;
   query: URLSearchParams;
 }
+
+/** What an entry of the browser's history keeps besides its address, and so brings back. */
+type Memory = Record<string, unknown> & { scroll?: number };
+
+const memory = () => (history.state ?? {}) as Memory;
+const remember = (more: Memory) => history.replaceState({ ...memory(), ...more }, "");
 
 function decode(text: string): string {
   try {
@@ -22,14 +28,48 @@ function current(): Route {
 }
 
 export const route = new Store(current());
-addEventListener("hashchange", () => (route.value = current()));
 
 export function href(section: string, id = "", query: Query = {}): string {
   return withQuery(id ? `#/${section}/${encodeURIComponent(id)}` : `#/${section}`, query);
 }
 
-/** Changes some of the page's filters, without adding to the browser's history. */
+/** Changes some of the page's filters, without adding to the browser's history. Its lists start over. */
 export function setFilters(filters: Query): void {
   const { section, id, query } = route.value;
-  location.replace(href(section, id, { ...Object.fromEntries(query), ...filters }));
+  history.replaceState(null, "", href(section, id, { ...Object.fromEntries(query), ...filters }));
+  route.value = current();
 }
+
+/** State that Back, Forward and a reload bring back, such as the page of a list. */
+export function useRemembered<T>(name: string, initial: T): [T, (value: T) => void] {
+  useStore(route);
+  const set = (value: T) => {
+    remember({ [name]: value });
+    route.value = current();
+  };
+  return [(memory()[name] as T | undefined) ?? initial, set];
+}
+
+/** How long a page gets to grow to where the user had scrolled. */
+const loadingTime = 3000;
+let growing: ResizeObserver | undefined;
+
+/** The browser cannot restore this by itself, since a page is short until its data has come. */
+function restoreScroll(): void {
+  const top = memory().scroll ?? 0;
+  const deadline = performance.now() + loadingTime;
+  growing?.disconnect();
+  growing = new ResizeObserver((_, observer) => {
+    if (performance.now() < deadline) scrollTo(0, top);
+    if (performance.now() >= deadline || scrollY >= top - 1) observer.disconnect();
+  });
+  growing.observe(document.body);
+}
+
+history.scrollRestoration = "manual";
+restoreScroll();
+addEventListener("click", () => remember({ scroll: scrollY }), { capture: true });
+addEventListener("popstate", () => {
+  route.value = current();
+  restoreScroll();
+});

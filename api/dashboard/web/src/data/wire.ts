@@ -19,6 +19,7 @@ export interface Cluster {
   self: string;
   reason?: string;
   grace?: Duration;
+  not_ready?: string;
   nodes: ClusterNode[];
 }
 
@@ -71,6 +72,9 @@ export interface Step {
   source?: string;
   held_mode?: string;
   held_for?: Duration;
+  held_count?: number;
+  pool_held?: number;
+  pool_holders?: number;
   via?: Via;
   what?: string;
   uncertain?: boolean;
@@ -140,6 +144,7 @@ export interface Session {
   valid_for_ms: number;
   reason?: string;
   incident?: string;
+  freed_because?: string;
   parent?: string;
   children?: number;
   serves?: boolean;
@@ -179,6 +184,7 @@ export type ResourceKind = "key" | "pool" | "outside";
 export interface Overview {
   snapshot: string;
   waiting: number;
+  waiting_outside: number;
   deadlocked: number;
   contended: number;
   keys: ContendedKey[];
@@ -215,18 +221,29 @@ export interface Drawing {
 
 export interface Figure {
   id: string;
-  kind: "session" | "crowd" | ResourceKind | Via;
+  /** Only the page makes a figure of the kind "rest", for those that the node left out. */
+  kind: "session" | "crowd" | "rest" | ResourceKind | Via;
   label: string;
   session?: string;
   node?: string;
   source?: string;
   count?: number;
+  members?: Member[];
+  /** Of the rest: the key whose page lists them. */
+  key?: string;
   limit?: number;
   held?: number;
+  holders?: number;
+  waiters?: number;
   waited?: Duration;
   waiting?: boolean;
   deadlocked?: boolean;
   outside?: boolean;
+}
+
+export interface Member {
+  session: string;
+  name: string;
 }
 
 export interface Arrow {
@@ -235,6 +252,7 @@ export interface Arrow {
   to: string;
   kind: "waits" | "held_by" | Via;
   mode: string;
+  count?: number;
   what?: string;
   uncertain?: boolean;
   deadlocked?: boolean;

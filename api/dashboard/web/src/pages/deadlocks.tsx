@@ -5,11 +5,14 @@ import { usePoll } from "../data/poll";
 import { href } from "../data/route";
 import type { Incident, IncidentPage } from "../data/wire";
 import { Cycle, CycleLine } from "../parts/cycle";
-import { Card, Empty, Heading, Loaded, Notice } from "../parts/frame";
+import { Card, Empty, Heading } from "../parts/frame";
+import { Loaded } from "../parts/loaded";
 import { Story, Victim } from "../parts/story";
+import { Lasting } from "../parts/stuck";
 import { type Column, pageSize, Table, useCursor } from "../parts/table";
 import { Timeline } from "../parts/timeline";
-import { Prose, Since } from "../parts/text";
+import { Prose } from "../parts/text";
+import { Since } from "../parts/time";
 
 const columns: Column<Incident>[] = [
   { name: "Deadlock", kind: "narrow", minor: true, cell: ({ id }) => <span class="quiet">{id}</span> },
@@ -20,7 +23,7 @@ const columns: Column<Incident>[] = [
 
 /** The deadlocks of one pattern, or of all, newest first. */
 export function IncidentList({ pattern }: { pattern?: string }) {
-  const { cursor, pager } = useCursor("");
+  const { cursor, pager } = useCursor();
   const page = useHistory<IncidentPage>(withQuery("deadlocks", { pattern, limit: pageSize, cursor }));
   return (
     <Loaded from={page}>
@@ -61,7 +64,7 @@ export function DeadlocksPage() {
 }
 
 export function DeadlockPage({ id }: { id: string }) {
-  const polled = usePoll<Incident>(`deadlocks/${encodeURIComponent(id)}`, { every: 60_000 });
+  const polled = usePoll<Incident>(`deadlocks/${encodeURIComponent(id)}`, { until: () => true });
   const { data, problem } = polled;
   return (
     <>
@@ -77,7 +80,7 @@ export function DeadlockPage({ id }: { id: string }) {
           </Empty>
         </Card>
       ) : (
-        <Loaded from={data ? { data } : polled}>{(incident) => <IncidentView incident={incident} />}</Loaded>
+        <Loaded from={polled}>{(incident) => <IncidentView incident={incident} />}</Loaded>
       )}
     </>
   );
@@ -87,18 +90,13 @@ function IncidentView({ incident }: { incident: Incident }) {
   const { cycle, length, summary, victim } = incident;
   return (
     <>
-      {!victim && (
-        <Notice tone="bad">
-          <strong>lockd could not break this deadlock,</strong> because it can end none of these waits. It lasts until
-          someone ends one.
-        </Notice>
-      )}
+      {!victim && <Lasting incident={incident} />}
       <Card>
         <p class="lead">
           <Prose>{summary}</Prose>
         </p>
         <div class="incident">
-          <Cycle incident={incident} maxRows={6} />
+          <Cycle incident={incident} />
           <Story incident={incident} />
         </div>
       </Card>

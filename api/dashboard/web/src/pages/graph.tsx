@@ -1,17 +1,15 @@
-import { number, plural, printable, viaNames } from "../data/format";
-import type { Box, Course, Tangle } from "../data/layout";
+import { useMemo, useState } from "preact/hooks";
+import { modeText, number, plural, printable, viaNames } from "../data/format";
+import { type Box, type Course, place } from "../data/layout";
 import { usePoll } from "../data/poll";
 import { href } from "../data/route";
-import { useTangles } from "../data/tangles";
+import { Splitter, type Tangle, withTheRest } from "../data/tangles";
 import type { Arrow, Drawing, Overview } from "../data/wire";
 import { FigureBox } from "../parts/figure";
-import { Card, Empty, Heading, Loaded, Notice, useWidth } from "../parts/frame";
+import { Card, Empty, Heading, Notice, useWidth } from "../parts/frame";
 import { Icon } from "../parts/icon";
-
-/** Below this width of window the graph runs down the page, not across. */
-const narrow = 720;
-/** A tangle shrinks this far to fit, and scrolls beyond that. */
-const smallestZoom = 0.72;
+import { Loaded } from "../parts/loaded";
+import { StuckNow } from "../parts/stuck";
 
 function summary({ waiting, contended, deadlocked }: Overview): string {
   const cycles = deadlocked ? ` ${number(deadlocked)} of them are deadlocked.` : "";
@@ -25,6 +23,7 @@ export function GraphPage() {
       <Heading title="Wait-for graph" below={overview.data ? summary(overview.data) : "Taking a snapshot."}>
         <Legend />
       </Heading>
+      <StuckNow overview={overview} brief />
       <Card>
         <Loaded from={overview}>
           {({ graph }) => (
@@ -70,7 +69,8 @@ function Legend() {
 
 function Tangles({ drawing }: { drawing: Drawing }) {
   const [ref, width] = useWidth();
-  const { tangles = [], failed } = useTangles(drawing, innerWidth < narrow ? "TB" : "LR");
+  const [splitter] = useState(() => new Splitter());
+  const tangles = useMemo(() => splitter.split(withTheRest(drawing)), [drawing]);
   return (
     <div class="tangles" ref={ref}>
       <svg class="markers" aria-hidden>
@@ -89,44 +89,46 @@ function Tangles({ drawing }: { drawing: Drawing }) {
           </marker>
         ))}
       </svg>
-      {failed && <Notice tone="warn">The latest graph could not be laid out. Trying again.</Notice>}
       {drawing.nodes.length === 0 && (
         <Empty title="Nobody is waiting">
           When a session waits for a key, it appears here with whoever is in its way.
         </Empty>
       )}
-      {tangles.map((tangle) => (
-        <TangleView key={tangle.id} tangle={tangle} room={width - 16} />
-      ))}
+      {width > 0 && tangles.map((tangle) => <TangleView key={tangle.id} tangle={tangle} room={width - 24} />)}
     </div>
   );
 }
 
-function position({ x, y, width, height }: Box): Record<string, string> {
-  return { width: `${width}px`, height: `${height}px`, translate: `${x - width / 2}px ${y - height / 2}px` };
+function position({ x, y, width, height }: Box, left: number): Record<string, string> {
+  return { width: `${width}px`, minHeight: `${height}px`, left: `${x - left}px`, top: `${y}px` };
 }
 
-function TangleView({ tangle: { figures, arrows, placement }, room }: { tangle: Tangle; room: number }) {
-  const { width, height, boxes, courses } = placement;
-  const zoom = Math.min(Math.max(room / width, smallestZoom), 1);
+function TangleView({ tangle, room }: { tangle: Tangle; room: number }) {
+  const { left, width, height, boxes, courses } = useMemo(() => place(tangle, room), [tangle, room]);
+  const crowds = new Set(tangle.figures.filter(({ kind }) => kind === "crowd").map(({ id }) => id));
   return (
     <div class="tangle">
-      {width * zoom > room + 1 && <p class="quiet">This tangle of {number(figures.length)} goes on to the right.</p>}
-      <div style={{ width: `${width}px`, height: `${height}px`, zoom: String(zoom) }}>
-        <svg width={width} height={height} aria-hidden>
-          {arrows.map((arrow) => (
-            <ArrowView key={arrow.id} arrow={arrow} {...courses.get(arrow.id)!} />
+      <div style={{ width: `${width}px`, height: `${height}px`, zoom: String(Math.min(room / width, 1)) }}>
+        <svg width={width} height={height} viewBox={`${left} 0 ${width} ${height}`} aria-hidden>
+          {tangle.arrows.map((arrow) => (
+            <ArrowView
+              key={arrow.id}
+              arrow={arrow}
+              each={crowds.has(arrow.from) || crowds.has(arrow.to)}
+              {...courses.get(arrow.id)!}
+            />
           ))}
         </svg>
-        {figures.map((figure) => (
-          <FigureBox key={figure.id} figure={figure} position={position(boxes.get(figure.id)!)} />
+        {tangle.figures.map((figure) => (
+          <FigureBox key={figure.id} figure={figure} position={position(boxes.get(figure.id)!, left)} />
         ))}
       </div>
     </div>
   );
 }
 
-function ArrowView({ arrow, path, label }: Course & { arrow: Arrow }) {
+/** An arrow of a crowd stands for one of each member. */
+function ArrowView({ arrow, each, path, label }: Course & { arrow: Arrow; each: boolean }) {
   const via = arrow.kind === "waits" || arrow.kind === "held_by" ? undefined : arrow.kind;
   const kind = via ? "runs" : arrow.kind === "waits" ? "waits" : "held";
   const colour = arrow.deadlocked ? "deadlocked" : kind;
@@ -136,7 +138,12 @@ function ArrowView({ arrow, path, label }: Course & { arrow: Arrow }) {
       <path d={path} marker-end={`url(#head-${colour})`} />
       {arrow.mode !== "outside" && (
         <text x={label.x} y={label.y}>
-          {via ? viaNames[via] + (arrow.uncertain ? "?" : "") : arrow.mode}
+          {via ? viaNames[via] + (arrow.uncertain ? "?" : "") : modeText(arrow)}
+          {each && arrow.count && (
+            <tspan x={label.x} dy="1.1em">
+              {" each"}
+            </tspan>
+          )}
         </text>
       )}
     </g>

@@ -4,9 +4,12 @@ import { usePoll } from "../data/poll";
 import { sum } from "../data/rates";
 import { href } from "../data/route";
 import type { Lock, LockPage, Party } from "../data/wire";
-import { Badge, Card, Empty, Heading, HeldMode, Loaded } from "../parts/frame";
+import { Badge, Card, Empty, Heading, HeldMode } from "../parts/frame";
+import { Loaded } from "../parts/loaded";
+import { Text } from "../parts/name";
 import { Choice, type Column, PagedTable, pageSize, Search, Table, useCursor } from "../parts/table";
-import { ResourceLink, resourceKind, SessionLink, Since, Text } from "../parts/text";
+import { ResourceLink, resourceKind, SessionLink } from "../parts/text";
+import { Since } from "../parts/time";
 
 const modeOf = ({ holders, waiters }: Lock) => (holders[0] ?? waiters[0])?.mode;
 
@@ -51,7 +54,7 @@ const lockColumns: Column<Lock>[] = [
 export function LocksPage({ query }: { query: URLSearchParams }) {
   const prefix = query.get("prefix") ?? "";
   const show = query.get("show") ?? "";
-  const { cursor, pager } = useCursor(query.toString());
+  const { cursor, pager } = useCursor();
   const page = usePoll<LockPage>(withQuery("locks", { prefix, contended: show !== "", limit: pageSize, cursor }));
   return (
     <>

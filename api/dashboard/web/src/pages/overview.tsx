@@ -1,17 +1,29 @@
-import { now } from "../data/api";
+import { nodeTime } from "../data/api";
 import { useHistory } from "../data/events";
 import { duration, millis, number, plural } from "../data/format";
 import { type Polled, usePoll } from "../data/poll";
 import { href } from "../data/route";
-import type { Blocker, Cluster, ClusterNode, ContendedKey, IncidentPage, Overview, Stats } from "../data/wire";
+import type {
+  Blocker,
+  Cluster,
+  ClusterNode,
+  ContendedKey,
+  Incident,
+  IncidentPage,
+  Overview,
+  Stats,
+} from "../data/wire";
 import { Cycle } from "../parts/cycle";
-import { Badge, Card, Empty, Heading, Loaded, Meter } from "../parts/frame";
+import { Badge, Card, Empty, Heading, Meter } from "../parts/frame";
 import { health, NodeLink } from "../parts/health";
 import { Icon } from "../parts/icon";
+import { Dated, Loaded } from "../parts/loaded";
+import { Name, Text } from "../parts/name";
 import { Story } from "../parts/story";
-import { StuckNow } from "../parts/stuck";
+import { Lasting, StuckNow } from "../parts/stuck";
 import { type Column, Table } from "../parts/table";
-import { ResourceLink, SessionLink, Since, Text } from "../parts/text";
+import { ResourceLink, SessionLink } from "../parts/text";
+import { Since } from "../parts/time";
 import { Vitals } from "../parts/vitals";
 
 const topRows = 5;
@@ -33,15 +45,17 @@ export function OverviewPage({ cluster }: { cluster: Polled<Cluster> }) {
           </>
         }
       >
-        {cluster.data && (
+        {cluster.data && !cluster.old && (
           <span class="quiet">
             <Text>{cluster.data.detector ? `${cluster.data.detector} is the detector` : "There is no detector"}</Text>
           </span>
         )}
       </Heading>
-      {overview.data && overview.data.waiting > 0 && <StuckNow overview={overview.data} />}
+      <StuckNow overview={overview} />
       <LatestDeadlock />
-      <Vitals stats={stats} />
+      <Dated from={stats}>
+        <Vitals stats={stats} outside={overview.data?.waiting_outside ?? 0} />
+      </Dated>
       <div class="columns">
         <Card title="Most contended" aside={<a href={href("locks", "", { show: "contended" })}>All contended locks</a>}>
           <Loaded from={overview}>{({ keys }) => <Contended keys={keys.slice(0, topRows)} />}</Loaded>
@@ -50,17 +64,29 @@ export function OverviewPage({ cluster }: { cluster: Polled<Cluster> }) {
           <Loaded from={overview}>{({ blockers }) => <Blockers blockers={blockers.slice(0, topRows)} />}</Loaded>
         </Card>
       </div>
-      {cluster.data && <Nodes cluster={cluster.data} stats={stats.data?.nodes ?? []} />}
+      {cluster.data && (
+        <Dated from={cluster}>
+          <Nodes cluster={cluster.data} stats={(!stats.old && stats.data?.nodes) || []} />
+        </Dated>
+      )}
     </>
   );
 }
 
 function LatestDeadlock() {
-  const { data, problem } = useHistory<IncidentPage>("deadlocks?limit=1");
+  const history = useHistory<IncidentPage>("deadlocks?limit=1");
+  const { data, problem } = history;
   if (!data)
     return <p class="card calm">{problem ? "The history is not available." : "Asking for the latest deadlock."}</p>;
-  const [incident] = data.deadlocks;
-  if (!incident || now() - Date.parse(incident.time) > freshFor) {
+  return (
+    <Dated from={history}>
+      <Latest incident={data.deadlocks[0]} />
+    </Dated>
+  );
+}
+
+function Latest({ incident }: { incident?: Incident }) {
+  if (!incident || nodeTime(Date.now()) - Date.parse(incident.time) > freshFor) {
     return (
       <p class="card calm">
         <Icon name="check" />
@@ -84,8 +110,9 @@ function LatestDeadlock() {
         </>
       }
     >
+      {!incident.victim && <Lasting incident={incident} />}
       <div class="incident latest">
-        <Cycle incident={incident} maxRows={4} />
+        <Cycle key={incident.id} incident={incident} mostSteps={4} />
         <Story incident={incident} />
       </div>
     </Card>
@@ -139,7 +166,7 @@ function Blockers({ blockers }: { blockers: Blocker[] }) {
       minor: true,
       cell: ({ key }) => (
         <span class="mono" title={key}>
-          <Text>{key}</Text>
+          <Name>{key}</Name>
         </span>
       ),
     },

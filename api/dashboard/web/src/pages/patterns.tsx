@@ -4,10 +4,12 @@ import { withQuery } from "../data/api";
 import { href } from "../data/route";
 import type { IncidentPage, Pattern } from "../data/wire";
 import { Cycle } from "../parts/cycle";
-import { Card, Empty, Fact, Heading, Loaded, Meter } from "../parts/frame";
+import { Card, Empty, Fact, Heading, Meter } from "../parts/frame";
+import { Loaded } from "../parts/loaded";
 import { Advice } from "../parts/story";
 import { Choice, type Column, PagedTable } from "../parts/table";
-import { Prose, Since } from "../parts/text";
+import { Prose } from "../parts/text";
+import { Since } from "../parts/time";
 import { IncidentList } from "./deadlocks";
 
 const byCount = (a: Pattern, b: Pattern) => b.count - a.count || a.pattern.localeCompare(b.pattern);
@@ -87,7 +89,7 @@ function PatternView({ pattern }: { pattern: Pattern }) {
   const example = latest.data?.deadlocks[0];
   return (
     <div class="incident">
-      {example && <Cycle incident={example} maxRows={6} />}
+      {example && <Cycle incident={example} />}
       <dl class="story">
         <Fact name="Seen">
           <strong>{plural(pattern.count, "time")}</strong>, first <Since time={pattern.first_seen} ago />, last{" "}

@@ -1,5 +1,6 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { call, type Problem, refused, token } from "../data/api";
+import { call, refused, token } from "../data/api";
+import type { Problem } from "../data/problem";
 import { Heading, Notice } from "../parts/frame";
 import { Prose } from "../parts/text";
 
@@ -26,7 +27,7 @@ export function SignInPage() {
 
   return (
     <main class="gate">
-      <form class="card" onSubmit={submit}>
+      <form class="card" onSubmit={(event) => void submit(event)}>
         <img src="assets/icon.svg" alt="" width="40" height="40" />
         <Heading
           title="Sign in"

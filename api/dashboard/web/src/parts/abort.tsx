@@ -1,75 +1,211 @@
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { call, type Problem } from "../data/api";
+// Aborting a session and freeing its locks: the question, the call, and what came of it.
+
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { call } from "../data/api";
 import { plural } from "../data/format";
-import { refresh } from "../data/poll";
-import type { Identity, Session } from "../data/wire";
+import { refresh, usePoll } from "../data/poll";
+import type { Problem } from "../data/problem";
+import type { Identity, LockPage, Session } from "../data/wire";
+import { countWaiters, Handover, useBlocked, waitersOf } from "./blocked";
 import { Notice } from "./frame";
-import { Prose, sessionName, Text } from "./text";
+import { Dated, Explained } from "./loaded";
+import { Name } from "./name";
+import { sessionName } from "./text";
 
 /** The node decides; this only spares others a button that would be refused. */
 export function mayAbort({ open, role }: Identity): boolean {
   return open || role === "operator";
 }
 
-/** Asks whether to abort a session, and does so. Escape or Cancel closes it. */
-export function AbortDialog({ session, onClose }: { session: Session; onClose: () => void }) {
-  const dialog = useRef<HTMLDialogElement>(null);
-  const [reason, setReason] = useState("");
-  const [force, setForce] = useState(false);
-  const [sending, setSending] = useState(false);
-  const [problem, setProblem] = useState<Problem>();
-  useLayoutEffect(() => dialog.current?.showModal(), []);
+/** An abort that has been sent. */
+interface Attempt {
+  reason: string;
+  force: boolean;
+  /** The session's keys that others waited for, if that was known. */
+  blocked?: LockPage;
+  state: "sending" | "done" | "refused" | "unknown";
+  problem?: Problem;
+}
 
-  async function submit(event: Event): Promise<void> {
-    event.preventDefault();
-    setSending(true);
-    await call(`sessions/${encodeURIComponent(session.id)}/abort`, { body: { reason: reason.trim(), force } }).then(
-      () => dialog.current?.close(),
-      setProblem,
-    );
-    setSending(false);
+/** The state of an abort. It belongs to the page, because a call outlasts the dialog that made it. */
+export function useAbort() {
+  const [asking, setAsking] = useState(false);
+  const [attempt, setAttempt] = useState<Attempt>();
+
+  function conclude(outcome: Attempt): void {
+    setAttempt(outcome);
+    if (outcome.state === "done") setAsking(false);
     refresh();
   }
 
+  function send(session: string, sent: Omit<Attempt, "state">): void {
+    setAttempt({ ...sent, state: "sending" });
+    call(`sessions/${session}/abort`, { body: { reason: sent.reason, force: sent.force } }).then(
+      () => conclude({ ...sent, state: "done" }),
+      (problem: Problem) => conclude({ ...sent, problem, state: problem.final ? "refused" : "unknown" }),
+    );
+  }
+
+  return { asking, setAsking, attempt, send, conclude };
+}
+
+interface AbortProps {
+  session: Session;
+  abort: ReturnType<typeof useAbort>;
+}
+
+/** A key that is held down repeats, and would answer the question that it has just raised. */
+function ignoreHeldKey(event: KeyboardEvent): void {
+  if (event.repeat && (event.key === "Enter" || event.target instanceof HTMLButtonElement)) event.preventDefault();
+}
+
+export function AbortButton({ session, abort }: AbortProps) {
   return (
-    <dialog ref={dialog} onClose={onClose} aria-labelledby="abort-title">
+    <button class="danger" onKeyDown={ignoreHeldKey} onClick={() => abort.setAsking(true)}>
+      {session.state === "aborted" ? "Free its locks now…" : "Abort…"}
+    </button>
+  );
+}
+
+/** The dialog while it is open, and then what came of it. */
+export function Aborting({ session, abort }: AbortProps) {
+  const { asking, attempt } = abort;
+  if (asking) return <AbortDialog session={session} abort={abort} />;
+  if (attempt?.state !== "done") return <Progress session={session} abort={abort} />;
+  if (!attempt.force) return null; // the page says that the session is aborted
+  const contended = attempt.blocked?.locks.length;
+  return (
+    <>
+      <Notice tone="good">
+        <strong>Its locks were freed.</strong> {contended === 0 && "No session was waiting for them."}
+      </Notice>
+      {attempt.blocked && contended !== 0 && <Handover before={attempt.blocked} />}
+    </>
+  );
+}
+
+/** Tells of an abort that has been sent, and is not known to have worked. */
+function Progress({ session, abort }: AbortProps) {
+  const { attempt } = abort;
+  switch (attempt?.state) {
+    case "sending":
+      return (
+        <Notice tone="warn">
+          <strong>The abort has been sent,</strong> and cannot be called back. Waiting for the answer…
+        </Notice>
+      );
+    case "refused":
+      return (
+        <Notice tone="bad">
+          <strong>Nothing was done.</strong> {attempt.problem && <Explained problem={attempt.problem} />}
+        </Notice>
+      );
+    case "unknown":
+      return <Unanswered session={session} abort={abort} attempt={attempt} />;
+    default:
+      return null;
+  }
+}
+
+/** Finds out from the session whether an abort worked although its answer was lost. */
+function Unanswered({ session, abort, attempt }: AbortProps & { attempt: Attempt }) {
+  const { data, old, problem } = usePoll<Session>(`sessions/${session.id}`, { live: true });
+  const worked = data?.state === "aborted" && (!attempt.force || data.lock_count === 0);
+  useEffect(() => void (worked && abort.conclude({ ...attempt, state: "done" })), [worked]);
+  return (
+    <Notice tone="warn">
+      <strong>No answer came, so the abort may or may not have happened.</strong>{" "}
+      {problem?.status === 410
+        ? "Either way, the session has ended and holds nothing."
+        : data && !old && !worked
+          ? "It has not taken effect so far. Sending it again is safe."
+          : "Checking…"}
+    </Notice>
+  );
+}
+
+/** Asks whether to abort a session. What it says of the session is live, even on a paused page. */
+function AbortDialog({ session: shown, abort }: AbortProps) {
+  const { attempt } = abort;
+  const unfinished = attempt?.state === "done" ? undefined : attempt;
+  const dialog = useRef<HTMLDialogElement>(null);
+  const [reason, setReason] = useState(unfinished?.reason ?? "");
+  const [ticked, setTicked] = useState(unfinished?.force ?? false);
+  // The question must not turn into a graver one while the user is answering it.
+  const [freeing] = useState(shown.state === "aborted");
+  const polled = usePoll<Session>(`sessions/${shown.id}`, { live: true });
+  const blocked = useBlocked(shown.id, true);
+  useLayoutEffect(() => dialog.current?.showModal(), []);
+
+  const force = freeing || ticked;
+  const ended = polled.problem?.status === 410;
+  const disabled = ended || attempt?.state === "sending";
+
+  function submit(event: Event): void {
+    event.preventDefault();
+    if (disabled) return;
+    // After a lost answer the locks may be free already, so what was known before the first attempt stays.
+    const before = (attempt?.state === "unknown" && attempt.blocked) || (blocked.old ? undefined : blocked.data);
+    abort.send(shown.id, { reason: reason.trim(), force, blocked: before });
+  }
+
+  return (
+    <dialog ref={dialog} onClose={() => abort.setAsking(false)} onKeyDown={ignoreHeldKey} aria-labelledby="abort-title">
       <form onSubmit={submit}>
         <h2 id="abort-title">
-          Abort <Text>{sessionName(session.id, session.name)}</Text>?
+          {freeing ? "Free the locks of" : "Abort"} <Name>{sessionName(shown.id, shown.name)}</Name>?
         </h2>
-        <p>
-          Session <code>{session.id}</code> holds {plural(session.lock_count, "lock")}. Any wait of its own will fail,
-          and it will be unable to acquire or renew. Unless you free its locks, it keeps them until it releases them or
-          its lease runs out.{session.children ? " Its helpers are aborted with it." : ""}
-        </p>
+        <Dated from={ended ? {} : blocked.old ? blocked : polled}>
+          <p>
+            Session <code>{shown.id}</code>{" "}
+            {ended ? "has ended, and holds nothing." : stakes(polled.data, blocked.data)}
+          </p>
+        </Dated>
+        {!freeing && (
+          <p>
+            Any wait of its own will fail, and it will be unable to acquire or renew. Unless you free its locks, it
+            keeps them until it releases them or its lease runs out.
+            {(polled.data ?? shown).children ? " Its helpers are aborted with it, and keep their own locks." : ""}
+          </p>
+        )}
         <label class="field">
           Reason, which the session's client is told
-          <input name="reason" value={reason} onInput={(event) => setReason(event.currentTarget.value)} />
+          <input
+            name="reason"
+            value={reason}
+            onInput={(event) => setReason(event.currentTarget.value)}
+            onKeyDown={(event) => event.key === "Enter" && !reason.trim() && event.preventDefault()}
+          />
         </label>
-        <label class="tick">
-          <input type="checkbox" name="force" checked={force} onChange={() => setForce(!force)} />
-          Free its locks now
-        </label>
+        {!freeing && (
+          <label class="tick">
+            <input type="checkbox" name="force" checked={ticked} onChange={() => setTicked(!ticked)} />
+            Free its locks now
+          </label>
+        )}
         {force && (
           <Notice tone="warn">
             Its client may still be using them while others are granted the same keys. Only resources that check fences
             are safe from that.
           </Notice>
         )}
-        {problem && (
-          <Notice tone="bad">
-            <Prose>{problem.message}</Prose>
-          </Notice>
-        )}
+        <Progress session={shown} abort={abort} />
         <footer>
           <button type="button" onClick={() => dialog.current?.close()}>
-            Cancel
+            {unfinished && unfinished.state !== "refused" ? "Close" : "Cancel"}
           </button>
-          <button type="submit" class="danger" disabled={sending}>
-            {force ? "Abort and free locks" : "Abort session"}
+          <button type="submit" class="danger" aria-disabled={disabled}>
+            {freeing ? "Free locks" : force ? "Abort and free locks" : "Abort session"}
           </button>
         </footer>
       </form>
     </dialog>
   );
+}
+
+/** Finishes a sentence about a session with what it holds, and how many wait for that. */
+function stakes(session?: Session, blocked?: LockPage): string {
+  if (!session) return "is being looked up…";
+  const waitedFor = blocked && waitersOf(session.id, blocked.locks).length > 0;
+  return `holds ${plural(session.lock_count, "lock")}${waitedFor ? `, waited for by ${countWaiters(session.id, blocked)}` : ""}.`;
 }

@@ -20,6 +20,8 @@ interface ChartProps {
   format: (value: number) => string;
   /** Whether the values are whole numbers. */
   counts?: boolean;
+  /** Whether the last time is not the present. */
+  old?: boolean;
 }
 
 const height = 84;
@@ -93,13 +95,15 @@ export function Chart(props: ChartProps) {
     [props.times.at(-1), colours],
   );
 
+  const end = props.times.at(-1) ?? 0;
+  const spanned = Math.max(1000 * shortestSpan, end - (props.times[0] ?? 0));
   return (
     <div class="chart" role="img" aria-label={props.label}>
       <span ref={readout} class="readout" />
       <div ref={host} />
       <footer>
-        <span>{age(Math.max(1000 * shortestSpan, (props.times.at(-1) ?? 0) - (props.times[0] ?? 0)))} ago</span>
-        <span>now</span>
+        <span>{props.old ? timeOfDay(end - spanned) : `${age(spanned)} ago`}</span>
+        <span>{props.old ? timeOfDay(end) : "now"}</span>
       </footer>
     </div>
   );

@@ -1,14 +1,17 @@
-// Draws an incident's cycle as a loop of two columns, which fits a phone
-// whatever its length: across the top, down the right, and back up the left.
+// Draws an incident's cycle as a loop. One of two columns fits a phone whatever its length.
 
 import type { VNode } from "preact";
-import { modeText, number, printable } from "../data/format";
+import { useState } from "preact/hooks";
+import { modeText, number, plural, printable, shortID } from "../data/format";
+import { type Cell, loopCells } from "../data/grid";
+import { sum } from "../data/rates";
 import { href } from "../data/route";
 import type { Incident, Step } from "../data/wire";
 import { FigureBox } from "./figure";
-import { Badge } from "./frame";
+import { Badge, useWidth } from "./frame";
 import { Icon } from "./icon";
-import { Awaited, resourceKind, sessionName, Text } from "./text";
+import { Name } from "./name";
+import { Awaited, resourceKind, sessionName } from "./text";
 
 type Drawn = Pick<Incident, "cycle" | "length" | "victim">;
 type Position = Record<string, string>;
@@ -26,6 +29,7 @@ function stations(step: Step, victim: string): Station[] {
   const outside = mode === "outside";
   const waiter = { id: session, kind: "session", label: name, session, node, outside: !node, waiting: true } as const;
   const resource = { id: key, kind: via ?? resourceKind(mode), label: via ? what : key, limit, source };
+  const pool = { held: step.pool_held, holders: step.pool_holders };
   const held = outside || step.held_mode ? "held by" : "behind";
   return [
     {
@@ -35,10 +39,10 @@ function stations(step: Step, victim: string): Station[] {
       mode: outside || via ? undefined : modeText(step),
     },
     {
-      box: (position) => <FigureBox figure={resource} position={position} />,
+      box: (position) => <FigureBox figure={{ ...resource, ...pool }} position={position} />,
       arrow: via ? "runs" : "held",
       verb: via === "call" ? "served by" : via ? "run as" : held,
-      mode: outside ? undefined : step.held_mode,
+      mode: outside ? undefined : step.held_mode && modeText({ mode: step.held_mode, count: step.held_count }),
     },
   ];
 }
@@ -66,25 +70,21 @@ function loop({ cycle, length, victim }: Drawn, rows: number): Station[] {
   return [...draw(head), ...gap(Math.max(length, cycle.length) - head.length - tail.length), ...draw(tail)];
 }
 
-/** The grid cell of a station. Boxes have the odd rows and columns, and arrows those between. */
-function cell(station: number, rows: number): { row: number; column: number } {
-  const at = station % (2 * rows);
-  if (at === 0) return { row: 1, column: 1 };
-  return at <= rows ? { row: 2 * at - 1, column: 3 } : { row: 2 * (2 * rows - at) + 1, column: 1 };
-}
-
 const stepsInALine = 4;
 
 /** The cycle as one line of a list, which leads to its incident. */
 export function CycleLine({ incident: { id, cycle, length, victim, summary, final } }: { incident: Incident }) {
   const sentence = printable(summary.replaceAll("`", ""));
+  const names = cycle.map(({ session, name }) => sessionName(session, name));
+  const isShared = (at: number) => names.filter((name) => name === names[at]).length > 1;
   return (
     <a class="cycle-line" href={href("deadlocks", id)} title={sentence} aria-label={sentence}>
       {cycle.slice(0, stepsInALine).map((step, at) => (
         <span class="line">
           <strong class={step.session === victim ? "bad" : ""}>
-            <Text>{sessionName(step.session, step.name)}</Text>
+            <Name place="figure">{names[at]!}</Name>
           </strong>
+          {isShared(at) && <span class="id">{shortID(step.session)}</span>}
           <Icon name="waits" />
           <Awaited step={step} />
           <Icon name={at === length - 1 ? "again" : "held"} />
@@ -96,30 +96,69 @@ export function CycleLine({ incident: { id, cycle, length, victim, summary, fina
   );
 }
 
-export function Cycle({ incident, maxRows }: { incident: Drawn; maxRows: number }) {
-  const all = loop(incident, maxRows);
-  const rows = all.length / 2;
+/** Says of each pool how many of its holders are not in the drawing, which would otherwise make it look free. */
+function OtherHolders({ cycle }: { cycle: Step[] }) {
+  const pools = new Map(cycle.filter(({ pool_holders }) => pool_holders).map((step) => [step.key, step]));
+  return [...pools.values()].map(({ key, pool_held = 0, pool_holders = 0 }) => {
+    const drawn = cycle.filter((step) => step.key === key && step.held_count);
+    const permits = pool_held - sum(drawn, ({ held_count = 0 }) => held_count);
+    const others = pool_holders - drawn.length;
+    return (
+      others > 0 && (
+        <p class="quiet">
+          Not drawn: {plural(others, "more holder")} of{" "}
+          <code>
+            <Name>{key}</Name>
+          </code>
+          {permits > 0 && `, with ${plural(permits, "permit")}`}.
+        </p>
+      )
+    );
+  });
+}
+
+/** The timeline pages through a cycle that is longer still. */
+const mostEver = 500;
+/** A loop of more steps than this takes four columns, given this many pixels. */
+const wide = { steps: 6, pixels: 900 };
+
+/** The middle of a cycle of more than mostSteps is left out, until the user asks for it. */
+export function Cycle({ incident, mostSteps = 24 }: { incident: Drawn; mostSteps?: number }) {
+  const [whole, setWhole] = useState(false);
+  const [ref, width] = useWidth();
+  const all = loop(incident, whole ? mostEver : mostSteps);
+  const long = all.length > 2 * wide.steps;
+  const columns = long && width >= wide.pixels ? 4 : 2;
+  const cells = loopCells(all.length, columns);
   return (
-    <div
-      class={rows === 1 ? "cycle single" : "cycle"}
-      role="group"
-      aria-label={incident.victim ? "The cycle, starting at the victim" : "The cycle"}
-    >
-      {all.map(({ box, arrow, verb, mode }, at) => {
-        const from = cell(at, rows);
-        const to = cell(at + 1, rows);
-        const across = from.column < to.column ? "right" : "left";
-        const heading = from.row === to.row ? across : from.row < to.row ? "down" : "up";
-        const gridArea = `${(from.row + to.row) / 2} / ${(from.column + to.column) / 2}`;
-        return (
-          <>
-            {box({ gridArea: `${from.row} / ${from.column}` })}
-            <span class={`arrow ${arrow} ${heading}`} style={{ gridArea }}>
-              <span>{verb}</span> <b>{mode}</b>
-            </span>
-          </>
-        );
-      })}
+    <div class={long ? "loop long" : "loop"} ref={ref}>
+      <div
+        class={`cycle columns-${columns} ${all.length === 2 ? "single" : ""}`}
+        role="group"
+        aria-label={incident.victim ? "The cycle, starting at the victim" : "The cycle"}
+      >
+        {all.map(({ box, arrow, verb, mode }, at) => {
+          const [from, to] = [cells[at]!, cells[(at + 1) % all.length]!];
+          const across = from.column < to.column ? "right" : "left";
+          const heading = from.row === to.row ? across : from.row < to.row ? "down" : "up";
+          // Boxes have the odd rows and columns of the grid, and arrows those between.
+          const between = (a: Cell, b: Cell) => ({ gridArea: `${a.row + b.row + 1} / ${a.column + b.column + 1}` });
+          return (
+            <>
+              {box(between(from, from))}
+              <span class={`arrow ${arrow} ${heading}`} style={between(from, to)}>
+                <span>{verb}</span> <b>{mode}</b>
+              </span>
+            </>
+          );
+        })}
+      </div>
+      <OtherHolders cycle={incident.cycle} />
+      {incident.cycle.length > mostSteps && (
+        <button onClick={() => setWhole(!whole)}>
+          {whole ? "Show fewer" : `Show ${plural(Math.min(incident.cycle.length, mostEver), "session")}`}
+        </button>
+      )}
     </div>
   );
 }

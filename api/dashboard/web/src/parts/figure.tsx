@@ -2,7 +2,8 @@ import { duration, number, plural, printable, shortID, viaNames } from "../data/
 import { href } from "../data/route";
 import type { Figure } from "../data/wire";
 import { Icon } from "./icon";
-import { resourceHref, sessionHref, sessionName, Text } from "./text";
+import { Name, Text } from "./name";
+import { resourceHref, sessionHref, sessionName } from "./text";
 
 interface Look {
   title: string;
@@ -10,7 +11,13 @@ interface Look {
   link?: string;
 }
 
-function look({ kind, label, session = "", node, source, count = 0, limit = 0, held, waited, outside }: Figure): Look {
+function poolCaption({ limit = 0, held, holders }: Figure): string {
+  if (held === undefined) return `pool of ${plural(limit, "permit")}`;
+  return `${number(held)} of ${plural(limit, "permit")} held${holders ? ` by ${number(holders)}` : ""}`;
+}
+
+function look(figure: Figure): Look {
+  const { id, kind, label, key, session = "", node, source, count = 0, waited, outside } = figure;
   const waits = waited ? `waits ${duration(waited)}` : "";
   switch (kind) {
     case "session":
@@ -23,16 +30,14 @@ function look({ kind, label, session = "", node, source, count = 0, limit = 0, h
       return {
         title: `${number(count)} × ${label || "session"}`,
         caption: waited ? `wait up to ${duration(waited)}` : "holders",
-        link: outside ? undefined : href("sessions", "", { search: label.split("*")[0], state: waited && "waiting" }),
+        link: href("graph", id),
       };
+    case "rest":
+      return { title: label, caption: "not drawn", link: key && resourceHref(key, "key") };
     case "key":
       return { title: label, caption: "key", link: resourceHref(label, kind) };
     case "pool":
-      return {
-        title: label,
-        caption: held === undefined ? `pool of ${plural(limit, "permit")}` : `pool · ${held} of ${limit} held`,
-        link: resourceHref(label, kind),
-      };
+      return { title: label, caption: poolCaption(figure), link: resourceHref(label, kind) };
     case "outside":
       return { title: label, caption: source ? `outside · ${source}` : "outside lockd" };
     case "child":
@@ -54,9 +59,11 @@ interface BoxProps {
 export function FigureBox({ figure, victim, position }: BoxProps) {
   const { kind, deadlocked, waiting, outside } = figure;
   const { title, caption, link } = look(figure);
-  const party = kind === "session" || kind === "crowd";
-  const traits = `${kind === "crowd" ? "crowd" : kind in viaNames ? "link" : ""} ${outside || kind === "outside" ? "outside" : ""}`;
-  const state = victim ? "victim" : deadlocked ? "deadlocked" : party && !waiting ? "running" : "";
+  const party = kind === "session" || kind === "crowd" || kind === "rest";
+  const shape = kind === "crowd" || kind === "rest" ? kind : kind in viaNames ? "link" : "";
+  const traits = `${shape} ${outside || kind === "outside" ? "outside" : ""}`;
+  const running = party && !waiting && kind !== "rest";
+  const state = victim ? "victim" : deadlocked ? "deadlocked" : running ? "running" : "";
   return (
     <a
       class={`figure ${party ? "party" : "thing"} ${traits} ${state}`}
@@ -67,7 +74,7 @@ export function FigureBox({ figure, victim, position }: BoxProps) {
       {!party && <Icon name={kind} />}
       <span>
         <strong>
-          <Text>{title}</Text>
+          <Name place="figure">{title}</Name>
         </strong>
         <small>
           <Text>{caption}</Text>

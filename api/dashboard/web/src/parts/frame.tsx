@@ -3,9 +3,8 @@
 import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { modeText, printable } from "../data/format";
-import type { Polled } from "../data/poll";
 import type { Hold } from "../data/wire";
-import { Prose } from "./text";
+import { Text } from "./name";
 
 interface Parent {
   children?: ComponentChildren;
@@ -28,7 +27,7 @@ export function Heading({ title, headline, above, below, children }: HeadingProp
     <header class="heading">
       <div>
         {above && <p class="above">{above}</p>}
-        <h1>{headline ?? printable(title)}</h1>
+        <h1>{headline ?? <Text>{title}</Text>}</h1>
         {below && <p class="below">{below}</p>}
       </div>
       {children && <div class="controls">{children}</div>}
@@ -75,7 +74,7 @@ export function Empty({ title, children }: Parent & { title: string }) {
   return (
     <div class="empty">
       <strong>{title}</strong>
-      {children && <p>{children}</p>}
+      {children && <div>{children}</div>}
     </div>
   );
 }
@@ -95,32 +94,6 @@ export function Meter({ share }: { share: number }) {
     <span class="meter">
       <span style={{ width: `${100 * share}%` }} />
     </span>
-  );
-}
-
-/**
- * Shows a poll's answer, or that it is on its way, or why there is none. The
- * banner above every page already tells of a node that does not answer.
- */
-export function Loaded<T>({ from, children }: { from: Polled<T>; children: (data: T) => ComponentChildren }) {
-  const { data, problem } = from;
-  if (data === undefined && !problem) return <div class="loading" role="status" aria-label="Loading" />;
-  if (data === undefined) {
-    return (
-      <Empty title="Not available">
-        <Prose>{problem?.message ?? ""}</Prose>
-      </Empty>
-    );
-  }
-  return (
-    <>
-      {problem && problem.status !== 0 && (
-        <Notice tone="warn">
-          This is out of date: <Prose>{problem.message}</Prose>
-        </Notice>
-      )}
-      {children(data)}
-    </>
   );
 }
 

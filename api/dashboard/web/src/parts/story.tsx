@@ -5,7 +5,9 @@ import { plural } from "../data/format";
 import { href } from "../data/route";
 import type { Incident } from "../data/wire";
 import { Badge, Fact } from "./frame";
-import { Prose, SessionLink, Since } from "./text";
+import { Dated } from "./loaded";
+import { Prose, SessionLink } from "./text";
+import { Since } from "./time";
 
 export function Victim({ incident: { victim, cycle } }: { incident: Incident }) {
   if (!victim) return <Badge tone="bad">no victim</Badge>;
@@ -34,15 +36,21 @@ export function Advice({ of: { cause, cure } }: { of: { cause: string; cure: str
 }
 
 function Recurrence({ pattern }: { pattern: string }) {
-  const known = usePatterns().data?.patterns.find((other) => other.pattern === pattern);
+  const polled = usePatterns();
+  const known = polled.data?.patterns.find((other) => other.pattern === pattern);
   const link = href("patterns", pattern);
   if (!known) return <a href={link}>See its pattern</a>;
-  if (known.count === 1) return <a href={link}>Only this once</a>;
   return (
-    <>
-      <a href={link}>{plural(known.count, "time")}</a>, first <Since time={known.first_seen} ago />, last{" "}
-      <Since time={known.last_seen} ago />
-    </>
+    <Dated from={polled}>
+      {known.count === 1 ? (
+        <a href={link}>Only this once</a>
+      ) : (
+        <span>
+          <a href={link}>{plural(known.count, "time")}</a>, first <Since time={known.first_seen} ago />, last{" "}
+          <Since time={known.last_seen} ago />
+        </span>
+      )}
+    </Dated>
   );
 }
 

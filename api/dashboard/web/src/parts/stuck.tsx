@@ -1,30 +1,90 @@
 import { millis, number, plural } from "../data/format";
-import { usePoll } from "../data/poll";
+import { type Polled, usePoll } from "../data/poll";
 import { href } from "../data/route";
-import type { Overview, Stuck } from "../data/wire";
+import type { Incident, Overview, Step, Stuck } from "../data/wire";
 import { Cycle } from "./cycle";
 import { Card, Fact, Notice } from "./frame";
+import { Dated } from "./loaded";
 import { Cure } from "./story";
 import { Prose, SessionLink } from "./text";
 
 const mostShown = 3;
+/** The node lists this many of each kind. */
+const mostListed = 100;
 const timeToBreak = 2000;
 
-/** What is stuck now. Each answer costs a snapshot, so show this only while somebody waits. */
-export function StuckNow({ overview }: { overview: Overview }) {
-  const stuck = usePoll<{ stuck: Stuck[] }>("stuck", { every: 2000 }).data?.stuck ?? [];
+/** Each answer costs a snapshot, so this is for parts that are shown only while something may be stuck. */
+function useStuck(): Polled<{ stuck: Stuck[] }> {
+  return usePoll("stuck", { every: 2000 });
+}
+
+interface StuckProps {
+  overview: Polled<Overview>;
+  /** Leaves out the drawings of cycles. */
+  brief?: boolean;
+}
+
+/** What is stuck now. */
+export function StuckNow(props: StuckProps) {
+  const { data, problem } = props.overview;
+  return data?.waiting || problem ? <StuckList {...props} /> : null;
+}
+
+function StuckList({ overview, brief }: StuckProps) {
+  const polled = useStuck();
+  const stuck = polled.data?.stuck ?? [];
   return (
     <>
-      {!stuck.some(({ kind }) => kind === "deadlock") && <Unbroken overview={overview} />}
-      {stuck.slice(0, mostShown).map((entry) => (
-        <Entry key={`${entry.kind} ${entry.session}`} stuck={entry} />
-      ))}
-      {stuck.length > mostShown && (
-        <Notice tone="plain">
-          And {number(stuck.length - mostShown)} more, which <code>lockd stuck</code> lists.
-        </Notice>
-      )}
+      <Dated from={overview}>
+        {overview.data && !stuck.some(({ kind }) => kind === "deadlock") && <Unbroken overview={overview.data} />}
+      </Dated>
+      <Dated from={polled}>
+        {stuck.slice(0, mostShown).map((entry) => (
+          <Entry key={`${entry.kind} ${entry.session}`} stuck={entry} brief={brief} />
+        ))}
+        {stuck.length > mostShown && (
+          <Notice tone="plain">
+            And {number(stuck.length - mostShown)} more, which <code>lockd stuck</code> lists.
+          </Notice>
+        )}
+      </Dated>
     </>
+  );
+}
+
+/** What is stuck because of one session. */
+export function StuckOn({ session }: { session: string }) {
+  const polled = useStuck();
+  const own = polled.data?.stuck.filter((entry) => entry.session === session);
+  return (
+    <Dated from={polled}>
+      {own?.map((entry) => (
+        <Entry key={entry.kind} stuck={entry} brief />
+      ))}
+    </Dated>
+  );
+}
+
+/** Whether one of an incident's waits is still on a cycle. The same parties may have deadlocked again since. */
+function lasts(incident: Incident, stuck: Stuck[]): boolean {
+  const deadlocks = stuck.filter(({ kind }) => kind === "deadlock");
+  const goesOn = (step: Step, seen: string) =>
+    Date.parse(seen) - millis(step.waited) <= Date.parse(incident.time) + timeToBreak &&
+    incident.cycle.some((was) => was.session === step.session && was.key === step.key && was.blocker === step.blocker);
+  return deadlocks.length >= mostListed || deadlocks.some(({ cycle, time }) => cycle?.some((at) => goesOn(at, time)));
+}
+
+/** Says whether a deadlock without a victim is still going on. */
+export function Lasting({ incident }: { incident: Incident }) {
+  const polled = useStuck();
+  const going = polled.data && lasts(incident, polled.data.stuck);
+  return (
+    <Dated from={polled}>
+      <Notice tone={going ? "bad" : "plain"}>
+        <strong>lockd could not break this deadlock,</strong> because it can end none of its waits.{" "}
+        {polled.data && (going ? "It is still going on, and lasts until someone ends one." : "It has ended since.")}
+      </Notice>
+    </Dated>
   );
 }
 
@@ -40,22 +100,27 @@ function Unbroken({ overview: { deadlocked, graph } }: { overview: Overview }) {
   );
 }
 
-function Entry({ stuck: { suspected, session, name, summary, cycle, cure = "" } }: { stuck: Stuck }) {
-  if (!cycle) {
-    return (
-      <Notice tone="warn">
-        <strong>Long wait.</strong> <Prose>{summary}</Prose> <SessionLink id={session} name={name} />
-      </Notice>
-    );
-  }
+const titles = { holder: "Long wait.", suspected: "Suspected deadlock.", deadlock: "Deadlock without a victim." };
+
+function Entry({
+  stuck: { kind, session, name, summary, cycle, cure = "" },
+  brief,
+}: {
+  stuck: Stuck;
+  brief?: boolean;
+}) {
+  const notice = (
+    <Notice tone={kind === "deadlock" ? "bad" : "warn"}>
+      <strong>{titles[kind]}</strong> <Prose>{summary}</Prose> {!cycle && <SessionLink id={session} name={name} />}
+    </Notice>
+  );
+  if (!cycle || brief) return notice;
   const whole = cycle.at(-1)?.blocker === cycle[0]?.session;
   return (
     <Card>
-      <Notice tone={suspected ? "warn" : "bad"}>
-        <strong>{suspected ? "Suspected deadlock." : "Deadlock without a victim."}</strong> <Prose>{summary}</Prose>
-      </Notice>
+      {notice}
       <div class="incident">
-        <Cycle incident={{ cycle, length: cycle.length + (whole ? 0 : 1), victim: "" }} maxRows={4} />
+        <Cycle incident={{ cycle, length: cycle.length + (whole ? 0 : 1), victim: "" }} mostSteps={4} />
         <dl class="story">
           <Fact name="Session">
             <SessionLink id={session} name={name} />

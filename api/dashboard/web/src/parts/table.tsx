@@ -1,8 +1,10 @@
 import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useContext, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { number } from "../data/format";
-import { setFilters } from "../data/route";
+import { setFilters, useRemembered } from "../data/route";
 import { Icon } from "./icon";
+import { type Row, useSteadyPlace, useSteadyRows } from "./steady";
+import { Source } from "./time";
 
 /** The most rows that a page draws at once, however many there are. */
 export const pageSize = 50;
@@ -25,28 +27,40 @@ interface TableProps<T> {
 }
 
 export function Table<T>({ columns, rows, id, offset = 0 }: TableProps<T>) {
+  const { at, path } = useContext(Source);
+  const frame = useRef<HTMLDivElement>(null);
+  const [pointed, setPointed] = useState(false);
+  const latest = rows.map((value, index): Row<T> => ({ id: id(value), value, position: offset + index, seen: at }));
+  const shown = useSteadyRows(latest, `${offset} ${path}`, pointed);
+  useSteadyPlace(frame, pointed);
   const classes = columns.map(({ kind = "", minor }) => (minor ? `${kind} minor` : kind));
+  const differs = shown.length !== latest.length || shown.some((row, index) => row.id !== latest[index]?.id);
   return (
-    <table>
-      <thead>
-        <tr>
-          {columns.map(({ name }, column) => (
-            <th scope="col" class={classes[column]}>
-              {name}
-            </th>
-          ))}
-        </tr>
-      </thead>
-      <tbody>
-        {rows.map((row, at) => (
-          <tr key={id(row)}>
-            {columns.map(({ cell }, column) => (
-              <td class={classes[column]}>{cell(row, offset + at)}</td>
+    <div class="table" ref={frame} onPointerEnter={() => setPointed(true)} onPointerLeave={() => setPointed(false)}>
+      <table>
+        <thead>
+          <tr>
+            {columns.map(({ name }, column) => (
+              <th scope="col" class={classes[column]}>
+                {name}
+              </th>
             ))}
           </tr>
-        ))}
-      </tbody>
-    </table>
+        </thead>
+        <tbody>
+          {shown.map(({ id, value, position, seen, gone }) => (
+            <tr key={id} class={gone ? "gone" : undefined}>
+              <Source.Provider value={{ at: seen, path }}>
+                {columns.map(({ cell }, column) => (
+                  <td class={classes[column]}>{cell(value, position)}</td>
+                ))}
+              </Source.Provider>
+            </tr>
+          ))}
+        </tbody>
+      </table>
+      {differs && <span class="changed">The list has changed. Move the pointer off it to see how.</span>}
+    </div>
   );
 }
 
@@ -59,13 +73,19 @@ interface PagerProps {
 /** Its buttons are never disabled outright, which would drop the keyboard's focus on the last page. */
 function Pager({ label, back, forward }: PagerProps) {
   if (!back && !forward) return null;
+  const turn = (to?: () => void) => (event: Event) => {
+    if (!to) return;
+    to();
+    const card = (event.target as Element).closest(".card");
+    if (card && card.getBoundingClientRect().top < 0) card.scrollIntoView();
+  };
   return (
     <nav class="pager" aria-label="Pages">
       <span>{label}</span>
-      <button aria-disabled={!back} onClick={back}>
+      <button aria-disabled={!back} onClick={turn(back)}>
         Previous
       </button>
-      <button aria-disabled={!forward} onClick={forward}>
+      <button aria-disabled={!forward} onClick={turn(forward)}>
         Next
       </button>
     </nav>
@@ -74,7 +94,7 @@ function Pager({ label, back, forward }: PagerProps) {
 
 /** A table of a list that is all in hand, one page at a time. */
 export function PagedTable<T>({ rows, ...table }: TableProps<T>) {
-  const [wanted, setPage] = useState(0);
+  const [wanted, setPage] = useRemembered(`page of ${table.columns.map(({ name }) => name).join()}`, 0);
   const last = Math.max(Math.ceil(rows.length / pageSize) - 1, 0);
   const page = Math.min(wanted, last);
   const offset = page * pageSize;
@@ -91,12 +111,11 @@ export function PagedTable<T>({ rows, ...table }: TableProps<T>) {
   );
 }
 
-/** Walks through a listing that the server pages, and starts over when the filter changes. */
-export function useCursor(filter: string) {
-  const [walk, setWalk] = useState({ filter, cursors: [] as string[] });
-  const cursors = walk.filter === filter ? walk.cursors : [];
+/** Walks through the page's one listing that the server pages. It starts over when a filter changes. */
+export function useCursor() {
+  const [cursors, setCursors] = useRemembered<string[]>("cursors", []);
   const cursor = cursors.at(-1);
-  const goTo = (to: string[]) => () => setWalk({ filter, cursors: to });
+  const goTo = (to: string[]) => () => setCursors(to);
   const pager = (next: string) => (
     <Pager
       label={`Page ${number(cursors.length + 1)}`}
@@ -115,7 +134,9 @@ export function Search({ filter, value, label }: { filter: string; value: string
   const timer = useRef<number | undefined>(undefined);
 
   useLayoutEffect(() => {
-    if (document.activeElement !== input.current) input.current!.value = value;
+    if (input.current!.value.trim() === value) return; // the user typed it
+    clearTimeout(timer.current);
+    input.current!.value = value;
   }, [value]);
 
   useLayoutEffect(() => {

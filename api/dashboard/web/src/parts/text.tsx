@@ -1,19 +1,15 @@
-// Everything that users named reaches the page through these components, as text.
+// Sentences, sessions and keys, as every page shows them.
 
-import { now } from "../data/api";
-import { age, dateAndTime, isSessionID, printable, shortID, viaNames } from "../data/format";
+import { isSessionID, printable, shortID, viaNames } from "../data/format";
 import { href } from "../data/route";
-import type { Instant, ResourceKind, Step } from "../data/wire";
+import type { ResourceKind, Step } from "../data/wire";
 import { Icon } from "./icon";
-
-export function Text({ children }: { children: string }) {
-  return <bdi>{printable(children)}</bdi>;
-}
+import { Name } from "./name";
 
 /** A sentence from the server, which puts names and keys between backquotes. */
 export function Prose({ children }: { children: string }) {
   const parts = printable(children).split(/`([^`]*)`/);
-  return <>{parts.map((part, at) => (at % 2 ? <code dir="ltr">{part}</code> : part))}</>;
+  return <span class="prose">{parts.map((part, at) => (at % 2 ? <code dir="ltr">{part}</code> : part))}</span>;
 }
 
 /** The page of a session. A party outside lockd has none. */
@@ -37,7 +33,7 @@ export function sessionName(id: string, name: string): string {
 export function SessionLink({ id, name }: { id: string; name: string }) {
   return (
     <a class="session" href={sessionHref(id)} title={printable(`${name} ${id}`)}>
-      <Text>{sessionName(id, name)}</Text>
+      <Name>{sessionName(id, name)}</Name>
       <span class="id">{isSessionID(id) ? shortID(id) : "outside"}</span>
     </a>
   );
@@ -47,7 +43,7 @@ export function ResourceLink({ name, kind = "key" }: { name: string; kind?: Reso
   return (
     <a class={`resource ${kind}`} href={resourceHref(name, kind)} title={printable(name)}>
       <Icon name={kind} label={kind === "key" ? undefined : kind} />
-      <Text>{name}</Text>
+      <Name>{name}</Name>
     </a>
   );
 }
@@ -58,18 +54,7 @@ export function Awaited({ step: { key, mode, via, what } }: { step: Step }) {
   return (
     <span class={`resource ${via ? "link" : kind}`}>
       <Icon name={kind} />
-      <Text>{via ? (via === "call" && what) || viaNames[via] : key}</Text>
+      <Name>{via ? (via === "call" && what) || viaNames[via] : key}</Name>
     </span>
-  );
-}
-
-/** How long it has been since a time, with the time itself as a tooltip. */
-export function Since({ time, ago }: { time: Instant; ago?: boolean }) {
-  const then = Date.parse(time);
-  const elapsed = now() - then;
-  return (
-    <time dateTime={time} title={dateAndTime(then)}>
-      {!ago ? age(elapsed) : elapsed < 1000 ? "just now" : `${age(elapsed)} ago`}
-    </time>
   );
 }

@@ -1,7 +1,8 @@
 import { millis, modeText, span } from "../data/format";
 import type { Incident, Step } from "../data/wire";
+import { Text } from "./name";
 import { type Column, PagedTable } from "./table";
-import { Awaited, ResourceLink, resourceKind, SessionLink, Text } from "./text";
+import { Awaited, ResourceLink, resourceKind, SessionLink } from "./text";
 
 /** Something that a session of the cycle did, and that lasted until the deadlock was found. */
 interface Moment {
@@ -42,7 +43,7 @@ function Act({ act, step }: Moment) {
       </span>
     );
   }
-  const mode = act === "took" ? step.held_mode : modeText(step);
+  const mode = modeText(act === "took" ? { mode: step.held_mode ?? "", count: step.held_count } : step);
   return (
     <span class="line">
       {act} <ResourceLink name={step.key} kind={resourceKind(step.mode)} />

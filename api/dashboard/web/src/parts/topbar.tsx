@@ -2,14 +2,14 @@ import { useRef } from "preact/hooks";
 import { refused, token } from "../data/api";
 import { deadlocksHeard } from "../data/events";
 import { compact } from "../data/format";
-import { paused } from "../data/poll";
+import { paused, type Polled } from "../data/poll";
 import { href } from "../data/route";
 import { useStore } from "../data/store";
-import type { Identity } from "../data/wire";
+import type { Cluster, Identity } from "../data/wire";
 import { Badge } from "./frame";
-import type { Health } from "./health";
+import { Status } from "./health";
 import { Icon } from "./icon";
-import { Text } from "./text";
+import { Text } from "./name";
 import { ThemeSwitch } from "./theme";
 
 const sections = {
@@ -21,7 +21,13 @@ const sections = {
   sessions: "Sessions",
 };
 
-export function TopBar({ section, health, identity }: { section: string; health: Health; identity?: Identity }) {
+interface TopBarProps {
+  section: string;
+  cluster: Polled<Cluster>;
+  identity?: Identity;
+}
+
+export function TopBar({ section, cluster, identity }: TopBarProps) {
   return (
     <header class="topbar">
       <a class="brand" href={href("")}>
@@ -36,9 +42,7 @@ export function TopBar({ section, health, identity }: { section: string; health:
         ))}
       </nav>
       <div class="tools">
-        <span class="status" role="status">
-          <span class={`dot ${health.tone}`} /> {health.word}
-        </span>
+        <Status cluster={cluster} />
         <PauseSwitch />
         <ThemeSwitch />
         {identity && !identity.open && <Account identity={identity} />}

@@ -45,9 +45,15 @@ function Tile({ title, value, note, children }: TileProps) {
   );
 }
 
+interface VitalsProps {
+  stats: Polled<{ nodes: Stats[] }>;
+  /** How many wait outside lockd, which no node counts. */
+  outside: number;
+}
+
 /** The cluster's rates and wait times, worked out from successive readings of its counters. */
-export function Vitals({ stats: { data, at } }: { stats: Polled<{ nodes: Stats[] }> }) {
-  const history = useMemo(() => (data && at ? record({ at, nodes: data.nodes }) : readings), [data]);
+export function Vitals({ stats: { data, at, old }, outside }: VitalsProps) {
+  const history = useMemo(() => (data && at ? record({ at, nodes: data.nodes, outside }) : readings), [data]);
   const intervals = history.map((reading, i) => {
     const earlier = history[i - 1];
     return earlier && reading.at - earlier.at <= longestInterval ? between(earlier, reading) : null;
@@ -62,10 +68,12 @@ export function Vitals({ stats: { data, at } }: { stats: Polled<{ nodes: Stats[]
   const seconds = (some: Interval[]) => sum(some, (interval) => interval.seconds);
 
   const grantRate = (some: Interval[]) => sum(some, (interval) => interval.grants) / seconds(some);
-  const recent = last(longestInterval).slice(-smoothing);
+  const recent = data ? last(longestInterval).slice(-smoothing) : [];
   const minute = last(60_000);
   const gauge = (of: (stats: Stats) => number) => sum(data?.nodes ?? [], of);
   const onceKnown = (text: string) => (recent.length ? text : "–");
+  const sessions = gauge((node) => node.sessions);
+  const waiting = (reading: Omit<Reading, "at">) => sum(reading.nodes, (node) => node.waiting) + (reading.outside ?? 0);
 
   return (
     <div class="tiles">
@@ -73,6 +81,7 @@ export function Vitals({ stats: { data, at } }: { stats: Polled<{ nodes: Stats[]
         <Chart
           label="Grants a second"
           times={times}
+          old={old}
           series={[{ colour: "accent", values: smooth(grantRate) }]}
           format={compact}
         />
@@ -89,6 +98,7 @@ export function Vitals({ stats: { data, at } }: { stats: Polled<{ nodes: Stats[]
         <Chart
           label="Median and 99th percentile of the wait for a lock"
           times={times}
+          old={old}
           series={[
             { colour: "warn", values: smooth((some) => percentile(some, 0.99)) },
             { colour: "accent", values: smooth((some) => percentile(some, 0.5)) },
@@ -97,20 +107,15 @@ export function Vitals({ stats: { data, at } }: { stats: Polled<{ nodes: Stats[]
         />
       </Tile>
       <Tile
-        title="Waiting now"
-        value={data ? number(gauge((node) => node.waiting)) : "–"}
-        note={
-          data &&
-          `of ${plural(
-            gauge((node) => node.sessions),
-            "session",
-          )}`
-        }
+        title={old ? "Waiting" : "Waiting now"}
+        value={data ? number(waiting({ nodes: data.nodes, outside })) : "–"}
+        note={data && (outside ? `${number(outside)} of them outside lockd` : `of ${plural(sessions, "session")}`)}
       >
         <Chart
           label="Waiting sessions"
           times={times}
-          series={[{ colour: "warn", values: history.map(({ nodes }) => sum(nodes, (node) => node.waiting)) }]}
+          old={old}
+          series={[{ colour: "warn", values: history.map(waiting) }]}
           format={compact}
           counts
         />
@@ -123,6 +128,7 @@ export function Vitals({ stats: { data, at } }: { stats: Polled<{ nodes: Stats[]
         <Chart
           label="Deadlock victims"
           times={times}
+          old={old}
           series={[{ colour: "bad", values: intervals.map((i) => i && i.victims), bars: true }]}
           format={compact}
           counts
