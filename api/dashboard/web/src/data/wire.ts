@@ -21,6 +21,7 @@ export interface Cluster {
   grace?: Duration;
   not_ready?: string;
   nodes: ClusterNode[];
+  trace_url?: string;
 }
 
 export interface ClusterNode {
@@ -59,6 +60,8 @@ export interface Incident {
 /** A wait for a session and not for a key: for a child, another service, or work that the waiter started. */
 export type Via = "child" | "call" | "await";
 
+export type Labels = Record<string, string>;
+
 export interface Step {
   session: string;
   name: string;
@@ -78,6 +81,9 @@ export interface Step {
   via?: Via;
   what?: string;
   uncertain?: boolean;
+  site?: string;
+  held_site?: string;
+  labels?: Labels;
 }
 
 export interface IncidentPage {
@@ -114,6 +120,7 @@ export interface Claim {
 }
 
 export interface Hold extends Claim {
+  site?: string;
   fence: number;
   since: Instant;
   borrowed?: boolean;
@@ -122,6 +129,7 @@ export interface Hold extends Claim {
 export interface DeclaredWait {
   what: string;
   certain: boolean;
+  site?: string;
   since: Instant;
 }
 
@@ -140,6 +148,7 @@ export interface Session {
   locks: Hold[];
   lock_count: number;
   waiting_for: Claim[];
+  waiting_site?: string;
   waited?: Duration;
   valid_for_ms: number;
   reason?: string;
@@ -160,6 +169,8 @@ export interface SessionPage {
 export interface Party {
   session: string;
   name: string;
+  site?: string;
+  labels?: Labels;
   mode: string;
   fence?: number;
   limit?: number;

@@ -7,6 +7,7 @@ import type { Incident, IncidentPage } from "../data/wire";
 import { Cycle, CycleLine } from "../parts/cycle";
 import { Card, Empty, Heading } from "../parts/frame";
 import { Loaded } from "../parts/loaded";
+import { CycleCode } from "../parts/site";
 import { Story, Victim } from "../parts/story";
 import { Lasting } from "../parts/stuck";
 import { type Column, pageSize, Table, useCursor } from "../parts/table";
@@ -100,6 +101,7 @@ function IncidentView({ incident }: { incident: Incident }) {
           <Story incident={incident} />
         </div>
       </Card>
+      <CycleCode cycle={cycle} />
       <Card
         title="Who took what when"
         aside={cycle.length < length && `The first ${number(cycle.length)} of ${plural(length, "wait")}`}

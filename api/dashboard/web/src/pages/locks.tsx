@@ -7,6 +7,7 @@ import type { Lock, LockPage, Party } from "../data/wire";
 import { Badge, Card, Empty, Heading, HeldMode } from "../parts/frame";
 import { Loaded } from "../parts/loaded";
 import { Text } from "../parts/name";
+import { AtSite, Runner } from "../parts/site";
 import { Choice, type Column, PagedTable, pageSize, Search, Table, useCursor } from "../parts/table";
 import { ResourceLink, resourceKind, SessionLink } from "../parts/text";
 import { Since } from "../parts/time";
@@ -92,7 +93,14 @@ function NoLocks({ prefix, contended }: { prefix: string; contended: boolean }) 
 }
 
 const partyColumns: Column<Party>[] = [
-  { name: "Session", cell: ({ session, name }) => <SessionLink id={session} name={name} /> },
+  {
+    name: "Session",
+    cell: ({ session, name, site, labels }) => (
+      <AtSite site={site}>
+        <SessionLink id={session} name={name} /> <Runner labels={labels} />
+      </AtSite>
+    ),
+  },
   { name: "Mode", kind: "medium", cell: (party) => <HeldMode {...party} /> },
 ];
 

@@ -9,6 +9,7 @@ import { Blocked } from "../parts/blocked";
 import { Card, Empty, Fact, Heading, HeldMode, Notice } from "../parts/frame";
 import { Loaded } from "../parts/loaded";
 import { Text } from "../parts/name";
+import { AtSite, Site, Trace } from "../parts/site";
 import { type Column, PagedTable, pageSize, Table, useCursor } from "../parts/table";
 import { Prose, SessionLink, sessionName } from "../parts/text";
 import { Since } from "../parts/time";
@@ -90,13 +91,20 @@ const claimColumns: Column<Claim>[] = [
 ];
 
 const declaredColumns: Column<DeclaredWait>[] = [
-  { name: "What", cell: (wait) => <Text>{declaredText(wait)}</Text> },
+  {
+    name: "What",
+    cell: (wait) => (
+      <AtSite site={wait.site}>
+        <Text>{declaredText(wait)}</Text>
+      </AtSite>
+    ),
+  },
   { name: "Wait", kind: "medium", cell: ({ certain }) => (certain ? "certain" : "uncertain") },
   { name: "Waited", kind: "number", cell: ({ since }) => <Since time={since} /> },
 ];
 
 const holdColumns: Column<Hold>[] = [
-  { name: "Key", cell: claimLink },
+  { name: "Key", cell: (hold) => <AtSite site={hold.site}>{claimLink(hold)}</AtSite> },
   { name: "Mode", kind: "medium", cell: (hold) => <HeldMode {...hold} /> },
   { name: "Fence", kind: "medium", minor: true, cell: ({ fence }) => <span class="mono">{fence}</span> },
   { name: "Held for", kind: "number", cell: ({ since }) => <Since time={since} /> },
@@ -193,6 +201,16 @@ function SessionFacts({ session }: { session: Session }) {
       {session.owner && (
         <Fact name="Opened by">
           <Text>{session.owner}</Text>
+        </Fact>
+      )}
+      {session.waiting_site && (
+        <Fact name="Waits at">
+          <Site of={session.waiting_site} />
+        </Fact>
+      )}
+      {session.labels.trace_id && (
+        <Fact name="Trace">
+          <Trace id={session.labels.trace_id} />
         </Fact>
       )}
       {labels.length > 0 && (

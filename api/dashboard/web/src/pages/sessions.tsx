@@ -6,6 +6,7 @@ import type { Claim, DeclaredWait, Session, SessionPage } from "../data/wire";
 import { Badge, Card, Empty, Heading } from "../parts/frame";
 import { Loaded } from "../parts/loaded";
 import { Text } from "../parts/name";
+import { Runner } from "../parts/site";
 import { Choice, type Column, pageSize, Search, Table, useCursor } from "../parts/table";
 import { ResourceLink, resourceKind, SessionLink } from "../parts/text";
 import { Since } from "../parts/time";
@@ -41,9 +42,10 @@ function WaitsFor({ waiting_for, awaits: [declared] = [], children }: Session) {
 export const sessionColumns: Column<Session>[] = [
   {
     name: "Session",
-    cell: ({ id, name, parent, serves }) => (
+    cell: ({ id, name, parent, serves, labels }) => (
       <span class="line">
         <SessionLink id={id} name={name} />
+        <Runner labels={labels} />
         {parent && <span class="quiet">helper of {shortID(parent)}</span>}
         {serves && <span class="quiet">serves a call</span>}
       </span>
