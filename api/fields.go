@@ -58,6 +58,11 @@ type awaitFields struct {
 	Uncertain bool      `json:"uncertain,omitempty" jsonschema:"The session may not be waiting at all. A cycle through this wait is reported, and costs no victim."`
 	What      string    `json:"what,omitempty" jsonschema:"What is waited for, for people."`
 	Site      string    `json:"site,omitempty" jsonschema:"Where in the code it waits, as for an acquire."`
+
+	Kind       *string `json:"kind,omitempty" jsonschema:"call (the default); checkout: it has a pool's connection; pool: it waits for one; statement: it waits for a statement."`
+	Pool       string  `json:"pool,omitempty" jsonschema:"Of checkout and pool: the pool's id, which nobody can guess."`
+	Limit      uint32  `json:"limit,omitempty" jsonschema:"Of pool: how many connections the pool may have."`
+	Connection string  `json:"connection,omitempty" jsonschema:"Of statement, and perhaps checkout: what sources call the connection."`
 }
 
 type abortFields struct {
@@ -293,10 +298,14 @@ func (f *releaseFields) claims(kept wire.Claim) ([]wire.Claim, *wire.Problem) {
 }
 
 func (f *awaitFields) call() (*wire.Call, *wire.Problem) {
+	kind, problem := wire.ParseAwaitKind(orElse(f.Kind, "call"))
+	if problem != nil {
+		return nil, problem
+	}
 	call := &wire.Call{
 		Op:    wire.OpAwait,
 		Wait:  orElse(f.Wait, duration{wire.DefaultWait}).Duration,
-		Await: &wire.Await{Call: f.Call, Uncertain: f.Uncertain, What: f.What},
+		Await: &wire.Await{Call: f.Call, Uncertain: f.Uncertain, What: f.What, Kind: kind, Pool: f.Pool, Limit: f.Limit, Connection: f.Connection},
 		Site:  f.Site,
 	}
 	return call, address(call, f.Session)

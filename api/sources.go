@@ -25,6 +25,9 @@ type waitFields struct {
 	Priority  int64        `json:"priority,omitempty"`
 	StartedAt wire.Instant `json:"started_at,omitempty"`
 	Note      string       `json:"note,omitempty" jsonschema:"A sentence about the blocker, shown if the wait is stuck."`
+
+	WaiterConnection  string `json:"waiter_connection,omitempty" jsonschema:"A session that has declared a statement on this connection waits for the waiter."`
+	BlockerConnection string `json:"blocker_connection,omitempty" jsonschema:"A session that has declared a checkout of this connection is the blocker."`
 }
 
 type sourceList struct {
@@ -62,7 +65,8 @@ func (f *reportFields) report() (wire.SourceReport, *wire.Problem) {
 	waiters := make(map[string]string, len(f.Waits))
 	for i, wait := range f.Waits {
 		problem := cmp.Or(checkName("id", wait.ID), checkName("waiter", wait.Waiter), checkName("blocker", wait.Blocker),
-			checkBytes("resource", wait.Resource, wire.MaxKeyBytes), checkBytes("note", wait.Note, wire.MaxNameBytes))
+			checkBytes("resource", wait.Resource, wire.MaxKeyBytes), checkBytes("note", wait.Note, wire.MaxNameBytes),
+			checkBytes("waiter_connection", wait.WaiterConnection, wire.MaxNameBytes), checkBytes("blocker_connection", wait.BlockerConnection, wire.MaxNameBytes))
 		// An order to cancel names only the id, so it must mean one waiter.
 		if waiter, seen := waiters[wait.ID]; seen && waiter != wait.Waiter {
 			problem = wire.Invalid("id", "%.40q already names a wait of %.40q: give each wait its own id", wait.ID, waiter)

@@ -63,7 +63,7 @@ func (c *calls) abort(top *session, abort *Abort) (aborted []*session) {
 		if s == top {
 			problem = abort.problem(abort.codeOfWaits())
 		}
-		c.awaits.endAll(s, problem)
+		c.awaits.endWaits(s, problem)
 		c.acquirer.interrupt(s, problem)
 	}
 	return aborted

@@ -41,13 +41,14 @@ type awaitedCall struct {
 	call    string
 }
 
-// await is one declared wait. It lasts from poll to poll.
+// await is one declared wait, or a checkout. It lasts from poll to poll.
 type await struct {
 	awaitedCall
 	id        uint64
 	hash      waitgraph.CallHash
 	what      string
 	site      *text
+	use       *waitgraph.ConnectionUse // nil for a call
 	uncertain bool
 	since     wire.Instant
 
@@ -64,6 +65,33 @@ type await struct {
 
 func (w *await) hasPoll() bool { return w.inConn.listed() }
 
+func (w *await) isCheckout() bool { return w.use != nil && w.use.Kind == wire.AwaitCheckout }
+
+// says reports whether a poll declares the same as w.
+func (w *await) says(declared *wire.Await) bool {
+	use := waitgraph.UseOf(declared)
+	return use == w.use || use != nil && w.use != nil && *use == *w.use
+}
+
+// mayCloseCycle reports whether w, which is news, could be the last part of a cycle.
+func (w *await) mayCloseCycle() bool {
+	if s := w.session; w.isCheckout() {
+		return s.request != nil || s.waitsForOthers()
+	}
+	return w.session.mayBeAwaited()
+}
+
+// describe tells people what w waits for.
+func (w *await) describe() string {
+	switch {
+	case w.use == nil:
+		return w.what
+	case w.use.Kind == wire.AwaitStatement:
+		return "a statement"
+	}
+	return "a connection to " + cmp.Or(w.what, "a database")
+}
+
 // declare takes an OpAwait.
 func (as *awaits) declare(s *session, call *wire.Call, poll pendingCall) {
 	w := as.byCall.get(awaitedCall{s, call.Await.Call})
@@ -74,7 +102,11 @@ func (as *awaits) declare(s *session, call *wire.Call, poll pendingCall) {
 		as.sessions.answerUnchanged(s, poll.caller, wire.Answer{})
 		return
 	}
-	if problem := as.check(s, w); problem != nil {
+	if w != nil && !w.says(call.Await) { // what was affirmed of the old is no proof of the new
+		as.end(w, errAwaitTakenOver)
+		w = nil
+	}
+	if problem := as.check(s, w, call.Await.Kind); problem != nil {
 		as.sessions.answerUnchanged(s, poll.caller, wire.Answer{Problem: problem})
 		return
 	}
@@ -93,16 +125,16 @@ func (as *awaits) declare(s *session, call *wire.Call, poll pendingCall) {
 	as.answerPoll(w, errAwaitTakenOver)
 	as.setPoll(w, poll)
 	affirmed := w.affirm(poll)
-	if affirmed || news && s.mayBeAwaited() {
+	if affirmed || news && w.mayCloseCycle() {
 		as.effects.Suspect() //plant:skip declared-wait-triggers-no-round
 	}
 	as.tell(w)
 }
 
 // check refuses a poll for w, which is nil if the wait is new.
-func (as *awaits) check(s *session, w *await) *wire.Problem {
+func (as *awaits) check(s *session, w *await, kind wire.AwaitKind) *wire.Problem {
 	switch {
-	case s.abort != nil:
+	case s.abort != nil && kind != wire.AwaitCheckout:
 		return s.whyAborted().problem(s.abort.codeOfWaits())
 	case w != nil:
 		return nil
@@ -117,13 +149,16 @@ func (as *awaits) add(s *session, declared *wire.Await) *await {
 	*as.lastID++
 	w := &await{
 		awaitedCall: awaitedCall{s, declared.Call}, id: *as.lastID,
-		hash: waitgraph.HashCall(declared.Call), what: declared.What, since: as.clock.now,
+		hash: waitgraph.HashCall(declared.Call), what: declared.What, use: waitgraph.UseOf(declared), since: as.clock.now,
 	}
 	as.byCall.set(w.awaitedCall, w)
 	as.byID.set(w.id, w)
 	as.byAge.pushBack(&w.byAge, w)
 	s.awaits.pushBack(&w.ofSession, w)
 	s.awaitCount++
+	if w.isCheckout() {
+		s.checkoutCount++
+	}
 	as.memory.used += w.bytes()
 	return w
 }
@@ -137,6 +172,9 @@ func (as *awaits) end(w *await, problem *wire.Problem) {
 	as.byAge.remove(&w.byAge)
 	w.session.awaits.remove(&w.ofSession)
 	w.session.awaitCount--
+	if w.isCheckout() {
+		w.session.checkoutCount--
+	}
 	as.memory.used -= w.bytes()
 	as.sessions.table.texts.release(w.site)
 }
@@ -144,6 +182,16 @@ func (as *awaits) end(w *await, problem *wire.Problem) {
 func (as *awaits) endAll(s *session, problem *wire.Problem) {
 	for w := range s.awaits.all() {
 		as.end(w, problem)
+	}
+}
+
+// endWaits is endAll for an abort. Checkouts stay, as holds do, so that a victim's
+// connections are not taken for strangers in the same deadlock.
+func (as *awaits) endWaits(s *session, problem *wire.Problem) {
+	for w := range s.awaits.all() {
+		if !w.isCheckout() {
+			as.end(w, problem)
+		}
 	}
 }
 

@@ -69,11 +69,11 @@ func (s *session) walk(yield func(*session) bool) bool {
 // mayBeAwaited reports whether some session could be waiting for s.
 func (s *session) mayBeAwaited() bool {
 	hasCaller := s.parent() != nil || s.Serves != "" //plant:false empty-handed-child-triggers-no-round
-	return s.holdCount > 0 || hasCaller
+	return s.holdCount > 0 || s.checkoutCount > 0 || hasCaller
 }
 
 // waitsForOthers reports whether s waits for other sessions, apart from its request.
-func (s *session) waitsForOthers() bool { return s.childCount() > 0 || s.awaitCount > 0 }
+func (s *session) waitsForOthers() bool { return s.childCount() > 0 || s.awaitCount > s.checkoutCount }
 
 // families makes and dissolves the links between sessions.
 type families struct {

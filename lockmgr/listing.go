@@ -202,11 +202,15 @@ func (ss *sessions) describe(s *session) wire.Session {
 	if parent := s.parent(); parent != nil {
 		info.Parent = parent.id.String()
 	}
+	info.Connections = int(s.checkoutCount)
 	for w := range s.awaits.all() {
+		if w.isCheckout() {
+			continue
+		}
 		if len(info.Awaits) == wire.MaxListedWaits {
 			break
 		}
-		info.Awaits = append(info.Awaits, wire.DeclaredWait{What: w.what, Certain: !w.uncertain, Since: w.since, Site: w.site.String()})
+		info.Awaits = append(info.Awaits, wire.DeclaredWait{What: w.describe(), Certain: !w.uncertain, Since: w.since, Site: w.site.String()})
 	}
 	if r := s.request; r != nil {
 		info.WaitingFor, info.Waited, info.ValidForMS = r.needed, ss.clock.now.Sub(r.since), s.TTL.Std().Milliseconds()

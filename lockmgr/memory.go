@@ -30,6 +30,7 @@ const (
 	spanBytes       = 48
 	timerBytes      = 72
 	kinBytes        = 100
+	useBytes        = 80
 	awaitBytes      = 340
 	poolsMapBytes   = 230
 	poolBytes       = 48
@@ -68,7 +69,13 @@ func (a *Abort) bytes() int64 {
 	return abortBytes + encoded + encoded/8
 }
 
-func (w *await) bytes() int64 { return awaitBytes + textBytes(w.call) + textBytes(w.what) }
+func (w *await) bytes() int64 {
+	bytes := awaitBytes + textBytes(w.call) + textBytes(w.what)
+	if w.use != nil {
+		bytes += useBytes + textBytes(w.use.Connection)
+	}
+	return bytes
+}
 
 func poolsBytes(pools int) int64 {
 	if pools == 0 {

@@ -45,9 +45,13 @@ func (m *Manager) Report() waitgraph.Report {
 	for w := range m.awaits.byAge.all() {
 		report.Awaits = append(report.Awaits, waitgraph.Await{
 			Party: w.session.party(), ID: w.id, Call: w.hash, What: w.what, Uncertain: w.uncertain, Since: w.since, Affirmed: w.affirmed,
-			Site: w.site.String(),
+			Site: w.site.String(), Use: w.use,
 		})
-		relatives.addAncestors(w.session)
+		if w.isCheckout() {
+			relatives.addAll(w.session)
+		} else {
+			relatives.addAncestors(w.session)
+		}
 	}
 	for r := range m.protocol.peerRequests.all() { //plant:skip holders-for-peers-not-reported
 		if r.asleep() && !r.try {

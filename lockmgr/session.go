@@ -46,9 +46,10 @@ type session struct {
 	holdCount int
 	inIndex   entry[session]
 
-	family     *family
-	awaits     list[await] // oldest first
-	awaitCount int
+	family *family
+	awaits list[await] // oldest first
+	// Checkouts are among the awaits.
+	awaitCount, checkoutCount int32
 }
 
 type ownedID struct {

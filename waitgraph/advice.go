@@ -9,6 +9,9 @@ import (
 
 // cause says what the code does that leads to deadlocks of this shape.
 func (s shape) cause() string {
+	if cause, _ := s.connectionAdvice(); cause != "" {
+		return cause
+	}
 	first := s[0]
 	switch {
 	case first.final:
@@ -52,6 +55,9 @@ func (s shape) clauses() string {
 
 // cure says what to change.
 func (s shape) cure() string {
+	if _, cure := s.connectionAdvice(); cure != "" {
+		return cure
+	}
 	if s[0].final {
 		return s[0].finalCure()
 	}
@@ -89,6 +95,8 @@ func (s shape) cure() string {
 func (s shapeStep) finalCure() string {
 	release := "Release " + s.thing() + " before waiting for " + s.work()
 	switch {
+	case s.isOutside() && s.isDeclared() && s.through.via() == wire.ViaCall:
+		return "End the transaction before making " + s.work() + ", or touch " + s.thing() + " on one side of the call only. A service cannot share its caller's transaction."
 	case s.isOutside():
 		return release + ", or let that work use the same transaction."
 	case !s.isDeclared():
@@ -166,6 +174,9 @@ func (s shapeStep) actor(unnamed string) string {
 }
 
 func (s shapeStep) thing() string {
+	if s.isConnection() {
+		return "a connection of the pool " + quote(s.key())
+	}
 	if s.isPool() {
 		return "a permit of the pool " + quote(s.key())
 	}

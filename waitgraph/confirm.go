@@ -19,6 +19,9 @@ import (
 //
 // A client is asked instead. A round's Confirmation goes out after its cut is
 // complete, so the poll that meets it was sent after that instant.
+//
+// A checkout is hearsay too. Its party's waits count only once it is confirmed with
+// them. Until then the party can finish, and so is in nobody's way.
 type suspicions struct {
 	view  uint64
 	round int
@@ -32,6 +35,7 @@ type suspicions struct {
 // waitName names an outside wait, or a session's by its id. Its wait for its children has none.
 type waitName struct {
 	session             wire.SessionID
+	holder              wire.SessionID // that has declared the connection in an outside wait's way
 	source              sourceName
 	id, waiter, blocker string
 	number              uint64 // Wait.ID, Await.ID or OutsideWait.First
@@ -114,13 +118,18 @@ func (s *suspicions) follow(sources []*source) {
 func (s *suspicions) suspect(deadlock *needGraph, earlier map[waitName]suspicion) (newest int) {
 	for member, p := range deadlock.members {
 		fence := newestFence(deadlock.holdings.at(p))
-		for _, x := range deadlock.needs.at(int32(member)) {
-			name := deadlock.want(x.want).name()
+		note := func(name waitName) {
 			known, ok := earlier[name]
 			if !ok || fence > known.fence {
 				known = suspicion{s.round, fence}
 			}
 			s.waits[name], newest = known, max(newest, known.since)
+		}
+		for _, x := range deadlock.needs.at(int32(member)) {
+			note(deadlock.want(x.want).name())
+		}
+		for _, checkout := range deadlock.checkouts[p] {
+			note(checkout.name())
 		}
 	}
 	return newest
@@ -128,12 +137,25 @@ func (s *suspicions) suspect(deadlock *needGraph, earlier map[waitName]suspicion
 
 // questions asks about a deadlock's declared waits that have not been affirmed since a round.
 func (s *suspicions) questions(deadlock *needGraph, round int) (questions []Confirmation) {
-	for _, x := range deadlock.needs.items {
-		if a := deadlock.want(x.want); x.kind == callNeed && s.observedSince(a) <= round {
-			questions = append(questions, Confirmation{a.party.Session, a.link.await.ID, s.stamps + uint64(s.round)})
+	for _, declared := range deadlock.declarations() {
+		if s.affirmedSince(declared) <= round {
+			questions = append(questions, Confirmation{declared.Party.Session, declared.ID, s.stamps + uint64(s.round)})
 		}
 	}
 	return questions
+}
+
+// declarations returns the declared waits and the checkouts that a deadlock needs.
+func (n *needGraph) declarations() (all []*Await) {
+	for _, x := range n.needs.items {
+		if isHearsay(x) && !isOutside(x) {
+			all = append(all, n.want(x.want).declared())
+		}
+	}
+	for _, p := range n.members {
+		all = append(all, n.checkouts[p]...)
+	}
+	return all
 }
 
 // observedSince returns a round such that the latest observation of some hearsay
@@ -142,7 +164,12 @@ func (s *suspicions) observedSince(a want) int {
 	if a.outside != nil {
 		return s.sources[a.resource.source.name()].observedSince
 	}
-	asked := min(a.link.await.Affirmed-s.stamps, uint64(s.round))
+	return s.affirmedSince(a.declared())
+}
+
+// affirmedSince is observedSince for a declaration.
+func (s *suspicions) affirmedSince(declared *Await) int {
+	asked := min(declared.Affirmed-s.stamps, uint64(s.round))
 	if asked == uint64(s.round) { //plant:false declared-wait-believed-at-once
 		return 0 // the stamp is none of ours
 	}
@@ -163,11 +190,37 @@ func (s *suspicions) confirmedOf(deadlock *needGraph) *needGraph {
 	if observedSince == math.MaxInt {
 		return nil
 	}
+	observedSince, doubted := s.confirmCheckouts(deadlock, observedSince)
 	return deadlock.filter(func(x need) bool {
 		a := deadlock.want(x.want)
+		if doubted[x.party] { //plant:false checkout-believed-at-once
+			return false
+		}
 		waitsForAncestor := s.hasAncestorSince(a.party, observedSince) //plant:false borrower-confirmed-before-its-lender
 		return s.waits[a.name()].since < observedSince && (!isHearsay(x) || seenAgain(a)) && !waitsForAncestor
 	})
+}
+
+// confirmCheckouts lowers observedSince to suit the checkouts that were seen again. It
+// returns the members that have any other.
+func (s *suspicions) confirmCheckouts(deadlock *needGraph, observedSince int) (_ int, doubted map[int32]bool) {
+	seenAgain := func(checkout *Await) bool { return s.waits[checkout.name()].since < s.affirmedSince(checkout) }
+	for _, p := range deadlock.members {
+		for _, checkout := range deadlock.checkouts[p] {
+			if seenAgain(checkout) {
+				observedSince = min(observedSince, s.affirmedSince(checkout))
+			}
+		}
+	}
+	doubted = map[int32]bool{}
+	for member, p := range deadlock.members {
+		for _, checkout := range deadlock.checkouts[p] {
+			if !seenAgain(checkout) || s.waits[checkout.name()].since >= observedSince {
+				doubted[int32(member)] = true
+			}
+		}
+	}
+	return observedSince, doubted
 }
 
 // hasAncestorSince reports whether an ancestor of p came under suspicion in a round
@@ -187,16 +240,22 @@ func (from *source) name() sourceName { return sourceName{from.node.Node, from.N
 
 func (a want) name() waitName {
 	switch {
+	case a.declared() != nil:
+		return a.declared().name()
 	case a.claim != nil:
 		return waitName{session: a.party.Session, number: a.party.wait.ID}
-	case a.link != nil && a.link.await != nil:
-		return waitName{session: a.party.Session, number: a.link.await.ID}
 	case a.link != nil:
 		return waitName{session: a.party.Session}
 	}
 	wait := &a.outside.Wait
-	return waitName{source: a.resource.source.name(), id: wait.ID, waiter: wait.Waiter, blocker: wait.Blocker, number: a.outside.First}
+	name := waitName{session: a.party.Session, source: a.resource.source.name(), id: wait.ID, waiter: wait.Waiter, blocker: wait.Blocker, number: a.outside.First}
+	if a.checkout != nil {
+		name.holder = a.checkout.Party.Session
+	}
+	return name
 }
+
+func (a *Await) name() waitName { return waitName{session: a.Party.Session, number: a.ID} }
 
 func newestFence(holdings []holding) (fence wire.Fence) {
 	for _, h := range holdings {

@@ -78,6 +78,7 @@ func (s *indexedCut) holdGraph() *needGraph {
 		n.addHoldNeeds(p, counters, lent)
 	}
 	if s.layered {
+		s.poolNeeds = lent.connectionNeeds(counters)
 		n.addLinks(lent.added)
 	}
 	return n
@@ -134,13 +135,13 @@ func (n *needGraph) addHoldNeed(want, counter, allowance int32, partial bool) {
 }
 
 // withExtraNeeds returns the graph of all parties with more needs, less those that a
-// verdict has ended. Each new need that is no link waits for one party, and gives its
+// verdict has ended. Each new soft or outside need waits for one party, and gives its
 // number as its counter. So every party gets a counter of its own here, which is 1
 // until it finishes.
 func (n *needGraph) withExtraNeeds(more ...[]need) *needGraph {
 	needs, first := slices.Concat(append([][]need{n.needs.items}, more...)...), int32(len(n.totals))
 	for i := len(n.needs.items); i < len(needs); i++ {
-		if !isLink(needs[i]) {
+		if isQueued(needs[i]) || isOutside(needs[i]) {
 			needs[i].counter += first
 		}
 	}

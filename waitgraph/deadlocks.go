@@ -40,8 +40,18 @@ func (n *needGraph) waitsForPool(member int32) bool {
 	return slices.ContainsFunc(n.needs.at(member), isPartial)
 }
 
+// blocksItself reports whether a member is a deadlock all alone.
+func (n *needGraph) blocksItself(member int32) bool {
+	for _, x := range n.needs.at(member) {
+		if isHearsay(x) && !isLink(x) && slices.ContainsFunc(n.contributions.at(member), func(s contribution) bool { return s.blocks(&x) }) {
+			return true
+		}
+	}
+	return false
+}
+
 // stuckComponents reduces the graph, and returns the strongly connected
-// components of what is left that have more than one member.
+// components of what is left that have a cycle.
 func (n *needGraph) stuckComponents() (found [][]int32) {
 	r := n.reduce(nil)
 	stuck := make([]int32, 0, len(n.members))
@@ -56,7 +66,7 @@ func (n *needGraph) stuckComponents() (found [][]int32) {
 	component, count := components(r.remainder())
 	sorted := sortInto(stuck, count, func(member *int32) int32 { return component[*member] })
 	for _, member := range stuck {
-		if members := sorted.at(component[member]); len(members) > 1 && members[0] == member {
+		if members := sorted.at(component[member]); members[0] == member && (len(members) > 1 || n.blocksItself(member)) {
 			found = append(found, members)
 		}
 	}

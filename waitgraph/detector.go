@@ -115,8 +115,10 @@ func (r *round) plan(confirm confirmer) {
 	}
 }
 
-// hearsayNeeds returns the hard edges that lie outside the cut.
-func (s *indexedCut) hearsayNeeds() []need { return append(s.outsideNeeds(), s.linkNeeds(callNeed)...) }
+// hearsayNeeds returns the hard edges that lie outside the cut. It follows holdGraph.
+func (s *indexedCut) hearsayNeeds() []need {
+	return slices.Concat(s.outsideNeeds(), s.poolNeeds, s.linkNeeds(callNeed))
+}
 
 // describe notes the sessions that wait in a source and not in lockd. Only a wait in
 // lockd is sure to put a session's value, its parent and its call into the next cut.

@@ -20,6 +20,10 @@
 // out of a claim's needs (lending.go, permits.go), and a victim is never entered by
 // a link (relays.go).
 //
+// Sessions also declare the database connections that they have and await. A pool of
+// them is counted as one of permits is (connectionpools.go), and a source's connections
+// are matched to those sessions (connections.go).
+//
 // A deadlock of holds costs victims. A deadlock that needs a queue's order is dissolved
 // by moving one request to the front. A deadlock with hearsay, which is an outside or
 // a declared wait, must first be confirmed, because that is no part of the cut. One

@@ -51,31 +51,34 @@ func (s *indexedCut) summary(cycle []step) string {
 			has = " is ahead in the queue for "
 		}
 		clauses = append(clauses, s.introduce(l.holder())+has+held.heldPhrase()+" and "+linksPhrase(l.links())+"waits for "+l.last().wantedPhrase())
-		whereabouts = l.appendWhereabouts(whereabouts, held.heldSite())
+		whereabouts = l.appendWhereabouts(whereabouts, held)
 		held = l.last()
 	}
 	return capital(strings.Join(clauses, "; ")) + "." + strings.Join(whereabouts, "")
 }
 
-// appendWhereabouts appends a sentence for the holder of a leg, which took its hold at
-// heldSite, and one for its last callee.
-func (l leg) appendWhereabouts(sentences []string, heldSite string) []string {
-	sentences = append(sentences, l.holder().whereabouts(heldSite, l[0].site()))
+// appendWhereabouts appends a sentence for the holder of a leg, which is the blocker of
+// held, and one for its last callee.
+func (l leg) appendWhereabouts(sentences []string, held *step) []string {
+	sentences = append(sentences, l.holder().whereabouts(held.heldNoun(), held.heldSite(), l[0].site()))
+	if last := len(l) - 1; last > 0 && l[last-1].link.via() == wire.ViaStatement {
+		l = l[:last] // a connection has no code
+	}
 	if len(l) > 1 {
-		sentences = append(sentences, l.last().party.whereabouts("", l.last().site()))
+		sentences = append(sentences, l.last().party.whereabouts("", "", l.last().site()))
 	}
 	return sentences
 }
 
 // whereabouts tells what runs a party, and where in its code it took a hold and waits.
 // It is a sentence after a blank, or empty if none of that is known.
-func (p *party) whereabouts(heldSite, site string) string {
+func (p *party) whereabouts(held, heldSite, site string) string {
 	var facts []string
 	if runner := wire.Runner(p.labels()); runner != "" {
 		facts = append(facts, "is "+quote(runner))
 	}
 	if heldSite != "" {
-		facts = append(facts, "took its lock at "+quoteSite(withoutSharedCallers(heldSite, site)))
+		facts = append(facts, "took its "+held+" at "+quoteSite(withoutSharedCallers(heldSite, site)))
 	}
 	if site != "" {
 		facts = append(facts, "waits at "+quoteSite(site))
@@ -98,6 +101,21 @@ func withoutSharedCallers(site, other string) string {
 		frames, others = frames[:len(frames)-1], others[:len(others)-1]
 	}
 	return strings.Join(frames, "\n")
+}
+
+// heldNoun tells what the blocker took at its held site.
+func (s step) heldNoun() string {
+	if s.checkout != nil {
+		return "connection"
+	}
+	return s.resource.heldNoun()
+}
+
+func (r *resource) heldNoun() string {
+	if r.pool != "" {
+		return "connection"
+	}
+	return "lock"
 }
 
 // quoteSite is quote for a site, which is of no use unless it is whole.
@@ -132,7 +150,9 @@ func (s *indexedCut) introduce(p *party) string {
 // role is what comes before the title of a callee.
 func (l *link) role() string {
 	switch {
-	case l.via() == wire.ViaChild:
+	case l.via() == wire.ViaStatement:
+		return "its statement on "
+	case l.isHelper():
 		return "its helper "
 	case l.via() == wire.ViaAwait:
 		return "its goroutine "
@@ -163,6 +183,8 @@ func linksPhrase(links []step) string {
 func (s step) heldPhrase() string {
 	r, h := s.resource, s.held
 	switch {
+	case s.pooled != nil:
+		return printable.Count(int(h.Count), "connection") + " of the pool " + quote(r.name)
 	case h != nil && h.Mode == wire.Permit:
 		return printable.Count(int(permitCount(h.Count)), "permit") + " of the pool " + quote(r.name)
 	case h != nil && h.Mode == wire.Shared:
@@ -175,6 +197,8 @@ func (a want) wantedPhrase() string {
 	name := a.resource.name
 	switch {
 	case a.claim == nil:
+	case a.pooled != nil:
+		return fmt.Sprintf("a connection of the pool %s (limit %d)", quote(name), a.claim.Limit)
 	case a.claim.Mode == wire.Permit:
 		more := max(1, int(a.claim.Count)-int(permitsHeld.amount(a.own)))
 		noun := "permit"

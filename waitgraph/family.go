@@ -16,7 +16,7 @@ type kin struct {
 }
 
 // link is a wait for other sessions to end: a parent's for its children, or a
-// declared one for those that serve a call.
+// declared one for those that serve a call, or for a statement's connection.
 type link struct {
 	party   int32
 	callees int32  // a list of indexedCut.callees
@@ -27,11 +27,16 @@ func (l *link) via() wire.Via {
 	switch {
 	case l.await == nil:
 		return wire.ViaChild
+	case l.await.kind() == wire.AwaitStatement:
+		return wire.ViaStatement
 	case l.await.What == wire.WhatAwait:
 		return wire.ViaAwait
 	}
 	return wire.ViaCall
 }
+
+// isHelper reports whether the link leads to an inner Do, child or not.
+func (l *link) isHelper() bool { return l.await == nil || l.await.What == wire.WhatDo }
 
 func (l *link) uncertain() bool { return l.await != nil && l.await.Uncertain }
 
@@ -131,7 +136,7 @@ func (c *indexer) addCalls() {
 		}
 	}
 	first := len(c.links)
-	for _, declared := range c.declared {
+	for _, declared := range c.declared[wire.AwaitCall] {
 		p, await := &c.parties[declared.party], declared.await
 		if await.Call == p.Serves || len(servers[await.Call]) == 0 {
 			if !await.Uncertain && (p.kin.await == nil || await.Since < p.kin.await.Since) {
@@ -145,6 +150,7 @@ func (c *indexer) addCalls() {
 		p.waiting = p.waiting || !await.Uncertain
 		c.links = append(c.links, link{declared.party, callees[await.Call], await})
 	}
+	c.addStatements()
 	callers := make([]*link, len(c.callees.spans))
 	for i := first; i < len(c.links); i++ {
 		if l := &c.links[i]; callers[l.callees] == nil || callers[l.callees].uncertain() {

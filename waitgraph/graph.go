@@ -30,6 +30,8 @@ const (
 	EdgeChild   = string(wire.ViaChild) // the blocker is the waiter's child
 	EdgeCall    = string(wire.ViaCall)  // the blocker serves the waiter's call
 	EdgeAwait   = string(wire.ViaAwait) // the blocker is work that the waiter started
+	// EdgeStatement leads to the connection on which the waiter runs a statement.
+	EdgeStatement = string(wire.ViaStatement)
 )
 
 // Edge says that Waiter cannot have Key because of Blocker. An edge to a child or

@@ -122,6 +122,9 @@ func (d *drawer) position(p int32) (sum uint64) {
 // identify adds what tells the resource from all others, in any cut.
 func (r *resource) identify(d digest) digest {
 	d = d.text(r.name)
+	if r.pool != "" {
+		d = d.text(string(r.pool))
+	}
 	if r.source != nil {
 		d = d.text(r.source.Name).number(uint64(r.source.node.Node))
 	}

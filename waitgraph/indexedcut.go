@@ -24,12 +24,18 @@ type indexedCut struct {
 	lineage []int32 // if so, the parties, each followed by its descendants
 	links   []link
 	callees lists[int32] // the parties that links wait for
+
+	poolWaits []poolWait
+	poolNeeds []need // of those; holdGraph makes them
+	// checkouts are, by party, those that are in somebody's way.
+	checkouts map[int32][]*Await
 }
 
 // resource is a key, a pool, or something outside lockd that is waited for.
 type resource struct {
 	name    string
-	source  *source // nil for a key or pool
+	source  *source  // nil for a key or pool
+	pool    CallHash // of a pool of connections
 	waiters int32
 
 	permitHolders int32
@@ -52,13 +58,14 @@ type holding struct {
 	hold            *wire.Hold // nil outside lockd
 }
 
-// wantRef is one claim of a waiting request, or one wait that a source reported.
+// wantRef is one claim of a waiting request, a wait for a connection, or a wait that
+// a source reported. They are listed in that order.
 type wantRef struct {
 	party, resource int32
-	index           int32 // in the party's claims, or in indexedCut.outside
+	index           int32 // in the party's claims, or in indexedCut.poolWaits or outside
 	own             int32 // the party's holding of the key, or none
 	mode            wire.Mode
-	outside         bool
+	pooled, outside bool
 	blockedByHold   bool // a hold on the key is in its way
 	borrows         bool // it has no place in the key's queue
 }
@@ -69,7 +76,9 @@ type indexer struct {
 	sessions map[wire.SessionID]int32
 	keys     map[string]int32
 	held     []holding
-	declared []link // without their callees
+	// declared has the declarations of each kind, as links without callees.
+	declared    [wire.AwaitStatement + 1][]link
+	connections connections
 }
 
 func indexCut(cut *Cut) *indexedCut {
@@ -98,6 +107,7 @@ func indexCut(cut *Cut) *indexedCut {
 	for i := range cut.Reports {
 		c.addOtherSessions(&cut.Reports[i])
 	}
+	c.addPoolWaits()
 	c.addSources()
 	c.addLinks()
 	c.sortHoldings()
@@ -185,7 +195,17 @@ func (c *indexer) addOtherSessions(report *Report) {
 	}
 	for i := range report.Awaits {
 		await := &report.Awaits[i]
-		c.layered, c.declared = true, append(c.declared, link{party: c.session(&await.Party, report), await: await})
+		declared, kind := link{party: c.session(&await.Party, report), await: await}, await.kind()
+		switch kind {
+		case wire.AwaitCheckout:
+			c.connections.checkouts.add(declared)
+		case wire.AwaitStatement:
+			c.connections.statements.add(declared)
+		case wire.AwaitCall, wire.AwaitPool:
+		default:
+			continue
+		}
+		c.layered, c.declared[kind] = true, append(c.declared[kind], declared)
 	}
 }
 

@@ -29,7 +29,7 @@ func Merge(cut *Cut) *Graph {
 	}
 	for _, x := range n.needs.items {
 		switch {
-		case x.kind == holdNeed:
+		case x.kind == holdNeed, x.kind == poolNeed:
 			m.addHolders(x, EdgeHold)
 		case isLink(x):
 			m.addHolders(x, string(n.want(x.want).link.via()))
@@ -105,7 +105,7 @@ func (m *merger) addEdge(x need, s contribution, kind string) {
 		edge.What, edge.Uncertain = a.link.what(), a.link.uncertain()
 	}
 	if held := m.hold(s.holding); held != nil {
-		edge.HeldMode, edge.Borrowed = held.Mode.String(), held.Borrowed
+		edge.HeldMode, edge.Borrowed = a.heldMode(held), held.Borrowed
 	}
 	m.Edges = append(m.Edges, edge)
 }

@@ -33,7 +33,7 @@ type needGraph struct {
 type need struct {
 	party, counter int32
 	// allowance is what the counter must fall to. It includes the party's own
-	// contribution, as a party never blocks itself.
+	// contribution, as a party never blocks itself, unless it has drained a pool of connections.
 	allowance int32
 	want      int32
 	kind      needKind
@@ -47,6 +47,7 @@ const (
 	holdNeed      needKind = iota // a hard edge, to the holders of a key
 	queueNeed                     // a soft edge, to an earlier request
 	outsideNeed                   // a hard edge that a source reported
+	poolNeed                      // a hard edge that a party declared, to the holders of connections
 	childNeed                     // a link to a party's children
 	callNeed                      // a link that a party declared as certain
 	uncertainNeed                 // one that it declared as uncertain
@@ -86,7 +87,10 @@ func isQueued(x need) bool  { return x.kind == queueNeed }
 func isLink(x need) bool    { return x.kind >= childNeed }
 
 // isHearsay reports whether a need lies outside the cut, and so must be confirmed.
-func isHearsay(x need) bool { return x.kind == outsideNeed || x.kind == callNeed }
+func isHearsay(x need) bool { return x.kind == outsideNeed || x.kind == callNeed || x.kind == poolNeed }
+
+// blocks reports whether s alone keeps x from being met.
+func (s *contribution) blocks(x *need) bool { return s.counter == x.counter && s.amount > x.allowance }
 
 // isEnded reports whether verdicts have ended all that a need of p stands for.
 func (p *party) isEnded(x need) bool { return x.class&^p.ended == 0 }

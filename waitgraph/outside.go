@@ -15,7 +15,8 @@ type source struct {
 
 type outsideWait struct {
 	*OutsideWait
-	blocker int32
+	blocker  int32
+	checkout *Await // by which the blocker has the connection that is in the way, or nil
 }
 
 // addSources joins the sources' waits to the cut.
@@ -36,7 +37,8 @@ func (c *indexer) addOutsideWaits(from *source, names map[string]int32) {
 	resources, seen := map[string]int32{}, map[[2]int32]bool{}
 	for i := range from.Waits {
 		wait := &from.Waits[i]
-		waiter, blocker := c.named(names, wait.Wait.Waiter), c.named(names, wait.Wait.Blocker)
+		waiter := c.waiterOf(names, &wait.Wait)
+		blocker, checkout := c.blockerOf(names, &wait.Wait)
 		if waiter == blocker {
 			continue // a party never blocks itself
 		}
@@ -52,7 +54,7 @@ func (c *indexer) addOutsideWaits(from *source, names map[string]int32) {
 			c.resources[r].waiters++
 		}
 		c.wants = append(c.wants, wantRef{party: waiter, resource: r, index: int32(len(c.outside)), own: none, outside: true})
-		c.outside = append(c.outside, outsideWait{wait, blocker})
+		c.outside = append(c.outside, outsideWait{wait, blocker, checkout})
 		c.held = append(c.held, holding{party: blocker, resource: r})
 	}
 }

@@ -88,9 +88,10 @@ const (
 	ArrowWaits = "waits"   // from a session or crowd to a key, pool or outside resource
 	ArrowHeld  = "held_by" // from one of those to a session or crowd
 	// These lead from a session to a session or crowd, as the Edge of that kind does.
-	ArrowChild = EdgeChild
-	ArrowCall  = EdgeCall
-	ArrowAwait = EdgeAwait
+	ArrowChild     = EdgeChild
+	ArrowCall      = EdgeCall
+	ArrowAwait     = EdgeAwait
+	ArrowStatement = EdgeStatement
 )
 
 // Arrow joins two figures. Its ID is the same in every cut.

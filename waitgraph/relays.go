@@ -81,6 +81,6 @@ func (n *needGraph) isEndedRelay(member int32) bool {
 // to a wait that this one hold is enough to block. A retry would close it again.
 func isFinal(cycle []cycleEdge) bool {
 	last := cycle[len(cycle)-1]
-	return last.contribution.amount > last.need.allowance &&
+	return last.contribution.blocks(last.need) &&
 		!slices.ContainsFunc(cycle[:len(cycle)-1], func(l cycleEdge) bool { return !isLink(*l.need) })
 }

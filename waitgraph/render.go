@@ -109,7 +109,9 @@ func (v Vertex) lines() []string {
 	return []string{v.Name, v.ID, v.Node}
 }
 
-func (e Edge) isLink() bool { return e.Kind == EdgeChild || e.Kind == EdgeCall || e.Kind == EdgeAwait }
+func (e Edge) isLink() bool {
+	return e.Kind == EdgeChild || e.Kind == EdgeCall || e.Kind == EdgeAwait || e.Kind == EdgeStatement
+}
 
 func (e Edge) lines() []string {
 	detail := e.Mode

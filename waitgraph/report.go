@@ -8,7 +8,8 @@ import (
 )
 
 //go:generate go tool msgp -io=false -tests=false
-//msgp:vartuple Party Wait Holding RequestRef Await
+//msgp:vartuple Party Wait Holding RequestRef Await ConnectionUse
+//msgp:replace wire.AwaitKind with:uint8
 
 // Cut is one consistent global state: every member's report.
 type Cut struct {
@@ -38,13 +39,14 @@ type Report struct {
 	Sources  []Source     `json:"sources"`
 	// Parties are those of its sessions that Plan.Describe asked about, and the
 	// relatives of the sessions in the report: every ancestor of any of them, and
-	// every open descendant of one in Holdings or Plan.Describe. A session that is
+	// every open descendant of one with a checkout, in Holdings or in Plan.Describe.
+	// A session that is
 	// described elsewhere in the report may be left out, or repeated.
 	Parties []Party `json:"parties,omitempty"`
 	// InFlight are the messages that were on their way to this node.
 	InFlight []InFlight `json:"in_flight"`
 	// Awaits are all the waits that its sessions have declared, even those between
-	// two polls. An aborted session has none.
+	// two polls. An aborted session has only checkouts.
 	Awaits []Await `json:"awaits,omitempty"`
 }
 
@@ -93,6 +95,31 @@ type Await struct {
 	// Affirmed is the Stamp of the latest Confirmation that the client has met, or 0.
 	Affirmed uint64 `json:"affirmed,omitempty"`
 	Site     string `json:"site,omitempty"`
+	// Use is set if it tells of a database connection, and not of a call.
+	Use *ConnectionUse `json:"use,omitempty"`
+}
+
+// ConnectionUse has the fields of a wire.Await that tell of a database connection.
+type ConnectionUse struct {
+	Kind       wire.AwaitKind `json:"kind"`
+	Pool       CallHash       `json:"pool,omitempty"`
+	Limit      uint32         `json:"limit,omitempty"`
+	Connection string         `json:"connection,omitempty"`
+}
+
+// UseOf returns nil for a wait for a call.
+func UseOf(declared *wire.Await) *ConnectionUse {
+	if declared.Kind == wire.AwaitCall {
+		return nil
+	}
+	return &ConnectionUse{declared.Kind, HashCall(declared.Pool), declared.Limit, declared.Connection}
+}
+
+func (a *Await) kind() wire.AwaitKind {
+	if a.Use == nil {
+		return wire.AwaitCall
+	}
+	return a.Use.Kind
 }
 
 // Wait is a session's waiting request.

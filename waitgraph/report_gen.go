@@ -10,8 +10,8 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Await) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 8
-	o = append(o, 0x98)
+	// array header, size 9
+	o = append(o, 0x99)
 	o, err = z.Party.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Party")
@@ -28,6 +28,15 @@ func (z *Await) MarshalMsg(b []byte) (o []byte, err error) {
 	}
 	o = msgp.AppendUint64(o, z.Affirmed)
 	o = msgp.AppendString(o, z.Site)
+	if z.Use == nil {
+		o = msgp.AppendNil(o)
+	} else {
+		o, err = z.Use.MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Use")
+			return
+		}
+	}
 	return
 }
 
@@ -108,6 +117,25 @@ func (z *Await) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		if msgp.IsNil(bts) {
+			bts, err = msgp.ReadNilBytes(bts)
+			if err != nil {
+				return
+			}
+			z.Use = nil
+		} else {
+			if z.Use == nil {
+				z.Use = new(ConnectionUse)
+			}
+			bts, err = z.Use.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Use")
+				return
+			}
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -123,6 +151,11 @@ func (z *Await) UnmarshalMsg(bts []byte) (o []byte, err error) {
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Await) Msgsize() (s int) {
 	s = 1 + z.Party.Msgsize() + msgp.Uint64Size + msgp.StringPrefixSize + len(string(z.Call)) + msgp.StringPrefixSize + len(z.What) + msgp.BoolSize + z.Since.Msgsize() + msgp.Uint64Size + msgp.StringPrefixSize + len(z.Site)
+	if z.Use == nil {
+		s += msgp.NilSize
+	} else {
+		s += z.Use.Msgsize()
+	}
 	return
 }
 
@@ -151,6 +184,85 @@ func (z *CallHash) UnmarshalMsg(bts []byte) (o []byte, err error) {
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z CallHash) Msgsize() (s int) {
 	s = msgp.StringPrefixSize + len(string(z))
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z *ConnectionUse) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// array header, size 4
+	o = append(o, 0x94)
+	o = msgp.AppendUint8(o, uint8(z.Kind))
+	o = msgp.AppendString(o, string(z.Pool))
+	o = msgp.AppendUint32(o, z.Limit)
+	o = msgp.AppendString(o, z.Connection)
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *ConnectionUse) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadArrayHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		{
+			var zb0002 uint8
+			zb0002, bts, err = msgp.ReadUint8Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Kind")
+				return
+			}
+			z.Kind = wire.AwaitKind(zb0002)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		{
+			var zb0003 string
+			zb0003, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Pool")
+				return
+			}
+			z.Pool = CallHash(zb0003)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Limit, bts, err = msgp.ReadUint32Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Limit")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Connection, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Connection")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		for ; zb0001 > 0; zb0001-- {
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *ConnectionUse) Msgsize() (s int) {
+	s = 1 + msgp.Uint8Size + msgp.StringPrefixSize + len(string(z.Pool)) + msgp.Uint32Size + msgp.StringPrefixSize + len(z.Connection)
 	return
 }
 

@@ -115,7 +115,7 @@ func (s *search) forward(member int32, classes waitClass) {
 			continue
 		}
 		counter := &s.passed[x.counter]
-		if counter.goal.party == s.origin && member != s.origin {
+		if counter.goal.party == s.origin && (member != s.origin || !isLink(*x) && s.contributions.items[counter.goal.index].blocks(x)) {
 			s.meeting = edgeRef{at.from, counter.goal.index}
 			return
 		}

@@ -22,6 +22,8 @@ type shapeStep struct {
 	through *link
 	upgrade bool // it asks for more of the very key that it holds
 	final   bool
+	// inStatement tells that it waits in a statement that an adapter has declared.
+	inStatement bool
 }
 
 func shapeOf(cycle []step, final bool) shape {
@@ -33,7 +35,8 @@ func shapeOf(cycle []step, final bool) shape {
 		l, rest = firstLeg(rest)
 		a := &l.last().want
 		next := shapeStep{want: a, holder: l.holder(), through: l.through(), final: final}
-		next.upgrade = a.claim != nil && a.resource == before.resource && !final && (!next.isDeclared() || next.isPool())
+		next.inStatement = len(l) > 1 && l[len(l)-2].link.via() == wire.ViaStatement
+		next.upgrade = a.pooled == nil && a.claim != nil && a.resource == before.resource && !final && (!next.isDeclared() || next.isPool())
 		d = d[:0].text(a.mode())
 		for _, text := range [...]string{next.holder.Name, a.resource.name, a.resource.sourceName()} {
 			d = append(appendMasked(d, text), 0xff) // which UTF-8 never has
@@ -62,10 +65,13 @@ func shapeOf(cycle []step, final bool) shape {
 
 func (l leg) through() (first *link) {
 	for _, s := range l.links() {
-		if s.link.await != nil {
+		switch {
+		case s.link.via() == wire.ViaStatement:
+		case s.link.isHelper():
+			first = cmp.Or(first, s.link)
+		default:
 			return s.link
 		}
-		first = cmp.Or(first, s.link)
 	}
 	return first
 }
@@ -107,5 +113,5 @@ func (s shapeStep) name() string     { return mask(s.holder.Name) }
 func (s shapeStep) key() string      { return mask(s.want.resource.name) }
 func (s shapeStep) source() string   { return mask(s.want.resource.sourceName()) }
 func (s shapeStep) isOutside() bool  { return s.want.outside != nil }
-func (s shapeStep) isDeclared() bool { return s.through != nil && s.through.await != nil }
-func (s shapeStep) isPool() bool     { return s.want.claim != nil && s.want.claim.Mode == wire.Permit }
+func (s shapeStep) isDeclared() bool { return s.through != nil && !s.through.isHelper() }
+func (s shapeStep) isPool() bool     { return s.want.mode() == wire.Permit.String() }

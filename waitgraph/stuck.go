@@ -117,7 +117,7 @@ func (s *stuckReports) anyLongWait(indexed *indexedCut) bool {
 		if a.waited() >= s.after {
 			return true
 		}
-		if a.claim != nil {
+		if a.claim != nil && a.pooled == nil {
 			i = a.party.claims.to - 1 // its other claims have waited as long
 		}
 	}
@@ -154,6 +154,6 @@ func (s *indexedCut) stuckHolder(r *root) wire.Stuck {
 		Labels:  r.party.labels(),
 		Summary: fmt.Sprintf("%s holds %s and has kept %s waiting for up to %v.%s %s: it may be slow, hung, or in a deadlock through a wait that lockd is not told of. %s",
 			capital(s.introduce(r.holder)), resourcePhrase(r.resource.name, r.resource.sourceName()), printable.Count(r.waiters, "other"), rounded(r.waited),
-			r.holder.whereabouts(r.site, ""), doing, advice),
+			r.holder.whereabouts(r.resource.heldNoun(), r.site, ""), doing, advice),
 	}
 }

@@ -17,10 +17,13 @@ type step struct {
 
 // heldSite tells where the blocker took its hold, if it has said.
 func (s step) heldSite() string {
-	if s.held == nil {
-		return ""
+	switch {
+	case s.held != nil:
+		return s.held.Site
+	case s.checkout != nil:
+		return s.checkout.Site
 	}
-	return s.held.Site
+	return ""
 }
 
 func (n *needGraph) steps(edges []cycleEdge) []step {
@@ -36,6 +39,9 @@ func (n *needGraph) steps(edges []cycleEdge) []step {
 func (n *needGraph) verdict(edges []cycleEdge) Verdict {
 	cycle := n.steps(edges)
 	final := isFinal(edges) //plant:true every-deadlock-is-final
+	if first, rest := firstLeg(cycle); len(rest) == 0 {
+		final = final || n.drainsItsPool(first.last().want)
+	}
 	shape := shapeOf(cycle, final)
 	v := Verdict{
 		Fingerprint: fingerprint(cycle),
@@ -59,7 +65,7 @@ func (n *needGraph) verdict(edges []cycleEdge) Verdict {
 	v.Incident.Victim, v.Session = v.Incident.Cycle[0].Session, victim.party.Session
 	// The wait by which the cycle leaves the victim's family.
 	exit := cycle[slices.IndexFunc(cycle, func(s step) bool { return s.link == nil || s.link.await != nil })]
-	switch own := exit.link == nil && exit.party == victim.party; {
+	switch own := exit.declared() == nil && exit.party == victim.party; {
 	case own && victim.party.wait != nil:
 		v.Wait = victim.party.wait.ID
 	case exit.outside == nil:
@@ -130,7 +136,7 @@ func incidentSteps(cycle []step) []wire.Step {
 		}
 		if s.held != nil {
 			shown.Limit, shown.Count = s.claim.Limit, s.claim.Count
-			shown.HeldMode, shown.HeldFor = s.held.Mode.String(), s.blocker.age(s.held)
+			shown.HeldMode, shown.HeldFor = s.heldMode(s.held), s.blocker.age(s.held)
 			shown.HeldCount, shown.PoolHeld, shown.PoolHolders = permitsOf(s.held), s.resource.permits, int(s.resource.permitHolders)
 		}
 		id = shown.Blocker

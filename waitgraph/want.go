@@ -13,6 +13,9 @@ type want struct {
 	own      *wire.Hold   // what the party has of the key already
 	outside  *OutsideWait // nil in lockd
 	link     *link
+	pooled   *Await // a wait for a connection, whose claim is made up
+	// checkout is that by which the blocker of an outside wait has its connection, or nil.
+	checkout *Await
 }
 
 // noResource is what a link waits for.
@@ -26,16 +29,29 @@ func (s *indexedCut) want(i int32) want {
 	}
 	ref := &s.wants[i]
 	a := want{party: &s.parties[ref.party], resource: &s.resources[ref.resource], own: s.hold(ref.own)}
-	if ref.outside {
-		a.outside = s.outside[ref.index].OutsideWait
-	} else {
+	switch {
+	case ref.outside:
+		a.outside, a.checkout = s.outside[ref.index].OutsideWait, s.outside[ref.index].checkout
+	case ref.pooled:
+		a.pooled, a.claim = s.poolWaits[ref.index].await, &s.poolWaits[ref.index].claim
+	default:
 		a.claim = &a.party.wait.Claims[ref.index]
 	}
 	return a
 }
 
+// declared returns the declaration of a wait, or nil if it needs none.
+func (a want) declared() *Await {
+	if a.link != nil {
+		return a.link.await
+	}
+	return a.pooled
+}
+
 func (a want) mode() string {
 	switch {
+	case a.pooled != nil:
+		return wire.ModeConnection
 	case a.link != nil:
 		return ""
 	case a.outside != nil:
@@ -44,13 +60,21 @@ func (a want) mode() string {
 	return a.claim.Mode.String()
 }
 
+// heldMode names the mode of a hold that is in the way of a.
+func (a want) heldMode(held *wire.Hold) string {
+	if a.pooled != nil {
+		return wire.ModeConnection
+	}
+	return held.Mode.String()
+}
+
 // site tells where the party waits, if it has said.
 func (a want) site() string {
 	switch {
+	case a.declared() != nil:
+		return a.declared().Site
 	case a.claim != nil:
 		return a.party.wait.Site
-	case a.link != nil && a.link.await != nil:
-		return a.link.await.Site
 	}
 	return ""
 }
@@ -59,12 +83,12 @@ func (a want) site() string {
 // does not tell how long a parent has waited for its children.
 func (a want) waited() wire.Duration {
 	switch {
+	case a.declared() != nil:
+		return max(0, a.party.home.Time.Sub(a.declared().Since))
 	case a.claim != nil:
 		return max(0, a.party.home.Time.Sub(a.party.wait.Since))
 	case a.outside != nil:
 		return max(0, a.resource.source.node.Time.Sub(a.outside.Since))
-	case a.link.await != nil:
-		return max(0, a.party.home.Time.Sub(a.link.await.Since))
 	}
 	return 0
 }

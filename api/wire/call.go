@@ -2,6 +2,7 @@ package wire
 
 //go:generate go tool msgp -io=false -tests=false
 //msgp:vartuple Call Claim Hold SessionSpec Answer Await
+//msgp:replace AwaitKind with:uint8
 //msgp:limit arrays:10000 maps:64
 
 // Op is what a Call does.
@@ -80,7 +81,8 @@ type Call struct {
 	ProcessNumber uint32
 }
 
-// Await declares that a session waits for the sessions that serve a call.
+// Await declares that a session waits for the sessions that serve a call, or what
+// it has or awaits of a database.
 //
 // It is a long poll, which succeeds when its Wait runs out, or as soon as the
 // detector wants the wait confirmed. Either way, a caller that still waits sends
@@ -92,7 +94,15 @@ type Await struct {
 	// Uncertain tells that the session may not be waiting at all, so that the wait
 	// can cost no victim.
 	Uncertain bool
-	What      string // for people, such as "POST billing/charge"
+	What      string // for people, such as "POST billing/charge", or a pool's name
+
+	// For the kinds other than AwaitCall, Call only tells one declaration from the next.
+	Kind  AwaitKind
+	Pool  string // an id that nobody can guess
+	Limit uint32 // how many connections the pool may have
+	// Connection is what sources know the connection by. They may leave out a slash
+	// and what follows it.
+	Connection string
 }
 
 // WhatAwait is the What of a wait for work in the session's own process.

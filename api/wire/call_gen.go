@@ -255,13 +255,17 @@ func (z *Answer) Msgsize() (s int) {
 }
 
 // MarshalMsg implements msgp.Marshaler
-func (z Await) MarshalMsg(b []byte) (o []byte, err error) {
+func (z *Await) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 3
-	o = append(o, 0x93)
+	// array header, size 7
+	o = append(o, 0x97)
 	o = msgp.AppendString(o, z.Call)
 	o = msgp.AppendBool(o, z.Uncertain)
 	o = msgp.AppendString(o, z.What)
+	o = msgp.AppendUint8(o, uint8(z.Kind))
+	o = msgp.AppendString(o, z.Pool)
+	o = msgp.AppendUint32(o, z.Limit)
+	o = msgp.AppendString(o, z.Connection)
 	return
 }
 
@@ -298,6 +302,42 @@ func (z *Await) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		{
+			var zb0002 uint8
+			zb0002, bts, err = msgp.ReadUint8Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Kind")
+				return
+			}
+			z.Kind = AwaitKind(zb0002)
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Pool, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Pool")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Limit, bts, err = msgp.ReadUint32Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Limit")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
+		z.Connection, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Connection")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -311,8 +351,8 @@ func (z *Await) UnmarshalMsg(bts []byte) (o []byte, err error) {
 }
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
-func (z Await) Msgsize() (s int) {
-	s = 1 + msgp.StringPrefixSize + len(z.Call) + msgp.BoolSize + msgp.StringPrefixSize + len(z.What)
+func (z *Await) Msgsize() (s int) {
+	s = 1 + msgp.StringPrefixSize + len(z.Call) + msgp.BoolSize + msgp.StringPrefixSize + len(z.What) + msgp.Uint8Size + msgp.StringPrefixSize + len(z.Pool) + msgp.Uint32Size + msgp.StringPrefixSize + len(z.Connection)
 	return
 }
 
@@ -362,11 +402,11 @@ func (z *Call) MarshalMsg(b []byte) (o []byte, err error) {
 	if z.Await == nil {
 		o = msgp.AppendNil(o)
 	} else {
-		// array header, size 3
-		o = append(o, 0x93)
-		o = msgp.AppendString(o, z.Await.Call)
-		o = msgp.AppendBool(o, z.Await.Uncertain)
-		o = msgp.AppendString(o, z.Await.What)
+		o, err = z.Await.MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Await")
+			return
+		}
 	}
 	o = msgp.AppendString(o, z.Site)
 	o = msgp.AppendUint32(o, z.SiteNumber)
@@ -518,44 +558,10 @@ func (z *Call) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			if z.Await == nil {
 				z.Await = new(Await)
 			}
-			var zb0005 uint32
-			zb0005, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			bts, err = z.Await.UnmarshalMsg(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Await")
 				return
-			}
-			for zb0005 > 0 {
-				z.Await.Call, bts, err = msgp.ReadStringBytes(bts)
-				if err != nil {
-					err = msgp.WrapError(err, "Await", "Call")
-					return
-				}
-				if zb0005--; zb0005 == 0 {
-					break
-				}
-				z.Await.Uncertain, bts, err = msgp.ReadBoolBytes(bts)
-				if err != nil {
-					err = msgp.WrapError(err, "Await", "Uncertain")
-					return
-				}
-				if zb0005--; zb0005 == 0 {
-					break
-				}
-				z.Await.What, bts, err = msgp.ReadStringBytes(bts)
-				if err != nil {
-					err = msgp.WrapError(err, "Await", "What")
-					return
-				}
-				if zb0005--; zb0005 == 0 {
-					break
-				}
-				for ; zb0005 > 0; zb0005-- {
-					bts, err = msgp.Skip(bts)
-					if err != nil {
-						err = msgp.WrapError(err)
-						return
-					}
-				}
 			}
 		}
 		if zb0001--; zb0001 == 0 {
@@ -621,7 +627,7 @@ func (z *Call) Msgsize() (s int) {
 	if z.Await == nil {
 		s += msgp.NilSize
 	} else {
-		s += 1 + msgp.StringPrefixSize + len(z.Await.Call) + msgp.BoolSize + msgp.StringPrefixSize + len(z.Await.What)
+		s += z.Await.Msgsize()
 	}
 	s += msgp.StringPrefixSize + len(z.Site) + msgp.Uint32Size + msgp.StringPrefixSize + len(z.Process) + msgp.Uint32Size
 	return

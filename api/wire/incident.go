@@ -28,6 +28,8 @@ const (
 	ViaChild Via = "child" // a parent waits for its child
 	ViaCall  Via = "call"  // a caller waits for another service
 	ViaAwait Via = "await" // a session waits for work that it started
+	// ViaStatement is a session's wait for a connection on which it runs a statement.
+	ViaStatement Via = "statement"
 )
 
 // Step is one wait of a cycle. Its Blocker is the next step's Session.
@@ -36,7 +38,7 @@ type Step struct {
 	Name    string   `json:"name"`
 	Node    string   `json:"node"`
 	Key     string   `json:"key"`  // the key, pool or outside resource waited for
-	Mode    string   `json:"mode"` // a Mode's name, or "outside"
+	Mode    string   `json:"mode"` // a Mode's name, "connection" or "outside"
 	Blocker string   `json:"blocker"`
 	Waited  Duration `json:"waited"`
 

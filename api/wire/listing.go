@@ -54,6 +54,8 @@ type Session struct {
 	// Serves tells that it works for a call. The call's id is a secret.
 	Serves bool           `json:"serves,omitempty"`
 	Awaits []DeclaredWait `json:"awaits,omitempty"` // oldest first
+	// Connections is how many checkouts it has declared.
+	Connections int `json:"connections,omitempty"`
 
 	WaitingSite string `json:"waiting_site,omitempty"` // where it asked for WaitingFor
 

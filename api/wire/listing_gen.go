@@ -692,6 +692,9 @@ func (z *Session) MarshalMsg(b []byte) (o []byte, err error) {
 			return
 		}
 	}
+	// string "Connections"
+	o = append(o, 0xab, 0x43, 0x6f, 0x6e, 0x6e, 0x65, 0x63, 0x74, 0x69, 0x6f, 0x6e, 0x73)
+	o = msgp.AppendInt(o, z.Connections)
 	// string "WaitingSite"
 	o = append(o, 0xab, 0x57, 0x61, 0x69, 0x74, 0x69, 0x6e, 0x67, 0x53, 0x69, 0x74, 0x65)
 	o = msgp.AppendString(o, z.WaitingSite)
@@ -936,6 +939,12 @@ func (z *Session) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					return
 				}
 			}
+		case "Connections":
+			z.Connections, bts, err = msgp.ReadIntBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Connections")
+				return
+			}
 		case "WaitingSite":
 			z.WaitingSite, bts, err = msgp.ReadStringBytes(bts)
 			if err != nil {
@@ -993,7 +1002,7 @@ func (z *Session) Msgsize() (s int) {
 	for za0005 := range z.Awaits {
 		s += z.Awaits[za0005].Msgsize()
 	}
-	s += 12 + msgp.StringPrefixSize + len(z.WaitingSite) + 8 + z.AtLeast.Msgsize() + 7 + z.AtMost.Msgsize() + 7 + msgp.StringPrefixSize + len(z.LeftBy)
+	s += 12 + msgp.IntSize + 12 + msgp.StringPrefixSize + len(z.WaitingSite) + 8 + z.AtLeast.Msgsize() + 7 + z.AtMost.Msgsize() + 7 + msgp.StringPrefixSize + len(z.LeftBy)
 	return
 }
 

@@ -34,6 +34,9 @@ type SourceWait struct {
 	StartedAt Instant `json:"started_at,omitempty"`
 	// Note is a sentence about Blocker, for the report of a wait that is stuck.
 	Note string `json:"note,omitempty"`
+	// These name the database connections of the two, for the sessions that declare them.
+	WaiterConnection  string `json:"waiter_connection,omitempty"`
+	BlockerConnection string `json:"blocker_connection,omitempty"`
 }
 
 // SourceOrders lists the waits that a source must end.

@@ -359,9 +359,9 @@ func (z *SourceReport) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *SourceWait) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 7
+	// map header, size 9
 	// string "ID"
-	o = append(o, 0x87, 0xa2, 0x49, 0x44)
+	o = append(o, 0x89, 0xa2, 0x49, 0x44)
 	o = msgp.AppendString(o, z.ID)
 	// string "Waiter"
 	o = append(o, 0xa6, 0x57, 0x61, 0x69, 0x74, 0x65, 0x72)
@@ -385,6 +385,12 @@ func (z *SourceWait) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Note"
 	o = append(o, 0xa4, 0x4e, 0x6f, 0x74, 0x65)
 	o = msgp.AppendString(o, z.Note)
+	// string "WaiterConnection"
+	o = append(o, 0xb0, 0x57, 0x61, 0x69, 0x74, 0x65, 0x72, 0x43, 0x6f, 0x6e, 0x6e, 0x65, 0x63, 0x74, 0x69, 0x6f, 0x6e)
+	o = msgp.AppendString(o, z.WaiterConnection)
+	// string "BlockerConnection"
+	o = append(o, 0xb1, 0x42, 0x6c, 0x6f, 0x63, 0x6b, 0x65, 0x72, 0x43, 0x6f, 0x6e, 0x6e, 0x65, 0x63, 0x74, 0x69, 0x6f, 0x6e)
+	o = msgp.AppendString(o, z.BlockerConnection)
 	return
 }
 
@@ -448,6 +454,18 @@ func (z *SourceWait) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Note")
 				return
 			}
+		case "WaiterConnection":
+			z.WaiterConnection, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "WaiterConnection")
+				return
+			}
+		case "BlockerConnection":
+			z.BlockerConnection, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "BlockerConnection")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -462,6 +480,6 @@ func (z *SourceWait) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *SourceWait) Msgsize() (s int) {
-	s = 1 + 3 + msgp.StringPrefixSize + len(z.ID) + 7 + msgp.StringPrefixSize + len(z.Waiter) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 9 + msgp.StringPrefixSize + len(z.Resource) + 9 + msgp.Int64Size + 10 + z.StartedAt.Msgsize() + 5 + msgp.StringPrefixSize + len(z.Note)
+	s = 1 + 3 + msgp.StringPrefixSize + len(z.ID) + 7 + msgp.StringPrefixSize + len(z.Waiter) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 9 + msgp.StringPrefixSize + len(z.Resource) + 9 + msgp.Int64Size + 10 + z.StartedAt.Msgsize() + 5 + msgp.StringPrefixSize + len(z.Note) + 17 + msgp.StringPrefixSize + len(z.WaiterConnection) + 18 + msgp.StringPrefixSize + len(z.BlockerConnection)
 	return
 }

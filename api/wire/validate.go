@@ -122,6 +122,9 @@ func (a *Await) Validate() *Problem {
 	if p := CheckCallID("call", a.Call); p != nil {
 		return p
 	}
+	if p := a.validateKind(); p != nil {
+		return p
+	}
 	return checkText("what", a.What, MaxWhatBytes)
 }
 

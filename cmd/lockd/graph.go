@@ -127,12 +127,13 @@ func explainGraph(w io.Writer, graph *waitgraph.Graph, plan waitgraph.Plan, susp
 	t.add("WAITER", "NAME", "WAITS FOR", "MODE", "WAITED", "BLOCKER", "NAME", "BECAUSE")
 	for _, e := range graph.Edges {
 		because := map[string]string{
-			waitgraph.EdgeHold:    "holds it",
-			waitgraph.EdgeQueue:   "is ahead in the queue",
-			waitgraph.EdgeOutside: e.Source + " says so",
-			waitgraph.EdgeChild:   "is that child",
-			waitgraph.EdgeCall:    "serves it",
-			waitgraph.EdgeAwait:   "does it",
+			waitgraph.EdgeHold:      "holds it",
+			waitgraph.EdgeQueue:     "is ahead in the queue",
+			waitgraph.EdgeOutside:   e.Source + " says so",
+			waitgraph.EdgeChild:     "is that child",
+			waitgraph.EdgeCall:      "serves it",
+			waitgraph.EdgeAwait:     "does it",
+			waitgraph.EdgeStatement: "runs it",
 		}[e.Kind]
 		what := e.Key
 		if e.Borrowed {

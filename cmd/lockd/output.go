@@ -122,6 +122,8 @@ func viaText(via wire.Via, what string, uncertain bool) string {
 	switch via {
 	case wire.ViaChild:
 		return "(its child)"
+	case wire.ViaStatement:
+		return "(its statement)"
 	case wire.ViaCall:
 		return declaredText(strings.TrimSpace("its call "+what), uncertain)
 	}

@@ -14,7 +14,7 @@ type actor struct {
 	*Session
 	script  *script
 	calls   []*operation // by seq, from 1
-	blocked bool         // on a row
+	blocked bool         // on a row or the pool
 }
 
 // actor finds or makes the one that "name" or "name@node" means.
@@ -89,6 +89,14 @@ func (a *actor) act(verb string, args []string) {
 		a.declared[len(a.declared)-1].stop()
 	case "updates":
 		a.update(args[0])
+	case "connects":
+		a.blocked = true
+		s.connections.take(a.Session, func(granted bool) {
+			a.blocked = false
+			s.say("%v: %s", a, map[bool]string{true: "has a connection", false: "gets no connection"}[granted])
+		})
+	case "disconnects":
+		s.connections.giveBack(a.Session, !slices.Contains(args, "silently"))
 	case "commits":
 		s.outside.commit(a.Session)
 	default:

@@ -122,6 +122,11 @@ var bugs = []bug{
 	{"abort-ignores-the-waits-below", check.RuleNoPhantoms, "late-abort-misses-the-next-helper"},
 	{"empty-handed-child-triggers-no-round", "", "callee-arrives-last"},
 	{"declared-wait-triggers-no-round", "", "call-needs-its-callers-key"},
+
+	// Database connections.
+	{"checkout-believed-at-once", check.RuleNoPhantoms, "connection-given-back-in-silence"},
+	{"connection-pool-is-never-full", check.RuleNoMisses, "each-wants-a-second-connection"},
+	{"connection-stands-for-itself", "", "second-connection-waits-for-the-first"},
 }
 
 // plantedElsewhere are the anchors that the chaos test and the benchmarks use, and one

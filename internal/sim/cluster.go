@@ -48,7 +48,9 @@ type Cluster struct {
 	watch    watch
 	failure  error
 	counts   Counts
-	hasSites bool // each acquire has one, and the cuts are checked for them
+
+	connections connections
+	hasSites    bool // each acquire has one, and the cuts are checked for them
 
 	// ambush, unless nil, is called at moments when a fault does the most harm.
 	ambush func(p *process)
@@ -71,14 +73,14 @@ type machine struct {
 type Counts struct {
 	Steps, Grants, Victims, OutsideVictims, Moves, Views, Elections, Faults, LostHomes, RestoredHomes, Compactions, Prefills int
 
-	Loans, FamilyVictims, CallVictims, Finals, Suspected, Lingerers, EarlyCloses int
+	Loans, FamilyVictims, CallVictims, PoolVictims, StatementVictims, Finals, Suspected, Lingerers, EarlyCloses int
 }
 
 // NewCluster starts the nodes. They have yet to find each other.
 func NewCluster(setup Setup) *Cluster {
 	setup.Epoch = cmp.Or(setup.Epoch, firstEpoch)
 	c := &Cluster{Scheduler: sched.New(setup.Seed), setup: setup}
-	c.raft.Cluster, c.outside.Cluster = c, c
+	c.raft.Cluster, c.outside.Cluster, c.connections.Cluster = c, c, c
 	c.watch.init(c)
 	for range setup.Nodes {
 		c.raft.voters = append(c.raft.voters, c.addMachine().id)

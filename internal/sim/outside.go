@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"time"
@@ -35,9 +36,11 @@ type database struct {
 }
 
 type row struct {
-	name    string
-	db      *database
-	holder  *Session
+	name   string
+	db     *database
+	holder *Session
+	// heldOn is the connection on which the holder locked it, or "" if that has its tag.
+	heldOn  string
 	waiters []*rowWait
 }
 
@@ -46,6 +49,7 @@ type rowWait struct {
 	id              string
 	row             *row
 	waiter, blocker *Session
+	connection      string // on which it waits, or "" if that has its tag
 	from, to        time.Duration
 	done            func(granted bool)
 }
@@ -67,13 +71,19 @@ func (db *database) row(name string) *row {
 // lock takes a row for a session, and calls done when it has it or the wait is ended.
 func (o *outside) lock(s *Session, r *row, done func(granted bool)) {
 	o.tracef("%v locks row %s of %s", s, r.name, r.db.name)
-	if r.holder == nil || r.holder == s {
-		r.holder = s
+	connection := o.connections.newest(s)
+	if r.holder == nil {
+		r.holder, r.heldOn = s, connection
+	}
+	if r.holder == s && (r.heldOn == connection || r.heldOn == "") {
 		o.After(0, func() { done(true) })
 		return
 	}
+	if connection != "" {
+		done = o.connections.declareStatement(s, connection, done)
+	}
 	o.lastID++
-	r.waiters = append(r.waiters, o.begin(rowWait{id: "w" + strconv.Itoa(o.lastID), row: r, waiter: s, done: done}))
+	r.waiters = append(r.waiters, o.begin(rowWait{id: "w" + strconv.Itoa(o.lastID), row: r, waiter: s, connection: connection, done: done}))
 	if !r.db.reporting {
 		r.db.reporting = true
 		o.After(o.vary(o.setup.Hop), func() { o.report(r.db) })
@@ -110,7 +120,7 @@ func (o *outside) commit(s *Session) {
 				continue
 			}
 			if r.holder = nil; len(r.waiters) > 0 {
-				r.holder = r.waiters[0].waiter
+				r.holder, r.heldOn = r.waiters[0].waiter, r.waiters[0].connection
 				o.end(r.waiters[0], true)
 			}
 			for i, wait := range r.waiters {
@@ -132,7 +142,8 @@ func (o *outside) report(db *database) {
 	for _, r := range db.rows {
 		for _, wait := range r.waiters {
 			report.Waits = append(report.Waits, wire.SourceWait{
-				ID: wait.id, Waiter: wait.waiter.id.String(), Blocker: wait.blocker.id.String(), Resource: r.name,
+				ID: wait.id, Resource: r.name, WaiterConnection: wait.connection, BlockerConnection: r.heldOn,
+				Waiter: cmp.Or(wait.connection, wait.waiter.id.String()), Blocker: cmp.Or(r.heldOn, wait.blocker.id.String()),
 			})
 		}
 	}

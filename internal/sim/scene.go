@@ -82,10 +82,15 @@ func listedParent(open []wire.Session, child *Session) *wire.Session {
 	return listed(open, child.parent)
 }
 
-// addCalls adds the declared waits that keep selects.
+// addCalls adds the declared waits and checkouts that keep selects.
 func (s *scene) addCalls(keep func(*declaredWait) bool) *scene {
 	for i := range s.open {
 		for _, d := range s.c.watch.sessionNamed(s.open[i].ID).declared {
+			if p := s.party(s.open[i].ID); keep(d) && d.await.Kind == wire.AwaitCheckout {
+				p.Connections++
+			} else if keep(d) && d.await.Kind == wire.AwaitPool {
+				p.PoolSize = int(d.await.Limit)
+			}
 			for j := range s.open {
 				if keep(d) && s.c.watch.sessionNamed(s.open[j].ID).spec.Serves == d.await.Call {
 					p := s.party(s.open[i].ID)

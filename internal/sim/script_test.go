@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
@@ -100,6 +101,7 @@ func (s *script) begin(args []string) {
 		setup.Trace = os.Stdout
 	}
 	s.Cluster, s.fences = NewCluster(setup), slices.Contains(args, "fences")
+	s.connections.size = s.number(cmp.Or(option(args, "connections"), "0"))
 	s.Settle()
 }
 
@@ -111,6 +113,7 @@ func (s *script) finish() error {
 	}
 	for _, session := range s.sessions {
 		s.outside.commit(session)
+		s.connections.giveAllBack(session)
 		session.Do(wire.Call{Op: wire.OpClose}, func(*wire.Answer) {})
 	}
 	s.drain(append(s.watch.keys, "any"))

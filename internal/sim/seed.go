@@ -53,6 +53,7 @@ func Run(seed uint64, faults bool, trace io.Writer) (counts Counts, err error) {
 			db.numbered, db.repeats = dice.Percent(75), sched.Pick(dice, 0, 30)
 		}
 	}
+	r.connections.size = int(r.limit) - 1
 	r.Settle()
 	for range r.working {
 		r.After(r.Skewed(r.setup.Hop), (&worker{run: r}).begin)
@@ -103,6 +104,9 @@ func drawHabits(dice *sched.Scheduler) habits {
 	}
 	if dice.Percent(15) {
 		h.atLeast, h.atMost = some(0, 30, 60), some(0, 50, 100)
+	}
+	if dice.Percent(15) {
+		h.checkOut, h.row = some(40, 70), some(0, 0, 60, 90)
 	}
 	return h
 }

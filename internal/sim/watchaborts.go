@@ -27,7 +27,7 @@ func (v *verdict) endsAWait() bool { return v.Wait != 0 || len(v.Below) > 0 }
 func (v *verdict) requester() string {
 	cycle := v.Incident.Cycle
 	out := cycle[slices.IndexFunc(cycle, func(step wire.Step) bool { return step.Via != wire.ViaChild })]
-	if out.Via != "" || usesSource(out) {
+	if out.Via != "" || usesSource(out) || usesConnections(out) {
 		return ""
 	}
 	return out.Session
@@ -41,6 +41,10 @@ func (v *verdict) count(counts *Counts) {
 	case len(v.Cancels) > 0:
 		counts.OutsideVictims++
 	case !v.endsAWait():
+	case slices.ContainsFunc(v.Incident.Cycle, usesConnections):
+		counts.PoolVictims++
+	case goes(wire.ViaStatement):
+		counts.StatementVictims++
 	case goes(wire.ViaCall, wire.ViaAwait):
 		counts.CallVictims++
 	case goes(wire.ViaChild):

@@ -110,7 +110,7 @@ func (w *watch) proposed(command *ledger.Command) {
 	var insideVictims, callVictims []string
 	throughPool := false // then even a cycle inside the cut may be stuck for a wait outside
 	for i := range verdicts {
-		incident := &verdicts[i].Incident
+		incident := w.c.connections.bySessions(&verdicts[i].Incident)
 		cycle, err := check.Steps(incident)
 		w.c.fail(err)
 		// A cycle through a pool can be a deadlock only because another holder of

@@ -25,6 +25,7 @@ type habits struct {
 	meddle, echo, linger, die, abort int
 
 	nest, callOut, goOn, uncertain, giveUp int
+	checkOut                               int
 }
 
 // worker is a client that runs transactions, each in a new session.
@@ -138,6 +139,8 @@ func (w *worker) step() {
 		w.quit()
 	case w.steps <= 0 || w.budget <= 0 && w.Percent(30):
 		w.end()
+	case w.checkOut > 0 && w.Percent(w.checkOut):
+		w.useConnection()
 	case mayStart && w.Percent(w.nest):
 		w.nestChildren()
 	case mayStart && w.Percent(w.callOut):
@@ -260,6 +263,7 @@ func (w *worker) lockRow() {
 
 func (w *worker) end() {
 	w.outside.commit(w.s)
+	w.connections.giveAllBack(w.s)
 	call := wire.Call{Op: wire.OpClose}
 	if w.Percent(w.early) {
 		call.Flags = wire.Early
@@ -270,6 +274,7 @@ func (w *worker) end() {
 // quit abandons the session without a word.
 func (w *worker) quit() {
 	w.outside.commit(w.s)
+	w.connections.giveAllBack(w.s)
 	w.s.Die()
 	w.After(w.think(), w.finish)
 }

@@ -59,7 +59,7 @@ func (c *Call) size() int64 {
 		size += perCall + len(c.Open.Labels)*2*wire.MaxLabelBytes
 	}
 	if c.Await != nil {
-		size += perItem + len(c.Await.Call) + len(c.Await.What)
+		size += perItem + len(c.Await.Call) + len(c.Await.What) + len(c.Await.Pool) + len(c.Await.Connection)
 	}
 	if c.Query != nil && c.Query.Source != nil {
 		size += len(c.Query.Source.Report.Waits) * perSourceWait

@@ -16,6 +16,9 @@ type Party struct {
 	Behind []string
 	// Callees names those who serve a call for which it certainly waits.
 	Callees []string
+	// Connections is how many of the one pool's it has. Unless PoolSize is 0, it waits
+	// for fewer than that to be in use.
+	Connections, PoolSize int
 	// Ancestors all wait for it. FormerAncestors were cut off by the end of a
 	// session in between, and it may still have what it borrowed from them.
 	Ancestors, FormerAncestors Lineage
@@ -43,6 +46,9 @@ func (p Party) String() string {
 			text += fmt.Sprint([...]string{" under ", " calls ", " behind "}[i], names)
 		}
 	}
+	if p.Connections+p.PoolSize > 0 {
+		text += fmt.Sprintf(" has %d connections, and awaits a pool of %d", p.Connections, p.PoolSize)
+	}
 	return "\n\t" + text
 }
 
@@ -56,7 +62,12 @@ func (p *Party) calls(other *Party) bool {
 
 // holdsUp reports whether p has something that waiter is waiting for.
 func (p *Party) holdsUp(waiter *Party) bool {
-	return slices.Contains(waiter.Behind, p.Name) || slices.ContainsFunc(waiter.Wants, func(want wire.Claim) bool { return p.contends(waiter, want) })
+	return p.holdsUpOutside(waiter) || slices.ContainsFunc(waiter.Wants, func(want wire.Claim) bool { return p.contends(waiter, want) })
+}
+
+// holdsUpOutside reports whether p has a row or a connection that waiter is waiting for.
+func (p *Party) holdsUpOutside(waiter *Party) bool {
+	return slices.Contains(waiter.Behind, p.Name) || waiter.PoolSize > 0 && p.Connections > 0
 }
 
 // contends reports whether p has a hold that can be in the way of what waiter wants.
@@ -93,8 +104,13 @@ func (s State) Stuck(without ...string) State {
 }
 
 func (s State) canFinish(p Party) bool {
+	inUse := 0
 	for i := range s {
 		other := &s[i]
+		inUse += other.Connections
+		if p.PoolSize > 0 && inUse >= p.PoolSize {
+			return false
+		}
 		excluded := slices.ContainsFunc(p.Wants, func(want wire.Claim) bool { return other.excludes(&p, want) })
 		if excluded || p.calls(other) || slices.Contains(p.Behind, other.Name) {
 			return false

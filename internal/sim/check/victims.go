@@ -37,7 +37,7 @@ func (s State) Victims(victims []string) error {
 // its ancestors would not go on holding.
 func (s State) freesSomething(p *Party) bool {
 	for _, waiter := range s {
-		if slices.Contains(waiter.Behind, p.Name) {
+		if p.holdsUpOutside(&waiter) {
 			return true
 		}
 		for _, want := range waiter.Wants {
@@ -56,7 +56,7 @@ func (s State) couldFinishWithout(p *Party, givesUp func(*Party) bool) bool {
 	after := slices.Clone(s)
 	for i := range after {
 		if givesUp(&after[i]) {
-			after[i].Holds = nil
+			after[i].Holds, after[i].Connections = nil, 0
 		}
 		after[i].Behind = slices.DeleteFunc(slices.Clone(after[i].Behind), func(name string) bool {
 			holder := s.find(name)
@@ -76,7 +76,7 @@ func (s State) Final(incident *wire.Incident) error {
 	for _, step := range incident.Cycle {
 		if step.Via == "" {
 			holders = append(holders, step.Blocker)
-			throughPool = throughPool || step.Mode == wire.Permit.String()
+			throughPool = throughPool || step.Mode == wire.Permit.String() || step.Mode == wire.ModeConnection
 		}
 	}
 	if !incident.Final {
