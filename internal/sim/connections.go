@@ -136,6 +136,10 @@ func (cs *connections) bySessions(incident *wire.Incident) *wire.Incident {
 // useConnection takes a connection, or gives one back.
 func (w *worker) useConnection() {
 	s := w.s
+	if w.connections.newest(s) != "" && w.Percent(w.row) {
+		w.lockRow()
+		return
+	}
 	w.spend()
 	if w.connections.newest(s) != "" && w.Percent(30) {
 		w.connections.giveBack(s, w.Percent(30))

@@ -53,7 +53,7 @@ func Run(seed uint64, faults bool, trace io.Writer) (counts Counts, err error) {
 			db.numbered, db.repeats = dice.Percent(75), sched.Pick(dice, 0, 30)
 		}
 	}
-	r.connections.size = int(r.limit) - 1
+	r.connections.size = int(r.limit) - 1 + r.row/20
 	r.Settle()
 	for range r.working {
 		r.After(r.Skewed(r.setup.Hop), (&worker{run: r}).begin)

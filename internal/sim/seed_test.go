@@ -46,7 +46,7 @@ func runSeeds(t *testing.T, faults bool) {
 	t.Logf("%d seeds from %d: %+v", count, *firstSeed, total)
 	if count >= 1000 && failures == 0 &&
 		(min(total.Grants, total.Victims, total.OutsideVictims, total.Moves, total.Compactions) == 0 ||
-			min(total.Loans, total.FamilyVictims, total.CallVictims, total.PoolVictims, total.Finals, total.Suspected, total.Lingerers, total.EarlyCloses) == 0 ||
+			min(total.Loans, total.FamilyVictims, total.CallVictims, total.PoolVictims, total.StatementVictims, total.Finals, total.Suspected, total.Lingerers, total.EarlyCloses) == 0 ||
 			faults && min(total.LostHomes, total.RestoredHomes, total.Prefills) == 0) {
 		t.Errorf("the seeds leave something untried: %+v", total)
 	}

@@ -56,6 +56,9 @@ func (s State) couldFinishWithout(p *Party, givesUp func(*Party) bool) bool {
 	after := slices.Clone(s)
 	for i := range after {
 		if givesUp(&after[i]) {
+			if after[i].PoolSize > 0 { // it needs room for those that it had, too
+				after[i].PoolSize = max(1, after[i].PoolSize-after[i].Connections)
+			}
 			after[i].Holds, after[i].Connections = nil, 0
 		}
 		after[i].Behind = slices.DeleteFunc(slices.Clone(after[i].Behind), func(name string) bool {
