@@ -11,7 +11,8 @@ import (
 
 // Bounds of the stuck events of one round.
 const (
-	maxStuck      = 100 // of each kind
+	// MaxStuck is how many of each kind one round reports, or StuckNow lists.
+	MaxStuck      = 100
 	maxStuckSteps = 100 // in one event
 )
 
@@ -22,7 +23,7 @@ func StuckNow(cut *Cut, stuckAfter wire.Duration) []wire.Stuck {
 	r, list := newRound(cut), []wire.Stuck{}
 	r.plan(believe)
 	for _, v := range r.Verdicts {
-		if !v.Unbreakable() || len(list) == maxStuck {
+		if !v.Unbreakable() || len(list) == MaxStuck {
 			continue
 		}
 		e := stuckCycle(wire.StuckDeadlock, cut.Time, v.Incident.Cycle)
@@ -70,7 +71,7 @@ type stuckName struct {
 func (s *stuckReports) review(indexed *indexedCut) (events []wire.Stuck) {
 	now := indexed.cut.Time
 	maps.DeleteFunc(s.reported, func(_ stuckName, seen wire.Instant) bool { return now.Sub(seen) > s.rememberFor() })
-	room := maxStuck
+	room := MaxStuck
 	report := func(name stuckName, event func() wire.Stuck) {
 		if _, known := s.reported[name]; !known {
 			if room == 0 {
@@ -89,7 +90,7 @@ func (s *stuckReports) review(indexed *indexedCut) (events []wire.Stuck) {
 	if s.after <= 0 || !s.anyLongWait(indexed) {
 		return events
 	}
-	room = maxStuck
+	room = MaxStuck
 	n := indexed.holdGraph().wholeGraph()
 	tally := newWaiterTally(n)
 	for _, r := range n.roots() {

@@ -2,13 +2,17 @@
 groups:
   - name: lockd
     rules:
+      # A pod without an address is no target, and has no `up`. So a cluster counts
+      # for a day after its last target, and one at least must exist.
       - alert: LockdUnavailable
-        expr: max by (namespace, job) (lockd_ready or 0 * up{job=~".*lockd.*"}) == 0
+        expr: |
+          max by (namespace, job) (lockd_ready or 0 * max_over_time(up{job=~".*lockd.*"}[1d])) == 0
+            or (0 * absent_over_time(up{job=~".*lockd.*"}[1d]) unless on () lockd_ready)
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: No node of {{ $labels.job }} can grant a lock.
-          description: Run `lockd status`. A majority of the voters must be up and able to reach each other.
+          summary: No node of {{ or $labels.job "lockd" }} can grant a lock.
+          description: Run `lockd status`. A majority of the voters must be up, with addresses, and able to reach each other.
 
       - alert: LockdInGrace
         expr: max by (namespace, job) (lockd_grace_seconds) > 0
@@ -59,15 +63,23 @@ groups:
           summary: "{{ $labels.job }} had a deadlock in the last ten minutes."
           description: "`lockd deadlocks` gives its cause and its cure."
 
+      # Only the detector counts what is stuck. The range spans a change of detector.
+      - alert: LockdUnbrokenDeadlocks
+        expr: max by (namespace, job) (max_over_time(lockd_stuck{kind="deadlock"}[2m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} has a deadlock in which it can end no wait."
+          description: "`lockd stuck` shows the cycle. It lasts until someone ends one of its waits."
+
       - alert: LockdSuspectedDeadlocks
-        expr: time() - max by (namespace, job) (lockd_last_suspected_timestamp_seconds) < 600
+        expr: max by (namespace, job) (max_over_time(lockd_stuck{kind="suspected"}[2m])) > 0
         labels: {severity: warning}
         annotations:
           summary: Sessions of {{ $labels.job }} seem to be deadlocked, and nobody has been aborted.
           description: "`lockd stuck` shows the cycle while it lasts, and the line to add to the program."
 
       - alert: LockdStuckHolders
-        expr: time() - max by (namespace, job) (lockd_last_stuck_timestamp_seconds) < 600
+        expr: max by (namespace, job) (max_over_time(lockd_stuck{kind="holder"}[2m])) > 0
         labels: {severity: warning}
         annotations:
           summary: A session of {{ $labels.job }} has kept others waiting for long.

@@ -24,6 +24,8 @@ tests:
   - name: a lone node has no spare by design
     interval: 1m
     input_series:
+      - {series: 'up{job="lockd",instance="n1"}', values: 1x20}
+      - {series: 'lockd_ready{job="lockd",instance="n1"}', values: 1x20}
       - {series: 'lockd_voters{job="lockd",instance="n1"}', values: 1x20}
       - {series: 'lockd_nodes{job="lockd",instance="n1",state="active"}', values: 1x20}
     promql_expr_test:
@@ -74,6 +76,33 @@ tests:
         exp_samples:
           - {labels: '{alertname="LockdUnavailable"}', value: 1}
 
+  - name: no pod of one cluster has an address, so its targets are gone
+    interval: 1m
+    input_series:
+      - {series: 'up{job="lockd",instance="n1"}', values: 1x5 stale}
+      - {series: 'lockd_ready{job="lockd",instance="n1"}', values: 1x5 stale}
+      - {series: 'up{job="other-lockd",instance="n2"}', values: 1x120}
+      - {series: 'lockd_ready{job="other-lockd",instance="n2"}', values: 1x120}
+    promql_expr_test:
+      - expr: &unavailable count by (job) (ALERTS{alertname="LockdUnavailable",alertstate="firing"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{job="lockd"}', value: 1}
+      - expr: *unavailable
+        eval_time: 120m
+        exp_samples:
+          - {labels: '{job="lockd"}', value: 1}
+
+  - name: no pod has ever had an address
+    interval: 1m
+    input_series:
+      - {series: 'up{job="other"}', values: 1x5}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="LockdUnavailable"}', value: 1}
+
   - name: sessions were lost
     interval: 1m
     input_series:
@@ -91,33 +120,44 @@ tests:
           - {labels: '{alertname="LockdInGrace"}', value: 1}
           - {labels: '{alertname="LockdUnavailable"}', value: 1}
 
-  - name: a deadlock and a stuck holder each fire for ten minutes
+  - name: a deadlock fires for ten minutes, and a stuck holder while it is stuck, whoever is the detector
     interval: 1m
     input_series:
+      - {series: 'up{job="lockd",instance="n1"}', values: 1x70}
+      - {series: 'lockd_ready{job="lockd",instance="n1"}', values: 1x70}
       - {series: 'lockd_last_deadlock_timestamp_seconds{job="lockd",instance="n1"}', values: 0x19 1200x20}
-      - {series: 'lockd_last_stuck_timestamp_seconds{job="lockd",instance="n1"}', values: 0x24 1500x15}
+      - {series: 'lockd_stuck{job="lockd",instance="n1",kind="holder"}', values: 0x24 1x14 0x30}
+      - {series: 'lockd_stuck{job="lockd",instance="n2",kind="holder"}', values: 0x40 1x19 0x9}
     promql_expr_test:
       - expr: *firing
         eval_time: 21m
         exp_samples:
           - {labels: '{alertname="LockdDeadlocks"}', value: 1}
       - expr: *firing
-        eval_time: 31m
+        eval_time: 40m
         exp_samples:
           - {labels: '{alertname="LockdStuckHolders"}', value: 1}
       - expr: *firing
-        eval_time: 36m
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="LockdStuckHolders"}', value: 1}
+      - expr: *firing
+        eval_time: 63m
         exp_samples: []
 
-  - name: a suspected deadlock fires too
+  - name: so do cycles that lockd does not break
     interval: 1m
     input_series:
-      - {series: 'lockd_last_suspected_timestamp_seconds{job="lockd",instance="n1"}', values: 0x19 1200x20}
+      - {series: 'up{job="lockd",instance="n1"}', values: 1x30}
+      - {series: 'lockd_ready{job="lockd",instance="n1"}', values: 1x30}
+      - {series: 'lockd_stuck{job="lockd",instance="n1",kind="suspected"}', values: 1x30}
+      - {series: 'lockd_stuck{job="lockd",instance="n1",kind="deadlock"}', values: 1x30}
     promql_expr_test:
       - expr: *firing
-        eval_time: 21m
+        eval_time: 30m
         exp_samples:
           - {labels: '{alertname="LockdSuspectedDeadlocks"}', value: 1}
+          - {labels: '{alertname="LockdUnbrokenDeadlocks"}', value: 1}
 
   - name: views flap, leases expire and files run short
     interval: 1m
@@ -140,6 +180,8 @@ tests:
   - name: a receiver fails, loses an event and recovers
     interval: 1m
     input_series:
+      - {series: 'up{job="lockd",instance="n1"}', values: 1x20}
+      - {series: 'lockd_ready{job="lockd",instance="n1"}', values: 1x20}
       - {series: 'lockd_alert_failures_total{job="lockd",instance="n1",receiver="webhook-1"}', values: 0+2x10 20x9}
       - {series: 'lockd_alert_backlog{job="lockd",instance="n1",receiver="webhook-1"}', values: 5x10 0x9}
       - {series: 'lockd_alerts_dropped_total{job="lockd",instance="n1",receiver="webhook-1"}', values: 0x10 1x9}

@@ -20,6 +20,8 @@ type Node interface {
 	// WhileLeading blocks until ctx ends. For each term as detector it calls
 	// lead, once the history is up to date, with a context that ends with the term.
 	WhileLeading(ctx context.Context, lead func(ctx context.Context))
+	// Stuck lists what is stuck in a fresh snapshot.
+	Stuck(ctx context.Context) ([]wire.Stuck, error)
 	// RecordDelivery commits a receiver's cursor to every node's history.
 	RecordDelivery(ctx context.Context, receiver string, event uint64) error
 }
@@ -30,6 +32,7 @@ type Alerter struct {
 	config    Config
 	receivers []*receiver
 	client    *http.Client
+	watch     *stuckWatch
 	started   wire.Instant
 }
 
@@ -41,7 +44,8 @@ func New(config Config, node Node) (*Alerter, error) {
 	}
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	config.GroupInterval = cmp.Or(config.GroupInterval, DefaultGroupInterval)
-	return &Alerter{node: node, config: config, receivers: receivers, client: newClient(), started: wire.At(time.Now())}, nil
+	watch := &stuckWatch{every: min(max(config.GroupInterval, minLookInterval), maxLookInterval)}
+	return &Alerter{node: node, config: config, receivers: receivers, client: newClient(), watch: watch, started: wire.At(time.Now())}, nil
 }
 
 // Run delivers alerts until ctx ends.
@@ -52,6 +56,7 @@ func (a *Alerter) Run(ctx context.Context) {
 	defer a.client.CloseIdleConnections()
 	a.node.WhileLeading(ctx, func(term context.Context) {
 		var senders sync.WaitGroup
+		senders.Go(func() { a.watch.run(term, a.node.Stuck) })
 		for _, r := range a.receivers {
 			senders.Go(func() { a.newSender(r).run(term) })
 		}

@@ -75,6 +75,12 @@ func TestARealAlertmanagerShowsOneAlertPerPattern(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
+
+	node.setStuck()
+	testenv.Eventually(t, "only the stuck holder's alert is resolved", func() bool {
+		alerts := firing(base)
+		return len(alerts) == 3 && alerts["unnamed"].Labels == nil
+	})
 }
 
 func TestPatternsPastTheLimitAreCountedInOneAlert(t *testing.T) {

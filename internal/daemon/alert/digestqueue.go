@@ -2,7 +2,6 @@ package alert
 
 import (
 	"maps"
-	"net/http"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -93,9 +92,7 @@ func (q *digestQueue) finish(now time.Time, failed *failure) {
 	q.sending = false
 	if failed != nil {
 		q.retryAt = now.Add(q.backOff.NextBackOff())
-		switch failed.status { // the answers that the text itself can cause
-		case http.StatusBadRequest, http.StatusForbidden, http.StatusRequestEntityTooLarge,
-			http.StatusUnprocessableEntity, http.StatusInternalServerError:
+		if failed.mayBeTheText() {
 			q.refusals++
 		}
 		return

@@ -9,7 +9,8 @@
 //
 // A sender owns the network and the pace. What it sends comes from a queue:
 // an eventQueue gives a message for each event, and a digestQueue folds events
-// by pattern for the formats that people read.
+// by pattern for the formats that people read. A stuckQueue adds to that what a
+// stuckWatch sees, so that an alert in Alertmanager lasts as long as its cause.
 //
 // A receiver's URL is often its only credential. It is used to send and nowhere
 // else: logs, metrics, errors and the history know a receiver by a hash.

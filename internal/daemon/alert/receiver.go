@@ -76,6 +76,16 @@ type failure struct {
 	retryAfter time.Duration
 }
 
+// mayBeTheText reports whether the answer is one that a message's text can cause.
+func (f *failure) mayBeTheText() bool {
+	switch f.status {
+	case http.StatusBadRequest, http.StatusForbidden, http.StatusRequestEntityTooLarge,
+		http.StatusUnprocessableEntity, http.StatusInternalServerError:
+		return true
+	}
+	return false
+}
+
 func newClient() *http.Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = maxInFlight

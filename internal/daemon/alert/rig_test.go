@@ -25,6 +25,23 @@ import (
 type detector struct {
 	log     *history.Log
 	commits atomic.Int64
+
+	stuckMu  sync.Mutex
+	stuckNow []wire.Stuck
+}
+
+func (d *detector) Stuck(context.Context) ([]wire.Stuck, error) {
+	d.stuckMu.Lock()
+	defer d.stuckMu.Unlock()
+	return d.stuckNow, nil
+}
+
+// setStuck replaces what is stuck, and returns what was.
+func (d *detector) setStuck(stuck ...wire.Stuck) []wire.Stuck {
+	d.stuckMu.Lock()
+	defer d.stuckMu.Unlock()
+	stuck, d.stuckNow = d.stuckNow, stuck
+	return stuck
 }
 
 func (d *detector) History() *history.Log { return d.log }
@@ -57,7 +74,9 @@ func (d *detector) deadlock(pattern string, edits ...func(*wire.Incident)) {
 }
 
 func (d *detector) stuck(name string) {
-	d.log.Append(wire.Event{Stuck: &wire.Stuck{Time: wire.At(time.Now()), Session: "3-00000000000000cc", Name: name, Summary: name + " keeps 4 waiting."}})
+	stuck := wire.Stuck{Time: wire.At(time.Now()), Kind: wire.StuckHolder, Session: "3-00000000000000cc", Name: name, Summary: name + " keeps 4 waiting."}
+	d.setStuck(stuck)
+	d.log.Append(wire.Event{Stuck: &stuck})
 }
 
 // request is one attempt, as a receiver saw it.

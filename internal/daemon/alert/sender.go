@@ -70,7 +70,7 @@ func (a *Alerter) newSender(r *receiver) *sender {
 	case slack:
 		s.queue = newDigestQueue(events, a.config.GroupInterval, a.dashboard, slackMessage)
 	case alertmanager:
-		s.queue = newDigestQueue(events, a.config.GroupInterval, a.dashboard, r.alertmanagerMessage)
+		s.queue = newStuckQueue(newDigestQueue(events, a.config.GroupInterval, a.dashboard, r.alertmanagerMessage), a.watch)
 	}
 	return s
 }

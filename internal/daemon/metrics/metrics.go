@@ -26,9 +26,10 @@ type Node interface {
 	History() *history.Log
 }
 
-// Deliveries tells how alerts are faring. An *alert.Alerter is one.
+// Deliveries tells how alerts are faring, and what is stuck. An *alert.Alerter is one.
 type Deliveries interface {
 	Stats() []alert.Stats
+	Stuck() map[wire.StuckKind]int
 }
 
 // Handler serves the node's metrics, and those of the Go runtime and the process.
@@ -43,6 +44,7 @@ func Handler(node Node, deliveries Deliveries) http.Handler {
 			s.cluster(node.Cluster(), node.Ready() == nil)
 			s.history(node.History())
 			s.deliveries(deliveries.Stats())
+			s.stuck(deliveries.Stuck())
 		}),
 	)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})

@@ -46,6 +46,8 @@ func (figures) Stats() []alert.Stats {
 	return []alert.Stats{{Receiver: "webhook-1", Delivered: 16, Failures: 17, Dropped: 18, Backlog: 19}, {Receiver: "slack-2"}}
 }
 
+func (figures) Stuck() map[wire.StuckKind]int { return map[wire.StuckKind]int{wire.StuckHolder: 21} }
+
 func scraped() string {
 	w := httptest.NewRecorder()
 	Handler(figures{}, figures{}).ServeHTTP(w, httptest.NewRequest("GET", "/metrics", nil))
@@ -63,7 +65,8 @@ func TestEachFigureReachesItsMetric(t *testing.T) {
 		last_stuck_timestamp_seconds 0, last_suspected_timestamp_seconds 20,
 		deadlock_patterns 1, alerts_delivered_total{receiver="webhook-1"} 16,
 		alert_failures_total{receiver="webhook-1"} 17, alerts_dropped_total{receiver="webhook-1"} 18,
-		alert_backlog{receiver="webhook-1"} 19, alert_backlog{receiver="slack-2"} 0`, ",") {
+		alert_backlog{receiver="webhook-1"} 19, alert_backlog{receiver="slack-2"} 0,
+		stuck{kind="holder"} 21, stuck{kind="deadlock"} 0`, ",") {
 		if line := "\nlockd_" + strings.TrimSpace(want) + "\n"; !strings.Contains(text, line) {
 			t.Errorf("no line %q", line)
 		}

@@ -64,6 +64,12 @@ func (s scrape) history(log *history.Log) {
 	s.gauge("deadlock_patterns", "Patterns of deadlock in the cluster's history.", float64(len(log.Patterns())), nil)
 }
 
+func (s scrape) stuck(counts map[wire.StuckKind]int) {
+	for _, kind := range []wire.StuckKind{wire.StuckHolder, wire.StuckSuspected, wire.StuckDeadlock} {
+		s.gauge("stuck", "What is stuck now, by kind. It is 0 on any node but the detector.", float64(counts[kind]), labels{"kind": string(kind)})
+	}
+}
+
 func (s scrape) deliveries(all []alert.Stats) {
 	for _, stats := range all {
 		receiver := labels{"receiver": stats.Receiver}
