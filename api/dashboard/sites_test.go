@@ -21,6 +21,7 @@ func TestPagesNameTheLinesAndLinkToTheTraces(t *testing.T) {
 	b.load(c.url, "deadlocks/"+incident.ID)
 	b.see(".code", "<b>refunds on", "refund.py:20 refund", "main.py:3", "api/dashboard/cluster_test.go:")
 	b.seeCount(`.code a[href="https://traces.example/t/4bf9%2F%3F"]`, 1)
+	b.photograph("sites")
 	b.visit("locks?key=b")
 	b.see("main", "<b>refunds on", "refund.py:20", "cluster_test.go:")
 	b.visit("sessions/" + younger.ID())
