@@ -95,7 +95,7 @@ func TestADeclaredWaitHasItsSite(t *testing.T) {
 
 // BenchmarkSites compares a Do on a fresh key with one that gives no site, from 64
 // goroutines on each core. It also tells what a hold takes of one node's heap. That has
-// room for a site either way, in what was padding.
+// room for a site either way.
 func BenchmarkSites(b *testing.B) {
 	for _, way := range []struct {
 		name string
