@@ -59,6 +59,8 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 
 		"POST /v1/sessions/:id/abort": {operator, 410}, "DELETE /v1/cluster/nodes/:name": {operator, 404}, "POST /v1/cluster/end-grace": {operator, 204},
 
+		"GET /v1/inversions": {viewer, 200}, "DELETE /v1/inversions/:id": {operator, 404},
+
 		"GET /healthz": {anyone, 200}, "GET /readyz": {anyone, 200}, "GET /openapi.json": {anyone, 200}, "GET /": {anyone, 200}, "GET /assets/*file": {anyone, 200},
 		"HEAD /healthz": {anyone, 200}, "HEAD /readyz": {anyone, 200}, "HEAD /openapi.json": {anyone, 200}, "HEAD /": {anyone, 200}, "HEAD /assets/*file": {anyone, 200},
 	}

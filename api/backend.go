@@ -35,6 +35,9 @@ type Backend interface {
 	// victim has been told. While no view is active it returns at once.
 	SyncHistory(ctx context.Context)
 
+	// Orders has the inversions.
+	Orders() *server.Orders
+
 	Cluster() wire.Cluster
 	// Ready returns nil if clients can use the node, or else why not.
 	Ready() error

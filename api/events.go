@@ -113,9 +113,12 @@ func (e *eventReader) collect() bool {
 	}
 	for _, event := range events {
 		fmt.Fprintf(&e.unsent, "id: %d\n", event.ID)
-		if event.Deadlock != nil {
+		switch {
+		case event.Deadlock != nil:
 			e.event("deadlock", event.Deadlock)
-		} else {
+		case event.Inversion != nil:
+			e.event("inversion", event.Inversion)
+		default:
 			e.event("stuck", event.Stuck)
 		}
 		e.after = event.ID

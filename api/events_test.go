@@ -83,7 +83,11 @@ func (f feed) ends() {
 func (f feed) incident() (id string) {
 	f.t.Helper()
 	var incident wire.Incident
-	if e := f.next(); e.kind != "deadlock" || json.Unmarshal([]byte(e.data), &incident) != nil {
+	e := f.next()
+	for e.kind == "inversion" { // the orders that lead to a deadlock are one
+		e = f.next()
+	}
+	if e.kind != "deadlock" || json.Unmarshal([]byte(e.data), &incident) != nil {
 		f.t.Fatalf("got %+v, want a deadlock", e)
 	}
 	return incident.ID

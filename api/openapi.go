@@ -48,6 +48,8 @@ var schemaNames = map[reflect.Type]string{
 	reflect.TypeFor[wire.Stuck]():         "Stuck",
 	reflect.TypeFor[wire.Source]():        "Source",
 	reflect.TypeFor[wire.Pattern]():       "Pattern",
+	reflect.TypeFor[wire.Inversion]():     "Inversion",
+	reflect.TypeFor[wire.Order]():         "Order",
 	reflect.TypeFor[wire.Cluster]():       "Cluster",
 	reflect.TypeFor[wire.Stats]():         "Stats",
 	reflect.TypeFor[waitgraph.Graph]():    "Graph",

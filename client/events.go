@@ -20,13 +20,14 @@ const (
 	maxEventBytes = 16 << 20
 )
 
-// Event is one entry of the cluster's history. Exactly one of Deadlock, Stuck
-// and Gap is set.
+// Event is one entry of the cluster's history. Exactly one of Deadlock, Stuck,
+// Inversion and Gap is set.
 type Event struct {
-	ID       string // to resume after
-	Deadlock *wire.Incident
-	Stuck    *wire.Stuck
-	Gap      bool // some events were too old to be replayed
+	ID        string // to resume after
+	Deadlock  *wire.Incident
+	Stuck     *wire.Stuck
+	Inversion *wire.Inversion
+	Gap       bool // some events were too old to be replayed
 }
 
 // Events yields the events after the one with the given id, or from now on if
@@ -117,6 +118,8 @@ func (f *follower) dispatch(id, kind, data string) {
 		err = json.Unmarshal([]byte(data), &event.Deadlock)
 	case "stuck":
 		err = json.Unmarshal([]byte(data), &event.Stuck)
+	case "inversion":
+		err = json.Unmarshal([]byte(data), &event.Inversion)
 	case "gap":
 		event.Gap = true
 	default:

@@ -20,6 +20,7 @@ type acquirer struct {
 	awaits   *awaits
 
 	waits         waits
+	orders        orders
 	inquiries     inquiries
 	lastID        uint64 // of requests and declared waits
 	awaitsCeiling bool   // some request lacks nothing but a fence
@@ -72,6 +73,9 @@ func (a *acquirer) begin(s *session, call *wire.Call, needed []wire.Claim, pendi
 	a.sessions.places.drop(s)
 	site := a.table.texts.use(call.Site)
 	defer a.table.texts.release(site)
+	if call.Wait != 0 && (kept == nil || !kept.isFor(call.Locks)) { // neither a try, nor a poll that comes back
+		a.orders.note(s, needed, site, a.table)
+	}
 	if a.canGrantAtOnce(s, needed) {
 		a.grantAtOnce(s, needed, pending.identity, site)
 		a.answerGranted(s, pending, call.Locks)

@@ -1,6 +1,9 @@
 package lockmgr
 
-import "github.com/lockd/lockd/api/wire"
+import (
+	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/lockorder"
+)
 
 // Config is what a Manager is made with.
 type Config struct {
@@ -9,6 +12,8 @@ type Config struct {
 	Limits  Limits
 	Effects Effects
 	Stats   *wire.Stats
+	// Notebook, unless nil, is told in which order sessions take their keys.
+	Notebook *lockorder.Notebook
 }
 
 // Effects receives what a Manager does. No method may call back into it.

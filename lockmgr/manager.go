@@ -36,6 +36,7 @@ func New(config Config, now wire.Instant) *Manager {
 	m.acquirer = &acquirer{
 		self: config.Self, stats: config.Stats, clock: &m.clock, limits: limits, cycles: cycles,
 		protocol: m.protocol, sessions: m.sessions, table: m.table, waits: newWaits(&m.memory),
+		orders:    orders{notebook: config.Notebook},
 		inquiries: inquiries{effects: config.Effects, clock: &m.clock, protocol: m.protocol, byID: map[uint64]*inquiry{}},
 	}
 	m.awaits = &awaits{

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/lib/printable"
+	"github.com/lockd/lockd/lockorder"
 )
 
 // cause says what the code does that leads to deadlocks of this shape.
@@ -14,7 +16,7 @@ func (s shape) cause() string {
 	}
 	first := s[0]
 	switch {
-	case first.final:
+	case first.Final:
 		return first.actor("A session") + " takes " + first.thing() + " and then waits for " + first.work() + ", which needs it too."
 	case slices.ContainsFunc(s, shapeStep.isLayered):
 		return s.layeredCause()
@@ -26,7 +28,7 @@ func (s shape) cause() string {
 		return s.actors() + " " + first.thing() + " and then another like it, not always in the same order."
 	case len(s) == 2:
 		opposite := " takes them the other way round."
-		if first.name() == s[1].name() {
+		if first.actor("") == s[1].actor("") {
 			opposite = " also" + opposite
 		}
 		return capital(s.clause(0)) + "; " + s[1].actor("another") + opposite
@@ -36,7 +38,7 @@ func (s shape) cause() string {
 
 // layeredCause is the cause of a shape in which a holder's next lock is taken by other code.
 func (s shape) layeredCause() string {
-	if len(s) == 1 && !s[0].upgrade {
+	if len(s) == 1 && !s[0].Upgrade {
 		return s.clauses() + ", not always in the same order."
 	}
 	return s.clauses() + ". When these run at once, each waits for another."
@@ -58,7 +60,7 @@ func (s shape) cure() string {
 	if _, cure := s.connectionAdvice(); cure != "" {
 		return cure
 	}
-	if s[0].final {
+	if s[0].Final {
 		return s[0].finalCure()
 	}
 	var cures []string
@@ -73,9 +75,9 @@ func (s shape) cure() string {
 	case slices.ContainsFunc(s, shapeStep.isLayered):
 		cures = append(cures, "Take them in one order everywhere, counting those that helpers take, or take them all in one request in the outermost caller: its helpers can then lock them again without waiting.")
 	case s.all(s[0].sameThing):
-		cures = append(cures, "Sort the keys and take them in that order, or take them in one request.")
+		cures = append(cures, lockorder.SortKeys)
 	default:
-		cures = append(cures, "Take them in one order, or in one request.")
+		cures = append(cures, lockorder.OrderKinds)
 	}
 	if slices.ContainsFunc(s, shapeStep.isUpgrade) {
 		cures = append(cures, "Take "+s.find(shapeStep.isUpgrade).thing()+" exclusive from the start when you may write, or release it before you ask again.")
@@ -91,17 +93,32 @@ func (s shape) cure() string {
 	return strings.Join(cures, " ")
 }
 
+// lineToChange is a sentence after a blank, or empty if that line is not known. It is for
+// shapes that are no mere order of keys.
+func (s shape) lineToChange() string {
+	for _, culprit := range []func(shapeStep) bool{
+		func(step shapeStep) bool { return step.Final || step.Upgrade },
+		func(step shapeStep) bool { return !step.HoldsKey && step.isKey() },
+		func(step shapeStep) bool { return !step.HoldsKey && step.isConnection() },
+	} {
+		if i := slices.IndexFunc(s, culprit); i >= 0 && s[i].code.Line != "" {
+			return " The line to change is " + printable.QuoteWhole(s[i].code.Line) + "."
+		}
+	}
+	return ""
+}
+
 // finalCure is for a holder whose own work needs what it holds.
 func (s shapeStep) finalCure() string {
 	release := "Release " + s.thing() + " before waiting for " + s.work()
 	switch {
-	case s.isOutside() && s.isDeclared() && s.through.via() == wire.ViaCall:
+	case s.isOutside() && s.isDeclared() && s.Via == wire.ViaCall:
 		return "End the transaction before making " + s.work() + ", or touch " + s.thing() + " on one side of the call only. A service cannot share its caller's transaction."
 	case s.isOutside():
 		return release + ", or let that work use the same transaction."
 	case !s.isDeclared():
 		return release + ", or take the permit in one place only. A session shares its permits with its own helpers, but not with theirs."
-	case s.through.via() == wire.ViaAwait:
+	case s.Via == wire.ViaAwait:
 		return release + ", or do that work on the holder's own goroutine, where it can lock the key again. A goroutine never shares its starter's locks."
 	}
 	return release + ", or lock it on one side of the call only. A service never shares its caller's locks."
@@ -129,12 +146,12 @@ func (s shapeStep) work() string {
 	switch {
 	case !s.isDeclared():
 		return "a helper"
-	case s.through.via() == wire.ViaAwait:
+	case s.Via == wire.ViaAwait:
 		return "a goroutine"
-	case s.through.what() == "":
+	case s.What == "":
 		return "a call"
 	}
-	return "the call " + quote(mask(s.through.what()))
+	return "the call " + quote(s.what)
 }
 
 // actors returns the subject and verb of a sentence about what all steps do.
@@ -160,25 +177,34 @@ func (s shape) all(test func(shapeStep) bool) bool {
 
 func (s shape) find(test func(shapeStep) bool) shapeStep { return s[slices.IndexFunc(s, test)] }
 
-func (s shapeStep) isLayered() bool        { return s.through != nil }
-func (s shapeStep) isUpgrade() bool        { return s.upgrade && !s.isPool() }
-func (s shapeStep) wantsMorePermits() bool { return s.upgrade && s.isPool() }
+func (s shapeStep) isUpgrade() bool        { return s.Upgrade && !s.isPool() }
+func (s shapeStep) wantsMorePermits() bool { return s.Upgrade && s.isPool() }
 
-func (s shapeStep) sameThing(other shapeStep) bool { return s.thing() == other.thing() }
+func (s shapeStep) sameThing(other shapeStep) bool {
+	return s.key == other.key && s.source() == other.source() && s.isPool() == other.isPool() && s.isConnection() == other.isConnection()
+}
 
 func (s shapeStep) actor(unnamed string) string {
-	if s.holder.Name == "" {
-		return unnamed
+	switch line := printable.QuoteWhole(s.code.Line); {
+	case s.Name != "" && s.code.Line != "":
+		return quote(s.name) + " at " + line
+	case s.code.Line != "":
+		return line
+	case s.Name != "":
+		return quote(s.name)
 	}
-	return quote(s.name())
+	return unnamed
 }
 
 func (s shapeStep) thing() string {
 	if s.isConnection() {
-		return "a connection of the pool " + quote(s.key())
+		return "a connection of the pool " + quote(s.key)
 	}
 	if s.isPool() {
-		return "a permit of the pool " + quote(s.key())
+		return "a permit of the pool " + quote(s.key)
 	}
-	return resourcePhrase(s.key(), s.source())
+	if s.key == "*" && !s.isOutside() {
+		return "a key such as " + quote(s.Key)
+	}
+	return resourcePhrase(s.key, s.source())
 }

@@ -13,12 +13,12 @@ const largerPool = " A larger pool only makes this rarer."
 func (s shape) connectionAdvice() (cause, cure string) {
 	first := s[0]
 	switch {
-	case first.final && first.isOutside() && first.inStatement && !first.isDeclared():
+	case first.Final && first.isOutside() && first.InStatement && !first.isDeclared():
 		return first.actor("A session") + " takes " + first.thing() + " on one connection, and then waits for it on another.",
 			"Run that statement in the open transaction, or end the transaction first. A statement on the pool gets another connection, which cannot share the first one's locks."
 	case !slices.ContainsFunc(s, shapeStep.isConnection):
 		return "", ""
-	case len(s) > 1:
+	case !s.all(first.sameThing):
 		return s.clauses() + ". When the pool runs out, each waits for another.", s.mixedPoolCure() + largerPool
 	}
 	cause = first.actor("A session") + " takes " + first.thing() + " and then asks for another"
@@ -29,7 +29,7 @@ func (s shape) connectionAdvice() (cause, cure string) {
 	if first.isDeclared() {
 		cure = "Give the connection back before waiting for " + first.work() + ", or let that work use a pool of its own."
 	}
-	if first.final {
+	if first.Final {
 		return cause + ". The pool is too small even for this one piece of work.", cure
 	}
 	return cause + ". When the pool runs out, every holder waits for another to give one back.", cure + largerPool
@@ -47,4 +47,4 @@ func (s shape) mixedPoolCure() string {
 	return "Take " + key.thing() + " before the connection, for example before the transaction begins, and never wait for lockd while holding a connection."
 }
 
-func (s shapeStep) isConnection() bool { return s.want.mode() == wire.ModeConnection }
+func (s shapeStep) isConnection() bool { return s.Mode == wire.ModeConnection }

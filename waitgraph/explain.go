@@ -12,11 +12,8 @@ import (
 	"github.com/lockd/lockd/internal/lib/printable"
 )
 
-// Bounds that keep a text short, whatever the cycle and its names.
-const (
-	maxClauses = 4
-	maxQuoted  = 80 // characters
-)
+// maxClauses keeps a text short, whatever the cycle.
+const maxClauses = 4
 
 // leg is the part of a cycle that leads from one holder, through any links, to a
 // wait for the next holder.
@@ -120,7 +117,7 @@ func (r *resource) heldNoun() string {
 
 // quoteSite is quote for a site, which is of no use unless it is whole.
 func quoteSite(site string) string {
-	return "`" + strings.ReplaceAll(wire.BriefSite(site), "`", "'") + "`"
+	return printable.QuoteWhole(wire.BriefSite(site))
 }
 
 // maxCallers bounds the climb to an outermost caller, since calls can form a circle.
@@ -277,20 +274,7 @@ func resourcePhrase(name, source string) string {
 	return quote(name) + " in " + quote(source)
 }
 
-// quote sets a user's text off from ours.
-func quote(text string) string { return "`" + strings.ReplaceAll(clip(text), "`", "'") + "`" }
-
-// clip shortens text in the middle, since keys often differ only at the end.
-func clip(text string) string {
-	if len(text) <= maxQuoted {
-		return text
-	}
-	runes := []rune(text)
-	if len(runes) <= maxQuoted {
-		return text
-	}
-	return string(runes[:maxQuoted/2]) + "…" + string(runes[len(runes)-maxQuoted/2+1:])
-}
+func quote(text string) string { return printable.Quote(text) }
 
 // capital starts a sentence that begins with a word of ours or with a quotation.
 func capital(sentence string) string { return strings.ToUpper(sentence[:1]) + sentence[1:] }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/lockorder"
 )
 
 // minCrowd is the least number of parties that are drawn as one figure, a crowd,
@@ -142,11 +143,10 @@ func (d *drawer) longestWait(g *group) (waited wire.Duration) {
 
 // commonName returns the members' masked name, or "" if they differ in it.
 func (d *drawer) commonName(g *group) string {
-	name := mask(d.parties[g.members[0]].Name)
-	var other []byte
+	name := lockorder.MaskName(d.parties[g.members[0]].Name)
 	for _, p := range g.members[1:] {
-		other = appendMasked(other[:0], d.parties[p].Name)
-		if string(other) != name {
+		other := d.parties[p].Name
+		if other != d.parties[g.members[0]].Name && lockorder.MaskName(other) != name {
 			return ""
 		}
 	}

@@ -130,3 +130,5 @@ func (e Edge) lines() []string {
 	}
 	return []string{e.Key, detail}
 }
+
+func isAlphanumeric(c byte) bool { return '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z' }

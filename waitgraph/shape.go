@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/lockorder"
 )
 
 // shape is a cycle as the code that caused it would know it: without ids, with
@@ -13,67 +14,110 @@ import (
 type shape []shapeStep
 
 // shapeStep is one leg of a shape. Its holder has what the step before asks for.
-// It leaves out how deep the links go, and who is on the way.
 type shapeStep struct {
-	hash   uint64 // of all that the methods below return
-	want   *want  // an example
-	holder *party
-	// through is the first declared wait of the leg, or else its first link, or nil.
-	through *link
-	upgrade bool // it asks for more of the very key that it holds
-	final   bool
-	// inStatement tells that it waits in a statement that an adapter has declared.
-	inStatement bool
+	move        // an example
+	hash uint64 // of all that the methods below return
+	// The kinds of the holder's name, of what it asks for, and of the call that it waits for.
+	name, key, what string
+	code            lockorder.Code
 }
 
-func shapeOf(cycle []step, final bool) shape {
-	s := make(shape, 0, min(len(cycle), maxClauses))
+// movesOf returns what each holder of an incident's cycle does.
+func movesOf(incident *wire.Incident) (moves []move) {
+	cycle := incident.Cycle
+	if len(cycle) == 0 {
+		return nil
+	}
+	before, start := &cycle[len(cycle)-1], 0
+	for i := range cycle {
+		if cycle[i].Via != "" && i < len(cycle)-1 {
+			continue
+		}
+		moves = append(moves, moveOf(cycle[start:i+1], before, incident.Final))
+		before, start = &cycle[i], i+1
+	}
+	if len(cycle) < incident.Length && len(moves) > 2 { // where it was cut short, the ends do not meet
+		return moves[1 : len(moves)-1]
+	}
+	return moves
+}
+
+// moveOf takes the steps of one leg, and the last step of the leg before.
+func moveOf(steps []wire.Step, before *wire.Step, final bool) move {
+	last := &steps[len(steps)-1]
+	m := move{
+		Name: steps[0].Name, HeldKey: before.Key, HeldSite: before.HeldSite, HoldsKey: isKeyMode(before.Mode),
+		Key: last.Key, Mode: last.Mode, Site: last.Site, Source: last.Source, Final: final,
+	}
+	for _, link := range steps[:len(steps)-1] {
+		m.InStatement = link.Via == wire.ViaStatement
+		switch {
+		case m.InStatement:
+			m.Site = cmp.Or(last.Site, link.Site)
+		case m.isDeclared():
+		case link.Via == wire.ViaChild || link.What == wire.WhatDo:
+			m.Via = wire.ViaChild
+		default:
+			m.Via, m.What, m.CallSite = link.Via, link.What, link.Site
+		}
+	}
+	m.Upgrade = m.HoldsKey && m.isKey() && m.Key == m.HeldKey && !final && (!m.isDeclared() || m.isPool())
+	return m
+}
+
+// isKeyMode reports whether a step with a mode waits for a key of lockd's.
+func isKeyMode(mode string) bool { return mode != modeOutside && mode != wire.ModeConnection }
+
+// order returns a move as the order of two keys.
+func (m move) order() lockorder.Note {
+	return lockorder.Note{
+		Held: lockorder.Lock{Key: m.HeldKey, Site: m.HeldSite}, Asked: lockorder.Lock{Key: m.Key, Site: m.Site}, Name: m.Name,
+	}
+}
+
+// codeOf returns the holder's own code, even if another service asks in its stead.
+func (m move) codeOf() lockorder.Code {
+	return lockorder.CodeOf(m.HeldSite, cmp.Or(m.CallSite, m.Site))
+}
+
+// digest appends the hashed fields of a step. Where the code is known, it tells more
+// than the session's name does.
+func (s *shapeStep) digest(d digest) digest {
+	d = d.text(s.Mode)
+	for _, text := range [...]string{cmp.Or(s.code.Place, s.name), s.key, s.source()} {
+		d = append(append(d, text...), 0xff) // which UTF-8 never has
+	}
+	if s.Upgrade {
+		d = d.text("upgrade")
+	}
+	if s.isLayered() {
+		d = append(d.text(string(s.Via)), s.what...)
+	}
+	if s.Final {
+		d = d.text("final")
+	}
+	return d
+}
+
+// shapeOf takes the repeats out of some steps.
+func shapeOf(steps []shapeStep) (s shape) {
 	var d digest
-	before := &cycle[len(cycle)-1].want
-	for rest := cycle; len(rest) > 0; {
-		var l leg
-		l, rest = firstLeg(rest)
-		a := &l.last().want
-		next := shapeStep{want: a, holder: l.holder(), through: l.through(), final: final}
-		next.inStatement = len(l) > 1 && l[len(l)-2].link.via() == wire.ViaStatement
-		next.upgrade = a.pooled == nil && a.claim != nil && a.resource == before.resource && !final && (!next.isDeclared() || next.isPool())
-		d = d[:0].text(a.mode())
-		for _, text := range [...]string{next.holder.Name, a.resource.name, a.resource.sourceName()} {
-			d = append(appendMasked(d, text), 0xff) // which UTF-8 never has
-		}
-		if next.upgrade {
-			d = d.text("upgrade")
-		}
-		if next.through != nil {
-			d = appendMasked(d.text(string(next.through.via())), next.through.what())
-		}
-		if final {
-			d = d.text("final")
-		}
+	for _, next := range steps {
+		d = next.digest(d[:0])
 		next.hash = d.sum()
 		if len(s) == 0 || s[len(s)-1].hash != next.hash {
 			s = append(s, next)
 		}
-		before = a
 	}
-	if len(s) > 1 && s[0].hash == s[len(s)-1].hash {
+	if s.all(s[0].sameThing) { // who waits for whom is then a matter of chance
+		slices.SortStableFunc(s, func(a, b shapeStep) int { return cmp.Compare(a.hash, b.hash) })
+		return slices.CompactFunc(s, func(a, b shapeStep) bool { return a.hash == b.hash })
+	}
+	if s[0].hash == s[len(s)-1].hash {
 		s = s[1:]
 	}
 	start, period := s.leastRotation()
 	return slices.Concat(s[start:], s[:start])[:period]
-}
-
-func (l leg) through() (first *link) {
-	for _, s := range l.links() {
-		switch {
-		case s.link.via() == wire.ViaStatement:
-		case s.link.isHelper():
-			first = cmp.Or(first, s.link)
-		default:
-			return s.link
-		}
-	}
-	return first
 }
 
 // leastRotation returns where the least of the shape's rotations starts, and
@@ -109,9 +153,12 @@ func (s shape) pattern() string {
 
 func (s shape) before(i int) shapeStep { return s[(i+len(s)-1)%len(s)] }
 
-func (s shapeStep) name() string     { return mask(s.holder.Name) }
-func (s shapeStep) key() string      { return mask(s.want.resource.name) }
-func (s shapeStep) source() string   { return mask(s.want.resource.sourceName()) }
-func (s shapeStep) isOutside() bool  { return s.want.outside != nil }
-func (s shapeStep) isDeclared() bool { return s.through != nil && !s.through.isHelper() }
-func (s shapeStep) isPool() bool     { return s.want.mode() == wire.Permit.String() }
+func (m move) source() string   { return lockorder.Mask(m.Source) }
+func (m move) isKey() bool      { return isKeyMode(m.Mode) }
+func (m move) isOutside() bool  { return m.Mode == modeOutside }
+func (m move) isLayered() bool  { return m.Via != "" }
+func (m move) isDeclared() bool { return m.isLayered() && m.Via != wire.ViaChild }
+func (m move) isPool() bool     { return m.Mode == wire.Permit.String() }
+
+// isOrder reports whether the move is from one key of lockd's to another.
+func (m move) isOrder() bool { return m.HoldsKey && m.isKey() && m.Key != m.HeldKey }

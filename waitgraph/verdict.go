@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/lockorder"
 )
 
 // step is an edge with its numbers looked up.
@@ -42,22 +43,19 @@ func (n *needGraph) verdict(edges []cycleEdge) Verdict {
 	if first, rest := firstLeg(cycle); len(rest) == 0 {
 		final = final || n.drainsItsPool(first.last().want)
 	}
-	shape := shapeOf(cycle, final)
 	v := Verdict{
 		Fingerprint: fingerprint(cycle),
 		Incident: wire.Incident{
 			Time:     n.cut.Time,
 			Snapshot: n.cut.ID,
 			Reason:   reason(cycle, final),
-			Pattern:  shape.pattern(),
 			Summary:  n.summary(cycle),
-			Cause:    shape.cause(),
-			Cure:     shape.cure(),
 			Cycle:    incidentSteps(cycle[:stepsThatFit(cycle)]),
 			Length:   len(cycle),
 			Final:    final,
 		},
 	}
+	NewPatterns(new(lockorder.Book)).Explain(&v.Incident)
 	victim := cycle[0]
 	if victim.unendable {
 		return v

@@ -113,10 +113,25 @@ type Stuck struct {
 	Labels map[string]string `json:"labels,omitempty"` // the session's
 }
 
-// Event is one entry of the history: exactly one of Deadlock and Stuck. Ids
-// count up from 1, and are the same on every node.
+// Event is one entry of the history: exactly one of Deadlock, Stuck and Inversion.
+// Ids count up from 1, and are the same on every node.
 type Event struct {
-	ID       uint64
-	Deadlock *Incident
-	Stuck    *Stuck
+	ID        uint64
+	Deadlock  *Incident
+	Stuck     *Stuck
+	Inversion *Inversion
+}
+
+// Data returns the one thing that an event tells of. It is nil if there is not just one.
+func (e Event) Data() any {
+	switch e {
+	case Event{ID: e.ID}:
+	case Event{ID: e.ID, Deadlock: e.Deadlock}:
+		return e.Deadlock
+	case Event{ID: e.ID, Stuck: e.Stuck}:
+		return e.Stuck
+	case Event{ID: e.ID, Inversion: e.Inversion}:
+		return e.Inversion
+	}
+	return nil
 }

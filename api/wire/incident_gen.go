@@ -9,9 +9,9 @@ import (
 // MarshalMsg implements msgp.Marshaler
 func (z *Event) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 3
+	// map header, size 4
 	// string "ID"
-	o = append(o, 0x83, 0xa2, 0x49, 0x44)
+	o = append(o, 0x84, 0xa2, 0x49, 0x44)
 	o = msgp.AppendUint64(o, z.ID)
 	// string "Deadlock"
 	o = append(o, 0xa8, 0x44, 0x65, 0x61, 0x64, 0x6c, 0x6f, 0x63, 0x6b)
@@ -32,6 +32,17 @@ func (z *Event) MarshalMsg(b []byte) (o []byte, err error) {
 		o, err = z.Stuck.MarshalMsg(o)
 		if err != nil {
 			err = msgp.WrapError(err, "Stuck")
+			return
+		}
+	}
+	// string "Inversion"
+	o = append(o, 0xa9, 0x49, 0x6e, 0x76, 0x65, 0x72, 0x73, 0x69, 0x6f, 0x6e)
+	if z.Inversion == nil {
+		o = msgp.AppendNil(o)
+	} else {
+		o, err = z.Inversion.MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Inversion")
 			return
 		}
 	}
@@ -96,6 +107,23 @@ func (z *Event) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					return
 				}
 			}
+		case "Inversion":
+			if msgp.IsNil(bts) {
+				bts, err = msgp.ReadNilBytes(bts)
+				if err != nil {
+					return
+				}
+				z.Inversion = nil
+			} else {
+				if z.Inversion == nil {
+					z.Inversion = new(Inversion)
+				}
+				bts, err = z.Inversion.UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Inversion")
+					return
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -121,6 +149,12 @@ func (z *Event) Msgsize() (s int) {
 		s += msgp.NilSize
 	} else {
 		s += z.Stuck.Msgsize()
+	}
+	s += 10
+	if z.Inversion == nil {
+		s += msgp.NilSize
+	} else {
+		s += z.Inversion.Msgsize()
 	}
 	return
 }

@@ -6,20 +6,35 @@ package clienttest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/lockd/lockd/client"
 	"github.com/lockd/lockd/internal/daemon"
+	"github.com/lockd/lockd/internal/daemon/findings"
 )
 
 const startTimeout = time.Minute
 
+// Option changes how a cluster is started.
+type Option func(*options)
+
+type options struct{ check, unchecked bool }
+
+// Check makes the test fail if its cluster has a deadlock, even one that Do reruns, or an
+// inversion: keys that are taken in opposite orders. Close returns those as its error.
+func Check() Option { return func(o *options) { o.check = true } }
+
+// Unchecked hides a cluster from `lockd check`, for a test that deadlocks on purpose.
+func Unchecked() Option { return func(o *options) { o.unchecked = true } }
+
 // New starts one node, and returns a client of it. Both end with the test.
-func New(t testing.TB) *client.Client {
+func New(t testing.TB, with ...Option) *client.Client {
 	t.Helper()
-	return Start(t, 1).Client
+	return Start(t, 1, with...).Client
 }
 
 // Cluster is some nodes that are ready to grant.
@@ -29,20 +44,21 @@ type Cluster struct {
 	// Client knows all the nodes, and prefers the first.
 	Client *client.Client
 
-	dir     string
-	daemons []*daemon.Daemon
+	dir      string
+	daemons  []*daemon.Daemon
+	recorder *findings.Recorder
 }
 
 // Start starts a cluster that ends with the test.
-func Start(t testing.TB, nodes int) *Cluster {
+func Start(t testing.TB, nodes int, with ...Option) *Cluster {
 	t.Helper()
-	c, err := NewCluster(nodes)
+	c, err := NewCluster(nodes, with...)
 	if err != nil {
 		t.Fatalf("starting lockd: %v", err)
 	}
 	t.Cleanup(func() {
 		if err := c.Close(); err != nil {
-			t.Errorf("stopping lockd: %v", err)
+			t.Errorf("lockd: %v", err)
 		}
 	})
 	return c
@@ -50,7 +66,7 @@ func Start(t testing.TB, nodes int) *Cluster {
 
 // NewCluster starts a cluster where there is no test, as in TestMain or an
 // example. The caller closes it.
-func NewCluster(nodes int) (*Cluster, error) {
+func NewCluster(nodes int, with ...Option) (*Cluster, error) {
 	if nodes < 1 {
 		return nil, errors.New("a cluster needs at least one node")
 	}
@@ -60,8 +76,12 @@ func NewCluster(nodes int) (*Cluster, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
 	defer cancel()
-	c := &Cluster{dir: dir}
-	c.daemons, err = daemon.StartLocal(ctx, dir, nodes)
+	recorder, err := findings.NewRecorder(recordInto(dir, with)...)
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	c := &Cluster{dir: dir, recorder: recorder}
+	c.daemons, err = daemon.StartLocal(ctx, dir, nodes, recorder.Attach)
 	if err == nil {
 		for _, d := range c.daemons {
 			c.URLs = append(c.URLs, d.URL())
@@ -74,11 +94,27 @@ func NewCluster(nodes int) (*Cluster, error) {
 	return c, nil
 }
 
+// recordInto returns the directories that are to have a cluster's findings: its own, and
+// that of `lockd check`.
+func recordInto(own string, with []Option) (dirs []string) {
+	var o options
+	for _, option := range with {
+		option(&o)
+	}
+	if o.check {
+		dirs = append(dirs, own)
+	}
+	if dir := os.Getenv(findings.DirVariable); dir != "" && !o.unchecked {
+		dirs = append(dirs, dir)
+	}
+	return dirs
+}
+
 // Crash stops the node at URLs[i] with no handover.
 func (c *Cluster) Crash(i int) {
 	if d := c.daemons[i]; d != nil {
 		c.daemons[i] = nil
-		_ = d.Close() // a crash has no outcome to report
+		_ = c.recorder.Stop(d) // a crash has no outcome to report
 	}
 }
 
@@ -87,8 +123,13 @@ func (c *Cluster) Close() error {
 	if c.Client != nil {
 		_ = c.Client.Close() // it never fails
 	}
-	for i := range c.daemons {
-		c.Crash(i)
+	running := slices.DeleteFunc(slices.Clone(c.daemons), func(d *daemon.Daemon) bool { return d == nil })
+	clear(c.daemons)
+	_ = c.recorder.Stop(running...) // as in a crash
+	recorded := c.recorder.Close()
+	found, err := findings.Read(c.dir)
+	if !found.Clean() {
+		err = errors.Join(err, fmt.Errorf("found %s\n\n%s", found.Tally(), found.Details()))
 	}
-	return os.RemoveAll(c.dir)
+	return errors.Join(recorded, err, os.RemoveAll(c.dir))
 }

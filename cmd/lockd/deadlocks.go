@@ -164,7 +164,7 @@ func showPatterns(ctx context.Context, c *client.Client, w io.Writer, asJSON boo
 func followDeadlocks(cmd *cobra.Command, c *client.Client, pattern string, asJSON bool) error {
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	// Starting from a known id leaves no gap if the stream breaks before its
-	// first event.
+	// first event. No event's id is below its incident's, but older ones may follow.
 	newest, err := c.Deadlocks(ctx, client.DeadlockQuery{Limit: 1})
 	if err != nil {
 		return err
@@ -180,7 +180,7 @@ func followDeadlocks(cmd *cobra.Command, c *client.Client, pattern string, asJSO
 			return nil
 		case event.Gap:
 			report(cmd.ErrOrStderr(), "some events were missed: the history no longer has them")
-		case incident == nil || pattern != "" && incident.Pattern != pattern:
+		case incident == nil || !isLater(incident.ID, after) || pattern != "" && incident.Pattern != pattern:
 		case asJSON:
 			err = encodeJSON(out, incident, "")
 		default:
@@ -191,4 +191,9 @@ func followDeadlocks(cmd *cobra.Command, c *client.Client, pattern string, asJSO
 		}
 	}
 	return nil
+}
+
+// isLater compares two ids, which are decimal numbers.
+func isLater(id, other string) bool {
+	return cmp.Or(cmp.Compare(len(id), len(other)), cmp.Compare(id, other)) > 0
 }

@@ -17,9 +17,11 @@ import (
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newAbortCommand(),
+		newCheckCommand(),
 		newClusterCommand(),
 		newDeadlocksCommand(),
 		newGraphCommand(),
+		newInversionsCommand(),
 		newKeygenCommand(),
 		newDemoCommand(),
 		newBenchCommand(),

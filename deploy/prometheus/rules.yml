@@ -78,6 +78,13 @@ groups:
           summary: Sessions of {{ $labels.job }} seem to be deadlocked, and nobody has been aborted.
           description: "`lockd stuck` shows the cycle while it lasts, and the line to add to the program."
 
+      - alert: LockdInversions
+        expr: max by (namespace, job) (lockd_inversions) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Clients of {{ $labels.job }} take keys in opposite orders, and could deadlock.
+          description: "`lockd inversions` gives the line to change. Once it is mended, `lockd inversions dismiss` ends this."
+
       - alert: LockdStuckHolders
         expr: max by (namespace, job) (max_over_time(lockd_stuck{kind="holder"}[2m])) > 0
         labels: {severity: warning}

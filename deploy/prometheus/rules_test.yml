@@ -145,6 +145,21 @@ tests:
         eval_time: 63m
         exp_samples: []
 
+  - name: an inversion fires until it is dismissed
+    interval: 1m
+    input_series:
+      - {series: 'up{job="lockd",instance="n1"}', values: 1x40}
+      - {series: 'lockd_ready{job="lockd",instance="n1"}', values: 1x40}
+      - {series: 'lockd_inversions{job="lockd",instance="n1"}', values: 0x4 1x30 0x5}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="LockdInversions"}', value: 1}
+      - expr: *firing
+        eval_time: 39m
+        exp_samples: []
+
   - name: so do cycles that lockd does not break
     interval: 1m
     input_series:

@@ -14,6 +14,7 @@ import (
 	"github.com/lockd/lockd/internal/core/replica"
 	"github.com/lockd/lockd/internal/core/router"
 	"github.com/lockd/lockd/lockmgr"
+	"github.com/lockd/lockd/lockorder"
 )
 
 // Node is one lockd process.
@@ -55,7 +56,8 @@ func New(options Options, world World, store *journal.Store, fileSize int64, now
 	n.router = router.New(c, timing, n.local, options.MaxBytes/2)
 	homeConfig := home.Config{
 		Cluster: c, Timing: timing, Disk: n.disk, Limits: options.Limits, Headroom: options.Headroom, Stats: &n.stats,
-		Deliver: func(a *replica.Answer) { n.router.Deliver(a.To, &a.Answer, a.Result) },
+		Notebook: lockorder.NewNotebook(options.Boot),
+		Deliver:  func(a *replica.Answer) { n.router.Deliver(a.To, &a.Answer, a.Result) },
 	}
 	n.local.home = home.New(homeConfig)
 	n.views = &views{c, world, n.router, n.local, n.backup, n.filler, n.planner, homeConfig}
@@ -211,6 +213,10 @@ func (n *Node) Cluster() *cluster.State { return n.cluster }
 
 // Preferred returns the buckets that prefer this node just now.
 func (n *Node) Preferred() wire.BucketRange { return n.local.home.Locks.Preferred() }
+
+// Notebook returns the orders in which this node's sessions take their keys. Between two
+// steps, the driver takes its batches to the cluster's book.
+func (n *Node) Notebook() *lockorder.Notebook { return n.views.homeConfig.Notebook }
 
 // Stats returns this node's figures.
 func (n *Node) Stats() wire.Stats { return n.local.home.Stats() }

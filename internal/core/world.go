@@ -32,7 +32,7 @@ type World interface {
 	StepDown(to wire.NodeID)
 	// Analyse runs an analysis elsewhere, and gives its plan to Analysed.
 	Analyse(analysis *detector.Analysis)
-	// Administer carries out an operator's command, which is then Finished.
+	// Administer carries out a command for the leader, which is then Finished.
 	Administer(caller lockmgr.Caller, command *protocol.Query)
 
 	Log(level slog.Level, text string)

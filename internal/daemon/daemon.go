@@ -106,7 +106,7 @@ func (d *Daemon) serve(listener net.Listener) error {
 	d.api, err = api.New(api.Config{
 		Backend: d.node,
 		History: d.node.History(),
-		Metrics: metrics.Handler(d.node, alerter),
+		Metrics: metrics.Handler(d.node, d.node.Orders(), alerter),
 		Tokens:  d.config.Tokens,
 		TLS:     d.tlsConfig(),
 		Limits:  d.config.Limits,
@@ -135,6 +135,22 @@ func (d *Daemon) URL() string { return d.config.Node.URL }
 
 // ClusterAddr returns where other nodes reach it.
 func (d *Daemon) ClusterAddr() string { return d.node.ClusterAddr() }
+
+// Deadlocks returns the incidents in the node's history, oldest first. They include that
+// of every victim who has been told.
+func (d *Daemon) Deadlocks(ctx context.Context) (incidents []*wire.Incident) {
+	d.node.SyncHistory(ctx)
+	events, _ := d.node.History().Since(0, 0)
+	for _, event := range events {
+		if event.Deadlock != nil {
+			incidents = append(incidents, event.Deadlock)
+		}
+	}
+	return incidents
+}
+
+// Stats returns the node's own figures.
+func (d *Daemon) Stats() wire.Stats { return d.node.LocalStats() }
 
 // Config returns what starts this node again, on the ports that it has now.
 func (d *Daemon) Config() Config {

@@ -15,7 +15,7 @@ const (
 	eventPeriod     = 10 * time.Second
 )
 
-// eventLog writes the cluster's deadlocks and stuck reports to a node's log.
+// eventLog writes the cluster's deadlocks, inversions and stuck reports to a node's log.
 type eventLog struct {
 	history *history.Log
 	log     *slog.Logger
@@ -78,6 +78,9 @@ func describeEvent(event wire.Event) (at wire.Instant, message string, details [
 			details = append(details, wire.LabelTraceID, d.Cycle[0].Labels[wire.LabelTraceID])
 		}
 		return d.Time, "deadlock", details
+	case event.Inversion != nil:
+		i := event.Inversion
+		return i.Time, "inversion", []any{"inversion", i.ID, "summary", i.Summary, "cure", i.Cure}
 	case s != nil && s.Suspected:
 		return s.Time, "suspected deadlock", []any{"session", s.Session, "summary", s.Summary, "cure", s.Cure}
 	case s != nil:

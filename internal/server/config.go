@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/election"
+	"github.com/lockd/lockd/lockorder"
 )
 
 // Config is what one node is started with. A zero field takes its default.
@@ -42,6 +43,10 @@ type Config struct {
 
 	// StuckAfter is how long a wait with no cycle lasts before it is an event.
 	StuckAfter time.Duration
+
+	// OnNotes, unless nil, is given every note on lock order that this node makes, one
+	// call at a time. By the time that the node is closed, it has had them all.
+	OnNotes func([]lockorder.Note)
 
 	Logger *slog.Logger
 }

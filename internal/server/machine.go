@@ -1,22 +1,26 @@
 package server
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/lockd/lockd/internal/core/history"
 	"github.com/lockd/lockd/internal/core/ledger"
+	"github.com/lockd/lockd/waitgraph"
 )
 
-// machine is Raft's state machine: the ledger, and the history that it feeds.
+// machine is Raft's state machine: the ledger, the history that it feeds, and the book of
+// lock orders.
 type machine struct {
 	history *history.Log
+	orders  *orderBook
 
 	mu    sync.Mutex
 	state ledger.State
 }
 
-func newMachine() *machine { return &machine{history: history.New()} }
+func newMachine() *machine { return &machine{history: history.New(), orders: newOrderBook()} }
 
 func (m *machine) current() ledger.State {
 	m.mu.Lock()
@@ -34,12 +38,30 @@ func (m *machine) Apply(data []byte) any {
 		m.history.SetDelivered(e.Receiver, e.Delivered)
 		return nil
 	}
-	state, events := m.current().Apply(e.Command)
+	if e.Notes != nil {
+		m.orders.record(e.Notes)
+	}
+	before := m.current()
+	state, events := before.Apply(e.Command)
+	// The incidents of format 1 keep the patterns that they were reported with.
+	if state.Verdicts.Last > before.Verdicts.Last && e.Format > 1 {
+		m.explain(state.Verdicts.Open)
+	}
 	for _, event := range events {
 		m.history.Append(event)
 	}
 	m.set(state)
 	return nil
+}
+
+func (m *machine) explain(verdicts []waitgraph.Verdict) {
+	into := map[string]string{}
+	for _, merge := range m.orders.explain(verdicts) {
+		into[merge.From] = merge.Into
+	}
+	if len(into) > 0 {
+		m.history.MergePatterns(into)
+	}
 }
 
 func (m *machine) set(state ledger.State) {
@@ -53,7 +75,11 @@ func (m *machine) MarshalBinary() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (&image{Format: storedFormat, State: m.current(), History: events}).MarshalMsg(nil)
+	saved := image{Format: storedFormat, State: m.current(), History: events}
+	if err := m.orders.save(&saved); err != nil {
+		return nil, err
+	}
+	return saved.MarshalMsg(nil)
 }
 
 func (m *machine) UnmarshalBinary(data []byte) error {
@@ -65,5 +91,5 @@ func (m *machine) UnmarshalBinary(data []byte) error {
 		return fmt.Errorf("the Raft snapshot has format %d, and this release reads up to %d", saved.Format, storedFormat)
 	}
 	m.set(saved.State)
-	return m.history.UnmarshalBinary(saved.History)
+	return errors.Join(m.orders.load(&saved), m.history.UnmarshalBinary(saved.History))
 }

@@ -35,6 +35,7 @@ type Node struct {
 	dir    *datadir.Dir
 	driver *driver
 	tasks  *tasks
+	orders *Orders
 	term   term
 	// longWait is how long a holder keeps others waiting before it is stuck.
 	longWait wire.Duration
@@ -72,6 +73,7 @@ func Start(config Config) (n *Node, err error) {
 		return nil, errors.Join(err, n.Close())
 	}
 	close(n.tasks.started)
+	n.tasks.running.Go(func() { n.orders.run(n.ctx) })
 	return n, nil
 }
 
@@ -90,6 +92,7 @@ func (n *Node) startCore(config Config) error {
 		tasks: n.tasks, file: file, links: map[wire.NodeID]*peer.Link{}, clients: newClients(),
 		lines: make(chan logLine, maxQueuedLines), out: new(outgoing),
 	}
+	n.orders = &Orders{asker: n, driver: d, tasks: n.tasks, book: n.tasks.machine.orders, onNotes: config.OnNotes, wake: make(chan struct{}, 1)}
 	n.logging.Go(func() { d.world.writeLog(n.log) })
 	options := coreOptions(config, n.dir.ID)
 	n.longWait = options.Timing.StuckAfter
@@ -132,6 +135,7 @@ func (n *Node) ClusterAddr() string { return n.tasks.cluster.Addr() }
 func (n *Node) Leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, handOverWithin)
 	defer cancel()
+	n.orders.handOver(ctx)
 	n.driver.step(n.driver.core.Leave)
 	poll := time.NewTicker(2 * time.Millisecond)
 	defer poll.Stop()

@@ -3,6 +3,7 @@
 package server
 
 import (
+	"github.com/lockd/lockd/lockorder"
 	"github.com/tinylib/msgp/msgp"
 )
 
@@ -10,8 +11,8 @@ import (
 func (z *entry) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
 	// check for omitted fields
-	zb0001Len := uint32(4)
-	var zb0001Mask uint8 /* 4 bits */
+	zb0001Len := uint32(5)
+	var zb0001Mask uint8 /* 5 bits */
 	_ = zb0001Mask
 	if z.Receiver == "" {
 		zb0001Len--
@@ -20,6 +21,10 @@ func (z *entry) MarshalMsg(b []byte) (o []byte, err error) {
 	if z.Delivered == 0 {
 		zb0001Len--
 		zb0001Mask |= 0x8
+	}
+	if z.Notes == nil {
+		zb0001Len--
+		zb0001Mask |= 0x10
 	}
 	// variable map header, size zb0001Len
 	o = append(o, 0x80|uint8(zb0001Len))
@@ -45,6 +50,19 @@ func (z *entry) MarshalMsg(b []byte) (o []byte, err error) {
 			// string "Delivered"
 			o = append(o, 0xa9, 0x44, 0x65, 0x6c, 0x69, 0x76, 0x65, 0x72, 0x65, 0x64)
 			o = msgp.AppendUint64(o, z.Delivered)
+		}
+		if (zb0001Mask & 0x10) == 0 { // if not omitted
+			// string "Notes"
+			o = append(o, 0xa5, 0x4e, 0x6f, 0x74, 0x65, 0x73)
+			if z.Notes == nil {
+				o = msgp.AppendNil(o)
+			} else {
+				o, err = z.Notes.MarshalMsg(o)
+				if err != nil {
+					err = msgp.WrapError(err, "Notes")
+					return
+				}
+			}
 		}
 	}
 	return
@@ -92,6 +110,23 @@ func (z *entry) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Delivered")
 				return
 			}
+		case "Notes":
+			if msgp.IsNil(bts) {
+				bts, err = msgp.ReadNilBytes(bts)
+				if err != nil {
+					return
+				}
+				z.Notes = nil
+			} else {
+				if z.Notes == nil {
+					z.Notes = new(lockorder.Batch)
+				}
+				bts, err = z.Notes.UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Notes")
+					return
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -106,16 +141,21 @@ func (z *entry) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *entry) Msgsize() (s int) {
-	s = 1 + 7 + msgp.IntSize + 8 + z.Command.Msgsize() + 9 + msgp.StringPrefixSize + len(z.Receiver) + 10 + msgp.Uint64Size
+	s = 1 + 7 + msgp.IntSize + 8 + z.Command.Msgsize() + 9 + msgp.StringPrefixSize + len(z.Receiver) + 10 + msgp.Uint64Size + 6
+	if z.Notes == nil {
+		s += msgp.NilSize
+	} else {
+		s += z.Notes.Msgsize()
+	}
 	return
 }
 
 // MarshalMsg implements msgp.Marshaler
 func (z *image) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 3
+	// map header, size 5
 	// string "Format"
-	o = append(o, 0x83, 0xa6, 0x46, 0x6f, 0x72, 0x6d, 0x61, 0x74)
+	o = append(o, 0x85, 0xa6, 0x46, 0x6f, 0x72, 0x6d, 0x61, 0x74)
 	o = msgp.AppendInt(o, z.Format)
 	// string "State"
 	o = append(o, 0xa5, 0x53, 0x74, 0x61, 0x74, 0x65)
@@ -127,6 +167,12 @@ func (z *image) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "History"
 	o = append(o, 0xa7, 0x48, 0x69, 0x73, 0x74, 0x6f, 0x72, 0x79)
 	o = msgp.AppendBytes(o, z.History)
+	// string "Book"
+	o = append(o, 0xa4, 0x42, 0x6f, 0x6f, 0x6b)
+	o = msgp.AppendBytes(o, z.Book)
+	// string "Patterns"
+	o = append(o, 0xa8, 0x50, 0x61, 0x74, 0x74, 0x65, 0x72, 0x6e, 0x73)
+	o = msgp.AppendBytes(o, z.Patterns)
 	return
 }
 
@@ -166,6 +212,18 @@ func (z *image) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "History")
 				return
 			}
+		case "Book":
+			z.Book, bts, err = msgp.ReadBytesBytes(bts, z.Book)
+			if err != nil {
+				err = msgp.WrapError(err, "Book")
+				return
+			}
+		case "Patterns":
+			z.Patterns, bts, err = msgp.ReadBytesBytes(bts, z.Patterns)
+			if err != nil {
+				err = msgp.WrapError(err, "Patterns")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -180,6 +238,6 @@ func (z *image) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *image) Msgsize() (s int) {
-	s = 1 + 7 + msgp.IntSize + 6 + z.State.Msgsize() + 8 + msgp.BytesPrefixSize + len(z.History)
+	s = 1 + 7 + msgp.IntSize + 6 + z.State.Msgsize() + 8 + msgp.BytesPrefixSize + len(z.History) + 5 + msgp.BytesPrefixSize + len(z.Book) + 9 + msgp.BytesPrefixSize + len(z.Patterns)
 	return
 }

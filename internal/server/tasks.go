@@ -54,7 +54,12 @@ func (t *tasks) conclude(proposal uint64) {
 
 func (t *tasks) Propose(id uint64, command ledger.Command) {
 	t.start(func() {
-		if err := t.commit(entry{Command: command}); err != nil {
+		e := entry{Command: command}
+		if command.Judge != nil { // so that the cure knows of the latest orders
+			t.driver.flushNotes()
+			e.Notes = t.driver.nextNotes()
+		}
+		if err := t.commit(e); err != nil {
 			t.log.Debug("a proposal may not have been committed", "err", err)
 		}
 		t.conclude(id)
@@ -85,12 +90,15 @@ func (t *tasks) Administer(caller lockmgr.Caller, command *protocol.Query) {
 	})
 }
 
-// administer does, on the leader, what an operator asked of any node.
+// administer does, on the leader, what was asked of any node.
 func (t *tasks) administer(command *protocol.Query) *wire.Problem {
 	var err error
-	if command.Kind == protocol.QueryEndGrace {
+	switch command.Kind {
+	case protocol.QueryRecordNotes:
+		err = t.commit(entry{Notes: command.Notes})
+	case protocol.QueryEndGrace:
 		err = t.commit(entry{Command: ledger.Command{EndGrace: &ledger.EndGrace{GraceView: t.machine.current().Config.GraceView}}})
-	} else {
+	default:
 		refusal := read(t.driver, func() *wire.Problem { return t.driver.core.Health().CanRemove(command.Node) })
 		if refusal != nil {
 			return refusal

@@ -1,4 +1,4 @@
-// Package history keeps the cluster's recent events: deadlocks and stuck
+// Package history keeps the cluster's recent events: deadlocks, inversions and stuck
 // holders, totals for each pattern of deadlock, and how far each alert receiver
 // has been told.
 //

@@ -76,7 +76,7 @@ func decode(data []byte) (contents, error) {
 	restored := newContents()
 	restored.lastID = stored.Dropped
 	for _, event := range stored.Events {
-		if event.ID != restored.lastID+1 || (event.Deadlock == nil) == (event.Stuck == nil) {
+		if event.ID != restored.lastID+1 || event.Data() == nil {
 			return contents{}, fmt.Errorf("event %d is missing", restored.lastID+1)
 		}
 		restored.keep(event)

@@ -51,8 +51,8 @@ func newContents() contents {
 // Append gives event the next id and keeps it. The caller must not change the
 // incident or report that it points to afterwards.
 func (l *Log) Append(event wire.Event) {
-	if (event.Deadlock == nil) == (event.Stuck == nil) {
-		panic("history: an event must be either a deadlock or a stuck holder")
+	if event.Data() == nil {
+		panic("history: an event must tell of exactly one thing")
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -68,12 +68,14 @@ func (c *contents) keep(event wire.Event) {
 	event.ID = c.lastID
 	c.events = append(c.events, event)
 	c.bytes += event.Msgsize()
-	if event.Deadlock != nil {
+	switch {
+	case event.Deadlock != nil:
 		c.incidents[event.Deadlock.ID] = event.Deadlock
 		c.lastDeadlock = event.Deadlock.Time
-	} else if event.Stuck.Suspected {
+	case event.Stuck == nil:
+	case event.Stuck.Suspected:
 		c.lastSuspected = event.Stuck.Time
-	} else {
+	default:
 		c.lastStuck = event.Stuck.Time
 	}
 	for len(c.events) > MaxEvents || c.bytes > MaxEventBytes && len(c.events) > 1 {

@@ -52,6 +52,40 @@ func (p *patternTotals) put(total wire.Pattern) {
 	}
 }
 
+// MergePatterns makes each pattern that is a key of into part of the one that it leads to,
+// with its totals and its incidents.
+func (l *Log) MergePatterns(into map[string]string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, total := range l.patterns.recent.Values() {
+		if target, merged := into[total.Pattern]; merged {
+			l.patterns.merge(total, target)
+		}
+	}
+	for i, event := range l.events {
+		if event.Deadlock == nil || into[event.Deadlock.Pattern] == "" {
+			continue
+		}
+		moved := *event.Deadlock // readers may have the old one
+		moved.Pattern = into[moved.Pattern]
+		l.events[i].Deadlock, l.incidents[moved.ID] = &moved, &moved
+		l.bytes += moved.Msgsize() - event.Deadlock.Msgsize()
+	}
+}
+
+func (p *patternTotals) merge(part wire.Pattern, target string) {
+	p.recent.Remove(part.Pattern)
+	p.bytes -= part.Msgsize()
+	total, known := p.recent.Peek(target)
+	if !known {
+		total = part
+		total.Pattern, total.Count = target, 0
+	}
+	total.Count += part.Count
+	total.FirstSeen, total.LastSeen = min(total.FirstSeen, part.FirstSeen), max(total.LastSeen, part.LastSeen)
+	p.put(total)
+}
+
 // Patterns returns the totals, the pattern seen most recently first.
 func (l *Log) Patterns() []wire.Pattern {
 	l.mu.RLock()

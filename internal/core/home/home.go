@@ -11,6 +11,7 @@ import (
 	"github.com/lockd/lockd/internal/core/replica"
 	"github.com/lockd/lockd/internal/core/router"
 	"github.com/lockd/lockd/lockmgr"
+	"github.com/lockd/lockd/lockorder"
 	"github.com/lockd/lockd/waitgraph"
 )
 
@@ -23,6 +24,7 @@ type Home struct {
 
 	cluster *cluster.State
 	stats   *wire.Stats
+	notes   *lockorder.Notebook
 	deliver func(*replica.Answer)
 	sources *sources
 	// judged is the latest verdict that this node has looked at. It never looks
@@ -41,6 +43,7 @@ type Config struct {
 	Limits   lockmgr.Limits
 	Headroom int64
 	Stats    *wire.Stats
+	Notebook *lockorder.Notebook
 	// Deliver is given each answer once it is safe.
 	Deliver func(*replica.Answer)
 }
@@ -48,9 +51,10 @@ type Config struct {
 // New returns a Home with no sessions.
 func New(config Config) *Home {
 	c := config.Cluster
-	h := &Home{cluster: c, stats: config.Stats, deliver: config.Deliver, sources: newSources(c, config.Timing)}
+	h := &Home{cluster: c, notes: config.Notebook, stats: config.Stats, deliver: config.Deliver, sources: newSources(c, config.Timing)}
 	h.Locks = lockmgr.New(lockmgr.Config{
 		Self: c.ID, Name: config.Stats.Node, Limits: config.Limits, Effects: (*effects)(h), Stats: config.Stats,
+		Notebook: config.Notebook,
 	}, c.Now)
 	h.Outbox = replica.NewOutbox(c, config.Timing, config.Disk, h.Locks, config.Deliver)
 	h.Bounds = Bounds{c, config.Timing, h.Locks, config.Headroom}

@@ -30,6 +30,8 @@ func (h *Home) Query(call *router.Call) router.Outcome {
 		result.Sources = h.sources.list()
 	case protocol.QueryOrders:
 		result.CarriedOut = h.carryOut(q.Orders)
+	case protocol.QueryFlushNotes:
+		result.Notes = h.notes.Flush()
 	default:
 		problem = errUnknownQuery
 	}

@@ -18,6 +18,7 @@ type Command struct {
 	EndGrace *EndGrace `msg:",omitempty"`
 	Judge    *Judge    `msg:",omitempty"`
 	Settle   *Settle   `msg:",omitempty"`
+	Announce *Announce `msg:",omitempty"`
 }
 
 // Propose makes View the next one. Its members get origins where they have none.
@@ -73,4 +74,10 @@ type Judge struct {
 type Settle struct {
 	IfLast     uint64
 	CarriedOut []uint64 // in rising order
+}
+
+// Announce makes an event of an inversion, unless a later one has been announced.
+type Announce struct {
+	Number    uint64
+	Inversion *wire.Inversion
 }

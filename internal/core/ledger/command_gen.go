@@ -103,11 +103,96 @@ func (z *Activate) Msgsize() (s int) {
 }
 
 // MarshalMsg implements msgp.Marshaler
+func (z *Announce) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// map header, size 2
+	// string "Number"
+	o = append(o, 0x82, 0xa6, 0x4e, 0x75, 0x6d, 0x62, 0x65, 0x72)
+	o = msgp.AppendUint64(o, z.Number)
+	// string "Inversion"
+	o = append(o, 0xa9, 0x49, 0x6e, 0x76, 0x65, 0x72, 0x73, 0x69, 0x6f, 0x6e)
+	if z.Inversion == nil {
+		o = msgp.AppendNil(o)
+	} else {
+		o, err = z.Inversion.MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Inversion")
+			return
+		}
+	}
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Announce) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var field []byte
+	_ = field
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		zb0001--
+		field, bts, err = msgp.ReadMapKeyZC(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		switch msgp.UnsafeString(field) {
+		case "Number":
+			z.Number, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Number")
+				return
+			}
+		case "Inversion":
+			if msgp.IsNil(bts) {
+				bts, err = msgp.ReadNilBytes(bts)
+				if err != nil {
+					return
+				}
+				z.Inversion = nil
+			} else {
+				if z.Inversion == nil {
+					z.Inversion = new(wire.Inversion)
+				}
+				bts, err = z.Inversion.UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Inversion")
+					return
+				}
+			}
+		default:
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *Announce) Msgsize() (s int) {
+	s = 1 + 7 + msgp.Uint64Size + 10
+	if z.Inversion == nil {
+		s += msgp.NilSize
+	} else {
+		s += z.Inversion.Msgsize()
+	}
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
 func (z *Command) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
 	// check for omitted fields
-	zb0001Len := uint32(7)
-	var zb0001Mask uint8 /* 7 bits */
+	zb0001Len := uint32(8)
+	var zb0001Mask uint8 /* 8 bits */
 	_ = zb0001Mask
 	if z.Propose == nil {
 		zb0001Len--
@@ -136,6 +221,10 @@ func (z *Command) MarshalMsg(b []byte) (o []byte, err error) {
 	if z.Settle == nil {
 		zb0001Len--
 		zb0001Mask |= 0x40
+	}
+	if z.Announce == nil {
+		zb0001Len--
+		zb0001Mask |= 0x80
 	}
 	// variable map header, size zb0001Len
 	o = append(o, 0x80|uint8(zb0001Len))
@@ -259,6 +348,29 @@ func (z *Command) MarshalMsg(b []byte) (o []byte, err error) {
 				o = msgp.AppendArrayHeader(o, uint32(len(z.Settle.CarriedOut)))
 				for za0001 := range z.Settle.CarriedOut {
 					o = msgp.AppendUint64(o, z.Settle.CarriedOut[za0001])
+				}
+			}
+		}
+		if (zb0001Mask & 0x80) == 0 { // if not omitted
+			// string "Announce"
+			o = append(o, 0xa8, 0x41, 0x6e, 0x6e, 0x6f, 0x75, 0x6e, 0x63, 0x65)
+			if z.Announce == nil {
+				o = msgp.AppendNil(o)
+			} else {
+				// map header, size 2
+				// string "Number"
+				o = append(o, 0x82, 0xa6, 0x4e, 0x75, 0x6d, 0x62, 0x65, 0x72)
+				o = msgp.AppendUint64(o, z.Announce.Number)
+				// string "Inversion"
+				o = append(o, 0xa9, 0x49, 0x6e, 0x76, 0x65, 0x72, 0x73, 0x69, 0x6f, 0x6e)
+				if z.Announce.Inversion == nil {
+					o = msgp.AppendNil(o)
+				} else {
+					o, err = z.Announce.Inversion.MarshalMsg(o)
+					if err != nil {
+						err = msgp.WrapError(err, "Announce", "Inversion")
+						return
+					}
 				}
 			}
 		}
@@ -561,6 +673,63 @@ func (z *Command) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					}
 				}
 			}
+		case "Announce":
+			if msgp.IsNil(bts) {
+				bts, err = msgp.ReadNilBytes(bts)
+				if err != nil {
+					return
+				}
+				z.Announce = nil
+			} else {
+				if z.Announce == nil {
+					z.Announce = new(Announce)
+				}
+				var zb0008 uint32
+				zb0008, bts, err = msgp.ReadMapHeaderBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Announce")
+					return
+				}
+				for zb0008 > 0 {
+					zb0008--
+					field, bts, err = msgp.ReadMapKeyZC(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Announce")
+						return
+					}
+					switch msgp.UnsafeString(field) {
+					case "Number":
+						z.Announce.Number, bts, err = msgp.ReadUint64Bytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Announce", "Number")
+							return
+						}
+					case "Inversion":
+						if msgp.IsNil(bts) {
+							bts, err = msgp.ReadNilBytes(bts)
+							if err != nil {
+								return
+							}
+							z.Announce.Inversion = nil
+						} else {
+							if z.Announce.Inversion == nil {
+								z.Announce.Inversion = new(wire.Inversion)
+							}
+							bts, err = z.Announce.Inversion.UnmarshalMsg(bts)
+							if err != nil {
+								err = msgp.WrapError(err, "Announce", "Inversion")
+								return
+							}
+						}
+					default:
+						bts, err = msgp.Skip(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Announce")
+							return
+						}
+					}
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -616,6 +785,17 @@ func (z *Command) Msgsize() (s int) {
 		s += msgp.NilSize
 	} else {
 		s += 1 + 7 + msgp.Uint64Size + 11 + msgp.ArrayHeaderSize + (len(z.Settle.CarriedOut) * (msgp.Uint64Size))
+	}
+	s += 9
+	if z.Announce == nil {
+		s += msgp.NilSize
+	} else {
+		s += 1 + 7 + msgp.Uint64Size + 10
+		if z.Announce.Inversion == nil {
+			s += msgp.NilSize
+		} else {
+			s += z.Announce.Inversion.Msgsize()
+		}
 	}
 	return
 }

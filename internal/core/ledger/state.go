@@ -25,11 +25,12 @@ type State struct {
 // Verdicts is the detector's side of the state. They are numbered from 1, and
 // a verdict's number is its incident's id.
 type Verdicts struct {
-	Last     uint64
-	Open     []waitgraph.Verdict // the latest ones, up to Last, whose outcome is not known
-	OpenView uint64              // the view of the cut that they came from
-	Unbroken []uint64            `msg:"Standing"` // fingerprints of the deadlocks reported with no victim
-	Events   uint64              // how many events Apply has returned
+	Last      uint64
+	Open      []waitgraph.Verdict // the latest ones, up to Last, whose outcome is not known
+	OpenView  uint64              // the view of the cut that they came from
+	Unbroken  []uint64            `msg:"Standing"` // fingerprints of the deadlocks reported with no victim
+	Events    uint64              // how many events Apply has returned
+	Announced uint64              // the number of the latest inversion that was made an event
 }
 
 // Settled returns the number up to which every verdict is closed.
@@ -57,6 +58,8 @@ func (s State) Apply(command Command) (State, []wire.Event) {
 		events = s.Verdicts.judge(command.Judge)
 	case command.Settle != nil:
 		events = s.Verdicts.settle(command.Settle)
+	case command.Announce != nil && command.Announce.Number > s.Verdicts.Announced:
+		s.Verdicts.Announced, events = command.Announce.Number, []wire.Event{{Inversion: command.Announce.Inversion}}
 	}
 	if changed {
 		s.Config.Version++

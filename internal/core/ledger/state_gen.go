@@ -79,9 +79,9 @@ func (z *State) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Verdicts) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 5
+	// map header, size 6
 	// string "Last"
-	o = append(o, 0x85, 0xa4, 0x4c, 0x61, 0x73, 0x74)
+	o = append(o, 0x86, 0xa4, 0x4c, 0x61, 0x73, 0x74)
 	o = msgp.AppendUint64(o, z.Last)
 	// string "Open"
 	o = append(o, 0xa4, 0x4f, 0x70, 0x65, 0x6e)
@@ -105,6 +105,9 @@ func (z *Verdicts) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Events"
 	o = append(o, 0xa6, 0x45, 0x76, 0x65, 0x6e, 0x74, 0x73)
 	o = msgp.AppendUint64(o, z.Events)
+	// string "Announced"
+	o = append(o, 0xa9, 0x41, 0x6e, 0x6e, 0x6f, 0x75, 0x6e, 0x63, 0x65, 0x64)
+	o = msgp.AppendUint64(o, z.Announced)
 	return
 }
 
@@ -182,6 +185,12 @@ func (z *Verdicts) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Events")
 				return
 			}
+		case "Announced":
+			z.Announced, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Announced")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -200,6 +209,6 @@ func (z *Verdicts) Msgsize() (s int) {
 	for za0001 := range z.Open {
 		s += z.Open[za0001].Msgsize()
 	}
-	s += 9 + msgp.Uint64Size + 9 + msgp.ArrayHeaderSize + (len(z.Unbroken) * (msgp.Uint64Size)) + 7 + msgp.Uint64Size
+	s += 9 + msgp.Uint64Size + 9 + msgp.ArrayHeaderSize + (len(z.Unbroken) * (msgp.Uint64Size)) + 7 + msgp.Uint64Size + 10 + msgp.Uint64Size
 	return
 }

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/lockorder"
 	"github.com/lockd/lockd/waitgraph"
 )
 
@@ -13,18 +14,20 @@ type QueryKind uint8
 // The queries, each with the fields of Query that it reads and of Result that
 // it sets.
 const (
-	QueryLocks    QueryKind = iota + 1 // Locks; Locks
-	QueryKeys                          // Keys; Locks
-	QuerySessions                      // Sessions; Sessions
-	QueryStats                         // ; Stats
-	QueryCut                           // ; Cut
-	QuerySource                        // Source; Reply. It finds its own node.
-	QueryOrders                        // Orders; CarriedOut
-	QueryHistory                       // to the leader; Events
+	QueryLocks      QueryKind = iota + 1 // Locks; Locks
+	QueryKeys                            // Keys; Locks
+	QuerySessions                        // Sessions; Sessions
+	QueryStats                           // ; Stats
+	QueryCut                             // ; Cut
+	QuerySource                          // Source; Reply. It finds its own node.
+	QueryOrders                          // Orders; CarriedOut
+	QueryHistory                         // to the leader; Events
+	QueryFlushNotes                      // ; Notes
 
-	// An operator's commands go to the leader, and need no active view.
+	// The commands below go to the leader, and need no active view.
 	QueryRemove // Node
 	QueryEndGrace
+	QueryRecordNotes // Notes
 
 	QuerySources // ; Sources
 )
@@ -40,6 +43,7 @@ type Query struct {
 	Source   *SourceQuery
 	Orders   *Orders
 	Node     wire.NodeID
+	Notes    *lockorder.Batch
 }
 
 // SourceQuery is the latest report of a system outside lockd.
@@ -78,8 +82,11 @@ type Result struct {
 	Reply      wire.SourceOrders
 	Sources    []wire.Source
 	CarriedOut []uint64
-	Events     uint64 // how many the history has once every victim told so far is in it
+	Events     uint64         // how many the history has once every victim told so far is in it
+	Notes      lockorder.Mark // at which the book has all that the member has noted
 }
 
-// IsAdmin reports whether q is an operator's command. q may be nil.
-func (q *Query) IsAdmin() bool { return q != nil && (q.Kind == QueryRemove || q.Kind == QueryEndGrace) }
+// IsAdmin reports whether q is a command for the leader. q may be nil.
+func (q *Query) IsAdmin() bool {
+	return q != nil && (q.Kind == QueryRemove || q.Kind == QueryEndGrace || q.Kind == QueryRecordNotes)
+}

@@ -4,6 +4,7 @@ package protocol
 
 import (
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/lockorder"
 	"github.com/lockd/lockd/waitgraph"
 	"github.com/tinylib/msgp/msgp"
 )
@@ -236,9 +237,9 @@ func (z *Orders) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Query) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 8
+	// map header, size 9
 	// string "Kind"
-	o = append(o, 0x88, 0xa4, 0x4b, 0x69, 0x6e, 0x64)
+	o = append(o, 0x89, 0xa4, 0x4b, 0x69, 0x6e, 0x64)
 	o = msgp.AppendUint8(o, uint8(z.Kind))
 	// string "To"
 	o = append(o, 0xa2, 0x54, 0x6f)
@@ -304,6 +305,17 @@ func (z *Query) MarshalMsg(b []byte) (o []byte, err error) {
 	if err != nil {
 		err = msgp.WrapError(err, "Node")
 		return
+	}
+	// string "Notes"
+	o = append(o, 0xa5, 0x4e, 0x6f, 0x74, 0x65, 0x73)
+	if z.Notes == nil {
+		o = msgp.AppendNil(o)
+	} else {
+		o, err = z.Notes.MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Notes")
+			return
+		}
 	}
 	return
 }
@@ -448,6 +460,23 @@ func (z *Query) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Node")
 				return
 			}
+		case "Notes":
+			if msgp.IsNil(bts) {
+				bts, err = msgp.ReadNilBytes(bts)
+				if err != nil {
+					return
+				}
+				z.Notes = nil
+			} else {
+				if z.Notes == nil {
+					z.Notes = new(lockorder.Batch)
+				}
+				bts, err = z.Notes.UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Notes")
+					return
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -478,7 +507,12 @@ func (z *Query) Msgsize() (s int) {
 	} else {
 		s += z.Orders.Msgsize()
 	}
-	s += 5 + z.Node.Msgsize()
+	s += 5 + z.Node.Msgsize() + 6
+	if z.Notes == nil {
+		s += msgp.NilSize
+	} else {
+		s += z.Notes.Msgsize()
+	}
 	return
 }
 
@@ -513,9 +547,9 @@ func (z QueryKind) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Result) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 9
+	// map header, size 10
 	// string "View"
-	o = append(o, 0x89, 0xa4, 0x56, 0x69, 0x65, 0x77)
+	o = append(o, 0x8a, 0xa4, 0x56, 0x69, 0x65, 0x77)
 	o = msgp.AppendUint64(o, z.View)
 	// string "Locks"
 	o = append(o, 0xa5, 0x4c, 0x6f, 0x63, 0x6b, 0x73)
@@ -585,6 +619,13 @@ func (z *Result) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Events"
 	o = append(o, 0xa6, 0x45, 0x76, 0x65, 0x6e, 0x74, 0x73)
 	o = msgp.AppendUint64(o, z.Events)
+	// string "Notes"
+	o = append(o, 0xa5, 0x4e, 0x6f, 0x74, 0x65, 0x73)
+	o, err = z.Notes.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Notes")
+		return
+	}
 	return
 }
 
@@ -734,6 +775,12 @@ func (z *Result) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Events")
 				return
 			}
+		case "Notes":
+			bts, err = z.Notes.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Notes")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -772,7 +819,7 @@ func (z *Result) Msgsize() (s int) {
 	for za0003 := range z.Sources {
 		s += z.Sources[za0003].Msgsize()
 	}
-	s += 11 + msgp.ArrayHeaderSize + (len(z.CarriedOut) * (msgp.Uint64Size)) + 7 + msgp.Uint64Size
+	s += 11 + msgp.ArrayHeaderSize + (len(z.CarriedOut) * (msgp.Uint64Size)) + 7 + msgp.Uint64Size + 6 + z.Notes.Msgsize()
 	return
 }
 

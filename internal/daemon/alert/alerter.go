@@ -126,8 +126,11 @@ func (a *Alerter) Stats() []Stats {
 }
 
 func timeOf(event wire.Event) wire.Instant {
-	if event.Deadlock != nil {
+	switch {
+	case event.Deadlock != nil:
 		return event.Deadlock.Time
+	case event.Inversion != nil:
+		return event.Inversion.Time
 	}
 	return event.Stuck.Time
 }

@@ -65,6 +65,8 @@ func (r *receiver) alertmanagerMessage(d *digest) message {
 			alert.describeDeadlock(g, d.bare)
 		case suspected:
 			alert.describeSuspected(g, d.bare)
+		case inversion:
+			alert.describeInversion(g.latest.Inversion, d.bare)
 		case stuckHolder:
 			alert.describeStuck(g, d.bare)
 		}
@@ -105,6 +107,14 @@ func (a postableAlert) describeDeadlock(g *group, bare bool) {
 	if !bare {
 		a.Annotations["summary"] = cleanSummary(incident.Summary)
 		a.Annotations["description"] = clean(incident.Cause) + " " + clean(incident.Cure)
+	}
+}
+
+func (a postableAlert) describeInversion(found *wire.Inversion, bare bool) {
+	a.Labels["alertname"], a.Labels["inversion"] = "LockdInversion", found.ID
+	a.Annotations["summary"] = "Inversion " + found.ID + ": some lock orders could deadlock"
+	if !bare {
+		a.Annotations["summary"], a.Annotations["description"] = cleanSummary(found.Summary), clean(found.Cure)
 	}
 }
 

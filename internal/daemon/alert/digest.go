@@ -31,13 +31,14 @@ const (
 	deadlock eventKind = iota
 	suspected
 	stuckHolder
+	inversion
 	eventKinds
 )
 
-var eventNames = [eventKinds]string{deadlock: "deadlock", suspected: "suspected deadlock", stuckHolder: "stuck holder"}
+var eventNames = [eventKinds]string{deadlock: "deadlock", suspected: "suspected deadlock", stuckHolder: "stuck holder", inversion: "inversion"}
 
-// topic is what events are grouped by: a deadlock's pattern, or else the name of
-// the session that is stuck.
+// topic is what events are grouped by: a deadlock's pattern, an inversion's id, or else the
+// name of the session that is stuck.
 type topic struct {
 	kind eventKind
 	name string
@@ -47,6 +48,8 @@ func topicOf(event wire.Event) topic {
 	switch {
 	case event.Deadlock != nil:
 		return topic{deadlock, event.Deadlock.Pattern}
+	case event.Inversion != nil:
+		return topic{inversion, event.Inversion.ID}
 	case event.Stuck.Suspected:
 		return topic{suspected, event.Stuck.Name}
 	}
@@ -81,7 +84,7 @@ func (d *digest) add(event wire.Event) *group {
 }
 
 func (d *digest) events() int {
-	return d.counts[deadlock] + d.counts[suspected] + d.counts[stuckHolder]
+	return d.counts[deadlock] + d.counts[suspected] + d.counts[stuckHolder] + d.counts[inversion]
 }
 
 // link returns the dashboard's page for a group, or "".
@@ -91,6 +94,8 @@ func (d *digest) link(g *group) string {
 		return ""
 	case g.kind == suspected:
 		return d.dashboard + "/#/"
+	case g.kind == inversion:
+		return d.dashboard + "/#/inversions/" + g.name
 	case g.kind == stuckHolder:
 		return d.dashboard + "/#/graph"
 	}

@@ -41,3 +41,31 @@ func TestEveryReceiverIsToldWhatKindOfDeadlockItIs(t *testing.T) {
 		})
 	}
 }
+
+func TestEveryReceiverIsToldOfAnInversion(t *testing.T) {
+	url := []string{"https://ops.example/hook"}
+	for name, c := range map[string]struct {
+		config Config
+		want   string
+	}{
+		"webhook":      {Config{Webhooks: url}, `"type":"inversion.detected"`},
+		"slack":        {Config{Slack: url}, "/#/inversions/i4|Inversion i4"},
+		"alertmanager": {Config{Alertmanager: url}, `"alertname":"LockdInversion","inversion":"i4"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withRig(t, c.config, func(t *testing.T, r *rig) {
+				r.start()
+				r.log.Append(wire.Event{Inversion: &wire.Inversion{ID: "i4", Time: wire.At(time.Now()), Summary: "At pay.go:7.", Cure: "Change refund.go:9."}})
+				sent := r.pass(time.Hour)
+				if len(sent) != 1 {
+					t.Fatalf("%d messages were sent", len(sent))
+				}
+				for _, want := range []string{c.want, "pay.go:7", "refund.go:9"} {
+					if !strings.Contains(string(sent[0].body), want) {
+						t.Errorf("%s is missing from %s", want, sent[0].body)
+					}
+				}
+			})
+		})
+	}
+}

@@ -55,6 +55,8 @@ func slackHeading(d *digest, g *group) string {
 	switch g.kind {
 	case suspected:
 		title = "Suspected deadlock"
+	case inversion:
+		title, tally = "Inversion "+g.name, "a deadlock that could happen"
 	case deadlock:
 		title, tally = titleOf(g.latest.Deadlock), "the first of its pattern"
 		if total := max(g.total, uint64(g.count)); total > 1 {
@@ -71,6 +73,8 @@ func slackDetails(g *group) string {
 	switch stuck := g.latest.Stuck; g.kind {
 	case suspected:
 		return codeBlock(stuck.Summary, "Cure: "+stuck.Cure)
+	case inversion:
+		return codeBlock(g.latest.Inversion.Summary, "Cure: "+g.latest.Inversion.Cure)
 	case stuckHolder:
 		return codeBlock(stuck.Summary)
 	}

@@ -20,9 +20,10 @@ const (
 	TypeDeadlock  = "deadlock.detected"
 	TypeSuspected = "deadlock.suspected"
 	TypeStuck     = "holder.stuck"
+	TypeInversion = "inversion.detected"
 )
 
-var webhookTypes = [eventKinds]string{deadlock: TypeDeadlock, suspected: TypeSuspected, stuckHolder: TypeStuck}
+var webhookTypes = [eventKinds]string{deadlock: TypeDeadlock, suspected: TypeSuspected, stuckHolder: TypeStuck, inversion: TypeInversion}
 
 // abridgedSteps is how much of a cycle is kept where the whole is too much.
 const abridgedSteps = 6
@@ -47,10 +48,7 @@ func webhookMessage(event wire.Event, signers signers, now time.Time) message {
 		Type      string       `json:"type"`
 		Timestamp wire.Instant `json:"timestamp"`
 		Data      any          `json:"data"`
-	}{webhookTypes[topicOf(event).kind], timeOf(event), event.Deadlock}
-	if event.Stuck != nil {
-		payload.Data = event.Stuck
-	}
+	}{webhookTypes[topicOf(event).kind], timeOf(event), event.Data()}
 	m, id := jsonMessage(payload), webhookID(event)
 	m.header.Set(standardwebhooks.HeaderWebhookID, id)
 	m.header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
@@ -66,13 +64,13 @@ func webhookMessage(event wire.Event, signers signers, now time.Time) message {
 }
 
 // webhookID is the same from every detector. Event ids start at 1 in every
-// cluster, so it also takes in the time and a session's id, which is random.
+// cluster, so it also takes in the time and any session's id, which is random.
 func webhookID(event wire.Event) string {
 	var session string
 	if event.Stuck != nil {
 		session = event.Stuck.Session
-	} else if cycle := event.Deadlock.Cycle; len(cycle) > 0 {
-		session = cycle[0].Session
+	} else if event.Deadlock != nil && len(event.Deadlock.Cycle) > 0 {
+		session = event.Deadlock.Cycle[0].Session
 	}
 	hash := sha256.Sum256(fmt.Appendf(nil, "%d %d %s", event.ID, timeOf(event), session))
 	return fmt.Sprintf("msg_%x", hash[:16])

@@ -32,8 +32,13 @@ type Deliveries interface {
 	Stuck() map[wire.StuckKind]int
 }
 
+// Inversions counts the open ones. A *server.Orders is one.
+type Inversions interface {
+	Count() int
+}
+
 // Handler serves the node's metrics, and those of the Go runtime and the process.
-func Handler(node Node, deliveries Deliveries) http.Handler {
+func Handler(node Node, inversions Inversions, deliveries Deliveries) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		collectors.NewGoCollector(),
@@ -43,6 +48,7 @@ func Handler(node Node, deliveries Deliveries) http.Handler {
 			s.locks(node.LocalStats())
 			s.cluster(node.Cluster(), node.Ready() == nil)
 			s.history(node.History())
+			s.gauge("inversions", "Lock orders that could deadlock, and have not been dismissed.", float64(inversions.Count()), nil)
 			s.deliveries(deliveries.Stats())
 			s.stuck(deliveries.Stuck())
 		}),

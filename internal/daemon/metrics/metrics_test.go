@@ -33,6 +33,8 @@ func (figures) Cluster() wire.Cluster {
 	}}
 }
 
+func (figures) Count() int { return 21 }
+
 func (figures) Ready() error { return errors.New("in grace") }
 
 func (figures) History() *history.Log {
@@ -50,7 +52,7 @@ func (figures) Stuck() map[wire.StuckKind]int { return map[wire.StuckKind]int{wi
 
 func scraped() string {
 	w := httptest.NewRecorder()
-	Handler(figures{}, figures{}).ServeHTTP(w, httptest.NewRequest("GET", "/metrics", nil))
+	Handler(figures{}, figures{}, figures{}).ServeHTTP(w, httptest.NewRequest("GET", "/metrics", nil))
 	return w.Body.String()
 }
 
@@ -63,7 +65,7 @@ func TestEachFigureReachesItsMetric(t *testing.T) {
 		wait_seconds_bucket{le="0.001"} 1, wait_seconds_bucket{le="30"} 2, wait_seconds_bucket{le="+Inf"} 3,
 		wait_seconds_sum 60.003, detect_seconds_count 0, last_deadlock_timestamp_seconds 15,
 		last_stuck_timestamp_seconds 0, last_suspected_timestamp_seconds 20,
-		deadlock_patterns 1, alerts_delivered_total{receiver="webhook-1"} 16,
+		deadlock_patterns 1, inversions 21, alerts_delivered_total{receiver="webhook-1"} 16,
 		alert_failures_total{receiver="webhook-1"} 17, alerts_dropped_total{receiver="webhook-1"} 18,
 		alert_backlog{receiver="webhook-1"} 19, alert_backlog{receiver="slack-2"} 0,
 		stuck{kind="holder"} 21, stuck{kind="deadlock"} 0`, ",") {

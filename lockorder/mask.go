@@ -1,10 +1,40 @@
-package waitgraph
+package lockorder
 
 import "strings"
 
-// mask returns text with a star in place of each id or number, so that
+// Mask returns text with a star in place of each id or number, so that
 // "account/7" and "account/42" both become "account/*".
-func mask(text string) string { return string(appendMasked(nil, text)) }
+func Mask(text string) string { return string(appendMasked(nil, text)) }
+
+// MaskName is Mask for the name of a session. A number at its end is always an id, and so
+// is what Kubernetes adds to make the name of a pod: "-7d9f8b6c5-x2x4z".
+func MaskName(name string) string {
+	const suffixLength, minHash, maxHash = 5, 6, 10
+	var plain []byte
+	afterHash := false
+	for i, piece := range strings.Split(name, "-") {
+		word := piece[:leading(piece, isAlphanumeric)]
+		random := leading(word, isPodLetter) == len(word)
+		isHash := len(word) >= minHash && len(word) <= maxHash && (random || leading(word, isHex) == len(word) && len(word) >= 8)
+		if i > 0 {
+			plain = append(plain, '-')
+		}
+		if i > 0 && (isHash || len(word) == suffixLength && (random || afterHash)) {
+			plain, piece = append(plain, '0'), piece[len(word):]
+		}
+		plain, afterHash = append(plain, piece...), isHash
+	}
+	masked := Mask(string(plain))
+	if stem := stemLength(masked); stem > 0 {
+		return masked[:stem] + "*"
+	}
+	return masked
+}
+
+// isPodLetter leaves out the vowels, as Kubernetes does so as to spell no word.
+func isPodLetter(c byte) bool {
+	return isDigit(c) || 'a' <= c && c <= 'z' && strings.IndexByte("aeiouy", c) < 0
+}
 
 func appendMasked(out []byte, text string) []byte {
 	start := len(out)
@@ -21,7 +51,7 @@ func appendMasked(out []byte, text string) []byte {
 		}
 		if length == 0 {
 			length = leading(text[i:], isAlphanumeric)
-			kept = keptOf(text[i : i+length])
+			kept = keptOf(text[i:i+length], i+length < len(text) && isMajor(text[i+length]))
 		}
 		out = append(out, text[i:i+kept]...)
 		if kept < length {
@@ -40,19 +70,29 @@ func appendStar(out []byte, start int) []byte {
 	return append(out, '*')
 }
 
-// keptOf returns how much of a word is no id: all of "ledger", the first six
-// bytes of "worker12", and none of "7", "9f3a" or "01J9ZQ4X".
-func keptOf(word string) int {
+// keptOf returns how much of a word is no id: all of "facade", "s3" and "k8s", the first
+// six bytes of "worker12", and none of "7", "9f3a" or "01J9ZQ4X". A word that heads
+// a further part, as in "oauth2/token", keeps a short number.
+func keptOf(word string, heads bool) int {
 	letters := leading(word, isLetter)
-	hasDigit := letters < len(word)
-	if leading(word, isHex) == len(word) && (len(word) >= 6 || hasDigit && len(word) >= 4) {
+	digits := leading(word[letters:], isDigit)
+	tail := word[letters+digits:]
+	hex := leading(word, isHex) == len(word)
+	switch {
+	case letters == 0, looksRandom(word[:letters]):
 		return 0
-	}
-	if leading(word[letters:], isDigit) < len(word)-letters || looksRandom(word[:letters]) {
+	case hex && (len(word) >= 8 || digits > 0 && len(word) >= 6 || tail != "" && len(word) >= 4):
 		return 0
+	case tail != "" && (len(word) > 5 || leading(tail, isLetter) < len(tail)):
+		return 0
+	case tail == "" && (digits > 3 || letters >= minStem && !heads):
+		return letters
 	}
-	return letters
+	return len(word)
 }
+
+// minStem is how many letters make a word that a number can count, unlike the "s" of "s3".
+const minStem = 3
 
 // looksRandom reports whether letters change case more often than words in camel case do.
 func looksRandom(letters string) bool {

@@ -1,0 +1,241 @@
+package lockorder
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Limits of what Kinds remembers. At either, it forgets those and learns them again.
+const (
+	maxTemplateBytes = 1 << 20
+	maxGroupBytes    = 2 << 20
+	entryBytes       = 200 // that a template or a group's member costs besides its text
+)
+
+// Kinds tells which keys are of one kind. A kind is a key with a star for each part that
+// varies. Ids vary from the start. Other words vary once enough keys have differed in them.
+//
+// The zero value has learned nothing. Even Of must not be called concurrently.
+type Kinds struct {
+	// Wary is the least number of texts that show a plain word to vary.
+	Wary int
+
+	templates     []template
+	templateBytes int
+	shared        templateTree
+	bySite        map[string]*templateTree
+	version       uint64 // rises when some key's kind changes
+
+	groups     map[uint64][]string // masked keys, by what they have in common
+	groupBytes int
+
+	scratch []byte
+}
+
+// Of returns the kind of a key that is locked at a site, which may be empty.
+func (k *Kinds) Of(site, key string) string { return string(k.of(site, key)) }
+
+// Version rises whenever the kind of some key may have changed.
+func (k *Kinds) Version() uint64 { return k.version }
+
+// of is Of without allocation. The result lasts until the next call.
+func (k *Kinds) of(site, key string) []byte {
+	k.scratch = appendMasked(k.scratch[:0], key)
+	if kept := fileKind(k.scratch); kept > 0 {
+		k.scratch = append(k.scratch[:kept], '*')
+	}
+	if kind := k.match(site, k.scratch); kind != "" {
+		k.scratch = append(k.scratch[:0], kind...)
+	}
+	return k.scratch
+}
+
+// match returns the kind of the template that fits a masked key, or "".
+func (k *Kinds) match(site string, key []byte) string {
+	if len(k.templates) == 0 || len(key) == 0 {
+		return ""
+	}
+	c := cutterOf(key)
+	kind := k.bySite[site].match(c, key, 0)
+	if kind == "" && site == "" && !endsInNamedID(key) {
+		kind = k.bySite[plainWords].match(c, key, 0)
+	}
+	if kind == "" {
+		kind = k.shared.match(c, key, 0)
+	}
+	return kind
+}
+
+// Learn takes two keys that one session had together.
+func (k *Kinds) Learn(a, b Lock) {
+	// A site that locks both is a loop or a wrapper, and may be handed any key.
+	apart := a.Site != b.Site
+	maskedA, maskedB := Mask(a.Key), Mask(b.Key)
+	if fileKind([]byte(maskedA)) == 0 {
+		k.learn(sighting{maskedA, maskedB, a.Site, apart && isCode(a.Site)})
+	}
+	if fileKind([]byte(maskedB)) == 0 {
+		k.learn(sighting{maskedB, maskedA, b.Site, apart && isCode(b.Site)})
+	}
+}
+
+func (k *Kinds) learn(s sighting) {
+	if s.key != "" && !k.isKnown(s.site, s.key) {
+		k.join(s)
+	}
+}
+
+// isKnown reports whether a template fits a masked key, other than one that is that key.
+func (k *Kinds) isKnown(site, key string) bool {
+	kind := k.match(site, []byte(key))
+	return kind != "" && kind != key
+}
+
+// join puts a key in each of its groups. The first that is then full becomes a template.
+func (k *Kinds) join(s sighting) {
+	if k.groups == nil || k.groupBytes > maxGroupBytes {
+		k.groups, k.groupBytes = map[uint64][]string{}, 0
+	}
+	for _, g := range s.groups() {
+		id := xxhash.Sum64String(g.common)
+		members := k.groups[id]
+		if slices.Contains(members, s.key) {
+			continue
+		}
+		need := g.need
+		if !g.numbered {
+			need = max(need, k.Wary)
+		}
+		if !g.numbered && slices.Contains(members, s.partner) {
+			need++ // keys that are held together are often of two kinds
+		}
+		members = append(members, s.key)
+		if len(members) >= need {
+			members = slices.DeleteFunc(members, func(key string) bool { return k.isKnown(s.site, key) })
+		}
+		if len(members) < need {
+			k.setGroup(id, members)
+			continue
+		}
+		t := g.template(members)
+		k.setGroup(id, nil)
+		k.add(t)
+		if !t.Open {
+			k.learn(sighting{key: t.Kind, site: s.site, builds: s.builds}) // a second part may vary too
+		}
+		return
+	}
+}
+
+// setGroup counts the bytes of a member as it joins, and takes none off as one leaves.
+func (k *Kinds) setGroup(id uint64, members []string) {
+	if len(members) == 0 {
+		delete(k.groups, id)
+		return
+	}
+	k.groups[id] = members
+	k.groupBytes += entryBytes + len(members[len(members)-1])
+}
+
+func (k *Kinds) add(t template) {
+	if k.templateBytes > maxTemplateBytes {
+		k.templates, k.templateBytes, k.shared, k.bySite = nil, 0, templateTree{}, nil
+	}
+	tree := &k.shared
+	if !t.Shared {
+		if k.bySite == nil {
+			k.bySite = map[string]*templateTree{}
+		}
+		if k.bySite[t.Site] == nil {
+			k.bySite[t.Site] = new(templateTree)
+		}
+		tree = k.bySite[t.Site]
+	}
+	tree.add(t)
+	k.templates = append(k.templates, t)
+	k.templateBytes += entryBytes*len(split(t.Kind)) + len(t.Kind) + len(t.Site)
+	k.version++
+}
+
+// templateTree finds the template that fits a key, part by part.
+type templateTree struct {
+	next map[string]*templateTree // by part
+	kind string                   // of the template that ends here
+	open string                   // of the one that takes any further parts
+}
+
+func (tree *templateTree) add(t template) {
+	ps := split(t.Kind)
+	if t.Open {
+		ps = ps[:len(ps)-1]
+	}
+	for _, p := range ps {
+		if tree.next == nil {
+			tree.next = map[string]*templateTree{}
+		}
+		name := p.separator + p.word
+		if tree.next[name] == nil {
+			tree.next[name] = new(templateTree)
+		}
+		tree = tree.next[name]
+	}
+	if t.Open {
+		tree.open = t.Kind
+	} else {
+		tree.kind = t.Kind
+	}
+}
+
+// match prefers the most general template, so that kinds merge and do not split. A lone
+// star fits only keys without a major separator.
+func (tree *templateTree) match(c cutter, rest []byte, depth int) string {
+	switch {
+	case tree == nil:
+		return ""
+	case len(rest) == 0:
+		return tree.kind
+	case tree.open != "" && (depth > 0 || !bool(c)):
+		return tree.open
+	}
+	start, end := nextPart(c, rest, depth)
+	var room [32]byte
+	kind := tree.next[string(append(append(room[:0], rest[:start]...), '*'))].match(c, rest[end:], depth+1)
+	if stem := stemLength(rest[start:end]); kind == "" && stem > 0 {
+		kind = tree.next[string(append(append(room[:0], rest[:start+stem]...), '*'))].match(c, rest[end:], depth+1)
+	}
+	if kind == "" && string(rest[start:end]) != "*" {
+		kind = tree.next[string(rest[:end])].match(c, rest[end:], depth+1)
+	}
+	return kind
+}
+
+// MarshalBinary encodes what has been learned. Equal knowledge gives equal bytes.
+func (k *Kinds) MarshalBinary() ([]byte, error) { return new(k.image()).MarshalMsg(nil) }
+
+// UnmarshalBinary replaces what has been learned.
+func (k *Kinds) UnmarshalBinary(data []byte) error {
+	var image kindsImage
+	_, err := image.UnmarshalMsg(data)
+	k.restore(image)
+	return err
+}
+
+func (k *Kinds) image() kindsImage {
+	image := kindsImage{Templates: k.templates, GroupBytes: k.groupBytes}
+	for _, id := range slices.Sorted(maps.Keys(k.groups)) {
+		image.Groups = append(image.Groups, groupImage{id, k.groups[id]})
+	}
+	return image
+}
+
+func (k *Kinds) restore(image kindsImage) {
+	*k = Kinds{Wary: k.Wary, groups: map[uint64][]string{}, groupBytes: image.GroupBytes}
+	for _, t := range image.Templates {
+		k.add(t)
+	}
+	for _, g := range image.Groups {
+		k.groups[g.ID] = g.Members
+	}
+}
