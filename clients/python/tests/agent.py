@@ -4,18 +4,19 @@ An actor is written once, as a coroutine. With threads it never suspends, and `f
 """
 
 import asyncio
-import functools
-import os
 import contextlib
 import ctypes
+import functools
 import inspect
 import json
+import os
 import queue
 import socket
 import socketserver
 import ssl
 import sys
 import threading
+import time
 import wsgiref.simple_server
 
 import httpx
@@ -74,6 +75,9 @@ class Actor:
         return clients[self.client_name]
 
     def reply(self, result="ok", **fields):
+        now = time.time()
+        if self.session and self.session.remaining:
+            fields["deadline_ms"] = int((now + self.session.remaining) * 1000)
         with output:
             print(json.dumps({"actor": self.name, "result": result, **fields}), flush=True)
 
@@ -97,10 +101,15 @@ class Actor:
             except Exception as error:
                 self.failure = error
                 code = error.code if isinstance(error, lockd.Error) else "error"
-                self.reply(code, detail=repr(error), final=getattr(error, "final", False))
+                incident = getattr(error, "incident", None)
+                told = {"incident": incident.id, "victim": incident.victim, "final": incident.final} if incident else {}
+                self.reply(code, detail=repr(error), **told)
 
     def op_connect(self, command):
         tls = ssl.create_default_context(cadata=command["ca"]) if "ca" in command else None
+        if "server_name" in command:
+            wrap = tls.wrap_bio
+            tls.wrap_bio = lambda *bios, **_: wrap(*bios, server_hostname=command["server_name"])
         give_up = command.get("give_up_ms", 10_000) / 1000
         clients[self.client_name] = self.kind(
             command["addrs"], token=command.get("token"), tls=tls, give_up_after=give_up

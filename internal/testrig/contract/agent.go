@@ -20,11 +20,13 @@ type Command struct {
 	Actor string `json:"actor"`
 	Op    string `json:"op"`
 
-	Client   string   `json:"client,omitempty"`
-	Addrs    []string `json:"addrs,omitempty"`
-	Token    string   `json:"token,omitempty"`
-	CA       string   `json:"ca,omitempty"`
-	GiveUpMS int64    `json:"give_up_ms,omitempty"`
+	Client string   `json:"client,omitempty"`
+	Addrs  []string `json:"addrs,omitempty"`
+	Token  string   `json:"token,omitempty"`
+	CA     string   `json:"ca,omitempty"`
+	// ServerName is the name to verify in a certificate, if not the address's.
+	ServerName string `json:"server_name,omitempty"`
+	GiveUpMS   int64  `json:"give_up_ms,omitempty"`
 
 	Name              string            `json:"name,omitempty"`
 	TTLMS             int64             `json:"ttl_ms,omitempty"`
@@ -54,6 +56,11 @@ type Reply struct {
 	Value  string     `json:"value,omitempty"`
 	Detail string     `json:"detail,omitempty"`
 	Final  bool       `json:"final,omitempty"`
+
+	Incident string `json:"incident,omitempty"` // the id of the deadlock that it lost
+	Victim   string `json:"victim,omitempty"`
+	// DeadlineMS is the Unix time until which its session's locks can be counted on.
+	DeadlineMS int64 `json:"deadline_ms,omitempty"`
 }
 
 // Agent is a running agent. Goroutines share it.

@@ -219,7 +219,7 @@ func (p *play) deadlocks(key string) (string, error) {
 	return fmt.Sprint(count, " deadlocks"), err
 }
 
-var siteInAnAgent = regexp.MustCompile(`^[^/\n][^\n]*agent[^\n]*:\d+`)
+var siteInAnAgent = regexp.MustCompile(`^(\w[^\n]*)?agent[^\n]*:\d+`)
 
 // checkHolder checks the fields and labels of key's holder.
 func (p *play) checkHolder(key string, wants []string) error {

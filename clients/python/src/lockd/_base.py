@@ -6,7 +6,6 @@ import contextlib
 import functools
 import inspect
 import itertools
-import logging
 import math
 import ssl
 import sys
@@ -36,11 +35,8 @@ from ._layers import declared, is_call_id
 from ._options import Duration, Spec, format_id, integer, seconds
 from ._session import SessionCore
 from ._sites import site_of_function
-from ._system import back_off, current_strand, now, shared_lock
+from ._system import back_off, current_strand, logger, now, shared_lock
 from ._work import CURRENT, StandIn, Work, current_scope, new_call_id
-
-logger = logging.getLogger("lockd")
-logger.addHandler(logging.NullHandler())
 
 # In a decorator, a key may be a function of the decorated function's arguments.
 LockKey = Key | Callable[..., Key]

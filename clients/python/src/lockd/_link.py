@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ._call import Answer
 from ._config import Config, Node
 from ._errors import CLOSED, Error, Unavailable
 from ._stream import NOT_READY, Stream
-from ._system import back_off, now
+from ._system import back_off, logger, now
 
 if TYPE_CHECKING:
     from ._engine import Engine
@@ -115,13 +117,13 @@ class Link:
         if not self._engine.queue:
             self._failing_since = 0.0
 
-    def _deliver(self, message: Any) -> None:
+    def _deliver(self, origin: int, answers: Sequence[Answer] = (), notices: Sequence[Any] = (), *_: object) -> None:
         stream, at = self.stream, now()
         assert stream is not None
         self._heard_at, self._probed_at, self._overdue = at, 0.0, False
-        self._unready_since = 0.0 if message[0] else self._unready_since or at
+        self._unready_since = 0.0 if origin else self._unready_since or at
         unable = None
-        for answer in message[1]:
+        for answer in answers:
             error = self._engine.receive(answer, stream.origin, at)
             if error is None:
                 self._served, self._answered_at = True, at
@@ -129,7 +131,7 @@ class Link:
                 unable = error
         if unable is not None:
             stream.fail(unable)
-        elif message[2] and len(self._nodes) > 1 and any(notice[0] == NOTICE_LEAVING for notice in message[2]):
+        elif notices and len(self._nodes) > 1 and any(notice[:1] == [NOTICE_LEAVING] for notice in notices):
             stream.fail(ConnectionError("the node is leaving"))
 
     def _lose(self, error: Exception) -> None:
@@ -143,6 +145,7 @@ class Link:
         else:
             self._note_failure(summary({node: error}))
         if error is not CLOSED:
+            logger.info("lost the connection to %s: %r", node, error)
             self._engine.flush()
 
     def watch(self, at: float) -> None:

@@ -37,7 +37,7 @@ class Stream(asyncio.Protocol):
     origin = 0  # the last that was not 0
     greeted = False  # the node has spoken
     failure: Exception | None = None
-    on_message: Callable[[Any], None] | None = None
+    on_message: Callable[..., None] | None = None
     on_failure: Callable[[Exception], None] | None = None
 
     def __init__(self, node: Node, headers: dict[str, str]) -> None:
@@ -107,7 +107,7 @@ class Stream(asyncio.Protocol):
         self._fragments.clear()
         self.origin, self.greeted = message[0] or self.origin, True
         if self.on_message is not None:
-            self.on_message(message)
+            self.on_message(*message)
         elif self.origin:
             self.settled.set()
         else:

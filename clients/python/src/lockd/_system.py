@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import logging
 import os
 import queue
 import random
@@ -16,6 +17,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+logger = logging.getLogger("lockd")
+logger.addHandler(logging.NullHandler())
 
 # Seconds on a clock that never goes back. Unlike time.monotonic on Linux and macOS,
 # it counts the time that the machine spends suspended.
