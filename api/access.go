@@ -40,7 +40,7 @@ func (s *Server) admit(r *http.Request, route *route) (*caller, *wire.Problem) {
 	who := s.keys.find(secret)
 	switch {
 	case who != nil:
-		return who, who.need(route.role)
+		return who, who.mayUse(route)
 	case secret == "":
 		return nil, errNoToken
 	default:
@@ -82,11 +82,11 @@ func (c *caller) need(role Role) *wire.Problem {
 }
 
 // sign marks a call as the caller's, whatever the call said of itself. Every
-// role may read every session.
+// role may read every session, and a token with prefixes is shown only its part.
 func (c *caller) sign(call *wire.Call) {
 	call.Owner = c.name
 	call.Flags &^= wire.Operator
-	if c.role == Operator || call.Op == wire.OpGet {
+	if c.role == Operator && c.scope.IsAll() || call.Op == wire.OpGet {
 		call.Flags |= wire.Operator
 	}
 }

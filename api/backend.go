@@ -5,6 +5,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/server"
+	"github.com/lockd/lockd/internal/teams"
 	"github.com/lockd/lockd/waitgraph"
 )
 
@@ -16,6 +17,9 @@ type Backend interface {
 	Do(ctx context.Context, call *wire.Call) wire.Answer
 	// Connect opens a connection for many calls.
 	Connect(client server.Client) *server.Conn
+
+	// SetTeams tells how the names of the node's tokens share it.
+	SetTeams(all teams.Teams)
 
 	Locks(ctx context.Context, query wire.LockQuery) (wire.LockPage, error)
 	Sessions(ctx context.Context, query wire.SessionQuery) (wire.SessionPage, error)

@@ -1,6 +1,9 @@
 package api
 
-import "github.com/lockd/lockd/api/wire"
+import (
+	"github.com/lockd/lockd/api/scope"
+	"github.com/lockd/lockd/api/wire"
+)
 
 // lease tells for how long a client may count on its locks.
 type lease struct {
@@ -17,7 +20,11 @@ func leaseOf(answer *wire.Answer) lease {
 // do makes the call of a REST request in its caller's name.
 func (s *Server) do(r request, call *wire.Call) wire.Answer {
 	r.caller.sign(call)
+	if problem := r.caller.mayCall(call, s.keys.teams.Load()); problem != nil {
+		return wire.Answer{Problem: problem}
+	}
 	answer := s.backend.Do(r.context(), call)
+	scope.Answer(r.caller.scope, &answer)
 	if answer.Problem != nil && answer.Problem.Code == wire.CodeUnavailable && s.leaving() {
 		answer.Problem = errLeaving
 	}
@@ -27,10 +34,10 @@ func (s *Server) do(r request, call *wire.Call) wire.Answer {
 // poll is do for a call that may wait, and so keep its connection for long.
 func (s *Server) poll(r request, call *wire.Call) wire.Answer {
 	if call.Wait > 0 {
-		if problem := s.waits.take(); problem != nil {
+		if problem := s.waits.take(r.caller); problem != nil {
 			return wire.Answer{Problem: problem}
 		}
-		defer s.waits.release()
+		defer s.waits.release(r.caller)
 	}
 	if call.Wait > wire.DefaultWait {
 		r.allow(call.Wait.Std() + answerTimeout)

@@ -2,7 +2,9 @@ package api
 
 import (
 	"net/http"
+	"net/url"
 
+	"github.com/lockd/lockd/api/scope"
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/lib/printable"
 )
@@ -20,6 +22,11 @@ type whoami struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
 	Open bool   `json:"open" jsonschema:"The node has no tokens, and every caller is an operator."`
+
+	Keys        []string      `json:"keys,omitempty" jsonschema:"The prefixes of the keys that it may use and see, unless that is all."`
+	MaxSessions int64         `json:"max_sessions,omitempty"`
+	MaxHolds    int64         `json:"max_holds,omitempty"`
+	MaxTTL      wire.Duration `json:"max_ttl,omitempty"`
 }
 
 func (s *Server) alive(r request) *wire.Problem {
@@ -41,7 +48,8 @@ func (s *Server) ready(r request) *wire.Problem {
 }
 
 func (s *Server) whoami(r request) *wire.Problem {
-	return r.reply(http.StatusOK, whoami{r.caller.name, r.caller.role, r.caller.identity == anyone})
+	c, share := r.caller, s.keys.shareOf(r.caller)
+	return r.reply(http.StatusOK, whoami{c.name, c.role, c.identity == anyone, c.scope.Prefixes, share.Sessions, share.Holds, share.TTL})
 }
 
 func (s *Server) getCluster(r request) *wire.Problem {
@@ -52,10 +60,13 @@ func (s *Server) getCluster(r request) *wire.Problem {
 
 func (s *Server) getStats(r request) *wire.Problem {
 	nodes, err := s.backend.Stats(r.context())
-	return r.result(statsList{nodes}, err)
+	return r.result(statsList{scope.Stats(r.caller.scope, nodes)}, err)
 }
 
 func (s *Server) getMetrics(r request) *wire.Problem {
+	if !r.caller.scope.IsAll() {
+		r.Request.URL.RawQuery = url.Values{"owner": {r.caller.name}}.Encode()
+	}
 	s.metrics.ServeHTTP(r.Writer, r.Request)
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/lockd/lockd/api/scope"
 	"github.com/lockd/lockd/api/wire"
 )
 
@@ -42,10 +43,10 @@ func (s *Server) followEvents(r request) *wire.Problem {
 	if resume != "" && err != nil {
 		return wire.Invalid("Last-Event-ID", "%.40q is not an event's id: send the last id received, or 0 for all that are kept", resume)
 	}
-	if problem := s.eventReaders.take(); problem != nil {
+	if problem := s.eventReaders.take(r.caller); problem != nil {
 		return problem
 	}
-	defer s.eventReaders.release()
+	defer s.eventReaders.release(r.caller)
 	ctx, cancel := r.caller.whileValid(r.context())
 	defer cancel()
 
@@ -111,7 +112,12 @@ func (e *eventReader) collect() bool {
 	if missed && len(events) > 0 {
 		e.gap("the history no longer has every event after that id")
 	}
-	for _, event := range events {
+	for _, whole := range events {
+		e.after = whole.ID
+		event, shown := scope.Event(e.request.caller.scope, whole)
+		if !shown {
+			continue
+		}
 		fmt.Fprintf(&e.unsent, "id: %d\n", event.ID)
 		switch {
 		case event.Deadlock != nil:
@@ -121,7 +127,6 @@ func (e *eventReader) collect() bool {
 		default:
 			e.event("stuck", event.Stuck)
 		}
-		e.after = event.ID
 		if e.unsent.Len() >= chunkBytes {
 			return true
 		}

@@ -3,12 +3,14 @@ package api
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/lockd/lockd/api/scope"
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/waitgraph"
 )
@@ -16,7 +18,16 @@ import (
 const dotType = "text/vnd.graphviz"
 
 func (s *Server) getSnapshot(r request) *wire.Problem {
-	return r.result(s.backend.Cut(r.context()))
+	return r.result(cutFor(r.context(), s.backend, r.caller.scope))
+}
+
+// cutFor takes a fresh snapshot of what is in a scope.
+func cutFor(ctx context.Context, backend Backend, within wire.Scope) (*waitgraph.Cut, error) {
+	cut, err := backend.Cut(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return scope.Cut(within, cut), nil
 }
 
 type stuckList struct {
@@ -25,7 +36,10 @@ type stuckList struct {
 
 func (s *Server) listStuck(r request) *wire.Problem {
 	stuck, err := s.backend.Stuck(r.context())
-	return r.result(stuckList{stuck}, err)
+	if owner := owner(r.query); owner != "" {
+		stuck = slices.DeleteFunc(stuck, func(e wire.Stuck) bool { return !e.HasOwner(owner) })
+	}
+	return r.result(stuckList{scope.Stuck(r.caller.scope, stuck)}, err)
 }
 
 func (s *Server) getGraph(r request) *wire.Problem {
@@ -33,7 +47,7 @@ func (s *Server) getGraph(r request) *wire.Problem {
 	if format != "" && format != "json" && format != "dot" && format != "mermaid" {
 		return wire.Invalid("format", "%.40q is not a format: use json, dot or mermaid", format)
 	}
-	cut, err := s.backend.Cut(r.context())
+	cut, err := cutFor(r.context(), s.backend, r.caller.scope)
 	if err != nil {
 		return problemOf(err)
 	}
@@ -70,8 +84,12 @@ type datedOverview struct {
 }
 
 func (s *Server) getOverview(r request) *wire.Problem {
+	shared, within := &s.overview, r.caller.scope
+	if !within.IsAll() {
+		shared = &r.caller.overview
+	}
 	select {
-	case made := <-s.overview.making.DoChan("", s.recentOverview):
+	case made := <-shared.making.DoChan("", func() (any, error) { return s.recentOverview(shared, within) }):
 		if made.Err != nil {
 			return problemOf(made.Err)
 		}
@@ -83,21 +101,21 @@ func (s *Server) getOverview(r request) *wire.Problem {
 	}
 }
 
-func (s *Server) recentOverview() (any, error) {
+func (s *Server) recentOverview(shared *sharedOverview, within wire.Scope) (any, error) {
 	began := time.Now()
-	if latest := s.overview.latest.Load(); latest != nil && began.Before(latest.expires) {
+	if latest := shared.latest.Load(); latest != nil && began.Before(latest.expires) {
 		return latest, nil
 	}
 	// Not a caller's context: the first to leave must not fail the others.
 	ctx, cancel := context.WithTimeout(s.serving, requestTimeout)
 	defer cancel()
-	cut, err := s.backend.Cut(ctx)
+	cut, err := cutFor(ctx, s.backend, within)
 	if err != nil {
 		return nil, err
 	}
 	overview := waitgraph.Summarize(cut)
 	age := min(max(overviewPace*time.Since(began), minOverviewAge), maxOverviewAge)
 	latest := &datedOverview{overview, began, time.Now().Add(age)}
-	s.overview.latest.Store(latest)
+	shared.latest.Store(latest)
 	return latest, nil
 }

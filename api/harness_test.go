@@ -76,6 +76,7 @@ type answer struct {
 	Field      string
 	Deadlock   *wire.Incident
 	Session    string
+	Owner      string
 	Fence      wire.Fence
 	Locks      []wire.Hold
 	Released   []string

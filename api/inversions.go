@@ -3,6 +3,7 @@ package api
 import (
 	"net/http"
 
+	"github.com/lockd/lockd/api/scope"
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/lib/printable"
 )
@@ -12,7 +13,7 @@ type inversionList struct {
 }
 
 func listInversions(s *Server, r request) *wire.Problem {
-	return r.reply(http.StatusOK, inversionList{s.backend.Orders().Inversions(r.context())})
+	return r.reply(http.StatusOK, inversionList{scope.Inversions(r.caller.scope, s.backend.Orders().Inversions(r.context()))})
 }
 
 func dismissInversion(s *Server, r request) *wire.Problem {

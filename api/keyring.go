@@ -14,18 +14,23 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/teams"
 )
 
 // keyring holds the tokens that are in force.
 type keyring struct {
 	reload  sync.Mutex
 	callers atomic.Pointer[[]*caller]
+	teams   atomic.Pointer[teams.Teams]
 }
 
 // caller is whoever presented one token.
 type caller struct {
 	identity
-	// valid ends when the token is revoked or changes its name or role.
+	scope wire.Scope
+	// overview is its own, if its scope is not everything.
+	overview sharedOverview
+	// valid ends when the token is revoked or changes its name, role or prefixes.
 	valid  context.Context
 	revoke context.CancelFunc
 }
@@ -33,10 +38,14 @@ type caller struct {
 // identity is all that is kept of a token. Digests are compared, not secrets,
 // so that the time it takes does not even tell a secret's length.
 type identity struct {
-	name   string
-	role   Role
-	digest [sha256.Size]byte
+	name     string
+	role     Role
+	digest   [sha256.Size]byte
+	prefixes string // joined by prefixSeparator, so that identities can be compared
 }
+
+// prefixSeparator is a byte that UTF-8 never has.
+const prefixSeparator = "\xff"
 
 // anyone is every caller of an open node. It lasts until the node gets tokens.
 var anyone = identity{role: Operator}
@@ -48,7 +57,14 @@ func (s *Server) SetTokens(tokens []Token) error {
 	if err != nil {
 		return err
 	}
-	return s.keys.replace(identities)
+	s.keys.reload.Lock()
+	defer s.keys.reload.Unlock()
+	all := teamsOf(tokens)
+	if err := s.keys.replace(identities, all); err != nil {
+		return err
+	}
+	s.backend.SetTeams(all)
+	return nil
 }
 
 // ValidateTokens returns the error that New would for these tokens. No error
@@ -65,7 +81,7 @@ func identify(tokens []Token) ([]identity, error) {
 	identities := make([]identity, len(tokens))
 	seen := map[[sha256.Size]byte]identity{}
 	for i, token := range tokens {
-		id := identity{token.Name, token.Role, sha256.Sum256([]byte(token.Secret))}
+		id := identity{token.Name, token.Role, sha256.Sum256([]byte(token.Secret)), strings.Join(wire.NewScope(token.Name, token.Keys).Prefixes, prefixSeparator)}
 		other, shared := seen[id.digest]
 		switch {
 		case token.Name == "" || len(token.Name) > wire.MaxNameBytes || !utf8.ValidString(token.Name):
@@ -74,6 +90,8 @@ func identify(tokens []Token) ([]identity, error) {
 			return nil, fmt.Errorf("token %d needs a role: %s, %s or %s", i+1, Viewer, Client, Operator)
 		case token.Secret == "" || strings.ContainsFunc(token.Secret, unicode.IsSpace):
 			return nil, fmt.Errorf("token %q needs a secret without spaces: `lockd keygen` makes one", token.Name)
+		case slices.ContainsFunc(token.Keys, func(prefix string) bool { return prefix == "" || !utf8.ValidString(prefix) }):
+			return nil, fmt.Errorf("token %q has a prefix that is empty, or is not UTF-8", token.Name)
 		case shared && other != id:
 			return nil, fmt.Errorf("tokens %q and %q have the same secret: give each its own", other.name, id.name)
 		}
@@ -82,9 +100,8 @@ func identify(tokens []Token) ([]identity, error) {
 	return identities, nil
 }
 
-func (k *keyring) replace(identities []identity) error {
-	k.reload.Lock()
-	defer k.reload.Unlock()
+// replace is called under k.reload.
+func (k *keyring) replace(identities []identity, all teams.Teams) error {
 	var before []*caller
 	if current := k.callers.Load(); current != nil {
 		before = *current
@@ -99,8 +116,12 @@ func (k *keyring) replace(identities []identity) error {
 			continue
 		}
 		after[i] = &caller{identity: id}
+		if id.prefixes != "" {
+			after[i].scope = wire.NewScope(id.name, strings.Split(id.prefixes, prefixSeparator))
+		}
 		after[i].valid, after[i].revoke = context.WithCancel(context.Background())
 	}
+	k.teams.Store(&all)
 	k.callers.Store(&after)
 	for _, c := range before {
 		if !slices.Contains(after, c) {
@@ -109,6 +130,8 @@ func (k *keyring) replace(identities []identity) error {
 	}
 	return nil
 }
+
+func (k *keyring) shareOf(c *caller) teams.Share { return k.teams.Load().Of(c.name).Share }
 
 // open reports whether the node has no tokens.
 func (k *keyring) open() bool { return (*k.callers.Load())[0].identity == anyone }

@@ -3,10 +3,12 @@ package api
 import (
 	"cmp"
 	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/teams"
 )
 
 const (
@@ -60,20 +62,40 @@ func (l Limits) withDefaults() Limits {
 	return l
 }
 
-// quota counts something that lasts, and refuses at once past its limit.
+// quota counts something that lasts, and refuses at once past its limit. It keeps some
+// for each name, as the node does of its own limits.
 type quota struct {
 	what  string
 	limit int64
+	teams *atomic.Pointer[teams.Teams]
 	used  atomic.Int64
+
+	mu     sync.Mutex
+	byName map[string]int64
 }
 
-func (q *quota) take() *wire.Problem {
-	used := q.used.Add(1)
-	if used > q.limit {
-		q.release()
-		return wire.Problemf(wire.CodeLimit, "this node has reached its limit of %d %s: try later, or on another node", q.limit, q.what)
+func newQuota(what string, limit int, all *atomic.Pointer[teams.Teams]) *quota {
+	return &quota{what: what, limit: int64(limit), teams: all, byName: map[string]int64{}}
+}
+
+func (q *quota) take(c *caller) *wire.Problem {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	used := q.used.Load()
+	switch {
+	case q.teams.Load().Allows(c.name, 1, used, q.limit, func(name string) int64 { return q.byName[name] }):
+		q.used.Add(1)
+		q.byName[c.name]++
+		return nil
+	case used < q.limit:
+		return wire.Problemf(wire.CodeLimit, "this node keeps the rest of its %d %s for names other than %q: try later, or on another node", q.limit, q.what, c.name)
 	}
-	return nil
+	return wire.Problemf(wire.CodeLimit, "this node has reached its limit of %d %s: try later, or on another node", q.limit, q.what)
 }
 
-func (q *quota) release() { q.used.Add(-1) }
+func (q *quota) release(c *caller) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.used.Add(-1)
+	q.byName[c.name]--
+}

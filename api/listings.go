@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/lockd/lockd/api/scope"
 	"github.com/lockd/lockd/api/wire"
 )
 
@@ -27,6 +28,10 @@ func (s *Server) listLocks(r request) *wire.Problem {
 	if problem != nil {
 		return problem
 	}
+	query.Scope = r.caller.scope
+	if problem := r.caller.mayName(query.Key); problem != nil && query.Key != "" {
+		return problem
+	}
 	if query.Key == "" { // One key can be looked up however busy the node is with listings.
 		if problem := r.share.reserve(r.context(), pageCost); problem != nil {
 			return problem
@@ -42,7 +47,7 @@ func (s *Server) listLocks(r request) *wire.Problem {
 func lockQuery(values url.Values) (wire.LockQuery, *wire.Problem) {
 	limit, badLimit := pageSize(values)
 	contended, badFlag := flag(values, "contended")
-	query := wire.LockQuery{Key: values.Get("key"), Prefix: values.Get("prefix"), Contended: contended, Limit: limit}
+	query := wire.LockQuery{Key: values.Get("key"), Prefix: values.Get("prefix"), Contended: contended, Owner: owner(values), Limit: limit}
 	if values.Has("key") && (query.Key == "" || len(query.Key) > wire.MaxKeyBytes) {
 		return query, wire.Invalid("key", "a key has 1 to %d bytes", wire.MaxKeyBytes)
 	}
@@ -72,7 +77,10 @@ func (s *Server) listSessions(r request) *wire.Problem {
 	if problem != nil {
 		return problem
 	}
-	return r.result(s.backend.Sessions(r.context(), query))
+	query.Scope = r.caller.scope
+	page, err := s.backend.Sessions(r.context(), query)
+	page.Sessions = scope.Sessions(query.Scope, page.Sessions)
+	return r.result(page, err)
 }
 
 func sessionQuery(values url.Values) (wire.SessionQuery, *wire.Problem) {
@@ -82,6 +90,7 @@ func sessionQuery(values url.Values) (wire.SessionQuery, *wire.Problem) {
 		Name:   values.Get("name"),
 		Labels: values["label"],
 		Search: strings.TrimSpace(values.Get("search")),
+		Owner:  owner(values),
 		Limit:  limit,
 		Cursor: values.Get("cursor"),
 	}
@@ -114,12 +123,20 @@ func (s *Server) listDeadlocks(r request) *wire.Problem {
 		return problem
 	}
 	s.backend.SyncHistory(r.context())
-	return r.result(s.history.Incidents(limit, r.query.Get("cursor"), r.query.Get("pattern")))
+	pattern, owner := r.query.Get("pattern"), owner(r.query)
+	page, err := s.history.Select(limit, r.query.Get("cursor"), func(incident *wire.Incident) bool {
+		return (pattern == "" || incident.Pattern == pattern) && (owner == "" || wire.HasOwner(incident.Cycle, owner)) &&
+			scope.HasPartIn(r.caller.scope, incident.Cycle)
+	})
+	for i, incident := range page.Deadlocks {
+		page.Deadlocks[i] = scope.Incident(r.caller.scope, incident)
+	}
+	return r.result(page, err)
 }
 
 func (s *Server) getDeadlock(r request) *wire.Problem {
 	s.backend.SyncHistory(r.context())
-	incident := s.history.Incident(r.param("id"))
+	incident := scope.Incident(r.caller.scope, s.history.Incident(r.param("id")))
 	if incident == nil {
 		return wire.Problemf(wire.CodeNotFound, "the history has no deadlock %.40q: it keeps the newest, which /v1/deadlocks lists", r.param("id"))
 	}
@@ -128,5 +145,10 @@ func (s *Server) getDeadlock(r request) *wire.Problem {
 
 func (s *Server) listPatterns(r request) *wire.Problem {
 	s.backend.SyncHistory(r.context())
-	return r.reply(http.StatusOK, patternList{s.history.Patterns()})
+	if r.caller.scope.IsAll() {
+		return r.reply(http.StatusOK, patternList{s.history.Patterns()})
+	}
+	// The cluster's totals can join two teams' incidents, under the words of either.
+	patterns := s.history.PatternsOf(func(incident *wire.Incident) *wire.Incident { return scope.Incident(r.caller.scope, incident) })
+	return r.reply(http.StatusOK, patternList{patterns})
 }

@@ -29,6 +29,9 @@ func (s *Server) acquire(r request) *wire.Problem {
 	if problem := s.readBody(r, &fields); problem != nil {
 		return problem
 	}
+	if fields.Session == nil {
+		fields.fitDefaultTTL(s.keys.shareOf(r.caller))
+	}
 	call, problem := fields.call()
 	if problem != nil {
 		return problem

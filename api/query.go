@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/lockd/lockd/api/wire"
@@ -19,6 +20,7 @@ type parameter struct {
 
 var (
 	limitParameter  = parameter{"limit", "integer", "The size of a page: 1 to 10,000, and 100 by default."}
+	ownerParameter  = parameter{"owner", "string", "Only those with a session that this token's name opened."}
 	cursorParameter = parameter{"cursor", "string", "The field next of the page before."}
 )
 
@@ -77,3 +79,5 @@ func flag(query url.Values, name string) (bool, *wire.Problem) {
 	}
 	return value, nil
 }
+
+func owner(query url.Values) string { return strings.TrimSpace(query.Get("owner")) }

@@ -55,6 +55,7 @@ func routes() []route {
 				{"key", "string", "Only this key."},
 				{"prefix", "string", "Only keys that start with this."},
 				{"contended", "boolean", "Only keys with a waiter."},
+				ownerParameter,
 				{"blocker", "string", "Only keys with a waiter that this session holds."},
 				limitParameter, cursorParameter}},
 		{method: get, path: "/v1/sessions", id: "listSessions", summary: "List sessions", role: Viewer,
@@ -64,19 +65,21 @@ func routes() []route {
 				{"label", "array", "name, or name=value. All must match."},
 				{"parent", "string", "Only the children of this session."},
 				{"search", "string", "Part of the name or the id, in any letter case."},
+				ownerParameter,
 				limitParameter, cursorParameter}},
 		{method: get, path: "/v1/sessions/:id", id: "getSession", summary: "Describe a session", role: Viewer,
 			handle: onSession(wire.OpGet), answer: wire.Session{}},
 		{method: get, path: "/v1/deadlocks", id: "listDeadlocks", summary: "List deadlocks, newest first", role: Viewer,
 			handle: (*Server).listDeadlocks, cost: pageCost, answer: wire.IncidentPage{}, query: []parameter{
 				{"pattern", "string", "Only deadlocks of this pattern."},
+				ownerParameter,
 				limitParameter, cursorParameter}},
 		{method: get, path: "/v1/deadlocks/:id", id: "getDeadlock", summary: "Describe a deadlock", role: Viewer,
 			handle: (*Server).getDeadlock, answer: wire.Incident{}},
 		{method: get, path: "/v1/patterns", id: "listPatterns", summary: "Sum up deadlocks by their shape", role: Viewer,
 			handle: (*Server).listPatterns, cost: pageCost, answer: patternList{}},
 		{method: get, path: "/v1/stuck", id: "listStuck", summary: "List the deadlocks and holders that keep sessions stuck now", role: Viewer,
-			handle: (*Server).listStuck, cost: graphCost, answer: stuckList{}},
+			handle: (*Server).listStuck, cost: graphCost, answer: stuckList{}, query: []parameter{ownerParameter}},
 		{method: get, path: "/v1/sources", id: "listSources", summary: "List the systems outside lockd that report their waits", role: Viewer,
 			handle: (*Server).listSources, cost: pageCost, answer: sourceList{}},
 		{method: get, path: "/v1/inversions", id: "listInversions", summary: "List the lock orders that could deadlock, newest first", role: Viewer,
@@ -145,7 +148,6 @@ func (s *Server) handler(route route) gin.HandlerFunc {
 		}
 		r := request{Context: c, pin: &pin{all: s.connections}, share: &share{budget: &s.budget}}
 		r.share.cutOff = r.cutOff
-		defer r.pin.release()
 		defer r.share.release()
 		if problem := s.dispatch(r, &route); problem != nil {
 			maps.Copy(c.Writer.Header(), pageHeaders)
@@ -155,13 +157,20 @@ func (s *Server) handler(route route) gin.HandlerFunc {
 }
 
 func (s *Server) dispatch(r request, route *route) (problem *wire.Problem) {
-	if r.Request.ContentLength == 0 {
-		r.pin.set(r.context())
-	}
 	r.caller, problem = s.admit(r.Request, route)
 	if problem != nil {
 		return problem
 	}
+	if r.caller != nil && s.keys.teams.Load().AreSeveral() {
+		if problem := s.requests.take(r.caller); problem != nil {
+			return problem
+		}
+		defer s.requests.release(r.caller)
+	}
+	if r.caller != nil && r.Request.ContentLength == 0 {
+		r.pin.set(r.context())
+	}
+	defer r.pin.release() // A refusal that nobody reads must not keep a connection.
 	// Probes and browsers add queries of their own to what lies outside /v1.
 	if strings.HasPrefix(route.path, "/v1/") {
 		if s.serving.Err() != nil {

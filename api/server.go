@@ -20,7 +20,7 @@ import (
 type Config struct {
 	Backend Backend
 	History *history.Log
-	// Metrics answers /metrics.
+	// Metrics answers /metrics. The query parameter owner must leave out other names' figures.
 	Metrics http.Handler
 	// Tokens are the callers that are let in. With none the node is open: every
 	// caller is an operator.
@@ -47,7 +47,8 @@ type Server struct {
 	http   *http.Server
 	keys   keyring
 
-	waits, streams, eventReaders quota
+	waits, streams, eventReaders *quota
+	requests                     *quota // of every kind, each of which keeps a connection
 	budget                       budget
 	overview                     sharedOverview
 	connections                  *connections
@@ -79,18 +80,19 @@ func New(cfg Config) (*Server, error) {
 		secure:  cfg.TLS != nil,
 
 		traceURL: cfg.TraceURL,
-
-		waits:        quota{what: "waiting REST calls", limit: int64(limits.Waits)},
-		streams:      quota{what: "client streams", limit: int64(limits.Streams)},
-		eventReaders: quota{what: "event readers", limit: int64(limits.EventReaders)},
 	}
+	s.waits = newQuota("waiting REST calls", limits.Waits, &s.keys.teams)
+	s.streams = newQuota("client streams", limits.Streams, &s.keys.teams)
+	s.eventReaders = newQuota("event readers", limits.EventReaders, &s.keys.teams)
+	// A few are left over, so that a new connection can always say whose it is.
+	s.requests = newQuota("requests in progress", limits.Connections-max(1, limits.Connections/100), &s.keys.teams)
 	s.budget.limit, s.budget.log = limits.Bytes, s.log
 	if err := s.SetTokens(cfg.Tokens); err != nil {
 		return nil, err
 	}
 	s.staying, s.withdraw = context.WithCancel(context.Background())
 	s.serving, s.stopServing = context.WithCancel(context.Background())
-	s.connections = newConnections(limits.Connections, &s.streams)
+	s.connections = newConnections(limits.Connections, s.streams)
 	s.router = s.newRouter()
 	s.http = &http.Server{
 		Handler:           s.router,

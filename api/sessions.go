@@ -11,6 +11,7 @@ func (s *Server) openSession(r request) *wire.Problem {
 	if problem := s.readBody(r, &fields); problem != nil {
 		return problem
 	}
+	fields.fitDefaultTTL(s.keys.shareOf(r.caller))
 	call, problem := fields.call()
 	if problem != nil {
 		return problem

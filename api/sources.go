@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"unicode/utf8"
 
+	"github.com/lockd/lockd/api/scope"
 	"github.com/lockd/lockd/api/wire"
 )
 
@@ -36,7 +37,7 @@ type sourceList struct {
 
 func (s *Server) listSources(r request) *wire.Problem {
 	sources, err := s.backend.Sources(r.context())
-	return r.result(sourceList{sources}, err)
+	return r.result(sourceList{scope.Sources(r.caller.scope, sources)}, err)
 }
 
 func (s *Server) reportSource(r request) *wire.Problem {

@@ -14,6 +14,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/gin-gonic/gin"
 
+	"github.com/lockd/lockd/api/scope"
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/lib/rawio"
 	"github.com/lockd/lockd/internal/server"
@@ -91,10 +92,10 @@ func (s *Server) serveStream(r request) *wire.Problem {
 	if !strings.Contains(offered, wire.StreamProtocol) && !strings.Contains(offered, protocolV1) {
 		return wire.Invalid("Sec-WebSocket-Protocol", "ask for %s, which is what this node speaks", wire.StreamProtocol)
 	}
-	if problem := s.streams.take(); problem != nil {
+	if problem := s.streams.take(r.caller); problem != nil {
 		return problem
 	}
-	defer s.streams.release()
+	defer s.streams.release(r.caller)
 	s.handlers.RLock()
 	defer s.handlers.RUnlock()
 
@@ -206,6 +207,9 @@ func (c *conn) check(call *wire.Call) *wire.Problem {
 		// Every client that left it out would share one session, and its locks.
 		return wire.Invalid("session", "draw a random nonce for the new session's id")
 	}
+	if problem == nil {
+		problem = c.caller.mayCall(call, c.server.keys.teams.Load())
+	}
 	if problem != nil || call.Op != wire.OpAbort {
 		return problem
 	}
@@ -218,6 +222,9 @@ func (c *conn) check(call *wire.Call) *wire.Problem {
 
 // Queue takes answers from the node.
 func (c *conn) Queue(state server.State, answers []wire.Answer) (more bool) {
+	for i := 0; !c.caller.scope.IsAll() && i < len(answers); i++ {
+		scope.Answer(c.caller.scope, &answers[i])
+	}
 	return c.answers.deliver(state, answers)
 }
 
@@ -278,7 +285,7 @@ func (c *conn) reason() websocket.CloseError {
 		return reason
 	}
 	if c.caller.valid.Err() != nil {
-		return websocket.CloseError{Code: websocket.StatusPolicyViolation, Reason: "the token was revoked"}
+		return websocket.CloseError{Code: websocket.StatusPolicyViolation, Reason: "the token was revoked or changed"}
 	}
 	return websocket.CloseError{Code: websocket.StatusGoingAway, Reason: "this node is leaving"}
 }

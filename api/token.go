@@ -3,6 +3,8 @@ package api
 import (
 	"fmt"
 	"strings"
+
+	"github.com/lockd/lockd/internal/teams"
 )
 
 // Role is what a token may do. Each role may do all that the one before may.
@@ -37,7 +39,38 @@ type Token struct {
 	Name   string
 	Role   Role
 	Secret string
+
+	// Keys are the prefixes of the keys that it may use and see. With none, that is all.
+	Keys []string
+	// Share is for the token's name. Where tokens of one name differ, the least counts.
+	teams.Share
+	// Victims are the other names whose sessions the name's sources may make victims.
+	Victims []string
 }
 
 // String leaves the secret out, so that a token is safe to print.
 func (t Token) String() string { return t.Name + " (" + string(t.Role) + ")" }
+
+// teamsOf sums up the tokens of each name.
+func teamsOf(tokens []Token) teams.Teams {
+	byName := map[string]teams.Team{}
+	for _, token := range tokens {
+		team := byName[token.Name]
+		team.Share = teams.Share{Sessions: least(team.Sessions, token.Sessions), Holds: least(team.Holds, token.Holds), TTL: least(team.TTL, token.TTL)}
+		team.IsClient = team.IsClient || token.Role == Client
+		team.Victims = append(team.Victims, token.Victims...)
+		if token.Role == Operator && len(token.Keys) == 0 {
+			team.Victims = append(team.Victims, teams.Everyone)
+		}
+		byName[token.Name] = team
+	}
+	return teams.New(byName)
+}
+
+// least returns the lower of two limits, of which 0 is none.
+func least[T ~int64](a, b T) T {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
+}

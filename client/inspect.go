@@ -14,6 +14,7 @@ import (
 // DeadlockQuery selects a page of incidents, newest first.
 type DeadlockQuery struct {
 	Pattern string
+	Owner   string // the name of a token that opened one of its sessions
 	Limit   int
 	Cursor  string // Next of the page before
 }
@@ -44,7 +45,7 @@ func (c *Client) Stats(ctx context.Context) ([]wire.Stats, error) {
 
 // Locks returns a page of the keys that are held or waited for.
 func (c *Client) Locks(ctx context.Context, q wire.LockQuery) (wire.LockPage, error) {
-	query := url.Values{"key": {q.Key}, "prefix": {q.Prefix}, "limit": pageSize(q.Limit), "cursor": {q.After}}
+	query := url.Values{"key": {q.Key}, "prefix": {q.Prefix}, "owner": {q.Owner}, "limit": pageSize(q.Limit), "cursor": {q.After}}
 	if q.Contended {
 		query.Set("contended", "true")
 	}
@@ -61,7 +62,7 @@ func (c *Client) Sessions(ctx context.Context, q wire.SessionQuery) (wire.Sessio
 		parent = []string{q.Parent.String()}
 	}
 	return decode[wire.SessionPage](ctx, c, get("/v1/sessions", url.Values{
-		"state": {string(q.State)}, "name": {q.Name}, "label": q.Labels, "search": {q.Search},
+		"state": {string(q.State)}, "name": {q.Name}, "label": q.Labels, "search": {q.Search}, "owner": {q.Owner},
 		"limit": pageSize(q.Limit), "cursor": {q.Cursor}, "parent": parent,
 	}))
 }
@@ -78,7 +79,7 @@ func (c *Client) Session(ctx context.Context, id string) (wire.Session, error) {
 // Deadlocks returns a page of incidents.
 func (c *Client) Deadlocks(ctx context.Context, q DeadlockQuery) (wire.IncidentPage, error) {
 	return decode[wire.IncidentPage](ctx, c, get("/v1/deadlocks",
-		url.Values{"pattern": {q.Pattern}, "limit": pageSize(q.Limit), "cursor": {q.Cursor}}))
+		url.Values{"pattern": {q.Pattern}, "owner": {q.Owner}, "limit": pageSize(q.Limit), "cursor": {q.Cursor}}))
 }
 
 // Deadlock returns one incident.

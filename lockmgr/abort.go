@@ -3,7 +3,6 @@ package lockmgr
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/waitgraph"
@@ -26,6 +25,7 @@ func (c *calls) abortVictim(victim *session, incident wire.Incident) {
 		}
 	}
 	c.stats.Victims++
+	victim.account.Victims++
 }
 
 func (c *calls) abortByOperator(s *session, call *wire.Call) {
@@ -124,16 +124,8 @@ func (a *Abort) sequel() string {
 }
 
 func (a *Abort) problem(code wire.Code) *wire.Problem {
-	const next = "Undo the session's work, close it, and retry in a new one"
 	if a.Incident == nil {
-		return wire.Problemf(code, "an operator aborted this session (%s). %s.%s", a.Reason, next, a.sequel())
+		return wire.Problemf(code, "an operator aborted this session (%s). Undo the session's work, close it, and retry in a new one.", a.Reason)
 	}
-	advice := next + " with the same started_at."
-	if a.Incident.Final {
-		advice = "Undo the session's work and close it; a retry would meet the same deadlock."
-	}
-	p := wire.Problemf(code, "this session was aborted to break a deadlock. %s",
-		strings.TrimSpace(a.Incident.Summary+" "+advice+" "+a.Incident.Cure)+a.sequel())
-	p.Deadlock = a.Incident
-	return p
+	return wire.VictimProblem(code, a.Incident)
 }

@@ -65,7 +65,7 @@ func (a *acquirer) stillNeeded(s *session, asked []wire.Claim) ([]wire.Claim, *w
 // begin grants a new request at once if it can, and otherwise starts its wait.
 func (a *acquirer) begin(s *session, call *wire.Call, needed []wire.Claim, pending pendingCall) {
 	a.table.dropTokensForMemory()
-	if problem := a.limits.checkHolds(a.table.holdCount + a.waits.claimCount + len(needed)); problem != nil {
+	if problem := a.limits.checkHolds(s.account, a.table.holdCount+a.waits.claimCount, len(needed), a.upgrades(s, needed)); problem != nil {
 		a.fail(s, pending, problem)
 		return
 	}
@@ -81,7 +81,7 @@ func (a *acquirer) begin(s *session, call *wire.Call, needed []wire.Claim, pendi
 		a.answerGranted(s, pending, call.Locks)
 		return
 	}
-	if problem := a.limits.checkWaiters(a.waits.claimCount + len(needed)); problem != nil {
+	if problem := a.limits.checkWaiters(s.account, a.waits.claimCount, len(needed)); problem != nil {
 		a.fail(s, pending, problem)
 		return
 	}
@@ -93,6 +93,19 @@ func (a *acquirer) begin(s *session, call *wire.Call, needed []wire.Claim, pendi
 	a.table.holdings.markLoans(r)
 	a.giveTicket(r, kept)
 	a.startWait(r)
+}
+
+// upgrades counts the claims that would add no hold, if that matters to a share.
+func (a *acquirer) upgrades(s *session, needed []wire.Claim) (count int) {
+	if s.account.MaxHolds == 0 || s.holdCount == 0 {
+		return 0
+	}
+	for _, c := range needed {
+		if a.table.holdNamed(s, c.Key) != nil {
+			count++
+		}
+	}
+	return count
 }
 
 // canGrantAtOnce reports whether the claims need no peer's reply, and nothing here
@@ -119,6 +132,7 @@ func (a *acquirer) grantAtOnce(s *session, needed []wire.Claim, call uint64, sit
 		a.sessions.grantHold(s, a.table.use(c.Key), c.Mode, c.Count, fence, call, site)
 	}
 	a.stats.Grants++
+	s.account.Grants++
 	a.stats.TokenHits++
 	a.stats.WaitTimes.Observe(0)
 }
@@ -248,6 +262,7 @@ func (a *acquirer) grant(r *request) {
 	}
 	a.withdraw(r)
 	a.stats.Grants++
+	r.session.account.Grants++
 	a.stats.WaitTimes.Observe(a.clock.now.Sub(r.since))
 	a.answerGranted(r.session, r.call, r.asked)
 }

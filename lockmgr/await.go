@@ -142,7 +142,7 @@ func (as *awaits) check(s *session, w *await, kind wire.AwaitKind) *wire.Problem
 		return errTooManyAwaits
 	}
 	as.sessions.table.dropTokensForMemory()
-	return as.limits.checkMemory()
+	return as.limits.checkMemory(s.account)
 }
 
 func (as *awaits) add(s *session, declared *wire.Await) *await {
@@ -160,6 +160,7 @@ func (as *awaits) add(s *session, declared *wire.Await) *await {
 		s.checkoutCount++
 	}
 	as.memory.used += w.bytes()
+	s.account.Bytes += w.bytes()
 	return w
 }
 
@@ -176,6 +177,7 @@ func (as *awaits) end(w *await, problem *wire.Problem) {
 		w.session.checkoutCount--
 	}
 	as.memory.used -= w.bytes()
+	w.session.account.Bytes -= w.bytes()
 	as.sessions.table.texts.release(w.site)
 }
 

@@ -57,6 +57,7 @@ func (a *acquirer) answerBusy(r *request, known []wire.Holder) {
 	q.answer.Session = s.id
 	a.sessions.journalSeq(s)
 	a.stats.Busy++
+	s.account.Busy++
 	holders := append(a.table.holdersInTheWay(r.needed, s), known...)
 	if len(holders) > 0 || len(r.forPeers) == 0 || len(a.protocol.peers) == 0 {
 		q.finish(a.sessions.effects, holders)
@@ -87,6 +88,9 @@ func describeHolder(h wire.Holder) string {
 	}
 	if h.Site != "" {
 		text += ", which took it at " + printable.Text(wire.BriefSite(h.Site))
+	}
+	if h.LingersUntil != 0 {
+		text += "; only its at_least keeps it, until " + h.LingersUntil.Time().Format(time.RFC3339)
 	}
 	return text
 }

@@ -99,7 +99,7 @@ func (c *calls) openOrRefuse(caller Caller, call *wire.Call) *session {
 		}
 	}
 	c.table.dropTokensForMemory()
-	if problem := c.limits.checkSessions(c.sessions.byID.len() + 1); problem != nil {
+	if problem := c.limits.checkSession(c.sessions.accounts.of(call.Owner), c.sessions.byID.len()); problem != nil {
 		c.sessions.effects.Answer(caller, wire.Answer{Session: call.Session, Problem: problem}, false)
 		return nil
 	}

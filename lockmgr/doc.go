@@ -56,6 +56,7 @@
 //	awaits    keeps the declared waits, and has their clients confirm them
 //	protocol  asks the peers, answers their requests, and keeps tokens
 //	sessions  keeps the sessions and their leases, and journals every change
+//	accounts  count what each token's name has, for its share and its metrics
 //	families  links children to their parents
 //	table     knows each key's holds, ghosts and queue, and so what blocks a request
 //	texts     keeps each site and process once

@@ -50,7 +50,7 @@ func (hs *holdings) describeWithSite(h *hold) wire.Hold {
 func (hs *holdings) asHolder(h *hold) wire.Holder {
 	s := h.session
 	return wire.Holder{
-		Session: s.id.String(), Name: s.Name, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since,
+		Session: s.id.String(), Name: s.Name, Owner: s.Owner, Mode: h.mode, Fence: h.fence, Count: h.count, Since: h.since,
 		Borrowed: hs.isBorrowed(h), Site: h.site.String(), Labels: s.labels(), LingersUntil: h.lingersUntil(),
 	}
 }
@@ -103,6 +103,7 @@ func (t *table) setHold(s *session, k *key, to Hold, site *text) *hold {
 		s.holdCount++
 		t.holdCount++
 		t.memory.used += holdBytes
+		s.account.countHold(k, 1)
 	}
 	t.setStrength(h, to.Mode, to.Count)
 	h.fence, h.granted, h.since, h.call = to.Fence, cmp.Or(to.Granted, to.Fence), to.Since, to.Call
@@ -138,6 +139,7 @@ func (t *table) free(h *hold) {
 	h.session.holdCount--
 	t.holdCount--
 	t.memory.used -= holdBytes
+	h.session.account.countHold(h.key, -1)
 	if t.holdings.laterHolds.len() > 0 {
 		t.holdings.laterHolds.delete(holdID{h.key, h.session})
 	}

@@ -91,7 +91,7 @@ func (ss *sessions) endLingering(h *hold) {
 // onLingering takes a call on a session that lingers. Nobody works under its keys, so
 // an operator needs no force to free them.
 func (c *calls) onLingering(s *session, caller Caller, call *wire.Call) {
-	if call.Flags&wire.Operator == 0 || call.Op != wire.OpAbort && call.Op != wire.OpClose {
+	if call.Op != wire.OpAbort && (call.Op != wire.OpClose || call.Flags&wire.Operator == 0) {
 		c.sessions.answerUnchanged(s, caller, wire.Answer{Problem: errOnlyLingers})
 		return
 	}

@@ -1,6 +1,7 @@
 package lockmgr
 
 import (
+	"iter"
 	"maps"
 	"math"
 	"slices"
@@ -16,37 +17,89 @@ const indexBudget = 4096
 const scanBudget = 4096
 
 // Locks returns this node's holders and waiters of the first query.Limit keys
-// that query selects and that have either. Under Contended, the keys are those
-// with a local waiter. If ready is false the index is catching up: ask again
-// after other inputs have had a turn.
-func (m *Manager) Locks(query wire.LockQuery) (locks []wire.Lock, ready bool) {
+// that query selects and that have either. Under Contended, unless there is an Owner,
+// the keys are those with a local waiter. If it stops early, rest is the query for
+// the remainder: ask that after other inputs have had a turn.
+func (m *Manager) Locks(query wire.LockQuery) (locks []wire.Lock, rest *wire.LockQuery) {
 	switch {
-	case query.Blocker != wire.SessionID{}:
-		return m.LocksOf(keysBlockedBy(m.sessions.byID.get(query.Blocker), query)), true
-	case query.Contended:
-		return m.LocksOf(contendedKeys(&m.acquirer.waits, query)), true
+	case query.Contended && query.Owner == "":
+		return m.LocksOf(contendedKeys(&m.acquirer.waits, query)), nil
 	case query.Key != "":
-		if !selects(query, query.Key) {
-			return nil, true
+		if k := m.table.keys.get(query.Key); k != nil && selects(query, k.name) && k.concerns(query.Owner) {
+			locks, _ = m.table.appendLock(nil, 0, k)
 		}
-		return m.LocksOf([]string{query.Key}), true
+		return locks, nil
 	}
-	ready = m.table.inUse.catchUp(indexBudget)
+	ready := m.table.inUse.catchUp(indexBudget)
 	if !ready {
-		return nil, false
+		return nil, &query
 	}
-	filled := 0
-	m.table.inUse.sorted.AscendGreaterOrEqual(&key{name: max(query.Prefix, query.After)}, func(k *key) bool {
-		if selects(query, k.name) {
-			locks, filled = m.table.appendLock(locks, filled, k)
+	budget := scanBudget + query.Limit
+	for k := range m.table.keysFor(query) {
+		if k.concerns(query.Owner) && (k.queue != nil || !query.Contended) {
+			locks, query.Filled = m.table.appendLock(locks, query.Filled, k)
 		}
-		return len(locks) < query.Limit && filled < wire.MaxPageBytes && strings.HasPrefix(k.name, query.Prefix)
-	})
-	return locks, true
+		budget--
+		switch {
+		case len(locks) == query.Limit || query.Filled >= wire.MaxPageBytes:
+			return locks, nil
+		case budget == 0:
+			query.After, query.Limit = k.name, query.Limit-len(locks)
+			return locks, &query
+		}
+	}
+	return locks, nil
+}
+
+// keysFor yields, in order, the sorted keys whose names a query selects.
+func (t *table) keysFor(query wire.LockQuery) iter.Seq[*key] {
+	prefixes := query.Scope.Prefixes
+	if query.Scope.HasKey(query.Prefix) {
+		prefixes = []string{query.Prefix}
+	}
+	return func(yield func(*key) bool) {
+		more := true
+		for _, prefix := range prefixes {
+			if !more || !strings.HasPrefix(prefix, query.Prefix) {
+				continue
+			}
+			t.inUse.sorted.AscendGreaterOrEqual(&key{name: max(prefix, query.After)}, func(k *key) bool {
+				if !strings.HasPrefix(k.name, prefix) {
+					return false
+				}
+				more = k.name == query.After || yield(k)
+				return more
+			})
+		}
+	}
 }
 
 func selects(query wire.LockQuery, name string) bool {
-	return name > query.After && strings.HasPrefix(name, query.Prefix) && (query.Key == "" || query.Key == name)
+	return name > query.After && strings.HasPrefix(name, query.Prefix) && (query.Key == "" || query.Key == name) && query.Scope.HasKey(name)
+}
+
+// concerns reports whether a session of an owner, or of anyone if that is "", may hold
+// k or wait for it here.
+func (k *key) concerns(owner string) bool {
+	if owner == "" {
+		return true
+	}
+	for h := range k.holders.all() {
+		if h.session.Owner == owner {
+			return true
+		}
+	}
+	if k.queue == nil {
+		return false
+	}
+	for _, claims := range append(k.queue.local[:], k.queue.borrowing) {
+		for c := range claims.all() {
+			if c.request.session.Owner == owner && !c.request.try {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func contendedKeys(waits *waits, query wire.LockQuery) []string {
@@ -112,7 +165,7 @@ func appendWaiters(waiters []wire.Waiter, claims *list[claim]) []wire.Waiter {
 			continue
 		}
 		waiter := wire.Waiter{
-			Session: r.session.id.String(), Name: r.session.Name, Labels: r.session.labels(), Site: r.site.String(),
+			Session: r.session.id.String(), Name: r.session.Name, Owner: r.session.Owner, Labels: r.session.labels(), Site: r.site.String(),
 			Mode: c.mode, Limit: c.limit, Count: c.count, Since: r.since, Ticket: r.ticket,
 		}
 		if c.borrows && r.ticket.Time >= 0 { // it is ahead of the queue
@@ -135,7 +188,7 @@ func (m *Manager) Sessions(query wire.SessionQuery) (sessions []wire.Session, re
 	query.Search = strings.ToLower(query.Search)
 	budget := scanBudget
 	m.sessions.index.sorted.AscendGreaterOrEqual(&session{id: after}, func(s *session) bool {
-		if s.id != after && s.matches(query) {
+		if s.id != after && s.matches(query) && s.isIn(query.Scope, &budget) {
 			sessions = append(sessions, m.sessions.describe(s))
 			budget -= min(s.holdCount, wire.MaxListedLocks)
 			query.Limit--
@@ -154,7 +207,7 @@ func (m *Manager) Sessions(query wire.SessionQuery) (sessions []wire.Session, re
 }
 
 func (s *session) matches(query wire.SessionQuery) bool {
-	if query.State != "" && query.State != s.state() || query.Name != "" && query.Name != s.Name {
+	if query.State != "" && query.State != s.state() || query.Name != "" && query.Name != s.Name || query.Owner != "" && query.Owner != s.Owner {
 		return false
 	}
 	if query.Parent != (wire.SessionID{}) && (s.parent() == nil || s.parent().id != query.Parent) {
@@ -168,6 +221,26 @@ func (s *session) matches(query wire.SessionQuery) bool {
 	}
 	return query.Search == "" ||
 		strings.Contains(strings.ToLower(s.Name), query.Search) || strings.Contains(s.id.String(), query.Search)
+}
+
+// isIn reports whether s is the scope's own, or would be listed with one of its keys. It
+// takes what it looks at from budget.
+func (s *session) isIn(scope wire.Scope, budget *int) bool {
+	if scope.IsAll() || s.Owner == scope.Owner {
+		return true
+	}
+	*budget -= min(s.holdCount, wire.MaxListedLocks)
+	listed := 0
+	for h := range s.holds.all() {
+		if listed == wire.MaxListedLocks {
+			break
+		}
+		if scope.HasKey(h.key.name) {
+			return true
+		}
+		listed++
+	}
+	return s.request != nil && slices.ContainsFunc(s.request.needed, func(c wire.Claim) bool { return scope.HasKey(c.Key) })
 }
 
 func (s *session) state() wire.State {

@@ -9,9 +9,10 @@ import (
 
 // Manager is the lock state of one node. It starts suspended; see Resume.
 type Manager struct {
-	config Config
-	clock  clock
-	memory memory
+	config   Config
+	clock    clock
+	memory   memory
+	accounts accounts
 
 	calls    *calls
 	acquirer *acquirer
@@ -24,10 +25,11 @@ type Manager struct {
 // New returns a Manager with no sessions.
 func New(config Config, now wire.Instant) *Manager {
 	m := &Manager{config: config, clock: clock{now: now}, memory: memory{limit: math.MaxInt64}}
+	m.accounts.byName = map[string]*Account{}
 	m.table = newTable(config.Limits, &m.clock, &m.memory, newTexts(config.Effects))
-	m.sessions = newSessions(config, &m.clock, &m.memory, m.table)
+	m.sessions = newSessions(config, &m.clock, &m.memory, &m.accounts, m.table)
 	cycles := &cycleAlarm{effects: config.Effects}
-	limits := &limiter{limits: config.Limits, node: config.Name, memory: &m.memory}
+	limits := &limiter{limits: config.Limits, node: config.Name, memory: &m.memory, accounts: &m.accounts}
 	m.protocol = &protocol{
 		self: config.Self, bucketCount: config.Limits.Buckets,
 		effects: config.Effects, clock: &m.clock, table: m.table, cycles: cycles,
@@ -320,7 +322,9 @@ func (m *Manager) SetCeiling(ceiling int64) {
 }
 
 // SetByteLimit has new sessions and locks refused while Bytes is at the limit.
-func (m *Manager) SetByteLimit(limit int64) { m.memory.limit = limit }
+func (m *Manager) SetByteLimit(limit int64) {
+	m.memory.limit, m.memory.kept = limit, m.accounts.teams.MostKept(limit)
+}
 
 // Bytes estimates the memory that sessions, holds, requests, kept places and
 // tokens take, in the Manager and in the node's copy of the journal. It leaves out

@@ -209,8 +209,8 @@ func TestListingsPageInOrderWhileHoldsComeAndGo(t *testing.T) {
 	var got []string
 	query := wire.LockQuery{Prefix: "b/", Limit: 500}
 	for pauses := 0; ; {
-		locks, ready := r.nodes[0].Locks(query)
-		if !ready {
+		locks, rest := r.nodes[0].Locks(query)
+		if rest != nil {
 			pauses++
 			continue
 		}

@@ -6,9 +6,11 @@ import "github.com/lockd/lockd/api/wire"
 // what it takes, and subtracts the same when it lets go.
 type memory struct {
 	used, limit int64
+	kept        int64 // the most of the limit that is kept for other names
 }
 
-func (m *memory) full() bool { return m.used >= m.limit }
+// full reports whether some name may be refused.
+func (m *memory) full() bool { return m.used >= m.limit-m.kept }
 
 // What things cost, in bytes. A test compares these with the real heap.
 const (

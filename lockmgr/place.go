@@ -42,12 +42,14 @@ func (ps *places) keep(r *request, leaseNow wire.Instant) {
 	r.session.place = p
 	ps.byAge.pushBack(&p.byAge, r.session)
 	ps.memory.used += p.bytes()
+	r.session.account.Bytes += p.bytes()
 }
 
 // drop forgets the place of s, if it has one.
 func (ps *places) drop(s *session) {
 	if p := s.place; p != nil {
 		ps.memory.used -= p.bytes()
+		s.account.Bytes -= p.bytes()
 		ps.byAge.remove(&p.byAge)
 		s.place = nil
 	}

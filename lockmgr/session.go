@@ -5,12 +5,13 @@ import "github.com/lockd/lockd/api/wire"
 // sessions keeps the sessions that live here. They and their holds are all that
 // cannot be rebuilt, so each method that changes them also journals the change.
 type sessions struct {
-	node    string
-	effects Effects
-	stats   *wire.Stats
-	clock   *clock
-	memory  *memory
-	table   *table
+	node     string
+	effects  Effects
+	stats    *wire.Stats
+	clock    *clock
+	memory   *memory
+	table    *table
+	accounts *accounts
 
 	byID     countedMap[wire.SessionID, *session]
 	index    index[session]
@@ -36,6 +37,7 @@ type session struct {
 	id wire.SessionID
 	*Profile
 	process *text
+	account *Account
 	lease
 	seq, journalledSeq uint64
 
@@ -71,9 +73,9 @@ func (s *session) isInWait(waitID uint64) bool {
 	return s.request.waitID == waitID //plant:true abort-hits-any-wait
 }
 
-func newSessions(config Config, clock *clock, memory *memory, table *table) *sessions {
+func newSessions(config Config, clock *clock, memory *memory, accounts *accounts, table *table) *sessions {
 	return &sessions{
-		node: config.Name, effects: config.Effects, stats: config.Stats, clock: clock, memory: memory, table: table,
+		node: config.Name, effects: config.Effects, stats: config.Stats, clock: clock, memory: memory, table: table, accounts: accounts,
 		byID:     newCountedMap[wire.SessionID, *session](memory),
 		index:    newIndex(func(a, b *session) bool { return a.id.Less(b.id) }),
 		leases:   newLeases(clock, memory),
@@ -102,7 +104,8 @@ func (ss *sessions) open(call *wire.Call, parent *session) *session {
 }
 
 func (ss *sessions) add(id wire.SessionID, profile *Profile) *session {
-	s := &session{id: id, Profile: profile}
+	s := &session{id: id, Profile: profile, account: ss.accounts.of(profile.Owner)}
+	s.account.countSession(s, 1)
 	ss.byID.set(id, s)
 	ss.index.add(&s.inIndex, s)
 	ss.leases.add(s)
@@ -131,6 +134,7 @@ func (ss *sessions) close(s *session) {
 		ss.lastDurableClose = ss.table.ghosts.newMark()
 	}
 	ss.memory.used -= s.bytes() + s.abort.bytes()
+	s.account.countSession(s, -1)
 	ss.table.texts.release(s.process)
 	ss.lastRestored = nil // it may be s
 	ss.places.drop(s)
@@ -150,6 +154,7 @@ func (ss *sessions) forgetSpan(s *session) {
 // noteExpiry tells that s is about to be closed because its lease has run out.
 func (ss *sessions) noteExpiry(s *session) {
 	ss.stats.Expiries++
+	s.account.Expiries++
 	ss.expired.add(s.id) //plant:skip expired-session-opens-again
 }
 

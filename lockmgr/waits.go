@@ -93,10 +93,12 @@ func (w *waits) attachCall(r *request) {
 		w.byDeadline.push(&r.inDeadlines, r, rankAt(r.call.deadline))
 	}
 	w.memory.used += r.wait.bytes()
+	r.session.account.countWait(r, 1)
 }
 
 func (w *waits) detachCall(r *request) {
 	w.memory.used -= r.wait.bytes()
+	r.session.account.countWait(r, -1)
 	r.inDeadlines.leave()
 	r.sameConn.remove(&r.inConn)
 	if r.sameConn.empty() {

@@ -9,7 +9,7 @@ import (
 // Bounds of one round. What a round leaves undone, the next one takes up.
 const (
 	maxVerdicts   = 1000
-	maxRoundBytes = 6 << 20 // of all its incidents, which are one entry of the Raft log
+	maxRoundBytes = 8 << 20 // of all its incidents, which are one entry of the Raft log
 	maxCycleSteps = 10_000  // in one incident
 	maxCycleText  = 1 << 20 // bytes of keys, names, sites and labels in one incident
 )
@@ -104,7 +104,7 @@ func (r *round) plan(confirm confirmer) {
 		}
 	}
 	for _, n := range confirm(r, suspects) {
-		complete := r.chooseVictims(n.filter(func(x need) bool { return !isQueued(x) }))
+		complete := r.chooseVictimsOfHearsay(n)
 		if !complete {
 			continue
 		}
@@ -151,6 +151,7 @@ func (r *round) chooseVictims(n *needGraph) (complete bool) {
 			return false
 		}
 		n.sortByValue(members)
+		n.putSparedFirst(members)
 		deadlock := n.subgraph(members)
 		deadlock = deadlock.withRelays() //plant:skip victim-frees-nothing
 		complete = deadlock.findVictims(&r.budget, func(cycle []cycleEdge) bool { return r.addVerdict(deadlock, cycle) }) && complete
@@ -161,7 +162,7 @@ func (r *round) chooseVictims(n *needGraph) (complete bool) {
 // addVerdict adds the verdict on a cycle, and reports whether there is room for more.
 func (r *round) addVerdict(deadlock *needGraph, cycle []cycleEdge) bool {
 	q := &r.unbroken
-	if cycle[0].need.class == endable {
+	if cycle[0].need.class == endable && (deadlock.unentitledSource(cycle) == nil || deadlock.party(cycle[0].need.party).home == nil) {
 		q, r.Again = &r.broken, true
 	}
 	if !q.spent() {

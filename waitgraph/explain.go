@@ -225,7 +225,7 @@ func reason(cycle []step, final bool) string {
 		l, rest = firstLeg(rest)
 		switch {
 		case l.holder() == p:
-		case l[0].unendable:
+		case l[0].unendable || l.holder().sparedBy != nil && p.sparedBy == nil:
 			among, alone = "of those in the cycle whose wait can be ended", "its wait is the only one in the cycle that can be ended"
 		case rival == nil || byValue(l.holder(), rival) > 0:
 			rival = l.holder()

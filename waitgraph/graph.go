@@ -14,6 +14,7 @@ type Graph struct {
 type Vertex struct {
 	ID         string `json:"id"`
 	Name       string `json:"name"`
+	Owner      string `json:"owner,omitempty"`
 	Node       string `json:"node"`
 	Priority   int64  `json:"priority"`
 	Waiting    bool   `json:"waiting"`

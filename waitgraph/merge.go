@@ -20,7 +20,7 @@ func Merge(cut *Cut) *Graph {
 	for i := range n.parties {
 		p := &n.parties[i]
 		m.Sessions[i] = Vertex{
-			ID: p.id(), Name: p.Name, Node: p.nodeName(), Priority: p.Priority,
+			ID: p.id(), Name: p.Name, Owner: p.Owner, Node: p.nodeName(), Priority: p.Priority,
 			Waiting: p.waiting, Deadlocked: deadlocks[i] != 0, Outside: p.outside,
 		}
 		if p.kin != nil && p.kin.parent != nil {

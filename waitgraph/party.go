@@ -15,11 +15,12 @@ type party struct {
 	home          *Report // nil if only sources name it
 	wait          *Wait
 	kin           *kin
-	claims        span // of indexedCut.wants
-	waiting       bool // for a key, a child or a certain call, or outside lockd
-	outside       bool // it is no session, and Name is the shared name
-	blockedByHold bool // a hold is in the way of its request
-	moved         bool // by this round
+	claims        span    // of indexedCut.wants
+	waiting       bool    // for a key, a child or a certain call, or outside lockd
+	outside       bool    // it is no session, and Name is the shared name
+	blockedByHold bool    // a hold is in the way of its request
+	moved         bool    // by this round
+	sparedBy      *source // a source of its deadlock that may not make it a victim, or nil
 	ended         waitClass
 	note          string // what a source says about it
 }

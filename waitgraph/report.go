@@ -62,7 +62,8 @@ type Party struct {
 	// Serves is HashCall of the call that the session serves, or zero.
 	Serves CallHash `json:"serves,omitempty"`
 	// Lingers tells that it only keeps keys until their at_least is over.
-	Lingers bool `json:"lingers,omitempty"`
+	Lingers bool   `json:"lingers,omitempty"`
+	Owner   string `json:"owner,omitempty"` // the name of the token that opened it
 	// Labels are those that the session set itself, and Process is as in wire.Call.
 	Labels  map[string]string `json:"labels,omitempty"`
 	Process string            `json:"process,omitempty"`
@@ -156,6 +157,10 @@ type RequestRef struct {
 type Source struct {
 	Name      string `json:"name"`
 	CanCancel bool   `json:"can_cancel"`
+	// Owner is the name of its token, or "" on a node without tokens. Victims are the
+	// other names whose sessions it may make victims.
+	Owner   string   `json:"owner,omitempty"`
+	Victims []string `json:"victims,omitempty"`
 	// Serial is that of the latest answer to the source. It only rises, even for a
 	// source that was forgotten and comes back.
 	Serial uint64 `json:"serial"`

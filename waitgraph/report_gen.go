@@ -620,8 +620,8 @@ func (z *OutsideWait) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Party) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 9
-	o = append(o, 0x99)
+	// array header, size 10
+	o = append(o, 0x9a)
 	o, err = z.Session.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Session")
@@ -641,6 +641,7 @@ func (z *Party) MarshalMsg(b []byte) (o []byte, err error) {
 	}
 	o = msgp.AppendString(o, string(z.Serves))
 	o = msgp.AppendBool(o, z.Lingers)
+	o = msgp.AppendString(o, z.Owner)
 	o = msgp.AppendMapHeader(o, uint32(len(z.Labels)))
 	for za0001, za0002 := range z.Labels {
 		o = msgp.AppendString(o, za0001)
@@ -719,6 +720,14 @@ func (z *Party) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		z.Owner, bts, err = msgp.ReadStringBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Owner")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		var zb0003 uint32
 		zb0003, bts, err = msgp.ReadMapHeaderBytes(bts)
 		if err != nil {
@@ -773,7 +782,7 @@ func (z *Party) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Party) Msgsize() (s int) {
-	s = 1 + z.Session.Msgsize() + msgp.StringPrefixSize + len(z.Name) + msgp.Int64Size + z.StartedAt.Msgsize() + z.Parent.Msgsize() + msgp.StringPrefixSize + len(string(z.Serves)) + msgp.BoolSize + msgp.MapHeaderSize
+	s = 1 + z.Session.Msgsize() + msgp.StringPrefixSize + len(z.Name) + msgp.Int64Size + z.StartedAt.Msgsize() + z.Parent.Msgsize() + msgp.StringPrefixSize + len(string(z.Serves)) + msgp.BoolSize + msgp.StringPrefixSize + len(z.Owner) + msgp.MapHeaderSize
 	if z.Labels != nil {
 		for za0001, za0002 := range z.Labels {
 			_ = za0002
@@ -1241,13 +1250,22 @@ func (z *RequestRef) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Source) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 5
+	// map header, size 7
 	// string "Name"
-	o = append(o, 0x85, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
+	o = append(o, 0x87, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
 	o = msgp.AppendString(o, z.Name)
 	// string "CanCancel"
 	o = append(o, 0xa9, 0x43, 0x61, 0x6e, 0x43, 0x61, 0x6e, 0x63, 0x65, 0x6c)
 	o = msgp.AppendBool(o, z.CanCancel)
+	// string "Owner"
+	o = append(o, 0xa5, 0x4f, 0x77, 0x6e, 0x65, 0x72)
+	o = msgp.AppendString(o, z.Owner)
+	// string "Victims"
+	o = append(o, 0xa7, 0x56, 0x69, 0x63, 0x74, 0x69, 0x6d, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Victims)))
+	for za0001 := range z.Victims {
+		o = msgp.AppendString(o, z.Victims[za0001])
+	}
 	// string "Serial"
 	o = append(o, 0xa6, 0x53, 0x65, 0x72, 0x69, 0x61, 0x6c)
 	o = msgp.AppendUint64(o, z.Serial)
@@ -1257,23 +1275,23 @@ func (z *Source) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Waits"
 	o = append(o, 0xa5, 0x57, 0x61, 0x69, 0x74, 0x73)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Waits)))
-	for za0001 := range z.Waits {
+	for za0002 := range z.Waits {
 		// map header, size 3
 		// string "Wait"
 		o = append(o, 0x83, 0xa4, 0x57, 0x61, 0x69, 0x74)
-		o, err = z.Waits[za0001].Wait.MarshalMsg(o)
+		o, err = z.Waits[za0002].Wait.MarshalMsg(o)
 		if err != nil {
-			err = msgp.WrapError(err, "Waits", za0001, "Wait")
+			err = msgp.WrapError(err, "Waits", za0002, "Wait")
 			return
 		}
 		// string "First"
 		o = append(o, 0xa5, 0x46, 0x69, 0x72, 0x73, 0x74)
-		o = msgp.AppendUint64(o, z.Waits[za0001].First)
+		o = msgp.AppendUint64(o, z.Waits[za0002].First)
 		// string "Since"
 		o = append(o, 0xa5, 0x53, 0x69, 0x6e, 0x63, 0x65)
-		o, err = z.Waits[za0001].Since.MarshalMsg(o)
+		o, err = z.Waits[za0002].Since.MarshalMsg(o)
 		if err != nil {
-			err = msgp.WrapError(err, "Waits", za0001, "Since")
+			err = msgp.WrapError(err, "Waits", za0002, "Since")
 			return
 		}
 	}
@@ -1310,6 +1328,31 @@ func (z *Source) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "CanCancel")
 				return
 			}
+		case "Owner":
+			z.Owner, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Owner")
+				return
+			}
+		case "Victims":
+			var zb0002 uint32
+			zb0002, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Victims")
+				return
+			}
+			if cap(z.Victims) >= int(zb0002) {
+				z.Victims = (z.Victims)[:zb0002]
+			} else {
+				z.Victims = make([]string, zb0002)
+			}
+			for za0001 := range z.Victims {
+				z.Victims[za0001], bts, err = msgp.ReadStringBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Victims", za0001)
+					return
+				}
+			}
 		case "Serial":
 			z.Serial, bts, err = msgp.ReadUint64Bytes(bts)
 			if err != nil {
@@ -1323,54 +1366,54 @@ func (z *Source) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				return
 			}
 		case "Waits":
-			var zb0002 uint32
-			zb0002, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			var zb0003 uint32
+			zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Waits")
 				return
 			}
-			if cap(z.Waits) >= int(zb0002) {
-				z.Waits = (z.Waits)[:zb0002]
+			if cap(z.Waits) >= int(zb0003) {
+				z.Waits = (z.Waits)[:zb0003]
 			} else {
-				z.Waits = make([]OutsideWait, zb0002)
+				z.Waits = make([]OutsideWait, zb0003)
 			}
-			for za0001 := range z.Waits {
-				var zb0003 uint32
-				zb0003, bts, err = msgp.ReadMapHeaderBytes(bts)
+			for za0002 := range z.Waits {
+				var zb0004 uint32
+				zb0004, bts, err = msgp.ReadMapHeaderBytes(bts)
 				if err != nil {
-					err = msgp.WrapError(err, "Waits", za0001)
+					err = msgp.WrapError(err, "Waits", za0002)
 					return
 				}
-				for zb0003 > 0 {
-					zb0003--
+				for zb0004 > 0 {
+					zb0004--
 					field, bts, err = msgp.ReadMapKeyZC(bts)
 					if err != nil {
-						err = msgp.WrapError(err, "Waits", za0001)
+						err = msgp.WrapError(err, "Waits", za0002)
 						return
 					}
 					switch msgp.UnsafeString(field) {
 					case "Wait":
-						bts, err = z.Waits[za0001].Wait.UnmarshalMsg(bts)
+						bts, err = z.Waits[za0002].Wait.UnmarshalMsg(bts)
 						if err != nil {
-							err = msgp.WrapError(err, "Waits", za0001, "Wait")
+							err = msgp.WrapError(err, "Waits", za0002, "Wait")
 							return
 						}
 					case "First":
-						z.Waits[za0001].First, bts, err = msgp.ReadUint64Bytes(bts)
+						z.Waits[za0002].First, bts, err = msgp.ReadUint64Bytes(bts)
 						if err != nil {
-							err = msgp.WrapError(err, "Waits", za0001, "First")
+							err = msgp.WrapError(err, "Waits", za0002, "First")
 							return
 						}
 					case "Since":
-						bts, err = z.Waits[za0001].Since.UnmarshalMsg(bts)
+						bts, err = z.Waits[za0002].Since.UnmarshalMsg(bts)
 						if err != nil {
-							err = msgp.WrapError(err, "Waits", za0001, "Since")
+							err = msgp.WrapError(err, "Waits", za0002, "Since")
 							return
 						}
 					default:
 						bts, err = msgp.Skip(bts)
 						if err != nil {
-							err = msgp.WrapError(err, "Waits", za0001)
+							err = msgp.WrapError(err, "Waits", za0002)
 							return
 						}
 					}
@@ -1390,9 +1433,13 @@ func (z *Source) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Source) Msgsize() (s int) {
-	s = 1 + 5 + msgp.StringPrefixSize + len(z.Name) + 10 + msgp.BoolSize + 7 + msgp.Uint64Size + 6 + msgp.Uint64Size + 6 + msgp.ArrayHeaderSize
-	for za0001 := range z.Waits {
-		s += 1 + 5 + z.Waits[za0001].Wait.Msgsize() + 6 + msgp.Uint64Size + 6 + z.Waits[za0001].Since.Msgsize()
+	s = 1 + 5 + msgp.StringPrefixSize + len(z.Name) + 10 + msgp.BoolSize + 6 + msgp.StringPrefixSize + len(z.Owner) + 8 + msgp.ArrayHeaderSize
+	for za0001 := range z.Victims {
+		s += msgp.StringPrefixSize + len(z.Victims[za0001])
+	}
+	s += 7 + msgp.Uint64Size + 6 + msgp.Uint64Size + 6 + msgp.ArrayHeaderSize
+	for za0002 := range z.Waits {
+		s += 1 + 5 + z.Waits[za0002].Wait.Msgsize() + 6 + msgp.Uint64Size + 6 + z.Waits[za0002].Since.Msgsize()
 	}
 	return
 }

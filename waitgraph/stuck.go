@@ -37,7 +37,7 @@ func StuckNow(cut *Cut, stuckAfter wire.Duration) []wire.Stuck {
 // stuckCycle returns what a cycle's steps tell of its event.
 func stuckCycle(kind wire.StuckKind, now wire.Instant, cycle []wire.Step) wire.Stuck {
 	e := wire.Stuck{Time: now, Kind: kind, Session: cycle[0].Session, Name: cycle[0].Name, Node: cycle[0].Node, Cycle: cycle[:min(len(cycle), maxStuckSteps)]}
-	e.Labels = cycle[0].Labels
+	e.Labels, e.Owner = cycle[0].Labels, cycle[0].Owner
 	listed := map[string]bool{"": true}
 	for i, s := range cycle {
 		if s.Via != "" {
@@ -146,6 +146,7 @@ func (s *indexedCut) stuckHolder(r *root) wire.Stuck {
 		Kind:    wire.StuckHolder,
 		Session: r.party.id(),
 		Name:    r.party.Name,
+		Owner:   r.party.Owner,
 		Node:    r.party.nodeName(),
 		Key:     r.resource.name,
 		Keys:    []string{r.resource.name},

@@ -64,7 +64,7 @@ func (n *needGraph) suspicionOf(starter *party, edges []cycleEdge) wire.Stuck {
 	cycle := n.steps(edges)
 	e := stuckCycle(wire.StuckSuspected, n.cut.Time, incidentSteps(cycle[:stepsThatFit(cycle)]))
 	e.Session, e.Name, e.Node, e.Suspected = starter.id(), starter.Name, starter.nodeName(), true
-	e.Labels = starter.labels()
+	e.Labels, e.Owner = starter.labels(), starter.Owner
 	e.Summary = "This may be a deadlock. " + n.summary(cycle) + " lockd cannot tell whether " + starter.title() + " waits for the work that it started, so it aborts nobody."
 	e.Cure = awaitAdvice
 	if slices.ContainsFunc(cycle, func(s step) bool { return s.link != nil && s.link.uncertain() && s.link.via() == wire.ViaCall }) {

@@ -60,6 +60,10 @@ func (n *needGraph) verdict(edges []cycleEdge) Verdict {
 	if victim.unendable {
 		return v
 	}
+	if from := n.unentitledSource(edges); from != nil && victim.party.home != nil {
+		v.Incident.Reason = from.whyNoVictim(victim.party)
+		return v
+	}
 	v.Incident.Victim, v.Session = v.Incident.Cycle[0].Session, victim.party.Session
 	// The wait by which the cycle leaves the victim's family.
 	exit := cycle[slices.IndexFunc(cycle, func(s step) bool { return s.link == nil || s.link.await != nil })]
@@ -70,6 +74,9 @@ func (n *needGraph) verdict(edges []cycleEdge) Verdict {
 		v.Below = []WaitRef{{exit.party.Session, exit.name().number}}
 	}
 	v.Cancels = n.cancels(edges[0].need.party)
+	if n.unentitledSource(edges) != nil {
+		v.Session = wire.SessionID{} // no home has said whose it is, so only its outside waits end
+	}
 	return v
 }
 
@@ -120,6 +127,7 @@ func incidentSteps(cycle []step) []wire.Step {
 		*shown = wire.Step{
 			Session: id,
 			Name:    s.party.Name,
+			Owner:   s.party.Owner,
 			Node:    s.party.nodeName(),
 			Key:     s.resource.name,
 			Mode:    s.mode(),
@@ -128,6 +136,12 @@ func incidentSteps(cycle []step) []wire.Step {
 			Source:  s.resource.sourceName(),
 
 			Site: s.site(), HeldSite: s.heldSite(), Labels: s.party.labels(),
+		}
+		if s.party.outside && s.outside != nil {
+			shown.Owner = s.resource.source.Owner
+		}
+		if before := cycle[(i+len(cycle)-1)%len(cycle)]; before.link != nil && s.party.outside {
+			shown.Owner = before.party.Owner // it is the connection that runs that session's statement
 		}
 		if s.link != nil {
 			shown.Via, shown.What, shown.Uncertain = s.link.via(), s.link.what(), s.link.uncertain()

@@ -80,6 +80,27 @@ type Stats struct {
 
 	WaitTimes   Histogram `json:"wait_times"`   // from request to grant
 	DetectTimes Histogram `json:"detect_times"` // from a cycle's last wait to its victim's abort
+
+	Owners []OwnerStats `json:"owners,omitempty"` // in order of name
+}
+
+// OwnerStats are one node's figures for the sessions that one token's name opened.
+type OwnerStats struct {
+	Owner    string `json:"owner"`
+	Sessions int64  `json:"sessions"`
+	Holds    int64  `json:"holds"`
+	Waiting  int64  `json:"waiting"` // keys waited for
+	Bytes    int64  `json:"bytes"`   // an estimate
+
+	// MaxSessions and MaxHolds are its share of the whole cluster, or 0.
+	MaxSessions int64 `json:"max_sessions,omitempty"`
+	MaxHolds    int64 `json:"max_holds,omitempty"`
+
+	Grants   uint64 `json:"grants"`
+	Busy     uint64 `json:"busy"`
+	Expiries uint64 `json:"expiries"`
+	Victims  uint64 `json:"victims"`
+	Refused  uint64 `json:"refused"` // for a full share, or a full node
 }
 
 // BucketBounds are the upper bounds of a Histogram's buckets, but for the last,

@@ -355,11 +355,162 @@ func (z NodeID) Msgsize() (s int) {
 }
 
 // MarshalMsg implements msgp.Marshaler
+func (z *OwnerStats) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// map header, size 12
+	// string "Owner"
+	o = append(o, 0x8c, 0xa5, 0x4f, 0x77, 0x6e, 0x65, 0x72)
+	o = msgp.AppendString(o, z.Owner)
+	// string "Sessions"
+	o = append(o, 0xa8, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e, 0x73)
+	o = msgp.AppendInt64(o, z.Sessions)
+	// string "Holds"
+	o = append(o, 0xa5, 0x48, 0x6f, 0x6c, 0x64, 0x73)
+	o = msgp.AppendInt64(o, z.Holds)
+	// string "Waiting"
+	o = append(o, 0xa7, 0x57, 0x61, 0x69, 0x74, 0x69, 0x6e, 0x67)
+	o = msgp.AppendInt64(o, z.Waiting)
+	// string "Bytes"
+	o = append(o, 0xa5, 0x42, 0x79, 0x74, 0x65, 0x73)
+	o = msgp.AppendInt64(o, z.Bytes)
+	// string "MaxSessions"
+	o = append(o, 0xab, 0x4d, 0x61, 0x78, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e, 0x73)
+	o = msgp.AppendInt64(o, z.MaxSessions)
+	// string "MaxHolds"
+	o = append(o, 0xa8, 0x4d, 0x61, 0x78, 0x48, 0x6f, 0x6c, 0x64, 0x73)
+	o = msgp.AppendInt64(o, z.MaxHolds)
+	// string "Grants"
+	o = append(o, 0xa6, 0x47, 0x72, 0x61, 0x6e, 0x74, 0x73)
+	o = msgp.AppendUint64(o, z.Grants)
+	// string "Busy"
+	o = append(o, 0xa4, 0x42, 0x75, 0x73, 0x79)
+	o = msgp.AppendUint64(o, z.Busy)
+	// string "Expiries"
+	o = append(o, 0xa8, 0x45, 0x78, 0x70, 0x69, 0x72, 0x69, 0x65, 0x73)
+	o = msgp.AppendUint64(o, z.Expiries)
+	// string "Victims"
+	o = append(o, 0xa7, 0x56, 0x69, 0x63, 0x74, 0x69, 0x6d, 0x73)
+	o = msgp.AppendUint64(o, z.Victims)
+	// string "Refused"
+	o = append(o, 0xa7, 0x52, 0x65, 0x66, 0x75, 0x73, 0x65, 0x64)
+	o = msgp.AppendUint64(o, z.Refused)
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *OwnerStats) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var field []byte
+	_ = field
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		zb0001--
+		field, bts, err = msgp.ReadMapKeyZC(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		switch msgp.UnsafeString(field) {
+		case "Owner":
+			z.Owner, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Owner")
+				return
+			}
+		case "Sessions":
+			z.Sessions, bts, err = msgp.ReadInt64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Sessions")
+				return
+			}
+		case "Holds":
+			z.Holds, bts, err = msgp.ReadInt64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Holds")
+				return
+			}
+		case "Waiting":
+			z.Waiting, bts, err = msgp.ReadInt64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Waiting")
+				return
+			}
+		case "Bytes":
+			z.Bytes, bts, err = msgp.ReadInt64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Bytes")
+				return
+			}
+		case "MaxSessions":
+			z.MaxSessions, bts, err = msgp.ReadInt64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "MaxSessions")
+				return
+			}
+		case "MaxHolds":
+			z.MaxHolds, bts, err = msgp.ReadInt64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "MaxHolds")
+				return
+			}
+		case "Grants":
+			z.Grants, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Grants")
+				return
+			}
+		case "Busy":
+			z.Busy, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Busy")
+				return
+			}
+		case "Expiries":
+			z.Expiries, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Expiries")
+				return
+			}
+		case "Victims":
+			z.Victims, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Victims")
+				return
+			}
+		case "Refused":
+			z.Refused, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Refused")
+				return
+			}
+		default:
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *OwnerStats) Msgsize() (s int) {
+	s = 1 + 6 + msgp.StringPrefixSize + len(z.Owner) + 9 + msgp.Int64Size + 6 + msgp.Int64Size + 8 + msgp.Int64Size + 6 + msgp.Int64Size + 12 + msgp.Int64Size + 9 + msgp.Int64Size + 7 + msgp.Uint64Size + 5 + msgp.Uint64Size + 9 + msgp.Uint64Size + 8 + msgp.Uint64Size + 8 + msgp.Uint64Size
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
 func (z *Stats) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 16
+	// map header, size 17
 	// string "Node"
-	o = append(o, 0xde, 0x0, 0x10, 0xa4, 0x4e, 0x6f, 0x64, 0x65)
+	o = append(o, 0xde, 0x0, 0x11, 0xa4, 0x4e, 0x6f, 0x64, 0x65)
 	o = msgp.AppendString(o, z.Node)
 	// string "Sessions"
 	o = append(o, 0xa8, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e, 0x73)
@@ -431,6 +582,16 @@ func (z *Stats) MarshalMsg(b []byte) (o []byte, err error) {
 	if err != nil {
 		err = msgp.WrapError(err, "DetectTimes", "Sum")
 		return
+	}
+	// string "Owners"
+	o = append(o, 0xa6, 0x4f, 0x77, 0x6e, 0x65, 0x72, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Owners)))
+	for za0003 := range z.Owners {
+		o, err = z.Owners[za0003].MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Owners", za0003)
+			return
+		}
 	}
 	return
 }
@@ -631,6 +792,25 @@ func (z *Stats) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					}
 				}
 			}
+		case "Owners":
+			var zb0006 uint32
+			zb0006, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Owners")
+				return
+			}
+			if cap(z.Owners) >= int(zb0006) {
+				z.Owners = (z.Owners)[:zb0006]
+			} else {
+				z.Owners = make([]OwnerStats, zb0006)
+			}
+			for za0003 := range z.Owners {
+				bts, err = z.Owners[za0003].UnmarshalMsg(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Owners", za0003)
+					return
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -645,7 +825,10 @@ func (z *Stats) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Stats) Msgsize() (s int) {
-	s = 3 + 5 + msgp.StringPrefixSize + len(z.Node) + 9 + msgp.IntSize + 6 + msgp.IntSize + 8 + msgp.IntSize + 7 + msgp.Uint64Size + 10 + msgp.Uint64Size + 6 + msgp.Uint64Size + 5 + msgp.Uint64Size + 9 + msgp.Uint64Size + 9 + msgp.Uint64Size + 8 + msgp.Uint64Size + 6 + msgp.Uint64Size + 10 + msgp.Uint64Size + 12 + msgp.Uint64Size + 10 + 1 + 7 + msgp.ArrayHeaderSize + (14 * (msgp.Uint64Size)) + 4 + z.WaitTimes.Sum.Msgsize() + 12 + 1 + 7 + msgp.ArrayHeaderSize + (14 * (msgp.Uint64Size)) + 4 + z.DetectTimes.Sum.Msgsize()
+	s = 3 + 5 + msgp.StringPrefixSize + len(z.Node) + 9 + msgp.IntSize + 6 + msgp.IntSize + 8 + msgp.IntSize + 7 + msgp.Uint64Size + 10 + msgp.Uint64Size + 6 + msgp.Uint64Size + 5 + msgp.Uint64Size + 9 + msgp.Uint64Size + 9 + msgp.Uint64Size + 8 + msgp.Uint64Size + 6 + msgp.Uint64Size + 10 + msgp.Uint64Size + 12 + msgp.Uint64Size + 10 + 1 + 7 + msgp.ArrayHeaderSize + (14 * (msgp.Uint64Size)) + 4 + z.WaitTimes.Sum.Msgsize() + 12 + 1 + 7 + msgp.ArrayHeaderSize + (14 * (msgp.Uint64Size)) + 4 + z.DetectTimes.Sum.Msgsize() + 7 + msgp.ArrayHeaderSize
+	for za0003 := range z.Owners {
+		s += z.Owners[za0003].Msgsize()
+	}
 	return
 }
 

@@ -1,5 +1,7 @@
 package wire
 
+import "slices"
+
 //go:generate go tool msgp -io=false -tests=false
 
 // Incident is one deadlock, and how it was broken.
@@ -32,10 +34,19 @@ const (
 	ViaStatement Via = "statement"
 )
 
+// HiddenKey is the Key of a Step whose key is outside the caller's Scope.
+const HiddenKey = "(hidden)"
+
+// HasOwner reports whether a session that a token's name opened is on a cycle.
+func HasOwner(cycle []Step, owner string) bool {
+	return slices.ContainsFunc(cycle, func(step Step) bool { return step.Owner == owner })
+}
+
 // Step is one wait of a cycle. Its Blocker is the next step's Session.
 type Step struct {
 	Session string   `json:"session"`
 	Name    string   `json:"name"`
+	Owner   string   `json:"owner,omitempty"`
 	Node    string   `json:"node"`
 	Key     string   `json:"key"`  // the key, pool or outside resource waited for
 	Mode    string   `json:"mode"` // a Mode's name, "connection" or "outside"
@@ -97,6 +108,7 @@ type Stuck struct {
 	Time    Instant  `json:"time"`
 	Session string   `json:"session"`
 	Name    string   `json:"name"`
+	Owner   string   `json:"owner,omitempty"`
 	Node    string   `json:"node"`
 	Key     string   `json:"key"`
 	Waiters int      `json:"waiters"`
@@ -112,6 +124,9 @@ type Stuck struct {
 	Site   string            `json:"site,omitempty"`   // where a stuck holder took Key
 	Labels map[string]string `json:"labels,omitempty"` // the session's
 }
+
+// HasOwner reports whether the holder, or a session on the cycle, was opened by a token's name.
+func (s *Stuck) HasOwner(owner string) bool { return s.Owner == owner || HasOwner(s.Cycle, owner) }
 
 // Event is one entry of the history: exactly one of Deadlock, Stuck and Inversion.
 // Ids count up from 1, and are the same on every node.

@@ -559,13 +559,16 @@ func (z *Pattern) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Step) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 21
+	// map header, size 22
 	// string "Session"
-	o = append(o, 0xde, 0x0, 0x15, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
+	o = append(o, 0xde, 0x0, 0x16, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
 	o = msgp.AppendString(o, z.Session)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
 	o = msgp.AppendString(o, z.Name)
+	// string "Owner"
+	o = append(o, 0xa5, 0x4f, 0x77, 0x6e, 0x65, 0x72)
+	o = msgp.AppendString(o, z.Owner)
 	// string "Node"
 	o = append(o, 0xa4, 0x4e, 0x6f, 0x64, 0x65)
 	o = msgp.AppendString(o, z.Node)
@@ -666,6 +669,12 @@ func (z *Step) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			z.Name, bts, err = msgp.ReadStringBytes(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Name")
+				return
+			}
+		case "Owner":
+			z.Owner, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Owner")
 				return
 			}
 		case "Node":
@@ -822,7 +831,7 @@ func (z *Step) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Step) Msgsize() (s int) {
-	s = 3 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + msgp.StringPrefixSize + len(z.Node) + 4 + msgp.StringPrefixSize + len(z.Key) + 5 + msgp.StringPrefixSize + len(z.Mode) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 7 + z.Waited.Msgsize() + 6 + msgp.Uint32Size + 6 + msgp.Uint32Size + 7 + msgp.StringPrefixSize + len(z.Source) + 9 + msgp.StringPrefixSize + len(z.HeldMode) + 8 + z.HeldFor.Msgsize() + 10 + msgp.Uint32Size + 9 + msgp.Uint64Size + 12 + msgp.IntSize + 4 + msgp.StringPrefixSize + len(string(z.Via)) + 5 + msgp.StringPrefixSize + len(z.What) + 10 + msgp.BoolSize + 5 + msgp.StringPrefixSize + len(z.Site) + 9 + msgp.StringPrefixSize + len(z.HeldSite) + 7 + msgp.MapHeaderSize
+	s = 3 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 6 + msgp.StringPrefixSize + len(z.Owner) + 5 + msgp.StringPrefixSize + len(z.Node) + 4 + msgp.StringPrefixSize + len(z.Key) + 5 + msgp.StringPrefixSize + len(z.Mode) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 7 + z.Waited.Msgsize() + 6 + msgp.Uint32Size + 6 + msgp.Uint32Size + 7 + msgp.StringPrefixSize + len(z.Source) + 9 + msgp.StringPrefixSize + len(z.HeldMode) + 8 + z.HeldFor.Msgsize() + 10 + msgp.Uint32Size + 9 + msgp.Uint64Size + 12 + msgp.IntSize + 4 + msgp.StringPrefixSize + len(string(z.Via)) + 5 + msgp.StringPrefixSize + len(z.What) + 10 + msgp.BoolSize + 5 + msgp.StringPrefixSize + len(z.Site) + 9 + msgp.StringPrefixSize + len(z.HeldSite) + 7 + msgp.MapHeaderSize
 	if z.Labels != nil {
 		for za0001, za0002 := range z.Labels {
 			_ = za0002
@@ -835,9 +844,9 @@ func (z *Step) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Stuck) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 15
+	// map header, size 16
 	// string "Time"
-	o = append(o, 0x8f, 0xa4, 0x54, 0x69, 0x6d, 0x65)
+	o = append(o, 0xde, 0x0, 0x10, 0xa4, 0x54, 0x69, 0x6d, 0x65)
 	o, err = z.Time.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Time")
@@ -849,6 +858,9 @@ func (z *Stuck) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
 	o = msgp.AppendString(o, z.Name)
+	// string "Owner"
+	o = append(o, 0xa5, 0x4f, 0x77, 0x6e, 0x65, 0x72)
+	o = msgp.AppendString(o, z.Owner)
 	// string "Node"
 	o = append(o, 0xa4, 0x4e, 0x6f, 0x64, 0x65)
 	o = msgp.AppendString(o, z.Node)
@@ -940,6 +952,12 @@ func (z *Stuck) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			z.Name, bts, err = msgp.ReadStringBytes(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Name")
+				return
+			}
+		case "Owner":
+			z.Owner, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Owner")
 				return
 			}
 		case "Node":
@@ -1080,7 +1098,7 @@ func (z *Stuck) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Stuck) Msgsize() (s int) {
-	s = 1 + 5 + z.Time.Msgsize() + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + msgp.StringPrefixSize + len(z.Node) + 4 + msgp.StringPrefixSize + len(z.Key) + 8 + msgp.IntSize + 7 + z.Waited.Msgsize() + 8 + msgp.StringPrefixSize + len(z.Summary) + 5 + msgp.StringPrefixSize + len(string(z.Kind)) + 10 + msgp.BoolSize + 5 + msgp.ArrayHeaderSize
+	s = 3 + 5 + z.Time.Msgsize() + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 6 + msgp.StringPrefixSize + len(z.Owner) + 5 + msgp.StringPrefixSize + len(z.Node) + 4 + msgp.StringPrefixSize + len(z.Key) + 8 + msgp.IntSize + 7 + z.Waited.Msgsize() + 8 + msgp.StringPrefixSize + len(z.Summary) + 5 + msgp.StringPrefixSize + len(string(z.Kind)) + 10 + msgp.BoolSize + 5 + msgp.ArrayHeaderSize
 	for za0001 := range z.Keys {
 		s += msgp.StringPrefixSize + len(z.Keys[za0001])
 	}

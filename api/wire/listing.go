@@ -81,7 +81,10 @@ type SessionQuery struct {
 	Limit  int       // 1 to MaxPageSize
 	Cursor string    // Next of the page before
 	Parent SessionID // only its children, unless it is zero
-	// Filled is for a node's own use: the bytes of the page so far.
+	Owner  string    // the name of the token that opened it
+
+	// The rest is for a node's own use. Filled is the bytes of the page so far.
+	Scope  Scope
 	Filled int `msg:"-"`
 }
 
@@ -102,6 +105,7 @@ type Lock struct {
 type Holder struct {
 	Session string  `json:"session"`
 	Name    string  `json:"name"`
+	Owner   string  `json:"owner,omitempty"`
 	Mode    Mode    `json:"mode"`
 	Fence   Fence   `json:"fence"`
 	Count   uint32  `json:"count,omitempty"`
@@ -120,6 +124,7 @@ type Holder struct {
 type Waiter struct {
 	Session string  `json:"session"`
 	Name    string  `json:"name"`
+	Owner   string  `json:"owner,omitempty"`
 	Mode    Mode    `json:"mode"`
 	Limit   uint32  `json:"limit,omitempty"`
 	Count   uint32  `json:"count,omitempty"`
@@ -137,6 +142,11 @@ type LockQuery struct {
 	Contended bool   // only keys with a waiter
 	Limit     int    // 1 to MaxPageSize
 	After     string // Next of the page before
+	Owner     string // only keys that a session of this token's name holds or waits for
+
+	// The rest is for a node's own use. Filled is the bytes of the page so far.
+	Scope  Scope
+	Filled int `msg:"-"`
 	// Blocker, unless it is zero, narrows Contended to the keys that this session holds.
 	Blocker SessionID
 }

@@ -92,13 +92,16 @@ func (z *DeclaredWait) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Holder) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 11
+	// map header, size 12
 	// string "Session"
-	o = append(o, 0x8b, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
+	o = append(o, 0x8c, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
 	o = msgp.AppendString(o, z.Session)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
 	o = msgp.AppendString(o, z.Name)
+	// string "Owner"
+	o = append(o, 0xa5, 0x4f, 0x77, 0x6e, 0x65, 0x72)
+	o = msgp.AppendString(o, z.Owner)
 	// string "Mode"
 	o = append(o, 0xa4, 0x4d, 0x6f, 0x64, 0x65)
 	o, err = z.Mode.MarshalMsg(o)
@@ -177,6 +180,12 @@ func (z *Holder) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			z.Name, bts, err = msgp.ReadStringBytes(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Name")
+				return
+			}
+		case "Owner":
+			z.Owner, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Owner")
 				return
 			}
 		case "Mode":
@@ -269,7 +278,7 @@ func (z *Holder) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Holder) Msgsize() (s int) {
-	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + z.Mode.Msgsize() + 6 + z.Fence.Msgsize() + 6 + msgp.Uint32Size + 6 + z.Since.Msgsize() + 9 + msgp.BoolSize + 13 + z.LingersUntil.Msgsize() + 4 + msgp.StringPrefixSize + len(z.Key) + 5 + msgp.StringPrefixSize + len(z.Site) + 7 + msgp.MapHeaderSize
+	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 6 + msgp.StringPrefixSize + len(z.Owner) + 5 + z.Mode.Msgsize() + 6 + z.Fence.Msgsize() + 6 + msgp.Uint32Size + 6 + z.Since.Msgsize() + 9 + msgp.BoolSize + 13 + z.LingersUntil.Msgsize() + 4 + msgp.StringPrefixSize + len(z.Key) + 5 + msgp.StringPrefixSize + len(z.Site) + 7 + msgp.MapHeaderSize
 	if z.Labels != nil {
 		for za0001, za0002 := range z.Labels {
 			_ = za0002
@@ -484,9 +493,9 @@ func (z *LockPage) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *LockQuery) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 6
+	// map header, size 8
 	// string "Key"
-	o = append(o, 0x86, 0xa3, 0x4b, 0x65, 0x79)
+	o = append(o, 0x88, 0xa3, 0x4b, 0x65, 0x79)
 	o = msgp.AppendString(o, z.Key)
 	// string "Prefix"
 	o = append(o, 0xa6, 0x50, 0x72, 0x65, 0x66, 0x69, 0x78)
@@ -500,6 +509,16 @@ func (z *LockQuery) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "After"
 	o = append(o, 0xa5, 0x41, 0x66, 0x74, 0x65, 0x72)
 	o = msgp.AppendString(o, z.After)
+	// string "Owner"
+	o = append(o, 0xa5, 0x4f, 0x77, 0x6e, 0x65, 0x72)
+	o = msgp.AppendString(o, z.Owner)
+	// string "Scope"
+	o = append(o, 0xa5, 0x53, 0x63, 0x6f, 0x70, 0x65)
+	o, err = z.Scope.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Scope")
+		return
+	}
 	// string "Blocker"
 	o = append(o, 0xa7, 0x42, 0x6c, 0x6f, 0x63, 0x6b, 0x65, 0x72)
 	o, err = z.Blocker.MarshalMsg(o)
@@ -558,6 +577,18 @@ func (z *LockQuery) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "After")
 				return
 			}
+		case "Owner":
+			z.Owner, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Owner")
+				return
+			}
+		case "Scope":
+			bts, err = z.Scope.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Scope")
+				return
+			}
 		case "Blocker":
 			bts, err = z.Blocker.UnmarshalMsg(bts)
 			if err != nil {
@@ -578,7 +609,7 @@ func (z *LockQuery) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *LockQuery) Msgsize() (s int) {
-	s = 1 + 4 + msgp.StringPrefixSize + len(z.Key) + 7 + msgp.StringPrefixSize + len(z.Prefix) + 10 + msgp.BoolSize + 6 + msgp.IntSize + 6 + msgp.StringPrefixSize + len(z.After) + 8 + z.Blocker.Msgsize()
+	s = 1 + 4 + msgp.StringPrefixSize + len(z.Key) + 7 + msgp.StringPrefixSize + len(z.Prefix) + 10 + msgp.BoolSize + 6 + msgp.IntSize + 6 + msgp.StringPrefixSize + len(z.After) + 6 + msgp.StringPrefixSize + len(z.Owner) + 6 + z.Scope.Msgsize() + 8 + z.Blocker.Msgsize()
 	return
 }
 
@@ -1094,9 +1125,9 @@ func (z *SessionPage) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *SessionQuery) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 7
+	// map header, size 9
 	// string "State"
-	o = append(o, 0x87, 0xa5, 0x53, 0x74, 0x61, 0x74, 0x65)
+	o = append(o, 0x89, 0xa5, 0x53, 0x74, 0x61, 0x74, 0x65)
 	o = msgp.AppendString(o, string(z.State))
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -1121,6 +1152,16 @@ func (z *SessionQuery) MarshalMsg(b []byte) (o []byte, err error) {
 	o, err = z.Parent.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Parent")
+		return
+	}
+	// string "Owner"
+	o = append(o, 0xa5, 0x4f, 0x77, 0x6e, 0x65, 0x72)
+	o = msgp.AppendString(o, z.Owner)
+	// string "Scope"
+	o = append(o, 0xa5, 0x53, 0x63, 0x6f, 0x70, 0x65)
+	o, err = z.Scope.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Scope")
 		return
 	}
 	return
@@ -1203,6 +1244,18 @@ func (z *SessionQuery) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "Parent")
 				return
 			}
+		case "Owner":
+			z.Owner, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Owner")
+				return
+			}
+		case "Scope":
+			bts, err = z.Scope.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Scope")
+				return
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -1221,7 +1274,7 @@ func (z *SessionQuery) Msgsize() (s int) {
 	for za0001 := range z.Labels {
 		s += msgp.StringPrefixSize + len(z.Labels[za0001])
 	}
-	s += 7 + msgp.StringPrefixSize + len(z.Search) + 6 + msgp.IntSize + 7 + msgp.StringPrefixSize + len(z.Cursor) + 7 + z.Parent.Msgsize()
+	s += 7 + msgp.StringPrefixSize + len(z.Search) + 6 + msgp.IntSize + 7 + msgp.StringPrefixSize + len(z.Cursor) + 7 + z.Parent.Msgsize() + 6 + msgp.StringPrefixSize + len(z.Owner) + 6 + z.Scope.Msgsize()
 	return
 }
 
@@ -1256,13 +1309,16 @@ func (z State) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Waiter) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 9
+	// map header, size 10
 	// string "Session"
-	o = append(o, 0x89, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
+	o = append(o, 0x8a, 0xa7, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e)
 	o = msgp.AppendString(o, z.Session)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
 	o = msgp.AppendString(o, z.Name)
+	// string "Owner"
+	o = append(o, 0xa5, 0x4f, 0x77, 0x6e, 0x65, 0x72)
+	o = msgp.AppendString(o, z.Owner)
 	// string "Mode"
 	o = append(o, 0xa4, 0x4d, 0x6f, 0x64, 0x65)
 	o, err = z.Mode.MarshalMsg(o)
@@ -1331,6 +1387,12 @@ func (z *Waiter) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			z.Name, bts, err = msgp.ReadStringBytes(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Name")
+				return
+			}
+		case "Owner":
+			z.Owner, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Owner")
 				return
 			}
 		case "Mode":
@@ -1411,7 +1473,7 @@ func (z *Waiter) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *Waiter) Msgsize() (s int) {
-	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 5 + z.Mode.Msgsize() + 6 + msgp.Uint32Size + 6 + msgp.Uint32Size + 6 + z.Since.Msgsize() + 7 + z.Ticket.Msgsize() + 5 + msgp.StringPrefixSize + len(z.Site) + 7 + msgp.MapHeaderSize
+	s = 1 + 8 + msgp.StringPrefixSize + len(z.Session) + 5 + msgp.StringPrefixSize + len(z.Name) + 6 + msgp.StringPrefixSize + len(z.Owner) + 5 + z.Mode.Msgsize() + 6 + msgp.Uint32Size + 6 + msgp.Uint32Size + 6 + z.Since.Msgsize() + 7 + z.Ticket.Msgsize() + 5 + msgp.StringPrefixSize + len(z.Site) + 7 + msgp.MapHeaderSize
 	if z.Labels != nil {
 		for za0001, za0002 := range z.Labels {
 			_ = za0002

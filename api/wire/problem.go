@@ -1,6 +1,9 @@
 package wire
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 //go:generate go tool msgp -io=false -tests=false
 
@@ -71,6 +74,17 @@ func Problemf(code Code, format string, args ...any) *Problem {
 func Invalid(field, format string, args ...any) *Problem {
 	p := Problemf(CodeInvalid, "%s: %s", field, fmt.Sprintf(format, args...))
 	p.Field = field
+	return p
+}
+
+// VictimProblem makes the problem of a session that was aborted to break a deadlock.
+func VictimProblem(code Code, incident *Incident) *Problem {
+	advice := "Undo the session's work, close it, and retry in a new one with the same started_at."
+	if incident.Final {
+		advice = "Undo the session's work and close it; a retry would meet the same deadlock."
+	}
+	p := Problemf(code, "this session was aborted to break a deadlock. %s", strings.TrimSpace(incident.Summary+" "+advice+" "+incident.Cure))
+	p.Deadlock = incident
 	return p
 }
 

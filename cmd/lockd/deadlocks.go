@@ -30,6 +30,7 @@ func newDeadlocksCommand() *cobra.Command {
 	patterns := flags.Bool("patterns", false, "count the deadlocks of each shape")
 	pattern := flags.String("pattern", "", "only deadlocks of this `PATTERN`")
 	limit := flags.Uint("limit", 100, "list at most `N` deadlocks; 0 lists all")
+	owner := ownerFlag(cmd, "deadlocks")
 	asJSON := jsonFlag(cmd)
 	return withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		out := cmd.OutOrStdout()
@@ -38,13 +39,15 @@ func newDeadlocksCommand() *cobra.Command {
 			return usagef("give only one of an ID, --follow and --patterns")
 		case one:
 			return showIncident(ctx, c, out, args[0], *asJSON)
+		case *patterns && *owner != "":
+			return usagef("--owner selects deadlocks, and cannot go with --patterns")
 		case *patterns:
 			return showPatterns(ctx, c, out, *asJSON)
 		case *follow:
-			return followDeadlocks(cmd, c, *pattern, *asJSON)
+			return followDeadlocks(cmd, c, *pattern, *owner, *asJSON)
 		}
 		page := func(size int, cursor string) ([]*wire.Incident, string, error) {
-			page, err := c.Deadlocks(ctx, client.DeadlockQuery{Pattern: *pattern, Limit: size, Cursor: cursor})
+			page, err := c.Deadlocks(ctx, client.DeadlockQuery{Pattern: *pattern, Owner: *owner, Limit: size, Cursor: cursor})
 			return page.Deadlocks, page.Next, err
 		}
 		return listing[*wire.Incident]{"deadlocks", *limit, page, incidentTable}.print(cmd, *asJSON)
@@ -131,6 +134,7 @@ func codeTable(cycle []wire.Step) (t table) {
 				session, fact = " ", " "
 			}
 		}
+		add("belongs to", step.Owner)
 		add("is", wire.Runner(step.Labels))
 		add("in trace", step.Labels[wire.LabelTraceID])
 		add("took its lock at", took[step.Session])
@@ -161,7 +165,7 @@ func showPatterns(ctx context.Context, c *client.Client, w io.Writer, asJSON boo
 
 // followDeadlocks prints a line for each deadlock from now on, through any
 // failure of a node, until it is interrupted.
-func followDeadlocks(cmd *cobra.Command, c *client.Client, pattern string, asJSON bool) error {
+func followDeadlocks(cmd *cobra.Command, c *client.Client, pattern, owner string, asJSON bool) error {
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	// Starting from a known id leaves no gap if the stream breaks before its
 	// first event. No event's id is below its incident's, but older ones may follow.
@@ -181,6 +185,7 @@ func followDeadlocks(cmd *cobra.Command, c *client.Client, pattern string, asJSO
 		case event.Gap:
 			report(cmd.ErrOrStderr(), "some events were missed: the history no longer has them")
 		case incident == nil || !isLater(incident.ID, after) || pattern != "" && incident.Pattern != pattern:
+		case owner != "" && !wire.HasOwner(incident.Cycle, owner):
 		case asJSON:
 			err = encodeJSON(out, incident, "")
 		default:

@@ -133,6 +133,11 @@ func (u urlsValue) Set(text string) error {
 	return nil
 }
 
+// ownerFlag adds --owner to a listing of some things.
+func ownerFlag(cmd *cobra.Command, things string) *string {
+	return cmd.Flags().String("owner", "", "only the "+things+" of the token with this `NAME`")
+}
+
 // jsonFlag adds --json to a command.
 func jsonFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("json", false, "print JSON, for scripts")

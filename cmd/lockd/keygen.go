@@ -64,8 +64,11 @@ func newTokenCommand() *cobra.Command {
 secret, as --token or LOCKD_TOKEN.
 
 A viewer reads. A client also locks, with the sessions that its name opened.
-An operator also aborts any session, and changes the cluster.`,
-		Example: "  lockd keygen token billing --role client >> tokens.txt",
+An operator also aborts any session, and changes the cluster.
+
+The line may go on with keys=PREFIX[,PREFIX...], max-sessions=N, max-holds=N,
+max-ttl=D and victims=NAME[,NAME...].`,
+		Example: "  lockd keygen token billing --role client >> tokens.txt\n  echo \"$(lockd keygen token shop) keys=shop/ max-sessions=1000\" >> tokens.txt",
 		Args:    oneArg("a name for the token"),
 	}
 	roleName := cmd.Flags().String("role", string(api.Client), "the token's `ROLE`: viewer, client or operator")

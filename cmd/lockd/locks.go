@@ -24,9 +24,10 @@ func newLocksCommand() *cobra.Command {
 	prefix := flags.String("prefix", "", "only keys that begin with this `TEXT`")
 	contended := flags.Bool("contended", false, "only keys that have a waiter")
 	limit := flags.Uint("limit", 0, "list at most `N` keys (default all)")
+	owner := ownerFlag(cmd, "keys")
 	asJSON := jsonFlag(cmd)
 	return withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
-		query := wire.LockQuery{Prefix: *prefix, Contended: *contended}
+		query := wire.LockQuery{Prefix: *prefix, Contended: *contended, Owner: *owner}
 		if len(args) == 1 {
 			query.Key = args[0]
 			if query.Key == "" {
@@ -43,17 +44,17 @@ func newLocksCommand() *cobra.Command {
 }
 
 func lockTable(locks []wire.Lock) (t table) {
-	t.add("KEY", "STATE", "MODE", "SESSION", "NAME", "FENCE", "FOR", "PROGRAM", "SITE")
+	t.add("KEY", "STATE", "MODE", "SESSION", "NAME", "FENCE", "FOR", "OWNER", "PROGRAM", "SITE")
 	for _, lock := range locks {
 		for _, h := range lock.Holders {
 			state := heldText(h.Borrowed)
 			if h.LingersUntil != 0 {
 				state = "lingers until " + timestamp(h.LingersUntil)
 			}
-			t.add(lock.Key, state, modeText(h.Mode.String(), h.Count, 0), h.Session, h.Name, h.Fence, age(h.Since), wire.Runner(h.Labels), wire.BriefSite(h.Site))
+			t.add(lock.Key, state, modeText(h.Mode.String(), h.Count, 0), h.Session, h.Name, h.Fence, age(h.Since), h.Owner, wire.Runner(h.Labels), wire.BriefSite(h.Site))
 		}
 		for _, w := range lock.Waiters {
-			t.add(lock.Key, "waiting", modeText(w.Mode.String(), w.Count, w.Limit), w.Session, w.Name, "", age(w.Since), wire.Runner(w.Labels), wire.BriefSite(w.Site))
+			t.add(lock.Key, "waiting", modeText(w.Mode.String(), w.Count, w.Limit), w.Session, w.Name, "", age(w.Since), w.Owner, wire.Runner(w.Labels), wire.BriefSite(w.Site))
 		}
 	}
 	return t

@@ -20,7 +20,7 @@ type tokenSources struct {
 
 func (s tokenSources) load() ([]api.Token, error) {
 	var tokens []api.Token
-	for i, text := range s.inline {
+	for i, text := range rejoinLists(s.inline) {
 		token, err := parseToken(text)
 		if err != nil {
 			return nil, fmt.Errorf("--tokens: token %d: %w", i+1, err)
@@ -46,19 +46,6 @@ func (s tokenSources) load() ([]api.Token, error) {
 		return nil, fmt.Errorf("%s holds no token; add one with: lockd keygen token admin --role operator >> %[1]s", s.file)
 	}
 	return tokens, nil
-}
-
-// parseToken reads "name role secret" or "name:role:secret".
-func parseToken(text string) (api.Token, error) {
-	fields := strings.Fields(text)
-	if len(fields) == 1 {
-		fields = strings.SplitN(fields[0], ":", 3)
-	}
-	if len(fields) != 3 || slices.Contains(fields, "") {
-		return api.Token{}, fmt.Errorf("a token is three words, 'name role secret', as 'lockd keygen token NAME' prints it")
-	}
-	role, err := api.ParseRole(fields[1])
-	return api.Token{Name: fields[0], Role: role, Secret: fields[2]}, err
 }
 
 // withLines returns items, and then the entries of the file that flag names.

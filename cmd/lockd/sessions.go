@@ -31,10 +31,11 @@ func newSessionsCommand() *cobra.Command {
 	search := flags.String("search", "", "only sessions with this `TEXT` in their name or id")
 	parent := flags.String("parent", "", "only the children of this `SESSION`")
 	limit := flags.Uint("limit", 0, "list at most `N` sessions (default all)")
+	owner := ownerFlag(cmd, "sessions")
 	asJSON := jsonFlag(cmd)
 	return withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
 		if len(args) == 0 {
-			query := wire.SessionQuery{State: wire.State(settingName(*state)), Name: *name, Labels: *labels, Search: *search}
+			query := wire.SessionQuery{State: wire.State(settingName(*state)), Name: *name, Labels: *labels, Search: *search, Owner: *owner}
 			if flags.Changed("parent") && query.Parent.UnmarshalText([]byte(*parent)) != nil {
 				return usagef("--parent: %.40q is not a session id", *parent)
 			}
@@ -84,12 +85,12 @@ func sessionTable(sessions []wire.Session) (t table) {
 		if depth > 0 {
 			name = strings.Repeat("  ", min(depth, maxIndent)-1) + `\_ ` + name
 		}
-		t.add(s.ID, name, s.Node, s.State, s.Priority, age(s.StartedAt), s.TTL, s.LockCount, waitingText(s), wire.Runner(s.Labels))
+		t.add(s.ID, name, s.Node, s.State, s.Priority, age(s.StartedAt), s.TTL, s.LockCount, waitingText(s), s.Owner, wire.Runner(s.Labels))
 		for _, child := range children[s.ID] {
 			add(child, depth+1)
 		}
 	}
-	t.add("SESSION", "NAME", "NODE", "STATE", "PRIORITY", "AGE", "TTL", "HOLDS", "WAITING FOR", "PROGRAM")
+	t.add("SESSION", "NAME", "NODE", "STATE", "PRIORITY", "AGE", "TTL", "HOLDS", "WAITING FOR", "OWNER", "PROGRAM")
 	for _, s := range sessions {
 		if !listed[s.Parent] {
 			add(s, 0)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -26,12 +27,14 @@ func newStuckCommand() *cobra.Command {
   lockd stuck --json | jq '.stuck[] | select(.suspected)'`,
 		Args: cobra.NoArgs,
 	}
+	owner := ownerFlag(cmd, "stuck sessions")
 	asJSON := jsonFlag(cmd)
 	return withClient(cmd, func(ctx context.Context, c *client.Client, _ []string) error {
 		stuck, err := c.Stuck(ctx)
 		if err != nil {
 			return err
 		}
+		stuck = slices.DeleteFunc(stuck, func(s wire.Stuck) bool { return *owner != "" && !s.HasOwner(*owner) })
 		if *asJSON {
 			return printJSON(cmd.OutOrStdout(), map[string]any{"stuck": stuck})
 		}
@@ -46,9 +49,9 @@ func printStuck(w io.Writer, stuck []wire.Stuck) error {
 		return err
 	}
 	var t table
-	t.add("KIND", "SESSION", "NAME", "NODE", "WAITERS", "WAITED", "KEYS")
+	t.add("KIND", "SESSION", "NAME", "NODE", "WAITERS", "WAITED", "KEYS", "OWNER")
 	for _, s := range stuck {
-		t.add(s.Kind, s.Session, s.Name, s.Node, s.Waiters, brief(s.Waited), strings.Join(s.Keys, ", "))
+		t.add(s.Kind, s.Session, s.Name, s.Node, s.Waiters, brief(s.Waited), strings.Join(s.Keys, ", "), s.Owner)
 	}
 	if err := t.print(w); err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/lockd/lockd/internal/core/protocol"
 	"github.com/lockd/lockd/internal/core/replica"
 	"github.com/lockd/lockd/internal/core/router"
+	"github.com/lockd/lockd/internal/teams"
 	"github.com/lockd/lockd/lockmgr"
 	"github.com/lockd/lockd/lockorder"
 )
@@ -101,6 +102,12 @@ func (n *Node) Disconnect(conn uint64) { n.router.Disconnect(lockmgr.Conn{ID: co
 // Finished answers an operator's command.
 func (n *Node) Finished(caller lockmgr.Caller, problem *wire.Problem) {
 	n.router.Deliver(caller, &wire.Answer{Problem: problem}, &protocol.Result{})
+}
+
+// SetTeams tells how the names of the node's tokens share it.
+func (n *Node) SetTeams(all teams.Teams) {
+	n.views.homeConfig.Teams = all
+	n.local.home.SetTeams(all)
 }
 
 // Leave asks the cluster to go on without this node.

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"slices"
+
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core"
 )
@@ -88,7 +90,7 @@ func (all *clients) deliver(state State, sendTo []Client) []Client {
 // withAdvice adds, to the problem of a limit of the lock manager's, the setting that
 // raises it.
 func withAdvice(p *wire.Problem) *wire.Problem {
-	if p.Code != wire.CodeLimit || p.Field == "" {
+	if p.Code != wire.CodeLimit || !slices.Contains([]string{"sessions", "holds", "waiters", "memory"}, p.Field) {
 		return p
 	}
 	return wire.Problemf(p.Code, "%s, or raise --max-%s", p.Detail, p.Field)

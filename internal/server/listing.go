@@ -22,10 +22,10 @@ func (n *Node) Locks(ctx context.Context, query wire.LockQuery) (wire.LockPage, 
 	if query.Key != "" {
 		page.Next = ""
 	}
-	if !query.Contended || len(page.Locks) == 0 {
+	if !query.Contended && query.Owner == "" || len(page.Locks) == 0 {
 		return page, nil
 	}
-	// Only the waiters' homes knew that these keys are contended.
+	// Only some homes knew that these keys are contended, or are the owner's.
 	keys := make([]string, len(page.Locks))
 	for i, lock := range page.Locks {
 		keys[i] = lock.Key
@@ -35,7 +35,7 @@ func (n *Node) Locks(ctx context.Context, query wire.LockQuery) (wire.LockPage, 
 	}
 	whole := mergeLocks(results, limit)
 	page.Next = cmp.Or(whole.Next, page.Next)
-	page.Locks = slices.DeleteFunc(whole.Locks, func(lock wire.Lock) bool { return len(lock.Waiters) == 0 })
+	page.Locks = slices.DeleteFunc(whole.Locks, func(lock wire.Lock) bool { return query.Contended && len(lock.Waiters) == 0 })
 	return page, nil
 }
 

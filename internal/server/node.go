@@ -18,6 +18,7 @@ import (
 	"github.com/lockd/lockd/internal/platform/datadir"
 	"github.com/lockd/lockd/internal/platform/journalfile"
 	"github.com/lockd/lockd/internal/platform/peer"
+	"github.com/lockd/lockd/internal/teams"
 )
 
 // DefaultCluster is the default of Config.Cluster.
@@ -123,6 +124,9 @@ func (n *Node) onStanding(s election.Standing) {
 		n.term.set(s.Leading)
 	})
 }
+
+// SetTeams tells how the names of the node's tokens share it.
+func (n *Node) SetTeams(all teams.Teams) { n.driver.step(func() { n.driver.core.SetTeams(all) }) }
 
 // History returns this node's copy of the events.
 func (n *Node) History() *history.Log { return n.tasks.machine.history }

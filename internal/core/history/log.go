@@ -158,6 +158,11 @@ func (l *Log) Incident(id string) *wire.Incident {
 // page before, and pattern, unless empty, selects one pattern. A page is not
 // disturbed by incidents that arrive after the first.
 func (l *Log) Incidents(limit int, cursor, pattern string) (wire.IncidentPage, error) {
+	return l.Select(limit, cursor, func(incident *wire.Incident) bool { return pattern == "" || incident.Pattern == pattern })
+}
+
+// Select is Incidents for those that keep selects.
+func (l *Log) Select(limit int, cursor string, keep func(*wire.Incident) bool) (wire.IncidentPage, error) {
 	if limit <= 0 {
 		limit = wire.DefaultPageSize
 	}
@@ -173,7 +178,7 @@ func (l *Log) Incidents(limit int, cursor, pattern string) (wire.IncidentPage, e
 	page := wire.IncidentPage{Deadlocks: []*wire.Incident{}}
 	filled := 0
 	for _, event := range slices.Backward(l.events[:l.after(newest)]) {
-		if event.Deadlock == nil || pattern != "" && event.Deadlock.Pattern != pattern {
+		if event.Deadlock == nil || !keep(event.Deadlock) {
 			continue
 		}
 		if len(page.Deadlocks) == limit || filled >= wire.MaxPageBytes {

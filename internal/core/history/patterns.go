@@ -90,7 +90,27 @@ func (p *patternTotals) merge(part wire.Pattern, target string) {
 func (l *Log) Patterns() []wire.Pattern {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	totals := l.patterns.recent.Values()
+	return l.patterns.list()
+}
+
+// PatternsOf is Patterns for only the incidents that are kept, as show gives them. It
+// leaves out those for which show returns nil.
+func (l *Log) PatternsOf(show func(*wire.Incident) *wire.Incident) []wire.Pattern {
+	events, _ := l.Since(0, 0)
+	totals := newPatternTotals()
+	for _, event := range events {
+		if event.Deadlock == nil {
+			continue
+		}
+		if shown := show(event.Deadlock); shown != nil {
+			totals.count(shown)
+		}
+	}
+	return totals.list()
+}
+
+func (p *patternTotals) list() []wire.Pattern {
+	totals := p.recent.Values()
 	slices.Reverse(totals)
 	return totals
 }

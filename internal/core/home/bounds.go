@@ -71,6 +71,7 @@ func (b Bounds) Apply() {
 	// stop the clients of the others.
 	reserve := limit / reserveShare
 	b.locks.SetByteLimit(max(limit-reserve-others, min(reserve/int64(len(c.Peers)+1), limit-others), 0))
+	shares{c, b.locks}.apply()
 	if c.Config.Grace > 0 { //plant:false no-grace-period
 		b.locks.SetCeiling(0)
 	} else {
@@ -79,7 +80,7 @@ func (b Bounds) Apply() {
 }
 
 // Announce asks for a higher ceiling before it is reached, and tells the peers when
-// this home's memory has changed much.
+// this home's memory, or its part of a share, has changed much.
 func (b Bounds) Announce() {
 	c, own := b.cluster, b.cluster.Links.Own()
 	clock := b.locks.Clock()
@@ -89,6 +90,7 @@ func (b Bounds) Announce() {
 	if bytes := b.locks.Bytes(); max(bytes-own.Bytes, own.Bytes-bytes) > own.MaxBytes/byteSteps {
 		c.Links.Announce().Bytes = bytes
 	}
+	shares{c, b.locks}.announce(false)
 }
 
 // allowTTL reports whether a session with this ttl may open now. If not, it asks
@@ -107,6 +109,7 @@ func (b Bounds) allowTTL(ttl wire.Duration) bool {
 // Tick lowers the lease bound, now and then, to what the sessions need.
 func (b Bounds) Tick() {
 	c := b.cluster
+	shares{c, b.locks}.announce(true)
 	if !c.Serving || c.Ticks%lowerBoundEvery != 0 || c.Links.Own().WantBound.Bound != c.Self.Bound {
 		return
 	}

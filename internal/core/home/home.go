@@ -10,6 +10,7 @@ import (
 	"github.com/lockd/lockd/internal/core/protocol"
 	"github.com/lockd/lockd/internal/core/replica"
 	"github.com/lockd/lockd/internal/core/router"
+	"github.com/lockd/lockd/internal/teams"
 	"github.com/lockd/lockd/lockmgr"
 	"github.com/lockd/lockd/lockorder"
 	"github.com/lockd/lockd/waitgraph"
@@ -41,6 +42,7 @@ type Config struct {
 	Timing   *cluster.Timing
 	Disk     *replica.Disk
 	Limits   lockmgr.Limits
+	Teams    teams.Teams
 	Headroom int64
 	Stats    *wire.Stats
 	Notebook *lockorder.Notebook
@@ -58,7 +60,16 @@ func New(config Config) *Home {
 	}, c.Now)
 	h.Outbox = replica.NewOutbox(c, config.Timing, config.Disk, h.Locks, config.Deliver)
 	h.Bounds = Bounds{c, config.Timing, h.Locks, config.Headroom}
+	h.sources.teams = config.Teams
+	h.Locks.SetTeams(config.Teams)
 	return h
+}
+
+// SetTeams puts new shares in force.
+func (h *Home) SetTeams(all teams.Teams) {
+	h.sources.teams = all
+	h.Locks.SetTeams(all)
+	h.Bounds.Apply()
 }
 
 // Call gives the lock manager a call on a session.
@@ -170,5 +181,6 @@ func (h *Home) FailCalls(fail func(lockmgr.Caller)) {
 func (h *Home) Stats() wire.Stats {
 	stats := *h.stats
 	stats.Sessions, stats.Holds, stats.Waiting = h.Locks.Gauges()
+	stats.Owners = h.Locks.Owners()
 	return stats
 }

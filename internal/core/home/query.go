@@ -17,7 +17,7 @@ func (h *Home) Query(call *router.Call) router.Outcome {
 	var problem *wire.Problem
 	switch q.Kind {
 	case protocol.QueryLocks:
-		result.Locks, done = h.Locks.Locks(q.Locks)
+		result, done = h.listLocks(call)
 	case protocol.QueryKeys:
 		result.Locks = h.Locks.LocksOf(q.Keys)
 	case protocol.QuerySessions:
@@ -45,16 +45,32 @@ func (h *Home) Query(call *router.Call) router.Outcome {
 // listSessions takes a listing one part further, and reports whether it is done.
 // One that spans a view change has the later view's number, and so is asked again.
 func (h *Home) listSessions(call *router.Call) (result *protocol.Result, done bool) {
-	if call.Partial == nil {
-		call.Partial = &protocol.Result{}
-	}
 	sessions, rest := h.Locks.Sessions(call.Query.Sessions)
-	call.Partial.Sessions = append(call.Partial.Sessions, sessions...)
+	result = partOf(call)
+	result.Sessions = append(result.Sessions, sessions...)
 	if rest != nil {
-		call.Query = new(*call.Query) // the original is its asker's
 		call.Query.Sessions = *rest
 	}
-	return call.Partial, rest == nil
+	return result, rest == nil
+}
+
+// listLocks is listSessions for keys.
+func (h *Home) listLocks(call *router.Call) (result *protocol.Result, done bool) {
+	locks, rest := h.Locks.Locks(call.Query.Locks)
+	result = partOf(call)
+	result.Locks = append(result.Locks, locks...)
+	if rest != nil {
+		call.Query.Locks = *rest
+	}
+	return result, rest == nil
+}
+
+// partOf returns what a listing has found so far. From then on its query may be changed.
+func partOf(call *router.Call) *protocol.Result {
+	if call.Partial == nil {
+		call.Partial, call.Query = &protocol.Result{}, new(*call.Query) // the original is its asker's
+	}
+	return call.Partial
 }
 
 // Respond answers a query through the outbox, so that what it shows is safe.

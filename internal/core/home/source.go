@@ -99,7 +99,7 @@ func (s *source) replace(waits []wire.SourceWait, now wire.Instant) {
 }
 
 // report returns the source as a cut shows it.
-func (s *source) report() waitgraph.Source {
+func (s *source) report(victims []string) waitgraph.Source {
 	waits := slices.DeleteFunc(slices.Clone(s.waits), func(w waitgraph.OutsideWait) bool { return s.stages[w.Wait.ID] != goingOn })
-	return waitgraph.Source{Name: s.Name, CanCancel: s.CanCancel, Serial: s.serial, After: s.after, Waits: waits}
+	return waitgraph.Source{Name: s.Name, Owner: s.Owner, Victims: victims, CanCancel: s.CanCancel, Serial: s.serial, After: s.after, Waits: waits}
 }

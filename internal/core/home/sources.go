@@ -8,6 +8,7 @@ import (
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core/cluster"
 	"github.com/lockd/lockd/internal/core/protocol"
+	"github.com/lockd/lockd/internal/teams"
 	"github.com/lockd/lockd/waitgraph"
 )
 
@@ -22,6 +23,7 @@ const (
 type sources struct {
 	cluster *cluster.State
 	timing  *cluster.Timing
+	teams   teams.Teams
 	live    map[string]*source
 	// silent are those that have stopped, oldest first. They are kept only to be listed.
 	silent []wire.Source
@@ -50,19 +52,13 @@ func (h *Home) takeReport(q *protocol.SourceQuery) (wire.SourceOrders, *wire.Pro
 }
 
 func (all *sources) admit(q *protocol.SourceQuery) (*source, *wire.Problem) {
-	waits := len(q.Report.Waits)
-	for name, other := range all.live {
-		if name != q.Name {
-			waits += len(other.waits)
-		}
-	}
 	s := all.live[q.Name]
 	switch {
 	case s != nil && s.Owner != q.Owner:
 		return nil, wire.Problemf(wire.CodeForbidden, "another token reports as source %.80q; choose another name", q.Name)
-	case s == nil && len(all.live) >= maxSources, waits > maxOutsideWaits:
+	case !all.haveRoomFor(q):
 		return nil, wire.Problemf(wire.CodeLimit,
-			"a node keeps at most %d sources with %d waits in all; report fewer", maxSources, maxOutsideWaits)
+			"a node keeps at most %d sources with %d waits in all, and some of those for each token's name; report fewer", maxSources, maxOutsideWaits)
 	case s != nil:
 		return s, nil
 	}
@@ -70,6 +66,23 @@ func (all *sources) admit(q *protocol.SourceQuery) (*source, *wire.Problem) {
 	all.live[q.Name] = s
 	all.silent = slices.DeleteFunc(all.silent, func(old wire.Source) bool { return old.Name == q.Name })
 	return s, nil
+}
+
+// haveRoomFor reports whether a report fits, in place of its source's last.
+func (all *sources) haveRoomFor(q *protocol.SourceQuery) bool {
+	fits := func(size func(*source) int, more int, limit int64) bool {
+		var total int64
+		byOwner := map[string]int64{}
+		for name, other := range all.live {
+			if name != q.Name {
+				total += int64(size(other))
+				byOwner[other.Owner] += int64(size(other))
+			}
+		}
+		return more == 0 || all.teams.Allows(q.Owner, int64(more), total, limit, func(name string) int64 { return byOwner[name] })
+	}
+	return (all.live[q.Name] != nil || fits(func(*source) int { return 1 }, 1, maxSources)) &&
+		fits(func(s *source) int { return len(s.waits) }, len(q.Report.Waits), maxOutsideWaits)
 }
 
 // advance takes a wait from one stage to the next, and reports whether it was there.
@@ -96,7 +109,7 @@ func (all *sources) byName() []*source {
 func (all *sources) report() []waitgraph.Source {
 	reports := []waitgraph.Source{}
 	for _, s := range all.byName() {
-		reports = append(reports, s.report())
+		reports = append(reports, s.report(all.teams.Of(s.Owner).Victims))
 	}
 	return reports
 }

@@ -36,10 +36,18 @@ type Status struct {
 	// Bytes is roughly what its own sessions take. MaxBytes is how much it could
 	// keep of the whole cluster's.
 	Bytes, MaxBytes int64
+	// Shares is roughly what it has of each name that has a share, in order of name.
+	Shares []ShareUse
 
 	// Upcoming, from the leader, are the members of a view that it will propose once
 	// their new backups have been filled.
 	Upcoming []ledger.Member
+}
+
+// ShareUse is how much of one name's share a home has taken.
+type ShareUse struct {
+	Name            string
+	Sessions, Holds int64
 }
 
 // Copy returns what the status says of a copy, or nil.

@@ -10,11 +10,81 @@ import (
 )
 
 // MarshalMsg implements msgp.Marshaler
+func (z ShareUse) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// map header, size 3
+	// string "Name"
+	o = append(o, 0x83, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
+	o = msgp.AppendString(o, z.Name)
+	// string "Sessions"
+	o = append(o, 0xa8, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e, 0x73)
+	o = msgp.AppendInt64(o, z.Sessions)
+	// string "Holds"
+	o = append(o, 0xa5, 0x48, 0x6f, 0x6c, 0x64, 0x73)
+	o = msgp.AppendInt64(o, z.Holds)
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *ShareUse) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var field []byte
+	_ = field
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		zb0001--
+		field, bts, err = msgp.ReadMapKeyZC(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		switch msgp.UnsafeString(field) {
+		case "Name":
+			z.Name, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Name")
+				return
+			}
+		case "Sessions":
+			z.Sessions, bts, err = msgp.ReadInt64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Sessions")
+				return
+			}
+		case "Holds":
+			z.Holds, bts, err = msgp.ReadInt64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Holds")
+				return
+			}
+		default:
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z ShareUse) Msgsize() (s int) {
+	s = 1 + 5 + msgp.StringPrefixSize + len(z.Name) + 9 + msgp.Int64Size + 6 + msgp.Int64Size
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
 func (z *Status) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 17
+	// map header, size 18
 	// string "Boot"
-	o = append(o, 0xde, 0x0, 0x11, 0xa4, 0x42, 0x6f, 0x6f, 0x74)
+	o = append(o, 0xde, 0x0, 0x12, 0xa4, 0x42, 0x6f, 0x6f, 0x74)
 	o = msgp.AppendUint64(o, z.Boot)
 	// string "Name"
 	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
@@ -94,13 +164,28 @@ func (z *Status) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "MaxBytes"
 	o = append(o, 0xa8, 0x4d, 0x61, 0x78, 0x42, 0x79, 0x74, 0x65, 0x73)
 	o = msgp.AppendInt64(o, z.MaxBytes)
+	// string "Shares"
+	o = append(o, 0xa6, 0x53, 0x68, 0x61, 0x72, 0x65, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Shares)))
+	for za0004 := range z.Shares {
+		// map header, size 3
+		// string "Name"
+		o = append(o, 0x83, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
+		o = msgp.AppendString(o, z.Shares[za0004].Name)
+		// string "Sessions"
+		o = append(o, 0xa8, 0x53, 0x65, 0x73, 0x73, 0x69, 0x6f, 0x6e, 0x73)
+		o = msgp.AppendInt64(o, z.Shares[za0004].Sessions)
+		// string "Holds"
+		o = append(o, 0xa5, 0x48, 0x6f, 0x6c, 0x64, 0x73)
+		o = msgp.AppendInt64(o, z.Shares[za0004].Holds)
+	}
 	// string "Upcoming"
 	o = append(o, 0xa8, 0x55, 0x70, 0x63, 0x6f, 0x6d, 0x69, 0x6e, 0x67)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Upcoming)))
-	for za0004 := range z.Upcoming {
-		o, err = z.Upcoming[za0004].MarshalMsg(o)
+	for za0005 := range z.Upcoming {
+		o, err = z.Upcoming[za0005].MarshalMsg(o)
 		if err != nil {
-			err = msgp.WrapError(err, "Upcoming", za0004)
+			err = msgp.WrapError(err, "Upcoming", za0005)
 			return
 		}
 	}
@@ -271,22 +356,76 @@ func (z *Status) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "MaxBytes")
 				return
 			}
-		case "Upcoming":
+		case "Shares":
 			var zb0005 uint32
 			zb0005, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Shares")
+				return
+			}
+			if cap(z.Shares) >= int(zb0005) {
+				z.Shares = (z.Shares)[:zb0005]
+			} else {
+				z.Shares = make([]ShareUse, zb0005)
+			}
+			for za0004 := range z.Shares {
+				var zb0006 uint32
+				zb0006, bts, err = msgp.ReadMapHeaderBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Shares", za0004)
+					return
+				}
+				for zb0006 > 0 {
+					zb0006--
+					field, bts, err = msgp.ReadMapKeyZC(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Shares", za0004)
+						return
+					}
+					switch msgp.UnsafeString(field) {
+					case "Name":
+						z.Shares[za0004].Name, bts, err = msgp.ReadStringBytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Shares", za0004, "Name")
+							return
+						}
+					case "Sessions":
+						z.Shares[za0004].Sessions, bts, err = msgp.ReadInt64Bytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Shares", za0004, "Sessions")
+							return
+						}
+					case "Holds":
+						z.Shares[za0004].Holds, bts, err = msgp.ReadInt64Bytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Shares", za0004, "Holds")
+							return
+						}
+					default:
+						bts, err = msgp.Skip(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Shares", za0004)
+							return
+						}
+					}
+				}
+			}
+		case "Upcoming":
+			var zb0007 uint32
+			zb0007, bts, err = msgp.ReadArrayHeaderBytes(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Upcoming")
 				return
 			}
-			if cap(z.Upcoming) >= int(zb0005) {
-				z.Upcoming = (z.Upcoming)[:zb0005]
+			if cap(z.Upcoming) >= int(zb0007) {
+				z.Upcoming = (z.Upcoming)[:zb0007]
 			} else {
-				z.Upcoming = make([]ledger.Member, zb0005)
+				z.Upcoming = make([]ledger.Member, zb0007)
 			}
-			for za0004 := range z.Upcoming {
-				bts, err = z.Upcoming[za0004].UnmarshalMsg(bts)
+			for za0005 := range z.Upcoming {
+				bts, err = z.Upcoming[za0005].UnmarshalMsg(bts)
 				if err != nil {
-					err = msgp.WrapError(err, "Upcoming", za0004)
+					err = msgp.WrapError(err, "Upcoming", za0005)
 					return
 				}
 			}
@@ -322,9 +461,13 @@ func (z *Status) Msgsize() (s int) {
 	for za0003 := range z.Slow {
 		s += z.Slow[za0003].Msgsize()
 	}
-	s += 10 + z.WantBound.Msgsize() + 12 + msgp.Int64Size + 6 + msgp.Int64Size + 9 + msgp.Int64Size + 9 + msgp.ArrayHeaderSize
-	for za0004 := range z.Upcoming {
-		s += z.Upcoming[za0004].Msgsize()
+	s += 10 + z.WantBound.Msgsize() + 12 + msgp.Int64Size + 6 + msgp.Int64Size + 9 + msgp.Int64Size + 7 + msgp.ArrayHeaderSize
+	for za0004 := range z.Shares {
+		s += 1 + 5 + msgp.StringPrefixSize + len(z.Shares[za0004].Name) + 9 + msgp.Int64Size + 6 + msgp.Int64Size
+	}
+	s += 9 + msgp.ArrayHeaderSize
+	for za0005 := range z.Upcoming {
+		s += z.Upcoming[za0005].Msgsize()
 	}
 	return
 }

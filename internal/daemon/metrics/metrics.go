@@ -37,21 +37,33 @@ type Inversions interface {
 	Count() int
 }
 
-// Handler serves the node's metrics, and those of the Go runtime and the process.
+// Handler serves the node's metrics, and those of the Go runtime and the process. The
+// query parameter owner leaves out the figures of every other name.
 func Handler(node Node, inversions Inversions, deliveries Deliveries) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) {
-			s := scrape(metrics)
-			s.locks(node.LocalStats())
+	)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		own := prometheus.NewRegistry()
+		own.MustRegister(collector(func(s scrape) {
+			stats := node.LocalStats()
+			s.locks(stats)
+			s.owners(stats.Owners, r.URL.Query().Get("owner"))
 			s.cluster(node.Cluster(), node.Ready() == nil)
 			s.history(node.History())
 			s.gauge("inversions", "Lock orders that could deadlock, and have not been dismissed.", float64(inversions.Count()), nil)
 			s.deliveries(deliveries.Stats())
 			s.stuck(deliveries.Stuck())
-		}),
-	)
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+		}))
+		promhttp.HandlerFor(prometheus.Gatherers{registry, own}, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	})
 }
+
+// collector makes metrics whose series are not known beforehand.
+type collector func(scrape)
+
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(metrics chan<- prometheus.Metric) { c(metrics) }

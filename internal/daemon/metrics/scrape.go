@@ -34,6 +34,26 @@ func (s scrape) locks(stats wire.Stats) {
 	s.histogram("detect_seconds", "Time from a cycle's last wait to its victim's abort.", stats.DetectTimes)
 }
 
+func (s scrape) owners(all []wire.OwnerStats, only string) {
+	for _, o := range all {
+		if only != "" && o.Owner != only {
+			continue
+		}
+		owner := labels{"owner": o.Owner}
+		s.gauge("owner_sessions", "Sessions of a token's name whose home is this node.", float64(o.Sessions), owner)
+		s.gauge("owner_holds", "Holds of those sessions.", float64(o.Holds), owner)
+		s.gauge("owner_waiting_keys", "Keys that those sessions wait for.", float64(o.Waiting), owner)
+		s.gauge("owner_memory_bytes", "Roughly what those sessions take.", float64(o.Bytes), owner)
+		s.gauge("owner_max_sessions", "The name's max-sessions, or 0.", float64(o.MaxSessions), owner)
+		s.gauge("owner_max_holds", "The name's max-holds, or 0.", float64(o.MaxHolds), owner)
+		s.counter("owner_grants_total", "Requests granted to a name.", o.Grants, owner)
+		s.counter("owner_busy_total", "Requests of a name not granted within their wait.", o.Busy, owner)
+		s.counter("owner_expiries_total", "Sessions of a name whose lease ran out.", o.Expiries, owner)
+		s.counter("owner_victims_total", "Sessions of a name aborted to break a deadlock.", o.Victims, owner)
+		s.counter("owner_refused_total", "Calls of a name refused for a full share or a full node.", o.Refused, owner)
+	}
+}
+
 func (s scrape) cluster(cluster wire.Cluster, ready bool) {
 	s.flag("ready", "Whether this node can grant.", ready)
 	s.flag("detector", "Whether this node is the detector.", cluster.Detector != "" && cluster.Detector == cluster.Self)
