@@ -45,7 +45,7 @@ func TestConfigAsPeopleSaveIt(t *testing.T) {
 	testenv.Check(t, err)
 	node := want.Node
 	if node.Name != "007" || node.DataDir != "/var/lib/lockd" || len(node.Join) != 2 || node.StuckAfter != 90*time.Second ||
-		want.Tokens[0] != (api.Token{Name: "ci", Role: api.Client, Secret: "a-secret-that-is-long-enough"}) ||
+		!reflect.DeepEqual(want.Tokens[0], api.Token{Name: "ci", Role: api.Client, Secret: "a-secret-that-is-long-enough"}) ||
 		!reflect.DeepEqual(want.Alerts.Webhooks, []string{"http://127.0.0.1/hook?to=a,b"}) {
 		t.Fatalf("the clean file gives %+v", want)
 	}
@@ -140,7 +140,7 @@ func TestKeygenOutputIsReadBack(t *testing.T) {
 	if first == second || !reflect.DeepEqual(cfg.Node.Secrets, strings.Fields(first+second)) {
 		t.Errorf("the cluster secrets are %q", cfg.Node.Secrets)
 	}
-	if want := (api.Token{Name: "ci", Role: api.Operator, Secret: strings.Fields(token)[2]}); cfg.Tokens[0] != want {
+	if want := (api.Token{Name: "ci", Role: api.Operator, Secret: strings.Fields(token)[2]}); !reflect.DeepEqual(cfg.Tokens[0], want) {
 		t.Errorf("the tokens are %v", cfg.Tokens)
 	}
 	wantMatch(t, cfg.Alerts.Secret, `^whsec_\S{44}$`)

@@ -61,6 +61,9 @@ func parseToken(text string) (api.Token, error) {
 			i++
 			value += words[i]
 		}
+		if slices.ContainsFunc(strings.Split(value, ","), isOption) {
+			return token, fmt.Errorf("%s: put a blank between two options", name)
+		}
 		if err := tokenOptions[name](&token, value); err != nil {
 			return token, fmt.Errorf("%s: %w", name, err)
 		}
@@ -72,8 +75,6 @@ func parseToken(text string) (api.Token, error) {
 func addItems(list *[]string, value string) error {
 	items := strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
 	switch {
-	case slices.ContainsFunc(items, isOption):
-		return errors.New("put a blank between two options")
 	case len(items) == 0:
 		return errors.New("the list is empty")
 	case !utf8.ValidString(value):
