@@ -29,7 +29,10 @@ func CodeOf(heldSite, site string) Code {
 	if len(asked) == 0 {
 		return Code{}
 	}
-	frame, line := asked[0], wire.BriefSite(site)
+	frame, line := asked[0], asked[0].Place()
+	if len(asked) > 1 { // if the stacks never part, either may be the loop
+		line += " < " + asked[1].Place()
+	}
 	if own := unshared(held, asked); len(own) > 0 {
 		frame = cmp.Or(outermost(held, own, sameFunction), outermost(held, own, sameFile), own[0])
 		line = frame.Place()

@@ -218,6 +218,7 @@ func TestNamesStayTextAndFitAPhone(t *testing.T) {
 		{"deadlocks/" + incident.ID, "Deadlock " + incident.ID},
 		{"patterns", "Patterns"},
 		{"patterns/" + incident.Pattern, incident.Pattern},
+		{"inversions", "Inversions"},
 		{"locks", "Locks"},
 		{"locks?key=" + url.QueryEscape("b"+key), shownKey},
 		{"sessions", "Sessions"},

@@ -12,6 +12,7 @@ import type { Cluster, Identity } from "./data/wire";
 import { CrowdPage } from "./pages/crowd";
 import { DeadlockPage, DeadlocksPage } from "./pages/deadlocks";
 import { GraphPage } from "./pages/graph";
+import { InversionsPage } from "./pages/inversions";
 import { LockDetailPage, LocksPage } from "./pages/locks";
 import { OverviewPage } from "./pages/overview";
 import { PatternPage, PatternsPage } from "./pages/patterns";
@@ -44,6 +45,8 @@ function Page({ at: { section, id, query }, cluster, identity }: PageProps) {
       return id ? <DeadlockPage id={id} /> : <DeadlocksPage />;
     case "patterns":
       return id ? <PatternPage id={id} /> : <PatternsPage query={query} />;
+    case "inversions":
+      return <InversionsPage id={id} identity={identity} />;
     case "locks":
       return key ? <LockDetailPage name={key} /> : <LocksPage query={query} />;
     case "sessions":

@@ -40,16 +40,20 @@ interface Request {
   headers?: Record<string, string>;
   /** Makes the call a POST. */
   body?: object;
+  method?: string;
   /** Replaces the stored token. */
   bearer?: string;
 }
 
 /** Calls a path below /v1, and returns a successful response with its body unread. */
-export async function send(path: string, { signal, headers, body, bearer = token.value }: Request): Promise<Response> {
+export async function send(
+  path: string,
+  { signal, headers, body, method, bearer = token.value }: Request,
+): Promise<Response> {
   const sent = Date.now();
   // The address is relative, so that the dashboard works below a proxy's path prefix.
   const response = await fetch(`v1/${path}`, {
-    method: body ? "POST" : "GET",
+    method: method ?? (body ? "POST" : "GET"),
     body: body && JSON.stringify(body),
     headers: bearer ? { ...headers, Authorization: `Bearer ${bearer}` } : headers,
     cache: "no-store",
@@ -78,4 +82,11 @@ export async function call<T>(path: string, request: Request = {}): Promise<Answ
   } catch (error) {
     throw error instanceof Problem ? error : unanswered;
   }
+}
+
+/** Deletes something. Whatever goes wrong, it throws a Problem. */
+export async function remove(path: string): Promise<void> {
+  await send(path, { method: "DELETE", signal: AbortSignal.timeout(callTimeout) }).catch((error: unknown) => {
+    throw error instanceof Problem ? error : unanswered;
+  });
 }

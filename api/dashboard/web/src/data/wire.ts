@@ -268,3 +268,30 @@ export interface Arrow {
   uncertain?: boolean;
   deadlocked?: boolean;
 }
+
+/** One side of an inversion: a session that held held_key asked for key. */
+export interface Order {
+  held_key: string;
+  held_kind: string;
+  held_mode: string;
+  held_site?: string;
+  key: string;
+  kind: string;
+  mode: string;
+  site?: string;
+  other_lines?: string[];
+  name: string;
+  program?: string;
+  count: number;
+  places: number;
+  departs: boolean;
+}
+
+export interface Inversion {
+  id: string;
+  time: Instant;
+  last_seen: Instant;
+  count: number;
+  cure: string;
+  sides: Order[];
+}

@@ -17,6 +17,7 @@ const sections = {
   graph: "Graph",
   deadlocks: "Deadlocks",
   patterns: "Patterns",
+  inversions: "Inversions",
   locks: "Locks",
   sessions: "Sessions",
 };
