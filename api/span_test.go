@@ -2,13 +2,15 @@ package api_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/daemon"
 )
 
 func TestAtLeastAndAtMostOverREST(t *testing.T) {
 	t.Parallel()
-	n := cluster(t, 1, secured)[0]
+	n := cluster(t, 1, secured, func(c *daemon.Config) { c.Node.StuckAfter = time.Nanosecond })[0]
 	shop, admin := n.as("client-secret"), n.as("operator-secret")
 	for body, field := range map[string]string{
 		`{"at_least":"25h"}`: "at_least", `{"at_least":"-1s"}`: "at_least", `{"at_least":60}`: "at_least",
@@ -35,7 +37,10 @@ func TestAtLeastAndAtMostOverREST(t *testing.T) {
 		a.fails(403, wire.CodeForbidden)
 	}
 	next := shop.open()
-	next.acquire(key("a"), try).busy()
+	contains(t, next.acquire(key("a"), try).busy().Detail, "at_least")
+	wait := next.queue(key("a"))
+	equal(t, "what is stuck", string(shop.get("/v1/stuck").ok().body), `{"stuck":[]}`+"\n")
 	s.via(admin).abort(`{"force":true}`).ok()
-	next.holding("a", try).holding("b", try)
+	wait.end().ok()
+	next.holding("b", try)
 }

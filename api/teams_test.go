@@ -195,6 +195,14 @@ func TestNoRouteShowsAnotherTeamsKey(t *testing.T) {
 	equal(t, "what is stuck of nobody's", string(admin.get("/v1/stuck?owner=nobody").ok().body), `{"stuck":[]}`+"\n")
 }
 
+func (n node) oldStream() *stream {
+	options := &websocket.DialOptions{HTTPHeader: n.header, Subprotocols: []string{"lockd.v1"}}
+	conn, _, err := websocket.Dial(n.ctx, n.daemon.URL()+wire.StreamPath, options) //nolint:bodyclose // Dial closes it.
+	testenv.Check(n.t, err)
+	n.t.Cleanup(func() { _ = conn.CloseNow() })
+	return &stream{t: n.t, conn: conn, ctx: n.ctx}
+}
+
 // keys pages through the locks, one at a time.
 func (n node) keys(filters string) string {
 	var keys []string
@@ -230,6 +238,7 @@ func TestAKeyOutsideThePrefixesIsForbidden(t *testing.T) {
 	contains(t, string(shop.get("/v1/whoami").ok().body), `"keys":["common/","shop/"]`)
 	stream := shop.stream()
 	equal(t, "the answers on a stream", codes(stream.do(stream.opening(1, "bank/1"), stream.opening(2, "shop/4"))), "forbidden ok")
+	equal(t, "the answers on a stream of lockd.v1", codes(shop.oldStream().do(stream.opening(3, "bank/1"), stream.opening(4, "shop/5"))), "forbidden ok")
 	s.via(lead).abort("").ok()
 
 	if err := n.daemon.Reload([]api.Token{{Name: "shop", Role: api.Client, Secret: "shop", Keys: []string{"bank/"}}}); err != nil {

@@ -84,6 +84,19 @@ func (m *Manager) SetTeams(all teams.Teams) {
 // WithShares returns the accounts of the names that have a share, in order of name.
 func (m *Manager) WithShares() []*Account { return m.accounts.withShares }
 
+// NeedsRoomElsewhere reports whether a call would pass its name's share, but only by
+// what the other homes last said.
+func (m *Manager) NeedsRoomElsewhere(call *wire.Call) bool {
+	if len(m.accounts.withShares) == 0 || call.Op != wire.OpAcquire && call.Op != wire.OpOpen {
+		return false
+	}
+	a := m.accounts.of(call.Owner)
+	use := a.Use()
+	dependsOnOthers := func(here, elsewhere, share int64) bool { return here <= share && here+elsewhere > share }
+	return call.Op == wire.OpAcquire && dependsOnOthers(use.Holds+int64(len(call.Locks)), a.Elsewhere.Holds, a.MaxHolds) ||
+		call.Open != nil && dependsOnOthers(use.Sessions+1, a.Elsewhere.Sessions, a.MaxSessions) && !m.Has(call.Session)
+}
+
 // Owners returns the figures of each name, in order. Without tokens there are none.
 func (m *Manager) Owners() (owners []wire.OwnerStats) {
 	for _, name := range slices.Sorted(maps.Keys(m.accounts.byName)) {

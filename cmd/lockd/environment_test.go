@@ -12,8 +12,8 @@ import (
 
 // A new flag of a command that acts on locks must be put in one list or the other.
 func TestNoVariableWeakensALock(t *testing.T) {
-	weakening := []string{"shared", "limit", "force"}
-	harmless := []string{"addr", "token", "token-file", "ca-cert", "json", "name", "wait", "ttl", "priority", "durable", "reason"}
+	weakening := []string{"shared", "limit", "force", "at-most", "skip-if-busy"}
+	harmless := []string{"addr", "token", "token-file", "ca-cert", "json", "name", "wait", "ttl", "priority", "durable", "reason", "at-least"}
 	for _, cmd := range commands() {
 		if cmd.Name() != "run" && cmd.Name() != "abort" {
 			continue

@@ -60,7 +60,7 @@ The exit status is the command's, or 128+n after signal n, or else:
 	durationVar(flags, &f.atLeast, "at-least", "keep the keys this long after the grant, even if the command ends sooner")
 	durationVar(flags, &f.atMost, "at-most", "stop the command, and free the keys, within this long of the grant")
 	flags.BoolVar(&f.skip, "skip-if-busy", false, "if others have the keys, print nothing and exit 0; implies --wait 0")
-	weakensALock(flags, "shared", "limit", "at-most")
+	weakensALock(flags, "shared", "limit", "at-most", "skip-if-busy")
 	flags.BoolVar(&f.durable, "durable", false, "make the locks outlive a loss of power, as a --ttl over 1m does")
 	flags.StringVar(&f.name, "name", "", "the session's `NAME` in listings (default COMMAND@HOST:PID)")
 	flags.Int64Var(&f.priority, "priority", 0, "the session with the higher `P` survives a deadlock")

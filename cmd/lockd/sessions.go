@@ -85,12 +85,12 @@ func sessionTable(sessions []wire.Session) (t table) {
 		if depth > 0 {
 			name = strings.Repeat("  ", min(depth, maxIndent)-1) + `\_ ` + name
 		}
-		t.add(s.ID, name, s.Node, s.State, s.Priority, age(s.StartedAt), s.TTL, s.LockCount, waitingText(s), s.Owner, wire.Runner(s.Labels))
+		t.add(s.ID, name, s.Node, s.State, s.Owner, s.Priority, age(s.StartedAt), s.TTL, s.LockCount, waitingText(s), wire.Runner(s.Labels))
 		for _, child := range children[s.ID] {
 			add(child, depth+1)
 		}
 	}
-	t.add("SESSION", "NAME", "NODE", "STATE", "PRIORITY", "AGE", "TTL", "HOLDS", "WAITING FOR", "OWNER", "PROGRAM")
+	t.add("SESSION", "NAME", "NODE", "STATE", "OWNER", "PRIORITY", "AGE", "TTL", "HOLDS", "WAITING FOR", "PROGRAM")
 	for _, s := range sessions {
 		if !listed[s.Parent] {
 			add(s, 0)

@@ -23,11 +23,12 @@ type Home struct {
 	Outbox *replica.Outbox
 	Bounds Bounds
 
-	cluster *cluster.State
-	stats   *wire.Stats
-	notes   *lockorder.Notebook
-	deliver func(*replica.Answer)
-	sources *sources
+	cluster  *cluster.State
+	stats    *wire.Stats
+	notes    *lockorder.Notebook
+	deliver  func(*replica.Answer)
+	sources  *sources
+	patience patience
 	// judged is the latest verdict that this node has looked at. It never looks
 	// twice: it may have said that the victim was not waiting, and a poll can
 	// come back to the same wait before a deposed detector's copy arrives.
@@ -82,6 +83,9 @@ func (h *Home) Call(call *router.Call) router.Outcome {
 		call.Open = nil //plant:skip adopted-origin-opens-sessions
 	}
 	if call.Open != nil && !h.Bounds.allowTTL(call.Open.OutlivesClient()) {
+		return router.NotYet
+	}
+	if h.Locks.NeedsRoomElsewhere(&call.Call) && h.patience.lastsFor(call, h.cluster) {
 		return router.NotYet
 	}
 	if call.AnyHome {

@@ -3,14 +3,17 @@ package home
 import (
 	"cmp"
 	"slices"
+	"time"
 
+	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core/cluster"
 	"github.com/lockd/lockd/internal/core/protocol"
+	"github.com/lockd/lockd/internal/core/router"
 	"github.com/lockd/lockd/lockmgr"
 )
 
-// shares counts a name's sessions and holds across the cluster, without a call ever
-// waiting for that. Each home adds its own exact count to what the others last said.
+// shares counts a name's sessions and holds across the cluster, without a call that
+// fits ever waiting for that. Each home adds its own exact count to what the others last said.
 //
 // A home says its count at each tick, and also once that has moved by a good part of
 // what is left of the share. So a name that is far from its share causes no message,
@@ -68,4 +71,26 @@ func (s shares) hasMoved(said, now, share, elsewhere int64, anyChange bool) bool
 	}
 	left, homes := share-elsewhere-max(said, now), int64(len(s.cluster.Peers)+1)
 	return anyChange || max(now-said, said-now) > left/(2*homes)
+}
+
+// patience delays the refusal of a call for a share that seems full. A program may have
+// just closed a session at another home, and its next call can be here before that news.
+type patience struct {
+	tick   uint64
+	delays int // in that tick
+}
+
+const (
+	newsTakes = wire.Duration(50 * time.Millisecond)
+	// maxDelaysPerTick keeps a name that is really over its share from piling up calls.
+	maxDelaysPerTick = 1024
+)
+
+// lastsFor reports whether a call should be looked at again, after the next news or tick.
+func (p *patience) lastsFor(call *router.Call, c *cluster.State) bool {
+	if p.tick != c.Ticks {
+		*p = patience{tick: c.Ticks}
+	}
+	p.delays++
+	return p.delays <= maxDelaysPerTick && c.Now.Sub(call.Arrived) < newsTakes
 }

@@ -20,7 +20,9 @@ import (
 type figures struct{}
 
 func (figures) LocalStats() wire.Stats {
-	stats := wire.Stats{Sessions: 1, Holds: 2, Waiting: 3, Grants: 4, TokenHits: 5, Waits: 6, Busy: 7, Releases: 8, Expiries: 9, Victims: 10, Moves: 11, Snapshots: 12, ViewChanges: 13}
+	stats := wire.Stats{
+		Owners:   []wire.OwnerStats{{Owner: "shop", Sessions: 21, Holds: 22, Waiting: 23, Refused: 24}},
+		Sessions: 1, Holds: 2, Waiting: 3, Grants: 4, TokenHits: 5, Waits: 6, Busy: 7, Releases: 8, Expiries: 9, Victims: 10, Moves: 11, Snapshots: 12, ViewChanges: 13}
 	for _, wait := range []time.Duration{time.Millisecond, 2 * time.Millisecond, time.Minute} {
 		stats.WaitTimes.Observe(wire.Duration(wait))
 	}
@@ -65,6 +67,7 @@ func TestEachFigureReachesItsMetric(t *testing.T) {
 		wait_seconds_bucket{le="0.001"} 1, wait_seconds_bucket{le="30"} 2, wait_seconds_bucket{le="+Inf"} 3,
 		wait_seconds_sum 60.003, detect_seconds_count 0, last_deadlock_timestamp_seconds 15,
 		last_stuck_timestamp_seconds 0, last_suspected_timestamp_seconds 20,
+		owner_sessions{owner="shop"} 21, owner_holds{owner="shop"} 22, owner_waiting_keys{owner="shop"} 23, owner_refused_total{owner="shop"} 24,
 		deadlock_patterns 1, inversions 21, alerts_delivered_total{receiver="webhook-1"} 16,
 		alert_failures_total{receiver="webhook-1"} 17, alerts_dropped_total{receiver="webhook-1"} 18,
 		alert_backlog{receiver="webhook-1"} 19, alert_backlog{receiver="slack-2"} 0,
