@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+
+	"github.com/lockd/lockd/api/wire"
 )
 
 // Bounds of a Drawing.
@@ -246,7 +248,11 @@ func (d *drawer) drawArrows(g *group) {
 	}
 	for _, h := range d.holdings.at(p) {
 		at := &d.drawnResources[h.resource]
-		add(at.id, g.id, ArrowHeld, h.mode(), permitsOf(h.hold), at)
+		mode := h.mode()
+		if d.keys[h.resource].Kind == KindConnections {
+			mode = wire.ModeConnection
+		}
+		add(at.id, g.id, ArrowHeld, mode, permitsOf(h.hold), at)
 	}
 }
 

@@ -16,13 +16,14 @@ type Overview struct {
 	WaitingOutside int `json:"waiting_outside"`
 }
 
-// The kinds of Figure. The last three are also the kinds of ContendedKey.
+// The kinds of Figure. The last four are also the kinds of ContendedKey.
 const (
-	KindSession = "session" // a session, or a party that only a source knows
-	KindCrowd   = "crowd"   // several sessions in the same position
-	KindKey     = "key"
-	KindPool    = "pool"
-	KindOutside = "outside" // a resource that a source reported
+	KindSession     = "session" // a session, or a party that only a source knows
+	KindCrowd       = "crowd"   // several sessions in the same position
+	KindKey         = "key"
+	KindPool        = "pool"
+	KindConnections = "connections" // a program's own pool
+	KindOutside     = "outside"     // a resource that a source reported
 )
 
 // ContendedKey is a key, pool or outside resource that is waited for.

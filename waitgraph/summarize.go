@@ -66,6 +66,9 @@ func (s *indexedCut) contendedKeys() []ContendedKey {
 		if ref.mode == wire.Permit {
 			key.Kind, key.Limit = KindPool, max(key.Limit, a.claim.Limit)
 		}
+		if ref.pooled {
+			key.Kind = KindConnections
+		}
 	}
 	return keys
 }

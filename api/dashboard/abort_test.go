@@ -89,7 +89,7 @@ func TestAHoldersWaitersAreShownAndThenWhoGotItsLocks(t *testing.T) {
 	b.see("main", "No session waits for its locks")
 
 	elsewhere := *c
-	elsewhere.connect(c.nodes[1])
+	elsewhere.connect(c.nodes[1], operatorToken)
 	wait := elsewhere.ask(elsewhere.holder("first"), client.Exclusive("report"))
 	elsewhere.ask(elsewhere.holder("query"), client.Permits("db", 1, 1))
 	b.see("main", "Waited for by 2 sessions", "first", "query")
@@ -111,8 +111,9 @@ func TestAHoldersWaitersAreShownAndThenWhoGotItsLocks(t *testing.T) {
 	b.see(".card", "Who got its locks", "db query", "report first")
 	b.seeNo("main", "second")
 	b.photograph("freed")
-	if _, err := export.Lock(t.Context(), "more"); !errors.Is(err, client.ErrAborted) {
-		t.Errorf("its client is told %v", err)
+	told := eval[string](b, `fetch("v1/sessions/%s/renew", {method: "POST"}).then(answer => answer.text())`, export.ID())
+	if !strings.Contains(told, "it hangs") || !strings.Contains(told, "its host is dead") {
+		t.Errorf("its client is told %s", told)
 	}
 }
 
@@ -124,6 +125,7 @@ func TestAnIdThatIsNotQuiteRightLeadsToItsSession(t *testing.T) {
 	slip := func(at int) string {
 		return id[:at] + map[bool]string{true: "1", false: "0"}[id[at] == '0'] + id[at+1:]
 	}
+	b.load(c.url, "")
 	for typed, verdict := range map[string]string{
 		strings.ToUpper(id[len(id)-6:]): "This is not a whole session id",
 		id[:10] + "…":                   "This is not a whole session id",
@@ -131,7 +133,8 @@ func TestAnIdThatIsNotQuiteRightLeadsToItsSession(t *testing.T) {
 		slip(3):                         "No open session has this id",
 		slip(len(id) - 1):               "No open session has this id",
 	} {
-		b.load(c.url, "sessions/"+typed)
+		b.visit("sessions/" + typed)
+		b.until("the page is that of "+typed, `document.querySelector(".below")?.innerText == %q`, typed)
 		b.see("main", verdict, "export", "report")
 		b.seeNo("main", "holds nothing")
 	}

@@ -24,13 +24,13 @@ func startCluster(t testing.TB, n int, tweaks ...func(*daemon.Config)) *cluster 
 	t.Helper()
 	c := &cluster{t: t, nodes: daemontest.Start(t, n, tweaks...)}
 	c.url = c.nodes[0].URL()
-	c.connect(c.nodes[n-1])
+	c.connect(c.nodes[n-1], operatorToken)
 	return c
 }
 
 // connect makes a node the home of the sessions to come.
-func (c *cluster) connect(node *daemon.Daemon) {
-	connected, err := client.New(client.Config{Addrs: []string{node.URL()}, Token: operatorToken})
+func (c *cluster) connect(node *daemon.Daemon, token string) {
+	connected, err := client.New(client.Config{Addrs: []string{node.URL()}, Token: token})
 	c.must(err)
 	c.client = connected
 	c.t.Cleanup(func() { connected.Close() })

@@ -1,7 +1,9 @@
 package dashboard_test
 
 import (
+	"crypto/rand"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -104,10 +106,10 @@ func TestAFullPoolLooksFull(t *testing.T) {
 		c.ask(s, client.Permits("db", 20, 3))
 	}
 	b.load(c.url, "graph")
-	b.see(".tangle", "20 of 20 permits held by 10", "9 × worker-*", "worker-9", "2 permits each", "3 permits each")
+	b.see(".tangle", "20 of 20 permits held 10 holders", "9 × worker-*", "worker-9", "2 each", "3 each", "2 permits")
 	b.photograph("pool-graph")
 	b.visit("deadlocks/" + c.lost(c.ask(workers[9], client.Permits("db", 20, 3))).ID)
-	b.see(".loop", "20 of 20 permits held by 10", "held by 2 permits", "8 more holders of db, with 16 permits")
+	b.see(".loop", "20 of 20 permits held 10 holders", "held by 2 permits", "8 more holders of db, with 16 permits")
 	b.photograph("pool")
 }
 
@@ -143,4 +145,38 @@ func TestDifferentThingsLookDifferent(t *testing.T) {
 	}
 	b.visit("locks?key=a%20%20b")
 	b.until("the heading keeps both spaces", `document.querySelector("h1").innerText == "a  b"`)
+}
+
+// declare repeats a declared wait, as a client must, until it fails.
+func (c *cluster) declare(s *client.Session, fields string) {
+	body := fmt.Sprintf(`{"session": %q, "call": %q, %s}`, s.ID(), rand.Text(), fields)
+	go func() {
+		for status := http.StatusNoContent; status == http.StatusNoContent; {
+			answer, err := http.Post(c.url+"/v1/await", "application/json", strings.NewReader(body))
+			if err != nil {
+				return
+			}
+			status = answer.StatusCode
+			answer.Body.Close()
+		}
+	}()
+}
+
+func TestAProgramsPoolIsDrawnWithItsConnectionsAndLeadsToNoKey(t *testing.T) {
+	t.Parallel()
+	b, c := openTab(t), startCluster(t, 1)
+	query, export := c.holder("query"), c.holder("export", client.Exclusive("report"))
+	c.declare(query, `"kind": "checkout", "pool": "p"`)
+	c.declare(export, `"kind": "pool", "pool": "p", "limit": 1, "what": "db/orders"`)
+	b.load(c.url, "graph")
+	b.see(".tangle", "db/orders 1 of 1 connection held", "query", "export")
+	b.seeCount(".figure.thing[href]", 0)
+	b.photograph("connections-graph")
+
+	c.ask(query, client.Exclusive("report"))
+	b.visit("deadlocks")
+	b.activate(".cycle-line")
+	b.see(".cycle", "db/orders 1 of 1 connection held")
+	b.seeCount(".figure.thing[href]", 1)
+	b.photograph("connections")
 }

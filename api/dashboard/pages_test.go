@@ -96,9 +96,9 @@ func TestPoolsAndOutsideResourcesAreShownLikeKeys(t *testing.T) {
 	elder, younger := c.holder("import", one), c.holder("sync", one)
 	c.ask(elder, two)
 	b.load(c.url, "graph")
-	b.see(".tangle", "connections 2 of 2 permits held by 2", "1 permit")
+	b.see(".tangle", "connections 2 of 2 permits held 2 holders", "1 permit")
 	b.visit("deadlocks/" + c.lost(c.ask(younger, two)).ID)
-	b.see(".cycle", "2 of 2 permits connections 2 of 2 permits held by 2 held by 1 permit")
+	b.see(".cycle", "2 permits connections 2 of 2 permits held 2 holders held by 1 permit")
 
 	billing, audit := c.holder("billing", client.Exclusive("invoice")), c.holder("audit")
 	report := func() {

@@ -1,6 +1,10 @@
 package printable
 
-import "strings"
+import (
+	"fmt"
+	"hash/crc32"
+	"strings"
+)
 
 // maxClipped is how many characters Clip leaves.
 const maxClipped = 80
@@ -11,7 +15,8 @@ func Quote(text string) string { return QuoteWhole(Clip(text)) }
 // QuoteWhole is Quote for a text that is of no use unless it is whole.
 func QuoteWhole(text string) string { return "`" + strings.ReplaceAll(text, "`", "'") + "`" }
 
-// Clip shortens text in the middle, since keys often differ only at the end.
+// Clip shortens text in the middle, since keys often differ only at the end. A hash
+// stands for what is left out, so that two that differ only there do not read alike.
 func Clip(text string) string {
 	if len(text) <= maxClipped {
 		return text
@@ -20,5 +25,6 @@ func Clip(text string) string {
 	if len(runes) <= maxClipped {
 		return text
 	}
-	return string(runes[:maxClipped/2]) + "…" + string(runes[len(runes)-maxClipped/2+1:])
+	const kept = maxClipped/2 - 4
+	return fmt.Sprintf("%s…#%04x…%s", string(runes[:kept]), uint16(crc32.ChecksumIEEE([]byte(text))), string(runes[len(runes)-kept:]))
 }

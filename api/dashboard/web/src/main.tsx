@@ -21,6 +21,7 @@ import { SessionsPage } from "./pages/sessions";
 import { SignInPage } from "./pages/signin";
 import { Heading } from "./parts/frame";
 import { HealthBanner, Outage } from "./parts/health";
+import { Text } from "./parts/name";
 import { TopBar } from "./parts/topbar";
 
 interface PageProps {
@@ -42,7 +43,7 @@ function Page({ at: { section, id, query }, cluster, identity }: PageProps) {
     case "graph":
       return id ? <CrowdPage id={id} /> : <GraphPage />;
     case "deadlocks":
-      return id ? <DeadlockPage id={id} /> : <DeadlocksPage />;
+      return id ? <DeadlockPage id={id} /> : <DeadlocksPage query={query} />;
     case "patterns":
       return id ? <PatternPage id={id} /> : <PatternsPage query={query} />;
     case "inversions":
@@ -54,6 +55,21 @@ function Page({ at: { section, id, query }, cluster, identity }: PageProps) {
     default:
       return <Heading title="No such page" below={<a href={href("")}>Go to the overview</a>} />;
   }
+}
+
+function Confined({ prefixes }: { prefixes: string[] }) {
+  return (
+    <p class="quiet">
+      Your token sees only keys that start with
+      {prefixes.map((prefix, at) => [
+        at ? " or " : " ",
+        <code>
+          <Text>{prefix}</Text>
+        </code>,
+      ])}
+      .
+    </p>
+  );
 }
 
 function Dashboard() {
@@ -81,6 +97,7 @@ function Dashboard() {
       <TopBar section={at.section} cluster={cluster} identity={identity} />
       <main ref={main} tabIndex={-1}>
         <HealthBanner cluster={cluster} />
+        {identity?.keys && <Confined prefixes={identity.keys} />}
         <Page key={page} at={at} cluster={cluster} identity={identity} />
         <Outage cluster={cluster} />
       </main>

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import test from "node:test";
-import { duration, isSessionID, millis, modeText, printable } from "./format";
+import { duration, firstSentence, isSessionID, millis, modeText, printable } from "./format";
 
 test("every form of Go duration is read", () => {
   const cases = { "0s": 0, "500ns": 0.0005, "250us": 0.25, "1.5ms": 1.5, "1h2m3.5s": 3_723_500, "-3ms": 0 };
@@ -17,6 +17,11 @@ test("characters that hide or reorder text are spelled out, and others are left 
   assert.equal(printable("a\u00a0b\u200d\u{e0041}"), String.raw`a\u00a0b\u200d\u{e0041}`);
   assert.equal(printable("cafe\u0301"), String.raw`cafe\u0301`);
   assert.equal(printable("счёт/7 👩‍🔧"), "счёт/7 👩‍🔧");
+});
+
+test("a name does not end a sentence", () => {
+  assert.deepEqual(firstSentence("`a. b` holds `c`. It waits. So."), ["`a. b` holds `c`.", "It waits. So."]);
+  assert.deepEqual(firstSentence("Only this."), ["Only this.", ""]);
 });
 
 test("permits are counted against their pool", () => {

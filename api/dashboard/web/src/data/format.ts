@@ -67,12 +67,23 @@ export function printable(text: string): string {
 
 /** Says how a key is held or wanted: "shared", "1 permit", "2 of 10 permits". */
 export function modeText({ mode, count, limit }: Omit<Claim, "key">): string {
-  if (mode !== "permit") return mode;
-  return limit ? `${number(count ?? 1)} of ${plural(limit, "permit")}` : plural(count ?? 1, "permit");
+  if (mode !== "permit" && mode !== "connection") return mode;
+  return limit ? `${number(count ?? 1)} of ${plural(limit, mode)}` : plural(count ?? 1, mode);
+}
+
+/** Splits the node's prose after its first sentence. A full stop between backquotes ends none. */
+export function firstSentence(text: string): [string, string] {
+  const [first = text] = /^(?:`[^`]*`|[^`])*?\.(?= )/.exec(text) ?? [];
+  return [first, text.slice(first.length).trim()];
 }
 
 /** What a wait for a session is called. */
-export const viaNames: Record<Via, string> = { child: "helper", call: "call", await: "goroutine" };
+export const viaNames: Record<Via, string> = {
+  child: "helper",
+  call: "call",
+  await: "goroutine",
+  statement: "statement",
+};
 
 /** Whether id names a lockd session, and not a party that only an outside source knows. */
 export function isSessionID(id: string): boolean {

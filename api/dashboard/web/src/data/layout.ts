@@ -76,16 +76,21 @@ function upright(from: Box, to: Box, offset: number): Course {
   return { path: `M${x} ${start}V${end}`, label: { x: x + ((offset < 0 ? -1 : 1) * stub) / 2, y: (start + end) / 2 } };
 }
 
-/** Joins boxes of neighbouring columns. It bends near the end where more arrows meet, and is labelled near the other. */
-function across(from: Box, to: Box, offset: number, bendsFirst: boolean): Course {
+/** Where an arrow bends: near the end at which more arrows meet. One that merges with others shares their line. */
+type Bend = "first" | "last" | "merging";
+
+/** Joins boxes of neighbouring columns, with the label on the straight part. */
+function across(from: Box, to: Box, offset: number, bend: Bend): Course {
+  const bendsFirst = bend === "first";
   const way = Math.sign(to.x - from.x);
   const start = { x: from.x + (way * boxWidth) / 2, y: from.y + offset };
   const end = { x: to.x - (way * boxWidth) / 2, y: to.y + offset };
   if (start.y === end.y) return { path: `M${start.x} ${start.y}H${end.x}`, label: { ...end, x: (from.x + to.x) / 2 } };
   const [bendFrom, bendTo] = bendsFirst ? [start.x, end.x - way * stub] : [start.x + way * (stub - 8), end.x - way * 8];
   const middle = (bendFrom + bendTo) / 2;
+  const curve = `H${bendFrom}C${middle} ${start.y} ${middle} ${end.y} ${bendTo} ${end.y}`;
   return {
-    path: `M${start.x} ${start.y}H${bendFrom}C${middle} ${start.y} ${middle} ${end.y} ${bendTo} ${end.y}H${end.x}`,
+    path: `M${start.x} ${start.y}${bend === "merging" ? `H${middle}V${end.y}` : curve}H${end.x}`,
     label: bendsFirst ? { ...end, x: end.x - way * (stub / 2 + 3) } : { ...start, x: start.x + way * (stub / 2 - 3) },
   };
 }
@@ -141,7 +146,8 @@ export function place(tangle: Tangle, room: number): Placement {
     const leaving = tangle.arrows.filter((other) => other.from === arrow.from).length;
     const arriving = tangle.arrows.filter((other) => other.to === arrow.to).length;
     const fansOut = leaving > arriving;
-    if (from.x !== to.x) return across(from, to, opposed ? Math.sign(from.x - to.x) * apart : 0, fansOut);
+    const bend = fansOut ? "first" : leaving === 1 && arriving > 1 ? "merging" : "last";
+    if (from.x !== to.x) return across(from, to, opposed ? Math.sign(from.x - to.x) * apart : 0, bend);
     const lane = sides.take(fansOut ? `from ${arrow.from}` : `to ${arrow.to}`, link);
     // Where waits and holds share the one column, each has a side.
     const leftwards = columns === 1 ? arrow.kind !== "held_by" : link.from.column === 0;

@@ -29,7 +29,7 @@ export const overdue = new Problem(0, "The node has not answered yet.");
 
 const byStatus: Record<number, string> = {
   401: "This node does not know your token.",
-  403: "You are not allowed to do this here.",
+  403: "Your token does not allow this.",
   404: "This node does not have it.",
   410: "The session is not open.",
   429: "The node is too busy to answer.",
@@ -45,6 +45,9 @@ const byField: Record<string, string> = {
 
 export function refusal(status: number, { detail, field = "" }: ProblemDocument): Problem {
   if (!detail) return new Problem(0, `Something in front of the node answered with status ${status}.`);
+  if (status === 403 && /another origin|to the Host/.test(detail)) {
+    return new Problem(status, "The node does not trust the address at which you opened this page.", detail);
+  }
   const fallback = status < 500 ? "This link is not valid." : "lockd has met a fault of its own. See the node's log.";
   return new Problem(status, byStatus[status] ?? byField[field] ?? fallback, detail);
 }

@@ -32,7 +32,7 @@ export function withTheRest({ nodes, edges, hidden }: Drawing): Drawing {
     const waiting = sum(edges, ({ from, to }) => (to === id ? counts.get(from)! : 0));
     const add = (side: "holder" | "waiter", count: number) => {
       const rest = `${side}s:${id}`;
-      const key = kind === "outside" ? undefined : label;
+      const key = kind === "key" || kind === "pool" ? label : undefined;
       whole.nodes.push({ id: rest, kind: "rest", label: plural(count, `more ${side}`), key });
       const ends = side === "holder" ? { from: id, to: rest } : { from: rest, to: id };
       whole.edges.push({ id: rest, ...ends, kind: side === "holder" ? "held_by" : "waits", mode: "" });

@@ -10,6 +10,8 @@ export interface Identity {
   name: string;
   role: "viewer" | "client" | "operator";
   open: boolean;
+  /** The prefixes of the keys that it may see, unless that is all. */
+  keys?: string[];
 }
 
 export interface Cluster {
@@ -40,6 +42,16 @@ export interface Stats {
   grants: number;
   victims: number;
   wait_times: { counts: number[] };
+  owners?: OwnerStats[];
+}
+
+export interface OwnerStats {
+  owner: string;
+  sessions: number;
+  holds: number;
+  waiting: number;
+  max_sessions?: number;
+  max_holds?: number;
 }
 
 export interface Incident {
@@ -57,12 +69,13 @@ export interface Incident {
   final?: boolean;
 }
 
-/** A wait for a session and not for a key: for a child, another service, or work that the waiter started. */
-export type Via = "child" | "call" | "await";
+/** A wait for a session and not for a key: for a child, another service, its own work, or its connection. */
+export type Via = "child" | "call" | "await" | "statement";
 
 export type Labels = Record<string, string>;
 
 export interface Step {
+  owner?: string;
   session: string;
   name: string;
   node: string;
@@ -102,6 +115,7 @@ export interface Pattern {
 }
 
 export interface Stuck {
+  owner?: string;
   kind: "holder" | "deadlock" | "suspected";
   suspected?: boolean;
   time: Instant;
@@ -144,7 +158,11 @@ export interface Session {
   started_at: Instant;
   owner?: string;
   node: string;
-  state: "active" | "waiting" | "aborted";
+  state: "active" | "waiting" | "aborted" | "lingering";
+  at_least?: Duration;
+  at_most?: Duration;
+  left_by?: string;
+  connections?: number;
   locks: Hold[];
   lock_count: number;
   waiting_for: Claim[];
@@ -167,6 +185,8 @@ export interface SessionPage {
 
 /** A holder of a key, or a waiter for it. */
 export interface Party {
+  owner?: string;
+  lingers_until?: Instant;
   session: string;
   name: string;
   site?: string;
@@ -190,7 +210,10 @@ export interface LockPage {
   next: string;
 }
 
-export type ResourceKind = "key" | "pool" | "outside";
+export type ResourceKind = "key" | "pool" | "connections" | "outside";
+
+/** Stands for a key that the token may not see. */
+export const hiddenKey = "(hidden)";
 
 export interface Overview {
   snapshot: string;

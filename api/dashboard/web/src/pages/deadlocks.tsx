@@ -1,12 +1,13 @@
 import { withQuery } from "../data/api";
 import { useHistory } from "../data/events";
-import { dateAndTime, number, plural } from "../data/format";
+import { dateAndTime, firstSentence, number, plural } from "../data/format";
 import { usePoll } from "../data/poll";
 import { href } from "../data/route";
 import type { Incident, IncidentPage } from "../data/wire";
 import { Cycle, CycleLine } from "../parts/cycle";
 import { Card, Empty, Heading } from "../parts/frame";
 import { Loaded } from "../parts/loaded";
+import { OwnerChoice, Owners } from "../parts/owner";
 import { CycleCode } from "../parts/site";
 import { Story, Victim } from "../parts/story";
 import { Lasting } from "../parts/stuck";
@@ -18,14 +19,24 @@ import { Since } from "../parts/time";
 const columns: Column<Incident>[] = [
   { name: "Deadlock", kind: "narrow", minor: true, cell: ({ id }) => <span class="quiet">{id}</span> },
   { name: "Cycle", cell: (incident) => <CycleLine incident={incident} /> },
-  { name: "Victim", kind: "medium", minor: true, cell: (incident) => <Victim incident={incident} /> },
+  {
+    name: "Victim",
+    kind: "medium",
+    minor: true,
+    cell: (incident) => (
+      <span class="line">
+        <Victim incident={incident} />
+        <Owners of={incident.cycle.filter(({ session }) => session === incident.victim)} list="deadlocks" />
+      </span>
+    ),
+  },
   { name: "When", kind: "number", cell: ({ time }) => <Since time={time} ago /> },
 ];
 
-/** The deadlocks of one pattern, or of all, newest first. */
-export function IncidentList({ pattern }: { pattern?: string }) {
+/** The deadlocks of one pattern or owner, or all, newest first. */
+export function IncidentList({ pattern, owner }: { pattern?: string; owner?: string }) {
   const { cursor, pager } = useCursor();
-  const page = useHistory<IncidentPage>(withQuery("deadlocks", { pattern, limit: pageSize, cursor }));
+  const page = useHistory<IncidentPage>(withQuery("deadlocks", { pattern, owner, limit: pageSize, cursor }));
   return (
     <Loaded from={page}>
       {({ deadlocks, next }) => (
@@ -36,7 +47,9 @@ export function IncidentList({ pattern }: { pattern?: string }) {
             <Empty title="No deadlocks found">
               {pattern || cursor
                 ? "The history no longer has these."
-                : "One would appear here as soon as it is broken."}
+                : owner
+                  ? "No session of this owner is in the history's deadlocks."
+                  : "One would appear here as soon as it is broken."}
             </Empty>
           )}
           {pager(next)}
@@ -46,7 +59,8 @@ export function IncidentList({ pattern }: { pattern?: string }) {
   );
 }
 
-export function DeadlocksPage() {
+export function DeadlocksPage({ query }: { query: URLSearchParams }) {
+  const owner = query.get("owner") ?? "";
   return (
     <>
       <Heading
@@ -56,9 +70,11 @@ export function DeadlocksPage() {
             Newest first. <a href={href("patterns")}>Patterns</a> groups those that have the same cause.
           </>
         }
-      />
+      >
+        <OwnerChoice value={owner} />
+      </Heading>
       <Card>
-        <IncidentList />
+        <IncidentList owner={owner} />
       </Card>
     </>
   );
@@ -89,13 +105,20 @@ export function DeadlockPage({ id }: { id: string }) {
 
 function IncidentView({ incident }: { incident: Incident }) {
   const { cycle, length, summary, victim } = incident;
+  const [lead, rest] = firstSentence(summary);
   return (
     <>
       {!victim && <Lasting incident={incident} />}
       <Card>
-        <p class="lead">
-          <Prose>{summary}</Prose>
-        </p>
+        <div class="lead">
+          <Prose>{lead}</Prose>
+          {rest && (
+            <details>
+              <summary>The rest of its summary</summary>
+              <Prose>{rest}</Prose>
+            </details>
+          )}
+        </div>
         <div class="incident">
           <Cycle incident={incident} />
           <Story incident={incident} />

@@ -138,12 +138,11 @@ function ArrowView({ arrow, each, path, label }: Course & { arrow: Arrow; each: 
       <path d={path} marker-end={`url(#head-${colour})`} />
       {arrow.mode !== "outside" && (
         <text x={label.x} y={label.y}>
-          {via ? viaNames[via] + (arrow.uncertain ? "?" : "") : modeText(arrow)}
-          {each && arrow.count && (
-            <tspan x={label.x} dy="1.1em">
-              {" each"}
-            </tspan>
-          )}
+          {via
+            ? viaNames[via] + (arrow.uncertain ? "?" : "")
+            : each && arrow.count
+              ? `${number(arrow.count)} each`
+              : modeText(arrow)}
         </text>
       )}
     </g>

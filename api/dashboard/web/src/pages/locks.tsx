@@ -1,5 +1,5 @@
 import { withQuery } from "../data/api";
-import { modeText, number, plural } from "../data/format";
+import { dateAndTime, modeText, number, plural, timeOfDay } from "../data/format";
 import { usePoll } from "../data/poll";
 import { sum } from "../data/rates";
 import { href } from "../data/route";
@@ -7,6 +7,7 @@ import type { Lock, LockPage, Party } from "../data/wire";
 import { Badge, Card, Empty, Heading, HeldMode } from "../parts/frame";
 import { Loaded } from "../parts/loaded";
 import { Text } from "../parts/name";
+import { Owner, OwnerChoice } from "../parts/owner";
 import { AtSite, Runner } from "../parts/site";
 import { Choice, type Column, PagedTable, pageSize, Search, Table, useCursor } from "../parts/table";
 import { ResourceLink, resourceKind, SessionLink } from "../parts/text";
@@ -23,12 +24,24 @@ function heldText({ holders, waiters }: Lock): string {
   return own.length < holders.length ? `${text}, borrowed` : text;
 }
 
+function Lingers({ party: { lingers_until } }: { party: Party }) {
+  if (!lingers_until) return null;
+  const until = Date.parse(lingers_until);
+  return (
+    <time class="quiet" dateTime={lingers_until} title={dateAndTime(until)}>
+      lingers until {timeOfDay(until)}
+    </time>
+  );
+}
+
 function Holders({ holders }: { holders: Party[] }) {
   const [first] = holders;
   if (!first) return <span class="quiet">nobody</span>;
   return (
     <span class="line">
       <SessionLink id={first.session} name={first.name} />
+      <Owner name={first.owner} list="locks" />
+      <Lingers party={first} />
       {holders.length > 1 && <span class="quiet">+{number(holders.length - 1)}</span>}
     </span>
   );
@@ -55,12 +68,16 @@ const lockColumns: Column<Lock>[] = [
 export function LocksPage({ query }: { query: URLSearchParams }) {
   const prefix = query.get("prefix") ?? "";
   const show = query.get("show") ?? "";
+  const owner = query.get("owner") ?? "";
   const { cursor, pager } = useCursor();
-  const page = usePoll<LockPage>(withQuery("locks", { prefix, contended: show !== "", limit: pageSize, cursor }));
+  const page = usePoll<LockPage>(
+    withQuery("locks", { prefix, owner, contended: show !== "", limit: pageSize, cursor }),
+  );
   return (
     <>
       <Heading title="Locks" below="Every key and pool that is held or waited for.">
         <Choice filter="show" value={show} options={{ "": "All", contended: "Contended" }} />
+        <OwnerChoice value={owner} />
         <Search filter="prefix" value={prefix} label="Keys that start with" />
       </Heading>
       <Card>
@@ -70,7 +87,7 @@ export function LocksPage({ query }: { query: URLSearchParams }) {
               {locks.length > 0 ? (
                 <Table columns={lockColumns} rows={locks} id={({ key }) => key} />
               ) : (
-                <NoLocks prefix={prefix} contended={show !== ""} />
+                <NoLocks prefix={prefix} owner={owner} contended={show !== ""} />
               )}
               {pager(next)}
             </>
@@ -81,9 +98,10 @@ export function LocksPage({ query }: { query: URLSearchParams }) {
   );
 }
 
-function NoLocks({ prefix, contended }: { prefix: string; contended: boolean }) {
+function NoLocks({ prefix, owner, contended }: { prefix: string; owner: string; contended: boolean }) {
   if (prefix)
     return <Empty title="No matching locks">The search is for the start of a key, and letter case counts.</Empty>;
+  if (owner) return <Empty title="No matching locks">Only keys that this owner holds or waits for are listed.</Empty>;
   if (contended) return <Empty title="No contention">Nobody is waiting for a key.</Empty>;
   return (
     <Empty title="No locks are held">
@@ -95,9 +113,11 @@ function NoLocks({ prefix, contended }: { prefix: string; contended: boolean }) 
 const partyColumns: Column<Party>[] = [
   {
     name: "Session",
-    cell: ({ session, name, site, labels }) => (
-      <AtSite site={site}>
-        <SessionLink id={session} name={name} /> <Runner labels={labels} />
+    cell: (party) => (
+      <AtSite site={party.site}>
+        <SessionLink id={party.session} name={party.name} /> <Owner name={party.owner} />{" "}
+        <Runner labels={party.labels} />
+        <Lingers party={party} />
       </AtSite>
     ),
   },

@@ -19,6 +19,7 @@ import { health, NodeLink } from "../parts/health";
 import { Icon } from "../parts/icon";
 import { Dated, Loaded } from "../parts/loaded";
 import { Name, Text } from "../parts/name";
+import { OwnersCard } from "../parts/owner";
 import { Story } from "../parts/story";
 import { Lasting, StuckNow } from "../parts/stuck";
 import { type Column, Table } from "../parts/table";
@@ -34,6 +35,7 @@ const freshFor = 3_600_000;
 export function OverviewPage({ cluster }: { cluster: Polled<Cluster> }) {
   const overview = usePoll<Overview>("overview");
   const stats = usePoll<{ nodes: Stats[] }>("stats");
+  const outside = overview.data?.waiting_outside ?? 0;
   const { tone, sentence } = health(cluster);
   return (
     <>
@@ -53,8 +55,8 @@ export function OverviewPage({ cluster }: { cluster: Polled<Cluster> }) {
       </Heading>
       <StuckNow overview={overview} />
       <LatestDeadlock />
-      <Dated from={stats}>
-        <Vitals stats={stats} outside={overview.data?.waiting_outside ?? 0} />
+      <Dated from={outside && overview.old && !stats.old ? overview : stats}>
+        <Vitals stats={stats} outside={outside} />
       </Dated>
       <div class="columns">
         <Card title="Most contended" aside={<a href={href("locks", "", { show: "contended" })}>All contended locks</a>}>
@@ -64,6 +66,7 @@ export function OverviewPage({ cluster }: { cluster: Polled<Cluster> }) {
           <Loaded from={overview}>{({ blockers }) => <Blockers blockers={blockers.slice(0, topRows)} />}</Loaded>
         </Card>
       </div>
+      <OwnersCard stats={stats} />
       {cluster.data && (
         <Dated from={cluster}>
           <Nodes cluster={cluster.data} stats={(!stats.old && stats.data?.nodes) || []} />
@@ -143,6 +146,7 @@ function waitColumns<T extends ContendedKey | Blocker>(rows: T[]): Column<T>[] {
 
 function heldText({ kind, holders, held = 0, limit = 0, source = "" }: ContendedKey): string {
   if (kind === "pool") return `${number(held)} of ${number(limit)} permits`;
+  if (kind === "connections") return `${number(held)} of ${number(limit)} in use`;
   return kind === "outside" ? `in ${source}` : plural(holders, "holder");
 }
 

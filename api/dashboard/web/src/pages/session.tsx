@@ -4,11 +4,12 @@ import { duration, isSessionID, modeText, number, plural } from "../data/format"
 import { usePoll } from "../data/poll";
 import { href } from "../data/route";
 import type { Claim, DeclaredWait, Hold, Identity, Session, SessionPage } from "../data/wire";
-import { AbortButton, Aborting, mayAbort, useAbort } from "../parts/abort";
+import { AbortButton, Aborting, isPastAborting, mayAbort, useAbort } from "../parts/abort";
 import { Blocked } from "../parts/blocked";
 import { Card, Empty, Fact, Heading, HeldMode, Notice } from "../parts/frame";
 import { Loaded } from "../parts/loaded";
 import { Text } from "../parts/name";
+import { Owner } from "../parts/owner";
 import { AtSite, Site, Trace } from "../parts/site";
 import { type Column, PagedTable, pageSize, Table, useCursor } from "../parts/table";
 import { Prose, SessionLink, sessionName } from "../parts/text";
@@ -34,7 +35,7 @@ export function SessionDetailPage({ id, identity }: { id: string; identity?: Ide
           </span>
         }
       >
-        {session?.state !== "aborted" && button}
+        {session && !isPastAborting(session) && button}
       </Heading>
       {session && <Aborting session={session} abort={abort} />}
       {!absent ? (
@@ -130,6 +131,18 @@ function SessionView({ session, button }: { session: Session; button: ComponentC
           )}
         </Notice>
       )}
+      {state === "lingering" && (
+        <Notice tone="plain">
+          <p class="action">
+            <span>
+              <strong>Lingering.</strong> No client has this session. It keeps what{" "}
+              <SessionLink id={session.left_by ?? ""} name={session.name} /> gave up, until that one's{" "}
+              <code>at_least</code> is over.
+            </span>
+            {button}
+          </p>
+        </Notice>
+      )}
       <Card>
         <SessionFacts session={session} />
       </Card>
@@ -195,12 +208,15 @@ function SessionFacts({ session }: { session: Session }) {
         <Since time={session.started_at} ago />
       </Fact>
       <Fact name="Lease">{duration(session.ttl)}</Fact>
+      {session.at_least && <Fact name="Holds at least">{duration(session.at_least)}</Fact>}
+      {session.at_most && <Fact name="Holds at most">{duration(session.at_most)}</Fact>}
+      {session.connections && <Fact name="Connections">{number(session.connections)}</Fact>}
       <Fact name="Durable">{session.durable ? "yes" : "no"}</Fact>
       <Fact name="Priority">{session.priority}</Fact>
       <Fact name="As a victim">{session.on_deadlock === "release" ? "loses its locks" : "keeps its locks"}</Fact>
       {session.owner && (
-        <Fact name="Opened by">
-          <Text>{session.owner}</Text>
+        <Fact name="Owner">
+          <Owner name={session.owner} />
         </Fact>
       )}
       {session.waiting_site && (

@@ -6,12 +6,13 @@ import type { Claim, DeclaredWait, Session, SessionPage } from "../data/wire";
 import { Badge, Card, Empty, Heading } from "../parts/frame";
 import { Loaded } from "../parts/loaded";
 import { Text } from "../parts/name";
+import { Owner, OwnerChoice } from "../parts/owner";
 import { Runner } from "../parts/site";
 import { Choice, type Column, pageSize, Search, Table, useCursor } from "../parts/table";
 import { ResourceLink, resourceKind, SessionLink } from "../parts/text";
 import { Since } from "../parts/time";
 
-const stateTones = { active: "good", waiting: "warn", aborted: "bad" } as const;
+const stateTones = { active: "good", waiting: "warn", aborted: "bad", lingering: "plain" } as const;
 export const stateBadge = ({ state }: Session) => <Badge tone={stateTones[state]}>{state}</Badge>;
 export const claimLink = ({ key, mode }: Claim) => <ResourceLink name={key} kind={resourceKind(mode)} />;
 
@@ -42,9 +43,10 @@ function WaitsFor({ waiting_for, awaits: [declared] = [], children }: Session) {
 export const sessionColumns: Column<Session>[] = [
   {
     name: "Session",
-    cell: ({ id, name, parent, serves, labels }) => (
+    cell: ({ id, name, owner, parent, serves, labels }) => (
       <span class="line">
         <SessionLink id={id} name={name} />
+        <Owner name={owner} />
         <Runner labels={labels} />
         {parent && <span class="quiet">helper of {shortID(parent)}</span>}
         {serves && <span class="quiet">serves a call</span>}
@@ -62,25 +64,28 @@ export const sessionColumns: Column<Session>[] = [
   { name: "Age", kind: "number", cell: ({ started_at }) => <Since time={started_at} /> },
 ];
 
-const states = { "": "All", active: "Active", waiting: "Waiting", aborted: "Aborted" };
+const states = { "": "All", active: "Active", waiting: "Waiting", aborted: "Aborted", lingering: "Lingering" };
 
 export function SessionsPage({ query }: { query: URLSearchParams }) {
-  const [search = "", state = "", label = ""] = ["search", "state", "label"].map((name) => query.get(name) ?? "");
+  const [search = "", state = "", label = "", owner = ""] = ["search", "state", "label", "owner"].map(
+    (name) => query.get(name) ?? "",
+  );
   const { cursor, pager } = useCursor();
-  const page = usePoll<SessionPage>(withQuery("sessions", { search, state, label, limit: pageSize, cursor }));
+  const page = usePoll<SessionPage>(withQuery("sessions", { search, state, label, owner, limit: pageSize, cursor }));
   const labelled = (
     <>
       With the label{" "}
       <code>
         <Text>{label}</Text>
       </code>
-      . <a href={href("sessions", "", { search, state })}>Show all</a>
+      . <a href={href("sessions", "", { search, state, owner })}>Show all</a>
     </>
   );
   return (
     <>
       <Heading title="Sessions" below={label ? labelled : "Each is one thread of work, with a lease."}>
         <Choice filter="state" value={state} options={states} />
+        <OwnerChoice value={owner} />
         <Search filter="search" value={search} label="Name or id" />
       </Heading>
       <Card>
@@ -89,7 +94,7 @@ export function SessionsPage({ query }: { query: URLSearchParams }) {
             <>
               {sessions.length > 0 ? (
                 <Table columns={sessionColumns} rows={sessions} id={({ id }) => id} />
-              ) : search || state || label ? (
+              ) : search || state || label || owner ? (
                 <Empty title="No matching sessions">A session is listed only until it is closed or expires.</Empty>
               ) : (
                 <Empty title="No sessions are open">A client opens one when it takes a lock.</Empty>

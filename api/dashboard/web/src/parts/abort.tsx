@@ -17,6 +17,11 @@ export function mayAbort({ open, role }: Identity): boolean {
   return open || role === "operator";
 }
 
+/** Whether all that is left to do about a session is to free its locks. */
+export function isPastAborting({ state }: Session): boolean {
+  return state === "aborted" || state === "lingering";
+}
+
 /** An abort that has been sent. */
 interface Attempt {
   reason: string;
@@ -62,7 +67,7 @@ function ignoreHeldKey(event: KeyboardEvent): void {
 export function AbortButton({ session, abort }: AbortProps) {
   return (
     <button class="danger" onKeyDown={ignoreHeldKey} onClick={() => abort.setAsking(true)}>
-      {session.state === "aborted" ? "Free its locks now…" : "Abort…"}
+      {isPastAborting(session) ? "Free its locks now…" : "Abort…"}
     </button>
   );
 }
@@ -129,10 +134,11 @@ function AbortDialog({ session: shown, abort }: AbortProps) {
   const { attempt } = abort;
   const unfinished = attempt?.state === "done" ? undefined : attempt;
   const dialog = useRef<HTMLDialogElement>(null);
+  const careless = useRef(false);
   const [reason, setReason] = useState(unfinished?.reason ?? "");
   const [ticked, setTicked] = useState(unfinished?.force ?? false);
   // The question must not turn into a graver one while the user is answering it.
-  const [freeing] = useState(shown.state === "aborted");
+  const [freeing] = useState(isPastAborting(shown));
   const polled = usePoll<Session>(`sessions/${shown.id}`, { live: true });
   const blocked = useBlocked(shown.id, true);
   useLayoutEffect(() => dialog.current?.showModal(), []);
@@ -141,16 +147,30 @@ function AbortDialog({ session: shown, abort }: AbortProps) {
   const ended = polled.problem?.status === 410;
   const disabled = ended || attempt?.state === "sending";
 
+  /** Enter confirms only if it is pressed afresh, on the button or after a reason. */
+  function noteKey(event: KeyboardEvent): void {
+    careless.current = event.repeat || (event.target instanceof HTMLInputElement && !reason.trim());
+    ignoreHeldKey(event);
+  }
+  const forgetKey = () => (careless.current = false);
+
   function submit(event: Event): void {
     event.preventDefault();
-    if (disabled) return;
+    if (disabled || careless.current) return;
     // After a lost answer the locks may be free already, so what was known before the first attempt stays.
     const before = (attempt?.state === "unknown" && attempt.blocked) || (blocked.old ? undefined : blocked.data);
     abort.send(shown.id, { reason: reason.trim(), force, blocked: before });
   }
 
   return (
-    <dialog ref={dialog} onClose={() => abort.setAsking(false)} onKeyDown={ignoreHeldKey} aria-labelledby="abort-title">
+    <dialog
+      ref={dialog}
+      onClose={() => abort.setAsking(false)}
+      onKeyDown={noteKey}
+      onKeyUp={forgetKey}
+      onPointerDown={forgetKey}
+      aria-labelledby="abort-title"
+    >
       <form onSubmit={submit}>
         <h2 id="abort-title">
           {freeing ? "Free the locks of" : "Abort"} <Name>{sessionName(shown.id, shown.name)}</Name>?
@@ -170,12 +190,7 @@ function AbortDialog({ session: shown, abort }: AbortProps) {
         )}
         <label class="field">
           Reason, which the session's client is told
-          <input
-            name="reason"
-            value={reason}
-            onInput={(event) => setReason(event.currentTarget.value)}
-            onKeyDown={(event) => event.key === "Enter" && !reason.trim() && event.preventDefault()}
-          />
+          <input name="reason" value={reason} onInput={(event) => setReason(event.currentTarget.value)} />
         </label>
         {!freeing && (
           <label class="tick">
@@ -185,8 +200,9 @@ function AbortDialog({ session: shown, abort }: AbortProps) {
         )}
         {force && (
           <Notice tone="warn">
-            Its client may still be using them while others are granted the same keys. Only resources that check fences
-            are safe from that.
+            {shown.state === "lingering"
+              ? "A job that these keys keep from running twice can then run again."
+              : "Its client may still be using them while others are granted the same keys. Only resources that check fences are safe from that."}
           </Notice>
         )}
         <Progress session={shown} abort={abort} />

@@ -6,6 +6,7 @@ import { type Polled, usePoll } from "../data/poll";
 import type { Lock, LockPage, Party } from "../data/wire";
 import { Card } from "./frame";
 import { Dated, Loaded } from "./loaded";
+import { Owner } from "./owner";
 import { StuckOn } from "./stuck";
 import { type Column, PagedTable, pageSize, Table } from "./table";
 import { ResourceLink, resourceKind, SessionLink } from "./text";
@@ -31,7 +32,14 @@ export function countWaiters(session: string, { locks, next }: LockPage): string
 }
 
 const waiterColumns: Column<Waiter>[] = [
-  { name: "Waiter", cell: ({ session, name }) => <SessionLink id={session} name={name} /> },
+  {
+    name: "Waiter",
+    cell: ({ session, name, owner }) => (
+      <span class="line">
+        <SessionLink id={session} name={name} /> <Owner name={owner} />
+      </span>
+    ),
+  },
   { name: "Wants", cell: ({ key, mode }) => <ResourceLink name={key} kind={resourceKind(mode)} /> },
   { name: "Mode", kind: "medium", minor: true, cell: modeText },
   { name: "Waited", kind: "number", cell: ({ since }) => <Since time={since} /> },

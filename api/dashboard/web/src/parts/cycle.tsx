@@ -36,7 +36,7 @@ function stations(step: Step, victim: string): Station[] {
       box: (position) => <FigureBox figure={waiter} victim={session === victim} position={position} />,
       arrow: uncertain ? "perhaps" : "waits",
       verb: uncertain ? "may wait for" : "waits for",
-      mode: outside || via ? undefined : modeText(step),
+      mode: outside || via ? undefined : modeText({ mode, count: step.count }),
     },
     {
       box: (position) => <FigureBox figure={{ ...resource, ...pool }} position={position} />,
@@ -99,7 +99,7 @@ export function CycleLine({ incident: { id, cycle, length, victim, summary, fina
 /** Says of each pool how many of its holders are not in the drawing, which would otherwise make it look free. */
 function OtherHolders({ cycle }: { cycle: Step[] }) {
   const pools = new Map(cycle.filter(({ pool_holders }) => pool_holders).map((step) => [step.key, step]));
-  return [...pools.values()].map(({ key, pool_held = 0, pool_holders = 0 }) => {
+  return [...pools.values()].map(({ key, mode, pool_held = 0, pool_holders = 0 }) => {
     const drawn = cycle.filter((step) => step.key === key && step.held_count);
     const permits = pool_held - sum(drawn, ({ held_count = 0 }) => held_count);
     const others = pool_holders - drawn.length;
@@ -110,7 +110,7 @@ function OtherHolders({ cycle }: { cycle: Step[] }) {
           <code>
             <Name>{key}</Name>
           </code>
-          {permits > 0 && `, with ${plural(permits, "permit")}`}.
+          {permits > 0 && `, with ${plural(permits, mode)}`}.
         </p>
       )
     );

@@ -1,6 +1,6 @@
 import { duration, number, plural, printable, shortID, viaNames } from "../data/format";
 import { href } from "../data/route";
-import type { Figure } from "../data/wire";
+import { type Figure, hiddenKey } from "../data/wire";
 import { Icon } from "./icon";
 import { Name, Text } from "./name";
 import { resourceHref, sessionHref, sessionName } from "./text";
@@ -11,9 +11,9 @@ interface Look {
   link?: string;
 }
 
-function poolCaption({ limit = 0, held, holders }: Figure): string {
-  if (held === undefined) return `pool of ${plural(limit, "permit")}`;
-  return `${number(held)} of ${plural(limit, "permit")} held${holders ? ` by ${number(holders)}` : ""}`;
+function poolCaption({ limit = 0, held, holders }: Figure, noun: string): string {
+  if (held === undefined) return `pool of ${plural(limit, noun)}`;
+  return `${number(held)} of ${plural(limit, noun)} held${holders ? `\n${plural(holders, "holder")}` : ""}`;
 }
 
 function look(figure: Figure): Look {
@@ -35,15 +35,19 @@ function look(figure: Figure): Look {
     case "rest":
       return { title: label, caption: "not drawn", link: key && resourceHref(key, "key") };
     case "key":
-      return { title: label, caption: "key", link: resourceHref(label, kind) };
+      return { title: label, caption: label === hiddenKey ? "another team's" : "key", link: resourceHref(label, kind) };
     case "pool":
-      return { title: label, caption: poolCaption(figure), link: resourceHref(label, kind) };
+      return { title: label, caption: poolCaption(figure, "permit"), link: resourceHref(label, kind) };
+    case "connections":
+      return { title: label, caption: poolCaption(figure, "connection") };
     case "outside":
       return { title: label, caption: source ? `outside · ${source}` : "outside lockd" };
     case "child":
       return { title: viaNames[kind], caption: "a child session" };
     case "call":
       return { title: label || viaNames[kind], caption: "a call to a service" };
+    case "statement":
+      return { title: viaNames[kind], caption: "on its connection" };
     case "await":
       return { title: viaNames[kind], caption: "work that it started" };
   }
@@ -68,7 +72,7 @@ export function FigureBox({ figure, victim, position }: BoxProps) {
     <a
       class={`figure ${party ? "party" : "thing"} ${traits} ${state}`}
       href={link}
-      title={printable(`${title} (${caption})`)}
+      title={printable(`${title} (${caption.replace("\n", ", ")})`)}
       style={position}
     >
       {!party && <Icon name={kind} />}
@@ -76,9 +80,11 @@ export function FigureBox({ figure, victim, position }: BoxProps) {
         <strong>
           <Name place="figure">{title}</Name>
         </strong>
-        <small>
-          <Text>{caption}</Text>
-        </small>
+        {caption.split("\n").map((line) => (
+          <small>
+            <Text>{line}</Text>
+          </small>
+        ))}
       </span>
       {victim && <em>victim</em>}
     </a>

@@ -22,10 +22,13 @@ function count(name: string, change: 1 | -1): void {
   if (before === 0 || before + change === 0) forms.value = {};
 }
 
+/** Lets a path wrap after its slashes, rather than within its parts. */
+const breakable = (text: string) => text.split(/(?<=\/)/).map((part, at) => (at ? [<wbr />, part] : part));
+
 /** Users' text, whole. Spaces that could go unnoticed are marked. */
 export function Text({ children }: { children: string }) {
   const parts = printable(children).split(/(^ +| +$| {2,})/);
-  return <bdi>{parts.map((part, at) => (at % 2 ? <span class="spaces">{part}</span> : part))}</bdi>;
+  return <bdi>{parts.map((part, at) => (at % 2 ? <span class="spaces">{part}</span> : breakable(part)))}</bdi>;
 }
 
 function LongName({ name, place }: { name: string; place: Place }) {

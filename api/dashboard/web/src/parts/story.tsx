@@ -6,6 +6,7 @@ import { href } from "../data/route";
 import type { Incident } from "../data/wire";
 import { Badge, Fact } from "./frame";
 import { Dated } from "./loaded";
+import { Owners } from "./owner";
 import { Prose, SessionLink } from "./text";
 import { Since } from "./time";
 
@@ -63,6 +64,13 @@ export function Story({ incident }: { incident: Incident }) {
           <Prose>{incident.reason}</Prose>
         </p>
       </Fact>
+      {incident.cycle.some(({ owner }) => owner) && (
+        <Fact name="Owners">
+          <span class="line">
+            <Owners of={incident.cycle} list="deadlocks" />
+          </span>
+        </Fact>
+      )}
       <Fact name="Seen">
         <Recurrence pattern={incident.pattern} />
       </Fact>

@@ -5,6 +5,7 @@ import type { Incident, Overview, Step, Stuck } from "../data/wire";
 import { Cycle } from "./cycle";
 import { Card, Fact, Notice } from "./frame";
 import { Dated } from "./loaded";
+import { Owner } from "./owner";
 import { Cure } from "./story";
 import { Prose, SessionLink } from "./text";
 
@@ -103,7 +104,7 @@ function Unbroken({ overview: { deadlocked, graph } }: { overview: Overview }) {
 const titles = { holder: "Long wait.", suspected: "Suspected deadlock.", deadlock: "Deadlock without a victim." };
 
 function Entry({
-  stuck: { kind, session, name, summary, cycle, cure = "" },
+  stuck: { kind, session, name, owner, summary, cycle, cure = "" },
   brief,
 }: {
   stuck: Stuck;
@@ -111,7 +112,8 @@ function Entry({
 }) {
   const notice = (
     <Notice tone={kind === "deadlock" ? "bad" : "warn"}>
-      <strong>{titles[kind]}</strong> <Prose>{summary}</Prose> {!cycle && <SessionLink id={session} name={name} />}
+      <strong>{titles[kind]}</strong> <Prose>{summary}</Prose> {!cycle && <SessionLink id={session} name={name} />}{" "}
+      <Owner name={owner} />
     </Notice>
   );
   if (!cycle || brief) return notice;

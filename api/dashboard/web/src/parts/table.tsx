@@ -33,7 +33,7 @@ export function Table<T>({ columns, rows, id, offset = 0 }: TableProps<T>) {
   const latest = rows.map((value, index): Row<T> => ({ id: id(value), value, position: offset + index, seen: at }));
   const shown = useSteadyRows(latest, `${offset} ${path}`, pointed);
   useSteadyPlace(frame, pointed);
-  const classes = columns.map(({ kind = "", minor }) => (minor ? `${kind} minor` : kind));
+  const classes = columns.map(({ kind = "text", minor }) => (minor ? `${kind} minor` : kind));
   const differs = shown.length !== latest.length || shown.some((row, index) => row.id !== latest[index]?.id);
   return (
     <div class="table" ref={frame} onPointerEnter={() => setPointed(true)} onPointerLeave={() => setPointed(false)}>

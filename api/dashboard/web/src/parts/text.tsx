@@ -2,7 +2,7 @@
 
 import { isSessionID, printable, shortID, viaNames } from "../data/format";
 import { href } from "../data/route";
-import type { ResourceKind, Step } from "../data/wire";
+import { hiddenKey, type ResourceKind, type Step } from "../data/wire";
 import { Icon } from "./icon";
 import { Name } from "./name";
 
@@ -17,13 +17,15 @@ export function sessionHref(id: string): string | undefined {
   return isSessionID(id) ? href("sessions", id) : undefined;
 }
 
-/** The page of a key or pool. An outside resource has none. */
+/** The page of a key or pool. Whatever else is waited for has none. */
 export function resourceHref(name: string, kind: ResourceKind): string | undefined {
-  return kind === "outside" ? undefined : href("locks", "", { key: name });
+  return (kind === "key" || kind === "pool") && name !== hiddenKey ? href("locks", "", { key: name }) : undefined;
 }
 
+const kindsByMode: Record<string, ResourceKind> = { outside: "outside", permit: "pool", connection: "connections" };
+
 export function resourceKind(mode?: string): ResourceKind {
-  return mode === "outside" ? "outside" : mode === "permit" ? "pool" : "key";
+  return kindsByMode[mode ?? ""] ?? "key";
 }
 
 export function sessionName(id: string, name: string): string {

@@ -14,7 +14,7 @@ interface Moment {
   step: Step;
 }
 
-const acts = { child: "started", await: "started", call: "called" } as const;
+const acts = { child: "started", await: "started", call: "called", statement: "started" } as const;
 
 function moments({ cycle, victim }: Incident): Moment[] {
   const names = new Map(cycle.map(({ session, name }) => [session, name]));
