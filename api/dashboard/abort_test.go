@@ -94,7 +94,7 @@ func TestAHoldersWaitersAreShownAndThenWhoGotItsLocks(t *testing.T) {
 	elsewhere.ask(elsewhere.holder("query"), client.Permits("db", 1, 1))
 	b.see("main", "Waited for by 2 sessions", "first", "query")
 	c.ask(c.holder("second"), client.Exclusive("report"))
-	b.see("main", "Waited for by 3 sessions")
+	b.see("main", "Waited for by 3 sessions", "It holds up 3 waiters")
 	b.seeNo("main", "restore")
 
 	b.activate("button.danger")

@@ -55,7 +55,7 @@ function Legend() {
       <li>
         <span class="stroke runs" /> helper, call or goroutine
       </li>
-      {(["key", "pool", "outside"] as const).map((kind) => (
+      {(["key", "pool", "connections", "outside"] as const).map((kind) => (
         <li>
           <Icon name={kind} /> {kind}
         </li>

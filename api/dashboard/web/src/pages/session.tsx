@@ -5,7 +5,7 @@ import { usePoll } from "../data/poll";
 import { href } from "../data/route";
 import type { Claim, DeclaredWait, Hold, Identity, Session, SessionPage } from "../data/wire";
 import { AbortButton, Aborting, isPastAborting, mayAbort, useAbort } from "../parts/abort";
-import { Blocked } from "../parts/blocked";
+import { Blocked, HoldsUp } from "../parts/blocked";
 import { Card, Empty, Fact, Heading, HeldMode, Notice } from "../parts/frame";
 import { Loaded } from "../parts/loaded";
 import { Text } from "../parts/name";
@@ -146,6 +146,7 @@ function SessionView({ session, button }: { session: Session; button: ComponentC
       <Card>
         <SessionFacts session={session} />
       </Card>
+      <HoldsUp session={session.id} />
       {lock_count > 0 && <Blocked session={session.id} />}
       {waiting_for.length > 0 && (
         <Card title="Waits for" aside={`for ${duration(waited)}`}>

@@ -6,7 +6,7 @@ import { plural } from "../data/format";
 import { refresh, usePoll } from "../data/poll";
 import type { Problem } from "../data/problem";
 import type { Identity, LockPage, Session } from "../data/wire";
-import { countWaiters, Handover, useBlocked, waitersOf } from "./blocked";
+import { blockedPath, countWaiters, Handover, useBlocked, waitersOf } from "./blocked";
 import { Notice } from "./frame";
 import { Dated, Explained } from "./loaded";
 import { Name } from "./name";
@@ -32,6 +32,14 @@ interface Attempt {
   problem?: Problem;
 }
 
+/** Asks who waits for a session, for a user who was quicker than the dialog. It delays the abort by a second at most. */
+function lookUpBlocked(session: string): Promise<LockPage | undefined> {
+  return call<LockPage>(blockedPath(session), { signal: AbortSignal.timeout(1000) }).then(
+    ({ data }) => data,
+    () => undefined,
+  );
+}
+
 /** The state of an abort. It belongs to the page, because a call outlasts the dialog that made it. */
 export function useAbort() {
   const [asking, setAsking] = useState(false);
@@ -43,11 +51,12 @@ export function useAbort() {
     refresh();
   }
 
-  function send(session: string, sent: Omit<Attempt, "state">): void {
+  async function send(session: string, sent: Omit<Attempt, "state">): Promise<void> {
     setAttempt({ ...sent, state: "sending" });
-    call(`sessions/${session}/abort`, { body: { reason: sent.reason, force: sent.force } }).then(
-      () => conclude({ ...sent, state: "done" }),
-      (problem: Problem) => conclude({ ...sent, problem, state: problem.final ? "refused" : "unknown" }),
+    const blocked = sent.force ? (sent.blocked ?? (await lookUpBlocked(session))) : undefined;
+    await call(`sessions/${session}/abort`, { body: { reason: sent.reason, force: sent.force } }).then(
+      () => conclude({ ...sent, blocked, state: "done" }),
+      (problem: Problem) => conclude({ ...sent, blocked, problem, state: problem.final ? "refused" : "unknown" }),
     );
   }
 
@@ -159,7 +168,7 @@ function AbortDialog({ session: shown, abort }: AbortProps) {
     if (disabled || careless.current) return;
     // After a lost answer the locks may be free already, so what was known before the first attempt stays.
     const before = (attempt?.state === "unknown" && attempt.blocked) || (blocked.old ? undefined : blocked.data);
-    abort.send(shown.id, { reason: reason.trim(), force, blocked: before });
+    void abort.send(shown.id, { reason: reason.trim(), force, blocked: before });
   }
 
   return (

@@ -3,8 +3,9 @@
 import { withQuery } from "../data/api";
 import { modeText, plural } from "../data/format";
 import { type Polled, usePoll } from "../data/poll";
-import type { Lock, LockPage, Party } from "../data/wire";
-import { Card } from "./frame";
+import { href } from "../data/route";
+import type { Lock, LockPage, Overview, Party } from "../data/wire";
+import { Card, Notice } from "./frame";
 import { Dated, Loaded } from "./loaded";
 import { Owner } from "./owner";
 import { StuckOn } from "./stuck";
@@ -12,9 +13,11 @@ import { type Column, PagedTable, pageSize, Table } from "./table";
 import { ResourceLink, resourceKind, SessionLink } from "./text";
 import { Since } from "./time";
 
+export const blockedPath = (session: string) => withQuery("locks", { blocker: session, limit: pageSize });
+
 /** Polls the keys that a session holds and others wait for. */
 export function useBlocked(session: string, live = false): Polled<LockPage> {
-  return usePoll<LockPage>(withQuery("locks", { blocker: session, limit: pageSize }), { live });
+  return usePoll<LockPage>(blockedPath(session), { live });
 }
 
 type Waiter = Party & { key: string };
@@ -45,6 +48,26 @@ const waiterColumns: Column<Waiter>[] = [
   { name: "Waited", kind: "number", cell: ({ since }) => <Since time={since} /> },
 ];
 
+/** What the graph knows of a session: also of those who wait through others, for a connection, or outside lockd. */
+export function HoldsUp({ session }: { session: string }) {
+  const overview = usePoll<Overview>("overview", { every: 2000 });
+  const blocker = overview.data?.blockers.find((other) => other.session === session);
+  if (!overview.data?.waiting) return null;
+  return (
+    <>
+      <StuckOn session={session} />
+      <Dated from={overview}>
+        {blocker && (
+          <Notice tone="plain">
+            It holds up {plural(blocker.waiters, "waiter")}, directly or through others.{" "}
+            <a href={href("graph")}>See the graph</a>
+          </Notice>
+        )}
+      </Dated>
+    </>
+  );
+}
+
 export function Blocked({ session }: { session: string }) {
   const polled = useBlocked(session);
   const waiters = waitersOf(session, polled.data?.locks ?? []);
@@ -56,17 +79,14 @@ export function Blocked({ session }: { session: string }) {
     );
   }
   return (
-    <>
-      {waiters.length > 0 && <StuckOn session={session} />}
-      <Card
-        title={polled.data ? `Waited for by ${countWaiters(session, polled.data)}` : "Waited for by"}
-        aside={polled.data?.next && `Those of its first ${pageSize} contended keys`}
-      >
-        <Loaded from={polled}>
-          {() => <PagedTable columns={waiterColumns} rows={waiters} id={({ session, key }) => `${session} ${key}`} />}
-        </Loaded>
-      </Card>
-    </>
+    <Card
+      title={polled.data ? `Waited for by ${countWaiters(session, polled.data)}` : "Waited for by"}
+      aside={polled.data?.next && `Those of its first ${pageSize} contended keys`}
+    >
+      <Loaded from={polled}>
+        {() => <PagedTable columns={waiterColumns} rows={waiters} id={({ session, key }) => `${session} ${key}`} />}
+      </Loaded>
+    </Card>
   );
 }
 

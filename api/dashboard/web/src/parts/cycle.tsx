@@ -6,7 +6,7 @@ import { modeText, number, plural, printable, shortID } from "../data/format";
 import { type Cell, loopCells } from "../data/grid";
 import { sum } from "../data/rates";
 import { href } from "../data/route";
-import type { Incident, Step } from "../data/wire";
+import { hiddenKey, type Incident, type Step } from "../data/wire";
 import { FigureBox } from "./figure";
 import { Badge, useWidth } from "./frame";
 import { Icon } from "./icon";
@@ -30,7 +30,7 @@ function stations(step: Step, victim: string): Station[] {
   const waiter = { id: session, kind: "session", label: name, session, node, outside: !node, waiting: true } as const;
   const resource = { id: key, kind: via ?? resourceKind(mode), label: via ? what : key, limit, source };
   const pool = { held: step.pool_held, holders: step.pool_holders };
-  const held = outside || step.held_mode ? "held by" : "behind";
+  const held = outside || step.held_mode || key === hiddenKey ? "held by" : "behind";
   return [
     {
       box: (position) => <FigureBox figure={waiter} victim={session === victim} position={position} />,
