@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/lockd/lockd/api/scope"
@@ -11,11 +12,12 @@ import (
 
 // reportFields is a wire.SourceReport as it is sent, with optional fields.
 type reportFields struct {
-	Waits     []waitFields `json:"waits,omitempty" jsonschema:"Replaces all that the source reported before."`
-	CanCancel bool         `json:"can_cancel,omitempty" jsonschema:"The source ends the waits that an answer lists."`
-	After     uint64       `json:"after,omitempty" jsonschema:"The serial of the last answer that the source had before it began to look. With it, a repeated report counts once."`
-	System    string       `json:"system,omitempty" jsonschema:"What the source watches, such as PostgreSQL 17.2."`
-	CannotSee []string     `json:"cannot_see,omitempty" jsonschema:"The waits that the source misses, and why, for an operator to read."`
+	Waits     []waitFields       `json:"waits,omitempty" jsonschema:"Replaces all that the source reported before."`
+	CanCancel bool               `json:"can_cancel,omitempty" jsonschema:"The source ends the waits that an answer lists."`
+	Aliases   []wire.SourceAlias `json:"aliases,omitempty" jsonschema:"Names that the sources of this owner may use for the parties of this one."`
+	After     uint64             `json:"after,omitempty" jsonschema:"The serial of the last answer that the source had before it began to look. With it, a repeated report counts once."`
+	System    string             `json:"system,omitempty" jsonschema:"What the source watches, such as PostgreSQL 17.2."`
+	CannotSee []string           `json:"cannot_see,omitempty" jsonschema:"The waits that the source misses, and why, for an operator to read."`
 }
 
 type waitFields struct {
@@ -25,6 +27,7 @@ type waitFields struct {
 	Resource  string       `json:"resource,omitempty"`
 	Priority  int64        `json:"priority,omitempty"`
 	StartedAt wire.Instant `json:"started_at,omitempty"`
+	Progress  int64        `json:"progress,omitempty" jsonschema:"Any number that changes whenever the blocker does something. A deadlock counts only while it stays the same."`
 	Note      string       `json:"note,omitempty" jsonschema:"A sentence about the blocker, shown if the wait is stuck."`
 
 	WaiterConnection  string `json:"waiter_connection,omitempty" jsonschema:"A session that has declared a statement on this connection waits for the waiter."`
@@ -55,8 +58,8 @@ func (s *Server) reportSource(r request) *wire.Problem {
 }
 
 func (f *reportFields) report() (wire.SourceReport, *wire.Problem) {
-	report := wire.SourceReport{CanCancel: f.CanCancel, After: f.After, System: f.System, CannotSee: f.CannotSee}
-	if problem := f.checkDescription(); problem != nil {
+	report := wire.SourceReport{CanCancel: f.CanCancel, Aliases: f.Aliases, After: f.After, System: f.System, CannotSee: f.CannotSee}
+	if problem := cmp.Or(f.checkDescription(), f.checkAliases()); problem != nil {
 		return report, problem
 	}
 	if len(f.Waits) > wire.MaxSourceWaits {
@@ -78,6 +81,22 @@ func (f *reportFields) report() (wire.SourceReport, *wire.Problem) {
 		report.Waits[i], waiters[wait.ID] = wire.SourceWait(wait), wait.Waiter
 	}
 	return report, nil
+}
+
+func (f *reportFields) checkAliases() *wire.Problem {
+	if len(f.Aliases) > 0 && len(f.Aliases)+len(f.Waits) > wire.MaxSourceWaits {
+		return wire.Invalid("aliases", "with the waits, they are more than the limit of %d in one report", wire.MaxSourceWaits)
+	}
+	for i, a := range f.Aliases {
+		problem := cmp.Or(checkName("alias", a.Alias), checkName("name", a.Name))
+		if _, isSession := wire.ParseSessionID(strings.TrimSpace(a.Alias)); isSession {
+			problem = wire.Invalid("alias", "a session's id cannot stand for another name")
+		}
+		if problem != nil {
+			return renamed(problem, fmt.Sprintf("aliases[%d].%s", i, problem.Field))
+		}
+	}
+	return nil
 }
 
 func (f *reportFields) checkDescription() *wire.Problem {

@@ -41,6 +41,8 @@ func TestSourcesAreListedAndCountEachReportOnce(t *testing.T) {
 		`{"cannot_see":["` + strings.Repeat("x", wire.MaxBlindSpotBytes+1) + `"]}`,
 		`{"system":"` + strings.Repeat("x", wire.MaxNameBytes+1) + `"}`,
 		`{"after":-1}`,
+		`{"aliases":[{"alias":"a"}]}`,
+		`{"aliases":[{"alias":"1a-5f0c9e2b7d4a8c31","name":"b"}]}`,
 	} {
 		n.call("PUT", "/v1/sources/db", body).fails(400, wire.CodeInvalid)
 	}

@@ -144,6 +144,8 @@ func (s shape) clause(i int) string {
 // work names the code that waits in the holder's stead.
 func (s shapeStep) work() string {
 	switch {
+	case s.Final && !s.isLayered():
+		return "a query on another connection"
 	case !s.isDeclared():
 		return "a helper"
 	case s.Via == wire.ViaAwait:

@@ -161,10 +161,14 @@ func (n *needGraph) declarations() (all []*Await) {
 // observedSince returns a round such that the latest observation of some hearsay
 // began after every earlier round had ended.
 func (s *suspicions) observedSince(a want) int {
-	if a.outside != nil {
-		return s.sources[a.resource.source.name()].observedSince
+	if a.outside == nil {
+		return s.affirmedSince(a.declared())
 	}
-	return s.affirmedSince(a.declared())
+	since := s.sources[a.resource.source.name()].observedSince
+	for _, used := range a.aliases {
+		since = min(since, s.sources[used.source.name()].observedSince)
+	}
+	return since
 }
 
 // affirmedSince is observedSince for a declaration.
@@ -251,6 +255,9 @@ func (a want) name() waitName {
 	name := waitName{session: a.party.Session, source: a.resource.source.name(), id: wait.ID, waiter: wait.Waiter, blocker: wait.Blocker, number: a.outside.First}
 	if a.checkout != nil {
 		name.holder = a.checkout.Party.Session
+	}
+	for _, used := range a.aliases {
+		name.number += used.First // so an alias that has changed makes it another wait
 	}
 	return name
 }

@@ -69,7 +69,7 @@ func TestScenarios(t *testing.T) {
 			report("fixed", "alice", "tx", "row").report("fixed2", "tx", "alice", "row"), "report (tx alice)"},
 		{"a wait with two blockers is cancelled once", newStage().report("db", "x", "z", "r").report("db", "y", "z", "r").
 			report("db2", "z", "x", "r").report("db2", "z", "y", "r"), "abort z cancel db2/z (z x)"},
-		{"an outside party does not block itself", newStage().report("db", "tx", "tx", "row"), ""},
+		{"an outside party can block itself", newStage().report("db", "tx", "tx", "row"), "abort tx finally cancel db/tx (tx)"},
 		{"a queue is reordered for an outside wait too", newStage().hold("alice", shared("a")).wait("writer", a).wait("bob", shared("a")).
 			report("db", "alice", "bob", "row"), "move bob"},
 	} {

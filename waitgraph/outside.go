@@ -2,6 +2,7 @@ package waitgraph
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/lockd/lockd/api/wire"
@@ -16,7 +17,8 @@ type source struct {
 type outsideWait struct {
 	*OutsideWait
 	blocker  int32
-	checkout *Await // by which the blocker has the connection that is in the way, or nil
+	checkout *Await  // by which the blocker has the connection that is in the way, or nil
+	aliases  []alias // that it needs
 }
 
 // addSources joins the sources' waits to the cut.
@@ -27,20 +29,22 @@ func (c *indexer) addSources() {
 			c.sources = append(c.sources, &source{&report.Sources[j], report})
 		}
 	}
-	names := map[string]int32{}
+	names, aliases := map[string]int32{}, aliasesOf(c.sources)
 	for _, from := range c.sources {
-		c.addOutsideWaits(from, names)
+		c.addOutsideWaits(from, names, aliases)
 	}
 }
 
-func (c *indexer) addOutsideWaits(from *source, names map[string]int32) {
+func (c *indexer) addOutsideWaits(from *source, names map[string]int32, aliases aliases) {
 	resources, seen := map[string]int32{}, map[[2]int32]bool{}
+	forOthers := from.waitsForOthers()
 	for i := range from.Waits {
 		wait := &from.Waits[i]
-		waiter := c.waiterOf(names, &wait.Wait)
-		blocker, checkout := c.blockerOf(names, &wait.Wait)
-		if waiter == blocker {
-			continue // a party never blocks itself
+		resolved, used := aliases.resolve(from.Owner, wait.Wait)
+		waiter := c.waiterOf(names, &resolved)
+		blocker, checkout := c.blockerOf(names, &resolved)
+		if waiter == blocker && forOthers[wait.Wait.ID] && isOwnBlocker(&wait.Wait) {
+			continue
 		}
 		c.parties[blocker].note = cmp.Or(wait.Wait.Note, c.parties[blocker].note)
 		p := &c.parties[waiter]
@@ -54,9 +58,29 @@ func (c *indexer) addOutsideWaits(from *source, names map[string]int32) {
 			c.resources[r].waiters++
 		}
 		c.wants = append(c.wants, wantRef{party: waiter, resource: r, index: int32(len(c.outside)), own: none, outside: true})
-		c.outside = append(c.outside, outsideWait{wait, blocker, checkout})
+		c.outside = append(c.outside, outsideWait{wait, blocker, checkout, used})
 		c.held = append(c.held, holding{party: blocker, resource: r})
 	}
+}
+
+// waitsForOthers returns the ids of the waits that list anyone but their waiter as a
+// blocker. One that also lists its waiter may only want more of a lock that it shares.
+// One that lists nobody else is a deadlock.
+func (from *source) waitsForOthers() map[string]bool {
+	ids := map[string]bool{}
+	if !slices.ContainsFunc(from.Waits, func(w OutsideWait) bool { return isOwnBlocker(&w.Wait) }) {
+		return ids // nobody will ask
+	}
+	for i := range from.Waits {
+		if wait := &from.Waits[i].Wait; !isOwnBlocker(wait) {
+			ids[wait.ID] = true
+		}
+	}
+	return ids
+}
+
+func isOwnBlocker(wait *wire.SourceWait) bool {
+	return strings.TrimSpace(wait.Waiter) == strings.TrimSpace(wait.Blocker)
 }
 
 // named returns the session or other party that a source means by name.

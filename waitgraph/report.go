@@ -167,11 +167,19 @@ type Source struct {
 	// After is a serial that had been given out before Waits were observed.
 	After uint64 `json:"after"`
 	// Waits leaves out those that the source has been told to cancel.
-	Waits []OutsideWait `json:"waits"`
+	Waits   []OutsideWait  `json:"waits"`
+	Aliases []OutsideAlias `json:"aliases,omitempty"`
+}
+
+// OutsideAlias is an alias that has been in every report of its source from the one
+// numbered First.
+type OutsideAlias struct {
+	Given wire.SourceAlias `json:"given"`
+	First uint64           `json:"first"`
 }
 
 // OutsideWait is a wait that has been in every report of its source, with this
-// waiter and blocker, from the one numbered First.
+// waiter, blocker and progress, from the one numbered First.
 type OutsideWait struct {
 	Wait  wire.SourceWait `json:"wait"`
 	First uint64          `json:"first"`

@@ -540,6 +540,71 @@ func (z *InFlight) Msgsize() (s int) {
 }
 
 // MarshalMsg implements msgp.Marshaler
+func (z *OutsideAlias) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// map header, size 2
+	// string "Given"
+	o = append(o, 0x82, 0xa5, 0x47, 0x69, 0x76, 0x65, 0x6e)
+	o, err = z.Given.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Given")
+		return
+	}
+	// string "First"
+	o = append(o, 0xa5, 0x46, 0x69, 0x72, 0x73, 0x74)
+	o = msgp.AppendUint64(o, z.First)
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *OutsideAlias) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var field []byte
+	_ = field
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		zb0001--
+		field, bts, err = msgp.ReadMapKeyZC(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		switch msgp.UnsafeString(field) {
+		case "Given":
+			bts, err = z.Given.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Given")
+				return
+			}
+		case "First":
+			z.First, bts, err = msgp.ReadUint64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "First")
+				return
+			}
+		default:
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z *OutsideAlias) Msgsize() (s int) {
+	s = 1 + 6 + z.Given.Msgsize() + 6 + msgp.Uint64Size
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
 func (z *OutsideWait) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
 	// map header, size 3
@@ -1250,9 +1315,9 @@ func (z *RequestRef) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Source) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 7
+	// map header, size 8
 	// string "Name"
-	o = append(o, 0x87, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
+	o = append(o, 0x88, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
 	o = msgp.AppendString(o, z.Name)
 	// string "CanCancel"
 	o = append(o, 0xa9, 0x43, 0x61, 0x6e, 0x43, 0x61, 0x6e, 0x63, 0x65, 0x6c)
@@ -1294,6 +1359,22 @@ func (z *Source) MarshalMsg(b []byte) (o []byte, err error) {
 			err = msgp.WrapError(err, "Waits", za0002, "Since")
 			return
 		}
+	}
+	// string "Aliases"
+	o = append(o, 0xa7, 0x41, 0x6c, 0x69, 0x61, 0x73, 0x65, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Aliases)))
+	for za0003 := range z.Aliases {
+		// map header, size 2
+		// string "Given"
+		o = append(o, 0x82, 0xa5, 0x47, 0x69, 0x76, 0x65, 0x6e)
+		o, err = z.Aliases[za0003].Given.MarshalMsg(o)
+		if err != nil {
+			err = msgp.WrapError(err, "Aliases", za0003, "Given")
+			return
+		}
+		// string "First"
+		o = append(o, 0xa5, 0x46, 0x69, 0x72, 0x73, 0x74)
+		o = msgp.AppendUint64(o, z.Aliases[za0003].First)
 	}
 	return
 }
@@ -1419,6 +1500,54 @@ func (z *Source) UnmarshalMsg(bts []byte) (o []byte, err error) {
 					}
 				}
 			}
+		case "Aliases":
+			var zb0005 uint32
+			zb0005, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Aliases")
+				return
+			}
+			if cap(z.Aliases) >= int(zb0005) {
+				z.Aliases = (z.Aliases)[:zb0005]
+			} else {
+				z.Aliases = make([]OutsideAlias, zb0005)
+			}
+			for za0003 := range z.Aliases {
+				var zb0006 uint32
+				zb0006, bts, err = msgp.ReadMapHeaderBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Aliases", za0003)
+					return
+				}
+				for zb0006 > 0 {
+					zb0006--
+					field, bts, err = msgp.ReadMapKeyZC(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Aliases", za0003)
+						return
+					}
+					switch msgp.UnsafeString(field) {
+					case "Given":
+						bts, err = z.Aliases[za0003].Given.UnmarshalMsg(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Aliases", za0003, "Given")
+							return
+						}
+					case "First":
+						z.Aliases[za0003].First, bts, err = msgp.ReadUint64Bytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Aliases", za0003, "First")
+							return
+						}
+					default:
+						bts, err = msgp.Skip(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Aliases", za0003)
+							return
+						}
+					}
+				}
+			}
 		default:
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -1440,6 +1569,10 @@ func (z *Source) Msgsize() (s int) {
 	s += 7 + msgp.Uint64Size + 6 + msgp.Uint64Size + 6 + msgp.ArrayHeaderSize
 	for za0002 := range z.Waits {
 		s += 1 + 5 + z.Waits[za0002].Wait.Msgsize() + 6 + msgp.Uint64Size + 6 + z.Waits[za0002].Since.Msgsize()
+	}
+	s += 8 + msgp.ArrayHeaderSize
+	for za0003 := range z.Aliases {
+		s += 1 + 6 + z.Aliases[za0003].Given.Msgsize() + 6 + msgp.Uint64Size
 	}
 	return
 }

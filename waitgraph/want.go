@@ -16,6 +16,7 @@ type want struct {
 	pooled   *Await // a wait for a connection, whose claim is made up
 	// checkout is that by which the blocker of an outside wait has its connection, or nil.
 	checkout *Await
+	aliases  []alias // that an outside wait needs
 }
 
 // noResource is what a link waits for.
@@ -31,7 +32,8 @@ func (s *indexedCut) want(i int32) want {
 	a := want{party: &s.parties[ref.party], resource: &s.resources[ref.resource], own: s.hold(ref.own)}
 	switch {
 	case ref.outside:
-		a.outside, a.checkout = s.outside[ref.index].OutsideWait, s.outside[ref.index].checkout
+		wait := &s.outside[ref.index]
+		a.outside, a.checkout, a.aliases = wait.OutsideWait, wait.checkout, wait.aliases
 	case ref.pooled:
 		a.pooled, a.claim = s.poolWaits[ref.index].await, &s.poolWaits[ref.index].claim
 	default:

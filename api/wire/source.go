@@ -4,15 +4,16 @@ package wire
 
 // Bounds of one source's report.
 const (
-	MaxSourceWaits    = 10_000
-	MaxBlindSpots     = 12 // in CannotSee
+	MaxSourceWaits    = 10_000 // with its aliases
+	MaxBlindSpots     = 12     // in CannotSee
 	MaxBlindSpotBytes = 400
 )
 
 // SourceReport is all that a system outside lockd is waiting for.
 type SourceReport struct {
-	Waits     []SourceWait `json:"waits"`
-	CanCancel bool         `json:"can_cancel"`
+	Waits     []SourceWait  `json:"waits"`
+	CanCancel bool          `json:"can_cancel"`
+	Aliases   []SourceAlias `json:"aliases,omitempty"`
 	// After is the Serial of the last answer that the source had before it began to
 	// look, or 0. It tells a new report from a copy of an old one.
 	After uint64 `json:"after,omitempty"`
@@ -32,11 +33,20 @@ type SourceWait struct {
 	Resource  string  `json:"resource"`
 	Priority  int64   `json:"priority,omitempty"`
 	StartedAt Instant `json:"started_at,omitempty"`
+	// Progress changes whenever Blocker does something. A blocker that moves is in
+	// no deadlock, whatever else waits under its name.
+	Progress int64 `json:"progress,omitempty"`
 	// Note is a sentence about Blocker, for the report of a wait that is stuck.
 	Note string `json:"note,omitempty"`
 	// These name the database connections of the two, for the sessions that declare them.
 	WaiterConnection  string `json:"waiter_connection,omitempty"`
 	BlockerConnection string `json:"blocker_connection,omitempty"`
+}
+
+// SourceAlias says that Alias means Name, in the waits of every source with the same owner.
+type SourceAlias struct {
+	Alias string `json:"alias"` // no session's id
+	Name  string `json:"name"`
 }
 
 // SourceOrders lists the waits that a source must end.

@@ -145,6 +145,67 @@ func (z *Source) Msgsize() (s int) {
 }
 
 // MarshalMsg implements msgp.Marshaler
+func (z SourceAlias) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	// map header, size 2
+	// string "Alias"
+	o = append(o, 0x82, 0xa5, 0x41, 0x6c, 0x69, 0x61, 0x73)
+	o = msgp.AppendString(o, z.Alias)
+	// string "Name"
+	o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
+	o = msgp.AppendString(o, z.Name)
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *SourceAlias) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	var field []byte
+	_ = field
+	var zb0001 uint32
+	zb0001, bts, err = msgp.ReadMapHeaderBytes(bts)
+	if err != nil {
+		err = msgp.WrapError(err)
+		return
+	}
+	for zb0001 > 0 {
+		zb0001--
+		field, bts, err = msgp.ReadMapKeyZC(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		switch msgp.UnsafeString(field) {
+		case "Alias":
+			z.Alias, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Alias")
+				return
+			}
+		case "Name":
+			z.Name, bts, err = msgp.ReadStringBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Name")
+				return
+			}
+		default:
+			bts, err = msgp.Skip(bts)
+			if err != nil {
+				err = msgp.WrapError(err)
+				return
+			}
+		}
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z SourceAlias) Msgsize() (s int) {
+	s = 1 + 6 + msgp.StringPrefixSize + len(z.Alias) + 5 + msgp.StringPrefixSize + len(z.Name)
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
 func (z *SourceOrders) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
 	// map header, size 2
@@ -228,9 +289,9 @@ func (z *SourceOrders) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *SourceReport) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 5
+	// map header, size 6
 	// string "Waits"
-	o = append(o, 0x85, 0xa5, 0x57, 0x61, 0x69, 0x74, 0x73)
+	o = append(o, 0x86, 0xa5, 0x57, 0x61, 0x69, 0x74, 0x73)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.Waits)))
 	for za0001 := range z.Waits {
 		o, err = z.Waits[za0001].MarshalMsg(o)
@@ -242,6 +303,18 @@ func (z *SourceReport) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "CanCancel"
 	o = append(o, 0xa9, 0x43, 0x61, 0x6e, 0x43, 0x61, 0x6e, 0x63, 0x65, 0x6c)
 	o = msgp.AppendBool(o, z.CanCancel)
+	// string "Aliases"
+	o = append(o, 0xa7, 0x41, 0x6c, 0x69, 0x61, 0x73, 0x65, 0x73)
+	o = msgp.AppendArrayHeader(o, uint32(len(z.Aliases)))
+	for za0002 := range z.Aliases {
+		// map header, size 2
+		// string "Alias"
+		o = append(o, 0x82, 0xa5, 0x41, 0x6c, 0x69, 0x61, 0x73)
+		o = msgp.AppendString(o, z.Aliases[za0002].Alias)
+		// string "Name"
+		o = append(o, 0xa4, 0x4e, 0x61, 0x6d, 0x65)
+		o = msgp.AppendString(o, z.Aliases[za0002].Name)
+	}
 	// string "After"
 	o = append(o, 0xa5, 0x41, 0x66, 0x74, 0x65, 0x72)
 	o = msgp.AppendUint64(o, z.After)
@@ -251,8 +324,8 @@ func (z *SourceReport) MarshalMsg(b []byte) (o []byte, err error) {
 	// string "CannotSee"
 	o = append(o, 0xa9, 0x43, 0x61, 0x6e, 0x6e, 0x6f, 0x74, 0x53, 0x65, 0x65)
 	o = msgp.AppendArrayHeader(o, uint32(len(z.CannotSee)))
-	for za0002 := range z.CannotSee {
-		o = msgp.AppendString(o, z.CannotSee[za0002])
+	for za0003 := range z.CannotSee {
+		o = msgp.AppendString(o, z.CannotSee[za0003])
 	}
 	return
 }
@@ -300,6 +373,54 @@ func (z *SourceReport) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "CanCancel")
 				return
 			}
+		case "Aliases":
+			var zb0003 uint32
+			zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Aliases")
+				return
+			}
+			if cap(z.Aliases) >= int(zb0003) {
+				z.Aliases = (z.Aliases)[:zb0003]
+			} else {
+				z.Aliases = make([]SourceAlias, zb0003)
+			}
+			for za0002 := range z.Aliases {
+				var zb0004 uint32
+				zb0004, bts, err = msgp.ReadMapHeaderBytes(bts)
+				if err != nil {
+					err = msgp.WrapError(err, "Aliases", za0002)
+					return
+				}
+				for zb0004 > 0 {
+					zb0004--
+					field, bts, err = msgp.ReadMapKeyZC(bts)
+					if err != nil {
+						err = msgp.WrapError(err, "Aliases", za0002)
+						return
+					}
+					switch msgp.UnsafeString(field) {
+					case "Alias":
+						z.Aliases[za0002].Alias, bts, err = msgp.ReadStringBytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Aliases", za0002, "Alias")
+							return
+						}
+					case "Name":
+						z.Aliases[za0002].Name, bts, err = msgp.ReadStringBytes(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Aliases", za0002, "Name")
+							return
+						}
+					default:
+						bts, err = msgp.Skip(bts)
+						if err != nil {
+							err = msgp.WrapError(err, "Aliases", za0002)
+							return
+						}
+					}
+				}
+			}
 		case "After":
 			z.After, bts, err = msgp.ReadUint64Bytes(bts)
 			if err != nil {
@@ -313,21 +434,21 @@ func (z *SourceReport) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				return
 			}
 		case "CannotSee":
-			var zb0003 uint32
-			zb0003, bts, err = msgp.ReadArrayHeaderBytes(bts)
+			var zb0005 uint32
+			zb0005, bts, err = msgp.ReadArrayHeaderBytes(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "CannotSee")
 				return
 			}
-			if cap(z.CannotSee) >= int(zb0003) {
-				z.CannotSee = (z.CannotSee)[:zb0003]
+			if cap(z.CannotSee) >= int(zb0005) {
+				z.CannotSee = (z.CannotSee)[:zb0005]
 			} else {
-				z.CannotSee = make([]string, zb0003)
+				z.CannotSee = make([]string, zb0005)
 			}
-			for za0002 := range z.CannotSee {
-				z.CannotSee[za0002], bts, err = msgp.ReadStringBytes(bts)
+			for za0003 := range z.CannotSee {
+				z.CannotSee[za0003], bts, err = msgp.ReadStringBytes(bts)
 				if err != nil {
-					err = msgp.WrapError(err, "CannotSee", za0002)
+					err = msgp.WrapError(err, "CannotSee", za0003)
 					return
 				}
 			}
@@ -349,9 +470,13 @@ func (z *SourceReport) Msgsize() (s int) {
 	for za0001 := range z.Waits {
 		s += z.Waits[za0001].Msgsize()
 	}
-	s += 10 + msgp.BoolSize + 6 + msgp.Uint64Size + 7 + msgp.StringPrefixSize + len(z.System) + 10 + msgp.ArrayHeaderSize
-	for za0002 := range z.CannotSee {
-		s += msgp.StringPrefixSize + len(z.CannotSee[za0002])
+	s += 10 + msgp.BoolSize + 8 + msgp.ArrayHeaderSize
+	for za0002 := range z.Aliases {
+		s += 1 + 6 + msgp.StringPrefixSize + len(z.Aliases[za0002].Alias) + 5 + msgp.StringPrefixSize + len(z.Aliases[za0002].Name)
+	}
+	s += 6 + msgp.Uint64Size + 7 + msgp.StringPrefixSize + len(z.System) + 10 + msgp.ArrayHeaderSize
+	for za0003 := range z.CannotSee {
+		s += msgp.StringPrefixSize + len(z.CannotSee[za0003])
 	}
 	return
 }
@@ -359,9 +484,9 @@ func (z *SourceReport) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *SourceWait) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 9
+	// map header, size 10
 	// string "ID"
-	o = append(o, 0x89, 0xa2, 0x49, 0x44)
+	o = append(o, 0x8a, 0xa2, 0x49, 0x44)
 	o = msgp.AppendString(o, z.ID)
 	// string "Waiter"
 	o = append(o, 0xa6, 0x57, 0x61, 0x69, 0x74, 0x65, 0x72)
@@ -382,6 +507,9 @@ func (z *SourceWait) MarshalMsg(b []byte) (o []byte, err error) {
 		err = msgp.WrapError(err, "StartedAt")
 		return
 	}
+	// string "Progress"
+	o = append(o, 0xa8, 0x50, 0x72, 0x6f, 0x67, 0x72, 0x65, 0x73, 0x73)
+	o = msgp.AppendInt64(o, z.Progress)
 	// string "Note"
 	o = append(o, 0xa4, 0x4e, 0x6f, 0x74, 0x65)
 	o = msgp.AppendString(o, z.Note)
@@ -448,6 +576,12 @@ func (z *SourceWait) UnmarshalMsg(bts []byte) (o []byte, err error) {
 				err = msgp.WrapError(err, "StartedAt")
 				return
 			}
+		case "Progress":
+			z.Progress, bts, err = msgp.ReadInt64Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Progress")
+				return
+			}
 		case "Note":
 			z.Note, bts, err = msgp.ReadStringBytes(bts)
 			if err != nil {
@@ -480,6 +614,6 @@ func (z *SourceWait) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *SourceWait) Msgsize() (s int) {
-	s = 1 + 3 + msgp.StringPrefixSize + len(z.ID) + 7 + msgp.StringPrefixSize + len(z.Waiter) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 9 + msgp.StringPrefixSize + len(z.Resource) + 9 + msgp.Int64Size + 10 + z.StartedAt.Msgsize() + 5 + msgp.StringPrefixSize + len(z.Note) + 17 + msgp.StringPrefixSize + len(z.WaiterConnection) + 18 + msgp.StringPrefixSize + len(z.BlockerConnection)
+	s = 1 + 3 + msgp.StringPrefixSize + len(z.ID) + 7 + msgp.StringPrefixSize + len(z.Waiter) + 8 + msgp.StringPrefixSize + len(z.Blocker) + 9 + msgp.StringPrefixSize + len(z.Resource) + 9 + msgp.Int64Size + 10 + z.StartedAt.Msgsize() + 9 + msgp.Int64Size + 5 + msgp.StringPrefixSize + len(z.Note) + 17 + msgp.StringPrefixSize + len(z.WaiterConnection) + 18 + msgp.StringPrefixSize + len(z.BlockerConnection)
 	return
 }

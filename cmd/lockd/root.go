@@ -35,6 +35,7 @@ func commands() []*cobra.Command {
 		newStatusCommand(),
 		newStuckCommand(),
 		newVersionCommand(),
+		newWatchMySQLCommand(),
 		newWatchPostgresCommand(),
 	}
 }

@@ -189,7 +189,7 @@ func entries(cut *waitgraph.Cut) int {
 			count += len(report.Waits[j].Claims)
 		}
 		for _, source := range report.Sources {
-			count += len(source.Waits)
+			count += len(source.Waits) + len(source.Aliases)
 		}
 	}
 	return count

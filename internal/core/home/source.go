@@ -1,6 +1,7 @@
 package home
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
@@ -19,6 +20,7 @@ type source struct {
 	numbered bool   // its last report named an answer
 	taken    wire.Instant
 	waits    []waitgraph.OutsideWait
+	aliases  []waitgraph.OutsideAlias
 	stages   map[string]stage // of every wait, by its id
 }
 
@@ -43,7 +45,7 @@ func (s *source) take(report *wire.SourceReport, now wire.Instant, repeatWithin 
 	numbered := report.After != 0 //plant:false after-ignored
 	wasNumbered := s.numbered
 	s.numbered = numbered
-	quickCopy := now.Sub(s.taken) < repeatWithin && s.hasWaits(report.Waits) //plant:false quick-copy-counts
+	quickCopy := now.Sub(s.taken) < repeatWithin && s.hasTold(report) //plant:false quick-copy-counts
 	switch {
 	case s.stages == nil: // its first report, which can name no answer of ours
 	case numbered && s.after < report.After && report.After <= s.serial:
@@ -54,7 +56,7 @@ func (s *source) take(report *wire.SourceReport, now wire.Instant, repeatWithin 
 	case wasNumbered:
 		// The source has restarted, or this is a late copy of its first report. So
 		// the waits count as new.
-		s.waits = nil
+		s.waits, s.aliases = nil, nil
 	case quickCopy:
 		s.describe(report, now)
 		return false
@@ -66,11 +68,14 @@ func (s *source) take(report *wire.SourceReport, now wire.Instant, repeatWithin 
 	s.serial, s.taken = s.serial+1, now
 	s.describe(report, now)
 	s.replace(report.Waits, now)
+	s.replaceAliases(report.Aliases)
 	return true
 }
 
-func (s *source) hasWaits(waits []wire.SourceWait) bool {
-	return slices.EqualFunc(s.waits, waits, func(a waitgraph.OutsideWait, b wire.SourceWait) bool { return a.Wait == b })
+// hasTold reports whether a report has nothing new.
+func (s *source) hasTold(report *wire.SourceReport) bool {
+	return slices.EqualFunc(s.waits, report.Waits, func(a waitgraph.OutsideWait, b wire.SourceWait) bool { return a.Wait == b }) &&
+		slices.EqualFunc(s.aliases, report.Aliases, func(a waitgraph.OutsideAlias, b wire.SourceAlias) bool { return a.Given == b })
 }
 
 func (s *source) describe(report *wire.SourceReport, now wire.Instant) {
@@ -88,7 +93,10 @@ func (s *source) replace(waits []wire.SourceWait, now wire.Instant) {
 	for i, w := range waits {
 		s.waits[i] = waitgraph.OutsideWait{Wait: w, First: s.serial, Since: now}
 		if old := before[edge{w.ID, w.Waiter, w.Blocker}]; old != nil {
-			s.waits[i].First, s.waits[i].Since = old.First, old.Since
+			s.waits[i].Since = old.Since
+			if old.Wait.Progress == w.Progress {
+				s.waits[i].First = old.First
+			}
 		}
 		stages[w.ID] = goingOn
 		if s.CanCancel {
@@ -98,8 +106,19 @@ func (s *source) replace(waits []wire.SourceWait, now wire.Instant) {
 	s.stages, s.Waits = stages, len(stages)
 }
 
+func (s *source) replaceAliases(aliases []wire.SourceAlias) {
+	first := make(map[wire.SourceAlias]uint64, len(s.aliases))
+	for _, a := range s.aliases {
+		first[a.Given] = a.First
+	}
+	s.aliases = make([]waitgraph.OutsideAlias, len(aliases)) // cuts still have the old ones
+	for i, a := range aliases {
+		s.aliases[i] = waitgraph.OutsideAlias{Given: a, First: cmp.Or(first[a], s.serial)}
+	}
+}
+
 // report returns the source as a cut shows it.
 func (s *source) report(victims []string) waitgraph.Source {
 	waits := slices.DeleteFunc(slices.Clone(s.waits), func(w waitgraph.OutsideWait) bool { return s.stages[w.Wait.ID] != goingOn })
-	return waitgraph.Source{Name: s.Name, Owner: s.Owner, Victims: victims, CanCancel: s.CanCancel, Serial: s.serial, After: s.after, Waits: waits}
+	return waitgraph.Source{Name: s.Name, Owner: s.Owner, Victims: victims, CanCancel: s.CanCancel, Serial: s.serial, After: s.after, Waits: waits, Aliases: s.aliases}
 }

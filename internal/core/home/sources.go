@@ -82,7 +82,7 @@ func (all *sources) haveRoomFor(q *protocol.SourceQuery) bool {
 		return more == 0 || all.teams.Allows(q.Owner, int64(more), total, limit, func(name string) int64 { return byOwner[name] })
 	}
 	return (all.live[q.Name] != nil || fits(func(*source) int { return 1 }, 1, maxSources)) &&
-		fits(func(s *source) int { return len(s.waits) }, len(q.Report.Waits), maxOutsideWaits)
+		fits(func(s *source) int { return len(s.waits) + len(s.aliases) }, len(q.Report.Waits)+len(q.Report.Aliases), maxOutsideWaits)
 }
 
 // advance takes a wait from one stage to the next, and reports whether it was there.

@@ -62,7 +62,7 @@ func (c *Call) size() int64 {
 		size += perItem + len(c.Await.Call) + len(c.Await.What) + len(c.Await.Pool) + len(c.Await.Connection)
 	}
 	if c.Query != nil && c.Query.Source != nil {
-		size += len(c.Query.Source.Report.Waits) * perSourceWait
+		size += (len(c.Query.Source.Report.Waits) + len(c.Query.Source.Report.Aliases)) * perSourceWait
 	}
 	return int64(size)
 }

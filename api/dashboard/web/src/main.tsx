@@ -19,6 +19,7 @@ import { PatternPage, PatternsPage } from "./pages/patterns";
 import { SessionDetailPage } from "./pages/session";
 import { SessionsPage } from "./pages/sessions";
 import { SignInPage } from "./pages/signin";
+import { SourcesPage } from "./pages/sources";
 import { Heading } from "./parts/frame";
 import { HealthBanner, Outage } from "./parts/health";
 import { Text } from "./parts/name";
@@ -52,6 +53,8 @@ function Page({ at: { section, id, query }, cluster, identity }: PageProps) {
       return key ? <LockDetailPage name={key} /> : <LocksPage query={query} />;
     case "sessions":
       return id ? <SessionDetailPage id={id} identity={identity} /> : <SessionsPage query={query} />;
+    case "sources":
+      return <SourcesPage />;
     default:
       return <Heading title="No such page" below={<a href={href("")}>Go to the overview</a>} />;
   }

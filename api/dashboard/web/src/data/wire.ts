@@ -275,6 +275,16 @@ export interface Figure {
   outside?: boolean;
 }
 
+export interface Source {
+  name: string;
+  system: string;
+  can_cancel: boolean;
+  last_report: Instant;
+  silent: boolean;
+  waits: number;
+  cannot_see: string[];
+}
+
 export interface Member {
   session: string;
   name: string;

@@ -20,6 +20,7 @@ const sections = {
   inversions: "Inversions",
   locks: "Locks",
   sessions: "Sessions",
+  sources: "Sources",
 };
 
 interface TopBarProps {

@@ -1,14 +1,10 @@
 //go:build unix
 
-package pgwatch
+package dbwatch
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,6 +13,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
+	"github.com/lockd/lockd/internal/testrig/dbtest"
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
@@ -39,7 +36,7 @@ func (c *countingLockd) Report(ctx context.Context, source string, report wire.S
 }
 
 // awaitReports waits for n more of them, and wants no query cancelled.
-func (c *countingLockd) awaitReports(t *testing.T, n int64) {
+func (c *countingLockd) awaitReports(t testing.TB, n int64) {
 	n += c.reports.Load()
 	testenv.Eventually(t, "the waits are reported again and again", func() bool { return c.reports.Load() >= n || c.cancels.Load() })
 	if c.cancels.Load() {
@@ -53,6 +50,7 @@ const enoughToConfirm = 25
 // A chain of three waits ends at a connection that is free to go on. It would
 // be a cycle if that connection were taken for the first.
 func TestTagsThatPostgreSQLMakesAlikeCostNoQuery(t *testing.T) {
+	t.Parallel()
 	long := "lockd:" + strings.Repeat("x", 54)
 	for name, test := range map[string]struct {
 		first, last string
@@ -66,7 +64,7 @@ func TestTagsThatPostgreSQLMakesAlikeCostNoQuery(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			lockd, p := startLockd(t), startPostgres(t)
 			counter := &countingLockd{Lockd: lockd[0]}
-			log := p.watch(counter, Config{Name: "db", Cancel: true})
+			log := p.watch(counter, "db", Config{Cancel: true})
 			first, middle, last := p.holding("app", test.first), p.holding("app", "lockd:middle", 1), p.holding("app", test.last, 2)
 			firstQuery, middleQuery := p.blockOn(first, 1), p.blockOn(middle, 2)
 			counter.awaitReports(t, enoughToConfirm)
@@ -80,43 +78,26 @@ func TestTagsThatPostgreSQLMakesAlikeCostNoQuery(t *testing.T) {
 
 // startPgBouncer puts a pool of one connection in front of the server, and returns
 // a function that connects to it with an application_name, or with none.
-func (p *postgres) startPgBouncer() func(application string) *pgx.Conn {
-	program, addr := testenv.Program(p, "pgbouncer", "/usr/sbin/pgbouncer"), testenv.FreeAddr()
-	_, serverPort, _ := net.SplitHostPort(p.addr)
-	host, port, _ := net.SplitHostPort(addr)
-	file := filepath.Join(scratch.dir, port+".ini")
-	testenv.Check(p, os.WriteFile(file, fmt.Appendf(nil, `[databases]
-postgres = host=%[1]s port=%[2]s user=app password=%[3]s
-[pgbouncer]
-listen_addr = %[1]s
-listen_port = %[4]s
-unix_socket_dir =
-auth_type = any
-pool_mode = transaction
-default_pool_size = 1
-`, host, serverPort, password, port), 0o644))
-	testenv.Background(p, command(p, program, file))
-	return func(application string) (conn *pgx.Conn) {
-		config := must(pgx.ParseConfig("postgres://app@" + addr + "/postgres?sslmode=disable&default_query_exec_mode=exec"))(p)
+func (p *pg) startPgBouncer() func(application string) *pgx.Conn {
+	pooled := p.db.PgBouncer(1)
+	return func(application string) *pgx.Conn {
+		config := must(pgx.ParseConfig(pooled.DSN(dbtest.App) + "&default_query_exec_mode=exec"))(p)
 		if application != "" {
 			config.RuntimeParams["application_name"] = application
 		}
-		testenv.Eventually(p, "PgBouncer is up", func() bool {
-			conn, _ = pgx.ConnectConfig(p.Context(), config)
-			return conn != nil
-		})
-		return p.keepOpen(conn)
+		return p.keepOpen(must(pgx.ConnectConfig(p.Context(), config))(p))
 	}
 }
 
 // A job's client comes and goes, and a stranger gets its server connection and
 // locks a row. The job waits for a key whose holder waits for that row.
 func TestATagThatAPoolerPassesOnCostsNoQuery(t *testing.T) {
+	t.Parallel()
 	for _, recipe := range []string{"PGAPPNAME", "SET LOCAL"} {
 		t.Run(recipe, func(t *testing.T) {
 			lockd, p, ctx := startLockd(t), startPostgres(t), t.Context()
 			connect, counter := p.startPgBouncer(), &countingLockd{Lockd: lockd[0]}
-			log := p.watch(counter, Config{Name: "db", Cancel: true})
+			log := p.watch(counter, "db", Config{Cancel: true})
 			p.holding("app", "", 9)
 			p.blockOn(p.holding("app", ""), 9) // so that every look is counted
 			job, holder := must(lockd[0].NewSession(ctx))(t), must(lockd[1].NewSession(ctx))(t)
@@ -154,14 +135,15 @@ func TestATagThatAPoolerPassesOnCostsNoQuery(t *testing.T) {
 }
 
 func TestARealDeadlockIsBrokenHoweverItIsTagged(t *testing.T) {
-	direct := func(p *postgres, tag string) *pgx.Conn {
+	t.Parallel()
+	direct := func(p *pg, tag string) *pgx.Conn {
 		return p.keepOpen(must(pgx.Connect(p.Context(), p.dsn("app")+"&application_name="+tag))(p))
 	}
 	for _, way := range []string{"through a pooler", "at login", "at login, after a transaction"} {
 		t.Run(way, func(t *testing.T) {
 			lockd, p, ctx := startLockd(t), startPostgres(t), t.Context()
 			counter := &countingLockd{Lockd: lockd[0]}
-			p.watch(counter, Config{Name: "db", TrustConnectionTags: strings.HasSuffix(way, "transaction")})
+			p.watch(counter, "db", Config{TrustConnectionTags: strings.HasSuffix(way, "transaction")})
 			holder, job := must(lockd[0].NewSession(ctx))(t), must(lockd[1].NewSession(ctx))(t)
 			var conn *pgx.Conn
 			if way == "through a pooler" {
@@ -189,4 +171,63 @@ func TestARealDeadlockIsBrokenHoweverItIsTagged(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Each time, a service's request waits for a stranger, who waits for another of its
+// requests. That one is free to go on.
+func TestATagThatAServiceSharesCostsNoQuery(t *testing.T) {
+	t.Parallel()
+	for _, way := range []string{"a name", "a session's id, running two queries"} {
+		t.Run(way, func(t *testing.T) {
+			t.Parallel()
+			c, p, ctx := startNode(t), startPostgres(t), t.Context()
+			counter, tag := &countingLockd{Lockd: c}, "lockd:billing"
+			p.watch(counter, "db", Config{Cancel: true})
+			if way != "a name" {
+				tag = session(t, c).Tag()
+			}
+			first, middle, last := p.holding("app", tag), p.holding("app", "", 1), p.holding("app", tag, 2)
+			firstQuery, middleQuery := p.blockOn(first, 1), p.blockOn(middle, 2)
+			if way != "a name" {
+				testenv.Check(t, update(ctx, last, 3))
+			}
+			counter.awaitReports(t, enoughToConfirm)
+			wantBlindSpot(t, c, "not one thread of work")
+			testenv.Check(t, last.Close(ctx), result(t, middleQuery), middle.Close(ctx), result(t, firstQuery))
+		})
+	}
+}
+
+func TestASessionThatWaitsForItsOwnRowIsFinal(t *testing.T) {
+	t.Parallel()
+	c, p := startNode(t), startPostgres(t)
+	p.watch(c, "db", Config{Cancel: true})
+	attempts := 0
+	err := c.Do(t.Context(), func(ctx context.Context, s *client.Session) error {
+		attempts++
+		p.holding("app", s.Tag(), 1)
+		err := result(t, p.blockOn(p.holding("app", s.Tag()), 1))
+		wantCancelled(t, err)
+		if incident := onlyIncident(t, c, s.ID()); !incident.Final || !strings.Contains(incident.Cure, "same transaction") {
+			t.Errorf("the incident is %+v", incident)
+		}
+		return err
+	})
+	if !errors.Is(err, client.ErrDeadlock) || attempts != 1 {
+		t.Errorf("got %v after %d attempts", err, attempts)
+	}
+}
+
+// No server sees the tag twice, and each has a watcher of its own.
+func TestATagThatWaitsOnOneServerAndRunsOnAnotherCostsNoQuery(t *testing.T) {
+	t.Parallel()
+	c, east, west := startNode(t), startPostgres(t), startPostgres(t)
+	counter := &countingLockd{Lockd: c}
+	east.watch(counter, "east", Config{Cancel: true})
+	west.watch(counter, "west", Config{Cancel: true})
+	west.start(west.holding("app", "lockd:billing", 1), "SELECT pg_sleep(100)")
+	west.blockOn(west.holding("app", "lockd:tx-1"), 1)
+	east.holding("app", "lockd:tx-1", 1)
+	east.blockOn(east.holding("app", "lockd:billing"), 1)
+	counter.awaitReports(t, 2*enoughToConfirm)
 }

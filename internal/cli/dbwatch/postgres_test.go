@@ -1,13 +1,12 @@
 //go:build unix
 
-package pgwatch
+package dbwatch
 
 import (
 	"context"
 	"errors"
 	"flag"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
+	"github.com/lockd/lockd/internal/testrig/dbtest"
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
@@ -48,7 +48,7 @@ func incidents(t testing.TB, c *client.Client) []*wire.Incident {
 	return must(c.Deadlocks(t.Context(), client.DeadlockQuery{}))(t).Deadlocks
 }
 
-func onlyIncident(t *testing.T, c *client.Client, victim string) *wire.Incident {
+func onlyIncident(t testing.TB, c *client.Client, victim string) *wire.Incident {
 	t.Helper()
 	testenv.Eventually(t, "there is an incident", func() bool { return len(incidents(t, c)) > 0 })
 	all := incidents(t, c)
@@ -61,13 +61,13 @@ func onlyIncident(t *testing.T, c *client.Client, victim string) *wire.Incident 
 
 // keyAndRow is a session that holds a key, and one that holds a row. The first is older.
 type keyAndRow struct {
-	*postgres
+	*pg
 	keyHolder, rowHolder *client.Session
 	keyConn, rowConn     *pgx.Conn
 }
 
-func newKeyAndRow(p *postgres, lockd []*client.Client, keyPriority int64, keyRole string) keyAndRow {
-	k := keyAndRow{postgres: p}
+func newKeyAndRow(p *pg, lockd []*client.Client, keyPriority int64, keyRole string) keyAndRow {
+	k := keyAndRow{pg: p}
 	k.keyHolder = must(lockd[0].NewSession(p.Context(), client.WithName("transfer"), client.WithPriority(keyPriority)))(p)
 	k.rowHolder = must(lockd[1].NewSession(p.Context(), client.WithName("refund")))(p)
 	must(k.keyHolder.Lock(p.Context(), "account/1"))(p)
@@ -76,10 +76,7 @@ func newKeyAndRow(p *postgres, lockd []*client.Client, keyPriority int64, keyRol
 }
 
 func (k keyAndRow) askForKey() <-chan error {
-	return async(func() error {
-		_, err := k.rowHolder.Lock(k.Context(), "account/1")
-		return err
-	})
+	return askFor(k, k.rowHolder, "account/1")
 }
 
 // rowHolderLoses closes the cycle, checks the victim, and lets the other finish.
@@ -98,13 +95,14 @@ func (k keyAndRow) rowHolderLoses(queued ...func()) time.Duration {
 }
 
 func TestAKeyAgainstARowCostsOneVictim(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		cancel bool
 		role   string
 	}{"without cancel": {false, "app"}, "where the query is a superuser's": {true, "admin"}} {
 		t.Run(name, func(t *testing.T) {
 			lockd, p := startLockd(t), startPostgres(t)
-			p.watch(lockd[2], Config{Name: "db", Cancel: test.cancel})
+			p.watch(lockd[2], "db", Config{Cancel: test.cancel})
 			k := newKeyAndRow(p, lockd, -1, test.role) // the query would lose if it could be cancelled
 			victim := k.rowHolder.ID()
 			k.rowHolderLoses()
@@ -116,8 +114,9 @@ func TestAKeyAgainstARowCostsOneVictim(t *testing.T) {
 }
 
 func TestAVictimsQueryIsCancelledAndItsSessionAborted(t *testing.T) {
+	t.Parallel()
 	lockd, p := startLockd(t), startPostgres(t)
-	log := p.watch(lockd[2], Config{Name: "db", Cancel: true})
+	log := p.watch(lockd[2], "db", Config{Cancel: true})
 	k := newKeyAndRow(p, lockd, -1, "app")
 	victim, query, lock := k.keyHolder.ID(), p.blockOn(k.keyConn, 1), k.askForKey()
 	wantCancelled(t, result(t, query))
@@ -133,8 +132,9 @@ func TestAVictimsQueryIsCancelledAndItsSessionAborted(t *testing.T) {
 }
 
 func TestABystanderInARowsQueueIsSpared(t *testing.T) {
+	t.Parallel()
 	lockd, p := startLockd(t), startPostgres(t)
-	p.watch(lockd[2], Config{Name: "db", Cancel: true})
+	p.watch(lockd[2], "db", Config{Cancel: true})
 	k := newKeyAndRow(p, lockd, 0, "app")
 	victim, bystander := k.rowHolder.ID(), p.holding("app", "")
 	query := p.blockOn(bystander, 1)
@@ -143,8 +143,9 @@ func TestABystanderInARowsQueueIsSpared(t *testing.T) {
 }
 
 func TestAnUntaggedConnectionCarriesAChain(t *testing.T) {
+	t.Parallel()
 	lockd, p := startLockd(t), startPostgres(t)
-	p.watch(lockd[2], Config{Name: "db"})
+	p.watch(lockd[2], "db", Config{})
 	k := newKeyAndRow(p, lockd, 0, "app")
 	between := p.holding("app", "report", 2)
 	p.blockOn(between, 1)
@@ -159,7 +160,7 @@ func TestAnUntaggedConnectionCarriesAChain(t *testing.T) {
 
 // acrossServers has two transactions lock a row on each of two servers, in
 // opposite orders, and checks that the second one loses.
-func acrossServers(t testing.TB, east, west *postgres, winner, loser string) time.Duration {
+func acrossServers(t testing.TB, east, west *pg, winner, loser string) time.Duration {
 	ctx := t.Context()
 	winnerEast, winnerWest := east.holding("app", winner, 1), west.holding("app", winner)
 	loserWest, loserEast := west.holding("app", loser, 1), east.holding("app", loser)
@@ -170,13 +171,14 @@ func acrossServers(t testing.TB, east, west *postgres, winner, loser string) tim
 	return took
 }
 
-func twoServers(t testing.TB) (lockd []*client.Client, east, west *postgres, log *testenv.Log) {
+func twoServers(t testing.TB) (lockd []*client.Client, east, west *pg, log *testenv.Log) {
 	lockd, east, west = startLockd(t), startPostgres(t), startPostgres(t)
-	west.watch(lockd[1], Config{Name: "west", Cancel: true})
-	return lockd, east, west, east.watch(lockd[0], Config{Name: "east", Cancel: true, ShowQueries: true})
+	west.watch(lockd[1], "west", Config{Cancel: true})
+	return lockd, east, west, east.watch(lockd[0], "east", Config{Cancel: true, ShowQueries: true})
 }
 
 func TestACycleAcrossTwoServersCostsOneVictim(t *testing.T) {
+	t.Parallel()
 	lockd, east, west, log := twoServers(t)
 	acrossServers(t, east, west, "billing lockd:tx-9", "lockd:tx-1")
 	onlyIncident(t, lockd[2], "tx-1")
@@ -184,6 +186,7 @@ func TestACycleAcrossTwoServersCostsOneVictim(t *testing.T) {
 }
 
 func TestASessionsPriorityCountsWithNoKeyInTheCycle(t *testing.T) {
+	t.Parallel()
 	lockd, east, west, _ := twoServers(t)
 	for i := range lockd { // whichever node detects, some of them live elsewhere
 		humble := must(lockd[i].NewSession(t.Context(), client.WithName("humble"), client.WithPriority(-1)))(t)
@@ -197,8 +200,9 @@ func TestASessionsPriorityCountsWithNoKeyInTheCycle(t *testing.T) {
 }
 
 func TestACycleInsideOneServerIsLeftToIt(t *testing.T) {
+	t.Parallel()
 	lockd, p := startLockd(t), startPostgres(t)
-	p.watch(lockd[0], Config{Name: "db", Cancel: true})
+	p.watch(lockd[0], "db", Config{Cancel: true})
 	first, second := p.holding("app", "lockd:first", 1), p.holding("app", "lockd:second", 2)
 	one, other := p.blockOn(first, 2), async(func() error { return update(t.Context(), second, 1) })
 	err := errors.Join(result(t, one), result(t, other))
@@ -208,6 +212,7 @@ func TestACycleInsideOneServerIsLeftToIt(t *testing.T) {
 }
 
 func TestOrderedTrafficCausesNoIncident(t *testing.T) {
+	t.Parallel()
 	lockd, east, west, _ := twoServers(t)
 	var workers errgroup.Group
 	var done atomic.Int64
@@ -228,7 +233,14 @@ func TestOrderedTrafficCausesNoIncident(t *testing.T) {
 	if all := incidents(t, lockd[0]); len(all) > 0 {
 		t.Fatalf("%d incidents, such as: %s", len(all), all[0].Summary)
 	}
+	wantEveryTagBelieved(t, lockd[0])
 	t.Logf("%d transactions", done.Load())
+}
+
+func wantEveryTagBelieved(t testing.TB, c *client.Client) {
+	if listed := fmt.Sprint(must(c.Sources(t.Context()))(t)); strings.Contains(listed, "has the tag") {
+		t.Errorf("the sources are %s", listed)
+	}
 }
 
 // orderedWork takes an outer key, a row in the east, an inner key and a row in
@@ -255,54 +267,57 @@ func orderedWork(ctx context.Context, s *client.Session, conns []*pgx.Conn, rng 
 }
 
 func TestTheWatcherReconnects(t *testing.T) {
+	t.Parallel()
 	lockd, p := startLockd(t), startPostgres(t)
-	log := p.watch(lockd[2], Config{Name: "db"})
+	log := p.watch(lockd[2], "db", Config{})
 	must(p.admin.Exec(t.Context(), "ALTER ROLE watcher NOLOGIN"))(t)
 	must(p.admin.Exec(t.Context(), "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = 'watcher'"))(t)
 	testenv.Eventually(t, "it is refused", func() bool { return log.Count("refused the connection") > 0 })
+	wantBlindSpot(t, lockd[0], "cannot read the server")
 	must(p.admin.Exec(t.Context(), "ALTER ROLE watcher LOGIN"))(t)
 	newKeyAndRow(p, lockd, 0, "app").rowHolderLoses()
 }
 
 func TestAFaultOfSetupIsNamed(t *testing.T) {
+	t.Parallel()
 	p := startPostgres(t)
 	for dsn, want := range map[string][]string{
 		p.dsn("app"): {"GRANT pg_read_all_stats TO app", "GRANT pg_signal_backend TO app"},
-		strings.Replace(p.dsn("watcher"), password, password+"x", 1): {"password authentication failed"},
-		strings.Replace(p.dsn("watcher"), "/postgres?", "/shop?", 1): {`database "shop" does not exist`},
+		strings.Replace(p.dsn("watcher"), dbtest.Password, dbtest.Password+"x", 1): {"password authentication failed"},
+		strings.Replace(p.dsn("watcher"), "/postgres?", "/shop?", 1):               {`database "shop" does not exist`},
 	} {
-		config := Config{Server: must(ParseDSN(dsn))(t), Cancel: true, Logger: slog.New(slog.DiscardHandler)}
-		err := result(t, async(func() error { return Watch(t.Context(), nil, config) }))
-		for _, part := range want {
-			if err == nil || !strings.Contains(err.Error(), part) || strings.Contains(err.Error(), password) {
-				t.Errorf("got %v, want %q and no password", err, part)
-			}
-		}
+		wantRefusal(t, must(Postgres(dsn))(t), want)
 	}
 }
 
-func watcherOf(p *postgres) *server {
-	return must(connect(p.Context(), must(ParseDSN(p.dsn("watcher")))(p), true))(p)
+// open connects to a server as its watcher would.
+func open(t testing.TB, server Server) database {
+	db := must(server.connect(t.Context(), true))(t)
+	t.Cleanup(func() { db.close(context.Background()) })
+	must(db.describe(t.Context()))(t)
+	return db
 }
 
 func TestOnlyTheWaitThatWasSeenIsCancelled(t *testing.T) {
+	t.Parallel()
 	p, ctx := startPostgres(t), t.Context()
-	s, first, waiter := watcherOf(p), p.holding("app", "", 1), p.holding("app", "")
+	s, first, waiter := open(t, p.server("db")), p.holding("app", "", 1), p.holding("app", "")
 	p.holding("app", "", 2)
 	query := p.blockOn(waiter, 1)
 	stale := must(s.observe(ctx))(t).waits[0]
 	testenv.Check(t, first.Close(ctx), result(t, query))
 	query = p.blockOn(waiter, 2)
-	if cancelled, _, err := s.cancel(ctx, stale, false); cancelled || err != nil {
+	if cancelled, _, err := stale.cancel(ctx, false); cancelled || err != nil {
 		t.Fatalf("the next wait was cancelled: %v", err)
 	}
-	if cancelled, text, err := s.cancel(ctx, must(s.observe(ctx))(t).waits[0], false); !cancelled || text != "" || err != nil {
+	if cancelled, text, err := must(s.observe(ctx))(t).waits[0].cancel(ctx, false); !cancelled || text != "" || err != nil {
 		t.Fatalf("got %v, %q, %v", cancelled, text, err)
 	}
 	wantCancelled(t, result(t, query))
 }
 
 func TestResourcesAreNamed(t *testing.T) {
+	t.Parallel()
 	p, ctx := startPostgres(t), t.Context()
 	must(p.admin.Exec(ctx, "CREATE TABLE audit ()"))(t)
 	holder := p.holding("admin", "")
@@ -321,8 +336,8 @@ func TestResourcesAreNamed(t *testing.T) {
 		})
 		want = append(want, resource)
 	}
-	waits := must(watcherOf(p).observe(ctx))(t).waits
-	if !slices.EqualFunc(waits, want, func(w lockWait, resource string) bool { return strings.HasPrefix(w.Resource, resource) }) {
+	waits := must(open(t, p.server("db")).observe(ctx))(t).waits
+	if !slices.EqualFunc(waits, want, func(w lockWait, resource string) bool { return strings.HasPrefix(w.resource, resource) }) {
 		t.Errorf("got %+v, want %q", waits, want)
 	}
 }
@@ -342,7 +357,7 @@ func measure(b *testing.B, deadlock func(i int) time.Duration) {
 
 func BenchmarkKeyAgainstRow(b *testing.B) {
 	lockd, p := startLockd(b), startPostgres(b)
-	p.watch(lockd[2], Config{Name: "db", Cancel: true})
+	p.watch(lockd[2], "db", Config{Cancel: true})
 	measure(b, func(int) time.Duration { return newKeyAndRow(p, lockd, 0, "app").rowHolderLoses() })
 }
 
