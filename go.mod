@@ -2,6 +2,9 @@ module github.com/lockd/lockd
 
 go 1.26.0
 
+// Some packages of npm have Go files in them.
+ignore node_modules
+
 require (
 	github.com/KimMachineGun/automemlimit v1.0.2
 	github.com/adrg/xdg v0.5.3

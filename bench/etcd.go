@@ -58,6 +58,7 @@ func (e etcdSetup) start(ctx context.Context, s *site, o *options) error {
 		if clients[i], err = connect(i); err != nil {
 			return err
 		}
+		s.addrs = append(s.addrs, url(i))
 		s.onClose(func() { _ = clients[i].Close() })
 		err := s.await(ctx, func(ctx context.Context) error {
 			_, err := clients[i].Get(ctx, "ready")

@@ -70,7 +70,7 @@ func (l lockdSetup) start(ctx context.Context, s *site, o *options) (err error) 
 		return fmt.Errorf("%w\n%s", err, cluster.Nodes[0].Log())
 	}
 	for _, n := range cluster.Nodes {
-		s.pids = append(s.pids, n.PID())
+		s.pids, s.addrs = append(s.pids, n.PID()), append(s.addrs, n.URL())
 	}
 
 	cfg := workload.Config{Config: client.Config{Addrs: cluster.URLs(), Token: launch.Token, TLS: launch.TLS}, Durable: l.durable, Do: !l.open, OneAddress: l.balanced}

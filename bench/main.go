@@ -48,7 +48,7 @@ func main() {
 
 func parseOptions(args []string) (*options, error) {
 	o, flags := new(options), flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.StringVar(&o.rows, "rows", "main", "the rows to measure, with commas; also main, wide, soak or all")
+	flags.StringVar(&o.rows, "rows", "main", "the rows to measure, with commas; also main, wide, languages, soak or all")
 	flags.StringVar(&o.systems, "systems", "all", "the systems to measure, with commas")
 	flags.DurationVar(&o.length, "length", 1500*time.Millisecond, "of one run")
 	flags.IntVar(&o.repeats, "repeats", 7, "runs of each figure")

@@ -78,7 +78,7 @@ func (r *results) visit(ctx context.Context, c contender, trials []trial, o *opt
 		return err
 	}
 	defer s.close()
-	r.versions[c.name] = s.version
+	defer func() { r.versions[c.name] = s.version }() // a trial may add its client's
 	for _, t := range trials {
 		runtime.GC() // so that no trial pays for the garbage of the last
 		measured, err := t.run(ctx, s, o)

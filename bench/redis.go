@@ -46,7 +46,7 @@ func startRedis(ctx context.Context, s *site, o *options, n int) ([]*redis.Clien
 		if err := s.await(ctx, func(ctx context.Context) error { return c.Ping(ctx).Err() }); err != nil {
 			return nil, err
 		}
-		clients = append(clients, c)
+		clients, s.addrs = append(clients, c), append(s.addrs, c.Options().Addr)
 	}
 	return clients, nil
 }

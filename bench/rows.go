@@ -1,9 +1,11 @@
 package main
 
+import "slices"
+
 // row is one line of the table: a figure of a trial, for several contenders.
 type row struct {
 	name  string
-	group string // main, wide or soak
+	group string // main, wide, languages or soak
 	about string
 	unit  string
 	// subject is lockd's cell, and others are shown beside it.
@@ -52,7 +54,7 @@ func inGroup(group string, rows ...row) []row {
 }
 
 func allRows() []row {
-	return append(append(mainRows(), wideRows()...), inGroup("soak", flat("memory"), flat("disk"))...)
+	return slices.Concat(mainRows(), wideRows(), languageRows(), inGroup("soak", flat("memory"), flat("disk")))
 }
 
 func mainRows() []row {

@@ -24,7 +24,7 @@ type contender struct {
 }
 
 func contenders() []contender {
-	return []contender{
+	return append([]contender{
 		{"lockd", "3 nodes, three Go clients that know them all, Do", lockdSetup{nodes: 3}.start},
 		{"lockd-open", "the same, with sessions that stay open", lockdSetup{nodes: 3, open: true}.start},
 		{"lockd-balanced", "3 nodes, three Go clients that know one each, Do", lockdSetup{nodes: 3, balanced: true}.start},
@@ -46,7 +46,7 @@ func contenders() []contender {
 		{"rueidis", "1 Redis, no persistence, SET NX, pipelined", startRueidis},
 		{"postgres", "1 server, advisory locks, pgx", postgresSetup{deadlockTimeout: "1s"}.start},
 		{"postgres-tuned", "the same, with deadlock_timeout=10ms", postgresSetup{deadlockTimeout: "10ms"}.start},
-	}
+	}, languageContenders()...)
 }
 
 // site is a contender's servers, running on loopback in a temporary directory.
@@ -56,6 +56,8 @@ type site struct {
 	pids    []int
 	system  workload.System
 	lockd   *lockdSite // nil for a peer
+	addrs   []string   // of the servers
+	guest   *guest     // nil unless the client is in another language
 	closers []func()
 }
 
