@@ -29,6 +29,11 @@ export class Nesting implements Subject {
     readonly probe: Looker,
   ) {}
 
+  /** Work that floats has no frames of its starter, but those of its own acquire. */
+  get site(): string | undefined {
+    return this.#attempt?.lease.acquiring?.site;
+  }
+
   newAttempt(): NestedWork {
     if (this.#cancelled) throw this.#cancelled.reason;
     this.#attempt = new NestedWork(this);

@@ -24,7 +24,7 @@ export interface Subject {
   /** How many milliseconds it lasts before the first look. */
   readonly after?: number;
   /** The default is the code that awaits the promise. */
-  readonly site?: string;
+  readonly site?: string | undefined;
   /** Returns what to tell lockd now. `certain` means that the work which will tell it awaits the promise. */
   declare(certain: boolean, awaiters: Awaiters): Await[];
   /** Ends what is waited for, because the work that waits must stop. */

@@ -4,12 +4,14 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/testrig/contract"
 	"github.com/lockd/lockd/internal/testrig/proctest"
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
@@ -37,6 +39,7 @@ func TestChaosOnTheManualsCluster(t *testing.T) {
 // endure puts a cluster through rounds of every fault for a time, and at least one.
 func endure(t *testing.T, c *proctest.Cluster, length time.Duration) {
 	load := newLoad(t, c)
+	load.Guests = startGuests(t, c)
 	for end := time.Now().Add(length); ; {
 		if err := round(t, c, load, faults); err != nil {
 			t.Fatal(err)
@@ -50,6 +53,27 @@ func endure(t *testing.T, c *proctest.Cluster, length time.Duration) {
 	if slices.Contains(tally.Grants[wire.Shared:], 0) || tally.Victims == 0 {
 		t.Error("the load did not do all that it is meant to")
 	}
+	for _, guest := range load.Guests {
+		t.Logf("%d of the grants were to %s", guest.Grants.Load(), guest.Name)
+		if guest.Grants.Load() == 0 {
+			t.Errorf("%s took no part", guest.Name)
+		}
+	}
+}
+
+// startGuests starts each client in another language that can run here.
+func startGuests(t *testing.T, c *proctest.Cluster) (guests []*Guest) {
+	for _, other := range contract.Clients[1:] {
+		var cmd *exec.Cmd
+		t.Run(other.Name, func(t *testing.T) { cmd = other.Command(t) }) // a missing program skips only this
+		if cmd == nil {
+			continue
+		}
+		guest, err := NewGuest(t.Context(), other.Name, contract.StartAgent(t, cmd), c)
+		testenv.Check(t, err)
+		guests = append(guests, guest)
+	}
+	return guests
 }
 
 // round strikes each fault once, in any order, and returns the broken promises.

@@ -1,9 +1,9 @@
 // Package chaos checks lockd's promises on real processes while it kills,
 // freezes, restarts and partitions them.
 //
-// Workers lock over REST and through the Go client, and believe only what a
-// user may: answers, and leases counted on their own clock. The checkers share
-// no logic with the server:
+// Workers lock over REST and through the Go, Python and TypeScript clients, and
+// believe only what a user may: answers, and leases counted on their own clock.
+// The checkers share no logic with the server:
 //
 //   - [CheckHistory] has Porcupine look for an order of each key's holds in which
 //     none conflict, no pool is over its limit, and fences rise.

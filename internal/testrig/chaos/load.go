@@ -25,6 +25,8 @@ const (
 // rounds, which keeps each history short enough to check.
 type Load struct {
 	Store Store
+	// Guests take their share of the sessions that do not use REST.
+	Guests []*Guest
 
 	nodes   []*proctest.Node
 	clients []*client.Client

@@ -118,10 +118,11 @@ func startFromManual(t *testing.T) *proctest.Cluster {
 	site.Follow("Set up a cluster")
 	site.Run(fmt.Sprintf("ip link add clients type veth peer name site netns %d && ip link set clients master lan up", os.Getpid()))
 	run(t, nil, "address add 10.0.0.8/24 dev site\nlink set site up\n", "ip", "-batch", "-")
+	certificate := site.Run("cat etc/tls.crt")
 	return proctest.Start(t, proctest.Options{
-		Size: 3, Token: strings.Fields(site.Run("grep '^app ' etc/tokens.txt"))[2],
+		Size: 3, CA: certificate, Token: strings.Fields(site.Run("grep '^app ' etc/tokens.txt"))[2],
 		// Only the site can resolve the names, so the clients dial addresses.
-		TLS:   &tls.Config{RootCAs: trust(site.Run("cat etc/tls.crt")), ServerName: "n1.lockd.example"},
+		TLS:   &tls.Config{RootCAs: trust(certificate), ServerName: "n1.lockd.example"},
 		Place: func(_ int, n *proctest.Node) { site.TakeOver(n); addFirewall(t, n) },
 	})
 }
@@ -154,7 +155,7 @@ func startSecured(t *testing.T, binary string, size int) *proctest.Cluster {
 	config := write("lockd.yaml", fmt.Sprintf("cluster-secret-file: %s\ntokens-file: %s\ntls-cert: %s\ntls-key: %s\n",
 		write("cluster.secret", run(t, nil, "", binary, "keygen", "cluster")), write("tokens.txt", token), write("tls.crt", certificate), key))
 	c := proctest.Start(t, proctest.Options{
-		Binary: binary, Size: size, Token: strings.Fields(token)[2], TLS: &tls.Config{RootCAs: trust(certificate)},
+		Binary: binary, Size: size, CA: certificate, Token: strings.Fields(token)[2], TLS: &tls.Config{RootCAs: trust(certificate)},
 		Args:  []string{"--config", config, "--http", "0.0.0.0:7400", "--cluster", "0.0.0.0:7401"},
 		Place: func(_ int, n *proctest.Node) { newHost(t, n) },
 	})

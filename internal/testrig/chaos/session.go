@@ -13,7 +13,7 @@ import (
 	"github.com/lockd/lockd/internal/testrig/proctest"
 )
 
-// session is what a worker needs of REST or of the Go client. A refusal by the
+// session is what a worker needs of REST or of a client. A refusal by the
 // cluster is a *wire.Problem.
 type session interface {
 	ID() string

@@ -18,6 +18,7 @@ type worker struct {
 	load    *Load
 	ctx     context.Context
 	session session
+	guest   *Guest // nil unless the session is in another language
 	held    []*Hold
 	// promised is the latest end of the lease that the session has reported.
 	promised time.Time
@@ -27,9 +28,13 @@ type worker struct {
 // work does a job once, in a new session.
 func (l *Load) work(ctx context.Context, job job, rest bool) {
 	w := &worker{load: l, ctx: ctx}
-	if rest {
+	switch language := rand.N(1 + len(l.Guests)); {
+	case rest:
 		w.session, w.err = openREST(ctx, l.nodes, job.ttl)
-	} else {
+	case language < len(l.Guests):
+		w.guest = l.Guests[language]
+		w.session, w.err = w.guest.open(ctx, job.name, job.ttl)
+	default:
 		var s *client.Session
 		s, w.err = l.clients[rand.N(len(l.clients))].NewSession(ctx, client.WithName(job.name), client.WithTTL(job.ttl))
 		w.session = clientSession{s}
@@ -87,6 +92,9 @@ func (w *worker) acquire(wait time.Duration, claims ...wire.Claim) (fence wire.F
 		return 0
 	}
 	granted := l.Now()
+	if w.guest != nil {
+		w.guest.Grants.Add(1)
+	}
 	w.lease()
 	for _, claim := range claims {
 		hold := &Hold{Session: w.session.ID(), Claim: claim, Fence: fence, Asked: asked, Granted: granted}

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"testing"
 
+	"github.com/lockd/lockd/internal/testrig/nodejs"
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
@@ -26,12 +27,18 @@ var Clients = []Client{
 	{"go", goAgent},
 	{"python-threads", pythonAgent("threads")},
 	{"python-asyncio", pythonAgent("asyncio")},
+	{"typescript", typeScriptAgent},
 }
 
 func goAgent(testing.TB) *exec.Cmd {
 	cmd := exec.Command(os.Args[0])
 	cmd.Env = append(os.Environ(), goAgentVariable+"=1")
 	return cmd
+}
+
+func typeScriptAgent(t testing.TB) *exec.Cmd {
+	c := nodejs.Need(t)
+	return exec.Command(c.Node, c.Script("agent.js"))
 }
 
 func pythonAgent(kind string) func(testing.TB) *exec.Cmd {

@@ -27,6 +27,7 @@ type Options struct {
 	// Token and TLS are how to call nodes that Args have secured.
 	Token string
 	TLS   *tls.Config
+	CA    string // what TLS trusts, as PEM, for a client in another process
 	// Place may change each node before the others are told its address.
 	Place func(index int, n *Node)
 
