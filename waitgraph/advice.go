@@ -71,7 +71,8 @@ func (s shape) cure() string {
 	case slices.ContainsFunc(s, shapeStep.isOutside):
 		cures = append(cures, "Take every lockd lock before "+s.find(shapeStep.isOutside).thing()+", for example before the transaction begins, and never wait for lockd while holding it.")
 	case slices.ContainsFunc(s, shapeStep.isDeclared):
-		cures = append(cures, "Release the lock before waiting for "+s.find(shapeStep.isDeclared).work()+", or take the keys in one order everywhere, counting those that calls and goroutines take.")
+		waiter := s.find(shapeStep.isDeclared)
+		cures = append(cures, "Release the lock before waiting for "+waiter.work()+", or take the keys in one order everywhere, counting those that calls and "+waiter.dialect().task+"s take.")
 	case slices.ContainsFunc(s, shapeStep.isLayered):
 		cures = append(cures, "Take them in one order everywhere, counting those that helpers take, or take them all in one request in the outermost caller: its helpers can then lock them again without waiting.")
 	case s.all(s[0].sameThing):
@@ -119,7 +120,7 @@ func (s shapeStep) finalCure() string {
 	case !s.isDeclared():
 		return release + ", or take the permit in one place only. A session shares its permits with its own helpers, but not with theirs."
 	case s.Via == wire.ViaAwait:
-		return release + ", or do that work on the holder's own goroutine, where it can lock the key again. A goroutine never shares its starter's locks."
+		return release + ", or " + s.dialect().inline + ", where it can lock the key again. A " + s.dialect().task + " never shares its starter's locks."
 	}
 	return release + ", or lock it on one side of the call only. A service never shares its caller's locks."
 }
@@ -141,6 +142,8 @@ func (s shape) clause(i int) string {
 	return start + held.thing() + then + step.thing()
 }
 
+func (s shapeStep) dialect() dialect { return dialectOf(s.HeldSite) }
+
 // work names the code that waits in the holder's stead.
 func (s shapeStep) work() string {
 	switch {
@@ -149,7 +152,7 @@ func (s shapeStep) work() string {
 	case !s.isDeclared():
 		return "a helper"
 	case s.Via == wire.ViaAwait:
-		return "a goroutine"
+		return "a " + s.dialect().task
 	case s.What == "":
 		return "a call"
 	}

@@ -152,7 +152,7 @@ func (l *link) role() string {
 	case l.isHelper():
 		return "its helper "
 	case l.via() == wire.ViaAwait:
-		return "its goroutine "
+		return "its " + dialectOf(l.await.Site).task + " "
 	case l.what() == "":
 		return "its call to "
 	}

@@ -11,11 +11,6 @@ import (
 // lasted. Background work that briefly waits for its starter's key forms one too.
 const suspectAfter = wire.Duration(time.Second)
 
-// awaitAdvice tells how to make an uncertain wait certain.
-const awaitAdvice = "If it does wait for that work, say so with `client.Await(ctx, group.Wait)`, " +
-	"where ctx is the context that the work was given, and lockd will break the deadlock. " +
-	"If it does not, the wait ends when the holder is done."
-
 // suspected passes to found one cycle, from a holder, of each deadlock that has an uncertain
 // link and has lasted, with the party whose link that is.
 func (s *indexedCut) suspected(found func(starter *party, cycle []cycleEdge, deadlock *needGraph)) {
@@ -66,7 +61,8 @@ func (n *needGraph) suspicionOf(starter *party, edges []cycleEdge) wire.Stuck {
 	e.Session, e.Name, e.Node, e.Suspected = starter.id(), starter.Name, starter.nodeName(), true
 	e.Labels, e.Owner = starter.labels(), starter.Owner
 	e.Summary = "This may be a deadlock. " + n.summary(cycle) + " lockd cannot tell whether " + starter.title() + " waits for the work that it started, so it aborts nobody."
-	e.Cure = awaitAdvice
+	doubted := cycle[slices.IndexFunc(cycle, func(s step) bool { return s.link != nil && s.link.uncertain() })]
+	e.Cure = dialectOf(doubted.link.await.Site).awaitAdvice()
 	if slices.ContainsFunc(cycle, func(s step) bool { return s.link != nil && s.link.uncertain() && s.link.via() == wire.ViaCall }) {
 		e.Cure += " A call is also uncertain if its id reaches the service only as tracing baggage: let its Lockd-Call header through."
 	}

@@ -52,10 +52,7 @@ async function attempts<T>({ stream, logger, body, options }: Job<T>, nesting?: 
     unlisten?.();
     lease.expire(now());
     let lost = lease.closed && lease.error === closed ? undefined : lease.error;
-    if (lease.isOpen && !lease.aborted && work.mayLoseUnheard) {
-      await lease.open().catch(() => undefined); // the answer is noted in the lease
-      lost = lease.aborted && lease.error;
-    }
+    if (lease.isOpen && !lease.aborted && work.mayLoseUnheard) lost = await askIfAborted(lease);
     const verdict = lost || failure || lease.aborted ? judge(work, lease, failure, lost) : undefined;
     work.setParent(undefined);
 
@@ -69,6 +66,12 @@ async function attempts<T>({ stream, logger, body, options }: Job<T>, nesting?: 
     if (verdict.error instanceof DeadlockError) logger?.warn(`lockd: rerunning a victim: ${verdict.error.message}`);
     await pause(backOff(attempt), signal);
   }
+}
+
+/** Has the lease note an abort that no call has told of, and returns its error if that has ended the session. */
+async function askIfAborted(lease: Lease): Promise<LockdError | undefined> {
+  await lease.open().catch(() => undefined);
+  return lease.aborted && lease.error;
 }
 
 interface Failure {

@@ -31,7 +31,7 @@ function send(input: string | URL | Request, init: RequestInit | undefined, site
     headers.delete(CALL_HEADER); // it was copied from a request whose caller does not wait for this one
     return fetch(input, { ...init, headers });
   }
-  const { host, pathname } = new URL(request?.url ?? (input as string | URL));
+  const { host, pathname } = new URL(input instanceof Request ? input.url : input);
   const controller = new AbortController();
   const theirs = init?.signal === undefined ? request?.signal : init.signal;
   // The call keeps these, since AbortSignal.any lets one that only has a timer be collected.

@@ -82,13 +82,13 @@ export class Lease {
   }
 
   /** Opens the session or, if it is open, renews it. */
-  open(signal?: AbortSignal): Promise<unknown> {
+  async open(signal?: AbortSignal): Promise<void> {
     this.#checkUsable(signal);
     const call = new Call(this, Op.open);
     const result = call.result(signal);
     (this.#opening ??= new Set()).add(call);
     this.stream.send(call);
-    return result;
+    await result;
   }
 
   acquire(claims: readonly Claim[], wait: number, site: string, signal?: AbortSignal): Promise<number> {

@@ -74,7 +74,9 @@ export class NestedWork extends Work {
 
   /** Takes the claims by `send`, which is given how long it may still wait. */
   async acquire(claims: readonly Claim[], wait: number, send: (wait: number) => Promise<number>): Promise<number> {
-    for (const until = now() + wait; ; this.#startOver()) {
+    const until = now() + wait;
+    for (let moved = false; ; moved = true) {
+      if (moved) this.#startOver();
       await this.#place();
       let fence: number;
       try {

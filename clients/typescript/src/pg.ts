@@ -35,7 +35,7 @@ export function attach<P extends Pool>(pool: P): P {
   const watched = new WatchedPool(pool, connect as () => Promise<PoolClient>);
   // Nothing tells who waits for a callback.
   const workFor = (args: unknown[]): Work | undefined => (args.some(isCallback) ? undefined : currentWork());
-  return Object.assign(pool, {
+  Object.assign(pool, {
     connect(...args: unknown[]) {
       const work = workFor(args);
       return work ? watched.connect(work) : connect(...args);
@@ -45,6 +45,7 @@ export function attach<P extends Pool>(pool: P): P {
       return work ? watched.query(work, args) : query(...args);
     },
   });
+  return pool;
 }
 
 /** A cursor or a stream counts as one. */
@@ -141,7 +142,6 @@ class WatchedPool {
 interface Internals {
   readonly processID: number;
   readonly secretKey: number;
-  readonly connection?: NodeJS.EventEmitter;
 }
 
 /** The name that a watcher works out for a backend, from pg_stat_activity. */
@@ -162,7 +162,8 @@ class Connection {
     this.#client = client as PoolClient & Internals;
     this.#query = client.query.bind(client) as Method;
     this.#poolId = poolId;
-    this.#client.connection?.on("readyForQuery", ({ status }: { status: string }) => {
+    const { connection } = client as Partial<PoolClient>; // pg.native has none
+    connection?.on("readyForQuery", ({ status }: { status: string }) => {
       this.#inTransaction = status !== "I";
     });
     Object.assign(client, { query: (...args: unknown[]) => this.#statement(this.#query(...args)) });

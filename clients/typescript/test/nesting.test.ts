@@ -235,8 +235,10 @@ describe("a do that is not awaited", { concurrency: true }, () => {
       await s.lock(key);
       void take(key);
       await until("it is suspected", async () => {
-        const { stuck } = await get<{ stuck: { suspected?: boolean; keys?: string[] }[] }>("/v1/stuck");
-        return stuck.some(({ suspected, keys }) => suspected && keys?.includes(key));
+        const { stuck } = await get<{ stuck: { suspected?: boolean; keys?: string[]; cure?: string }[] }>("/v1/stuck");
+        return stuck.some(
+          ({ suspected, keys, cure }) => suspected && keys?.includes(key) && cure?.includes("waiting("),
+        );
       });
     });
     assert.deepEqual(await incidentsOn(key), []);
@@ -248,6 +250,8 @@ describe("a do that is not awaited", { concurrency: true }, () => {
       await s.lock(key);
       await waiting(() => byCallback(take(key)));
     });
-    await assert.rejects(work, (error) => error instanceof DeadlockError && error.final);
+    const lost = await work.catch((error: unknown) => error);
+    assert(lost instanceof DeadlockError && lost.final);
+    assert.match(`${lost.message} ${lost.incident?.cure ?? ""}`, /waits for its task .* await that work directly/);
   });
 });

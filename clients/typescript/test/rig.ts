@@ -47,8 +47,9 @@ export async function incidentsOn(key: string): Promise<Incident[]> {
 }
 
 export async function until(what: string, done: () => Promise<boolean> | boolean): Promise<void> {
-  for (const began = Date.now(); !(await done()); await sleep(10)) {
+  for (const began = Date.now(); !(await done()); ) {
     assert(Date.now() - began < 30_000, `gave up waiting until ${what}`);
+    await sleep(10);
   }
 }
 
