@@ -28,6 +28,8 @@ type Book struct {
 
 	graph   graph
 	indexed uint64 // the version of kinds that the graph was made with
+	// lastEntry spares work, since pairs of one kind come in long runs from the same sites.
+	lastEntry entry
 }
 
 // Kinds returns what the Book has learned of keys, to be read.
@@ -69,8 +71,13 @@ func (b *Book) Learn(orders []Note, now wire.Instant) { b.search(b.learn(orders)
 
 // learn returns the notes that may close a new cycle because of what it has learned.
 func (b *Book) learn(orders []Note) (news []*entry) {
-	for i := range orders {
-		b.kinds.Learn(orders[i].Held, orders[i].Asked)
+	seen := map[[2]Lock]bool{}
+	for _, o := range orders {
+		masked := [2]Lock{{Key: Mask(o.Held.Key), Site: o.Held.Site}, {Key: Mask(o.Asked.Key), Site: o.Asked.Site}}
+		if !seen[masked] {
+			seen[masked] = true
+			b.kinds.Learn(o.Held, o.Asked)
+		}
 	}
 	if b.indexed == b.kinds.version {
 		return nil
@@ -79,7 +86,12 @@ func (b *Book) learn(orders []Note) (news []*entry) {
 }
 
 func (b *Book) newEntry(note Note) *entry {
-	e := &entry{Note: note, code: CodeOf(note.Held.Site, note.Asked.Site)}
+	if last := &b.lastEntry; note.Held.Site == last.Held.Site && note.Asked.Site == last.Asked.Site {
+		note.Held.Site, note.Asked.Site = last.Held.Site, last.Asked.Site // so that they share the memory
+	} else {
+		*last = entry{Note: note, code: CodeOf(note.Held.Site, note.Asked.Site)}
+	}
+	e := &entry{Note: note, code: b.lastEntry.code}
 	e.classify(&b.kinds)
 	return e
 }

@@ -107,7 +107,7 @@ func TestWhatIsAnInversion(t *testing.T) {
 		"one kind, both ways":      {1, []string{"a: account/1 account/2", "a: account/2 account/1", "a: account/4 account/3", "a: account/3 account/4"}},
 		"one kind, in a ring":      {1, []string{"a: fork/1 fork/2", "a: fork/2 fork/3", "a: fork/3 fork/4", "a: fork/4 fork/1"}},
 		"one kind, behind a gate":  {0, []string{"a: bank account/1 account/2", "a: bank account/2 account/1"}},
-		"words, both ways": {1, []string{"a: user/ann user/bob", "a: user/bob user/ann", "a: user/cy user/dee", "a: user/dee user/cy"}},
+		"words, both ways":         {1, []string{"a: user/ann user/bob", "a: user/bob user/ann", "a: user/cy user/dee", "a: user/dee user/cy"}},
 		"paths of any depth":       {0, []string{": fs/1/2 fs/3", ": fs/3 fs/4/5"}},
 		"two kinds, sorted by ids": {0, []string{"a: account/1 ledger/1 account/2 ledger/2", "a: account/5 ledger/5 account/7 ledger/7"}},
 	} {

@@ -37,7 +37,9 @@ func (b *Book) supportOf(e *entry) support {
 }
 
 // excusedBeside reports whether a note is excused, and from other code than e.
-func (b *Book) excusedBeside(n, e *entry) bool { return n.habit() != e.habit() && b.findings.excuses(n) }
+func (b *Book) excusedBeside(n, e *entry) bool {
+	return n.habit() != e.habit() && b.findings.excuses(n)
+}
 
 // distinctCode keeps the first note from each part of the code. A function is one part,
 // wherever its lines have moved.

@@ -170,7 +170,9 @@ func (n *Notebook) admit(held, asked end, quota uint64, now wire.Instant) bool {
 
 // add makes a note, which is the nth of its quota.
 func (n *Notebook) add(holds []Lock, held, asked *Lock, nth int, asker Asker, now wire.Instant) {
-	n.kinds.Learn(*held, *asked)
+	if nth <= countedPairs { // later ones have the kinds of those before
+		n.kinds.Learn(*held, *asked)
+	}
 	from, to := n.endOf(held), n.endOf(asked)
 	id, _ := identify(from, to)
 	known := &knownNote{Note: Note{

@@ -2,8 +2,8 @@ package lockorder
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/lockd/lockd/api/wire"
 )
@@ -68,12 +68,20 @@ func outermost(held, own []wire.Frame, near func(a, b wire.Frame) bool) wire.Fra
 	return wire.Frame{}
 }
 
-// closure is what Go and Python add to a function's name for one that is written inside it.
-var closure = regexp.MustCompile(`(\.func\d|-range\d|\.<locals>).*`)
+// outerFunction takes off what Go and Python add to the name of a function for one that
+// is written inside it.
+func outerFunction(name string) string {
+	for _, inner := range [...]string{".func", "-range", ".<locals>"} {
+		outer, rest, _ := strings.Cut(name, inner)
+		if rest != "" && !isLetter(rest[0]) {
+			name = outer
+		}
+	}
+	return name
+}
 
 func sameFile(a, b wire.Frame) bool { return a.File == b.File }
 
 func sameFunction(a, b wire.Frame) bool {
-	return a.File == b.File && (a.Function == b.Function ||
-		closure.ReplaceAllLiteralString(a.Function, "") == closure.ReplaceAllLiteralString(b.Function, ""))
+	return a.File == b.File && outerFunction(a.Function) == outerFunction(b.Function)
 }

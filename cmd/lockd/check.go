@@ -65,7 +65,7 @@ func check(cmd *cobra.Command, command []string) error {
 	if err = errors.Join(stopped, err); err != nil {
 		return fmt.Errorf("the check is incomplete: %w", err)
 	}
-	if failed == nil || failed.Err == nil { // it has run
+	if failed == nil || !found.Clean() {
 		fmt.Fprint(cmd.ErrOrStderr(), found.Details())
 		report(cmd.ErrOrStderr(), conclusion(found))
 	}
