@@ -216,9 +216,13 @@ func TestOrderedTrafficCausesNoIncident(t *testing.T) {
 	lockd, east, west, _ := twoServers(t)
 	var workers errgroup.Group
 	var done atomic.Int64
+	var pairs [24][]*pgx.Conn
+	for i := range pairs {
+		pairs[i] = []*pgx.Conn{east.connect("app"), west.connect("app")}
+	}
 	end := time.Now().Add(*trafficFor)
-	for i := range 24 {
-		conns, rng := []*pgx.Conn{east.connect("app"), west.connect("app")}, rand.New(rand.NewPCG(uint64(i), 0))
+	for i, conns := range pairs {
+		rng := rand.New(rand.NewPCG(uint64(i), 0))
 		workers.Go(func() error {
 			// One session does it all, so stale reports name parties that still exist.
 			s, err := lockd[i%len(lockd)].NewSession(t.Context())

@@ -89,11 +89,11 @@ func (w *watcher) run(ctx context.Context) error {
 	retry := backoff.NewExponentialBackOff()
 	retry.InitialInterval, retry.MaxInterval = 100*time.Millisecond, 2*time.Second
 	for {
-		pause, err := w.cycle(ctx)
+		next, err := w.cycle(ctx)
 		if err == nil {
 			retry.Reset()
 			w.recovered()
-			err = w.pause(ctx, pause)
+			err = w.pause(ctx, next)
 		}
 		switch {
 		case ctx.Err() != nil:
@@ -118,14 +118,15 @@ func (w *watcher) isFatal(err error) bool {
 		(problem.Code == wire.CodeUnauthorized || problem.Code == wire.CodeForbidden || problem.Code == wire.CodeInvalid)
 }
 
-// cycle looks and reports once, and returns how long to pause.
-func (w *watcher) cycle(ctx context.Context) (time.Duration, error) {
+// cycle looks and reports once, and returns when to look next.
+func (w *watcher) cycle(ctx context.Context) (next time.Time, err error) {
 	seen, err := w.look(ctx)
+	next = time.Now().Add(max(w.config.Interval, seen.pause))
 	if err != nil {
 		if ctx.Err() == nil && !w.isFatal(err) {
 			w.disconnect(ctx, clip("Anything, since it cannot read the server: "+err.Error(), wire.MaxBlindSpotBytes))
 		}
-		return 0, err
+		return next, err
 	}
 	r := seen.reports(w.server.Name, w.config.Cancel, w.tags.identify(seen, time.Now()))
 	r.ordinary.System, r.protected.System = w.about.system, w.about.system
@@ -136,7 +137,7 @@ func (w *watcher) cycle(ctx context.Context) (time.Duration, error) {
 	defer cancel()
 	orders, err := w.ordinary.report(ctx, r.ordinary)
 	if err != nil {
-		return 0, err
+		return next, err
 	}
 	w.cancel(ctx, orders)
 	if len(r.protected.Waits) > 0 {
@@ -146,7 +147,7 @@ func (w *watcher) cycle(ctx context.Context) (time.Duration, error) {
 	if len(r.protected.Waits) > 0 || w.protected.busy || !w.protected.reported.IsZero() {
 		_, err = w.protected.report(ctx, r.protected)
 	}
-	return max(w.config.Interval, seen.pause), err
+	return next, err
 }
 
 func (w *watcher) look(ctx context.Context) (observation, error) {
@@ -170,11 +171,11 @@ func (w *watcher) look(ctx context.Context) (observation, error) {
 }
 
 // pause waits for the next look, and carries out the orders that come meanwhile.
-func (w *watcher) pause(ctx context.Context, length time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, length+cycleTimeout)
+func (w *watcher) pause(ctx context.Context, next time.Time) error {
+	length := time.Until(next)
+	ctx, cancel := context.WithTimeout(ctx, MaxInterval+cycleTimeout)
 	defer cancel()
-	end := time.Now().Add(length)
-	for polls := max(1, min(length/pollEvery, maxPolls)); polls > 0 && sleep.For(ctx, time.Until(end)/polls); polls-- {
+	for polls := max(1, min(length/pollEvery, maxPolls)); polls > 0 && sleep.For(ctx, time.Until(next)/polls); polls-- {
 		orders, err := w.ordinary.poll(ctx)
 		if err != nil {
 			return err
