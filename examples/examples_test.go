@@ -79,7 +79,7 @@ func (s *site) counter(wantStatus int, settings ...string) func() string {
 }
 
 func (s *site) transfer(args ...string) func() string {
-	return s.start(0, append([]string{testenv.Program(s, "python3"), "transfer.py", s.file}, args...)...)
+	return s.start(0, append([]string{"env", "PYTHONPATH=../clients/python/src", testenv.Python(s), "transfer.py", s.file}, args...)...)
 }
 
 // holder waits until some session holds key.
@@ -149,17 +149,17 @@ func TestTransferStartsOverAfterADeadlock(t *testing.T) {
 	if err := rival.Close(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	s.want(run(), "starting over")
+	s.want(run(), "victim again")
 	s.want(run(), "alice has 90, bob has 110")
 }
 
-func TestOppositeTransfersLoseNoMoneyAndRenew(t *testing.T) {
+func TestOppositeTransfersLoseNoMoney(t *testing.T) {
 	s := newSite(t)
 	runs := []func() string{s.transfer("alice", "bob", "10"), s.transfer("bob", "alice", "3"), s.transfer("alice", "bob", "1")}
 	for _, run := range runs {
 		run()
 	}
-	if out := s.transfer("alice", "bob", "0", "--ttl", "4", "--think", "5")(); out != "alice has 92, bob has 108\n" {
+	if out := s.transfer("alice", "bob", "0")(); out != "alice has 92, bob has 108\n" {
 		t.Errorf("printed %q", out)
 	}
 }

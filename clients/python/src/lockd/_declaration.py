@@ -121,6 +121,8 @@ class Declaration:
     def _open(self, work: Work) -> None:
         session = work.session
         if not work.is_block() and (session is None or (session.error and not session.victim)):
+            if session is not None:
+                session.drop()
             spec = Spec()
             spec.name = program_name()
             session = SessionCore(self._engine, spec, work)

@@ -13,6 +13,7 @@ import contextvars
 import heapq
 import itertools
 import os
+import random
 import sys
 import weakref
 from collections import deque
@@ -26,7 +27,7 @@ from ._errors import CLOSED, FORKED, Error, Unavailable, error_in
 from ._link import Link
 from ._session import SessionCore
 from ._stream import Stream
-from ._system import describe_process, now
+from ._system import describe_process, is_running, now
 from ._work import CURRENT
 
 # How late the client may notice a silent node, or that the machine was suspended.
@@ -46,6 +47,7 @@ class Engine:
         # Its callbacks run in this, and so keep no caller's context alive.
         self.context = contextvars.Context()
         self.process = describe_process()
+        self.nonces = random.Random(os.urandom(32))  # a fork makes another engine, so none are repeated
         self.link = Link(self)
         self.declarer = Declarer(self)
 
@@ -221,8 +223,9 @@ class Engine:
         self.closed = True
         for session in list(self.unclosed):
             runs_on = session.work.strand
-            session.end(CLOSED, lost=runs_on is None or runs_on != strand)
-            if runs_on is None or runs_on == strand:
+            is_callers = runs_on is not None and runs_on == strand
+            session.end(CLOSED, lost=not is_callers and not session.work.ended)
+            if is_callers or not is_running(runs_on) or not session.work.is_block():
                 session.drop()
         try:
             limit = now() + CLOSE_TIMEOUT

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -75,7 +74,7 @@ class SessionCore:
         """Returns what the session is opened with, and gives it an id if it has none."""
         spec, family = self.spec, self.family
         if not self.id[0]:
-            self.id = (family.find_home(origin), int.from_bytes(os.urandom(8), "big"))
+            self.id = (family.find_home(origin), self.engine.nonces.getrandbits(64))
         return (
             spec.name,
             int(spec.ttl * 1e9),

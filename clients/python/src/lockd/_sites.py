@@ -14,7 +14,9 @@ MAX_FRAMES = 4
 MAX_DEPTH = 64  # frames that are looked at
 
 _OWN, _LIBRARY, _PLUMBING, _TASK_ROOT = range(4)
-_PLUMBING_DIRS = (os.path.dirname(__file__) + os.sep, os.path.dirname(functools.__file__) + os.sep)
+_LOCKD_DIR = os.path.dirname(__file__) + os.sep
+_STANDARD_DIR = os.path.dirname(functools.__file__) + os.sep
+_ADAPTED = ("httpx/", "sqlalchemy/")
 
 
 def site_of(frame: FrameType | None) -> str:
@@ -57,8 +59,8 @@ def _classify(filename: str) -> tuple[int, str]:
     path = clean_text(path.replace(os.sep, "/")[-200:], 200)
     if filename == asyncio.events.__file__:
         return _TASK_ROOT, path
-    if filename.startswith((_PLUMBING_DIRS[0], "<frozen")):
+    if filename.startswith((_LOCKD_DIR, "<frozen")) or path.startswith(_ADAPTED):
         return _PLUMBING, path
     if "site-packages" in filename or "dist-packages" in filename:
         return _LIBRARY, path
-    return _PLUMBING if filename.startswith(_PLUMBING_DIRS[1]) else _OWN, path
+    return _PLUMBING if filename.startswith(_STANDARD_DIR) else _OWN, path

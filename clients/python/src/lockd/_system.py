@@ -46,6 +46,12 @@ def current_strand() -> Hashable:
     return (loop and asyncio.current_task(loop)) or threading.get_ident()
 
 
+def is_running(strand: Hashable) -> bool:
+    if isinstance(strand, asyncio.Task):
+        return not strand.done()
+    return strand in sys._current_frames()
+
+
 def back_off(first: float, longest: float) -> Iterator[float]:
     """Yields jittered pauses that double from first to longest."""
     while True:

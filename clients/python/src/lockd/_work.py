@@ -18,7 +18,7 @@ from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Any
 
 from ._errors import Error
-from ._system import now, shared_lock
+from ._system import logger, now, shared_lock
 
 if TYPE_CHECKING:
     from ._declaration import Declaration
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 WHAT_AWAIT = "Await"
 # So many guests' strands of one work have a group each. Any more share one that is never awaited.
 MAX_GROUPS = 256
+
+NO_STRAND = object()  # that of work that has ended
 
 CURRENT: ContextVar[Scope | None] = ContextVar("lockd", default=None)
 
@@ -61,7 +63,10 @@ class Scope:
         if self.stopped is None:
             self.stopped = error
             for listener in tuple(self.listeners):
-                listener(error)
+                try:
+                    listener(error)
+                except Exception:  # the others must hear of it, and the engine must go on
+                    logger.exception("could not tell work that it must stop")
 
     @contextlib.contextmanager
     def telling(self, listener: Callable[[Error], object]) -> Iterator[None]:
@@ -81,6 +86,7 @@ class Work(Scope):
     outer: Work | None = None  # the work around it on the same strand
     around: Scope | None = None  # that work, or the group in which it is a guest
     serves = ""  # the id under which someone may wait for it
+    serving = False  # it is a request
     priority = 0
     ended = False
     failed = False  # it ended with an exception
@@ -146,6 +152,12 @@ class Work(Scope):
                 CURRENT.reset(token)
             except ValueError:  # it was entered in another context, which will pass over it
                 pass
+        for wait in tuple(self.waits):
+            wait.outlive_owner()
+        # Tasks that it started may keep it. If it kept its own task or what was around it, work
+        # that starts its own successor would keep every forebear.
+        self.strand = self.strand and NO_STRAND
+        self.listeners.clear()
         around = self.around
         if around is None:
             return
@@ -156,7 +168,7 @@ class Work(Scope):
             around.dismiss()
         if self.outer is not None:
             self.outer.release()
-        self.around = _live(around)  # or work that starts its own successor would keep every forebear
+        self.around = _live(around)
 
     def retain(self) -> None:
         """Notes something that needs the work until `release`. A block outlasts all that anyway."""
@@ -323,6 +335,9 @@ class Wait:
     def is_due(self) -> bool:
         """Whether lockd should be told by now."""
         return True
+
+    def outlive_owner(self) -> None:
+        """Notes that the owner has ended first. Nothing is declared in its name any more."""
 
     def details(self) -> tuple[Any, ...]:
         """Returns the fields that go on the wire after `what`."""
