@@ -302,15 +302,13 @@ class BaseLock(Generic[C, S]):
         outage = isinstance(error, Unavailable) and hold._engine.link.reached
         return outage or (isinstance(error, SessionGone) and hold._core.opened)
 
-    def _take_hold(self) -> S:
+    def _own_hold(self) -> S:
         """Returns the hold of the block that is ending."""
-        holds = self._holds[:]
-        hold = holds[-1]
-        if len(holds) > 1:
-            strand = current_strand()
-            hold = next((other for other in reversed(holds) if other._work.strand == strand), hold)
-        self._holds.remove(hold)
-        return hold
+        holds = self._holds[::-1]
+        if len(holds) == 1:
+            return holds[0]
+        strand = current_strand()
+        return next((hold for hold in holds if hold._work.strand == strand), holds[0])
 
     def _for_call(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Returns the lock for one call of a decorated function."""

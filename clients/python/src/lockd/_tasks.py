@@ -288,8 +288,8 @@ class AsyncLock(BaseLock[AsyncClient, AsyncHold]):
         while True:
             hold = AsyncHold(self._client, self._spec)
             try:
-                hold._enter_task()
                 try:
+                    hold._enter_task()
                     hold.fence = await hold._granted(hold._acquire_call(claims, self._wait, site))
                     self._holds.append(hold)
                     return hold
@@ -301,7 +301,9 @@ class AsyncLock(BaseLock[AsyncClient, AsyncHold]):
                     raise
 
     def __aexit__(self, _: object, error: BaseException | None, traceback: object) -> Coroutine[Any, Any, None]:
-        return self._take_hold().__aexit__(None, error, None)
+        hold = self._own_hold()
+        self._holds.remove(hold)
+        return hold.__aexit__(None, error, None)
 
     def __call__(self, function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
         check_function(function, is_async=True)

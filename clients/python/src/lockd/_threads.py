@@ -216,9 +216,18 @@ class Session(BaseSession):
         return self
 
     def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
-        self._run(self._core.finish, self._leave(error))
+        try:
+            self._run(self._core.finish, self._leave(error))
+        except BaseException:
+            self._give_up()
+            raise
         if error is None or isinstance(error, Exception):
             self._conclude(error)
+
+    def _give_up(self) -> None:
+        """Ends the block, wherever Ctrl-C has interrupted its end."""
+        self._engine.post(self._core.drop)
+        self._work.leave()
 
     def _acquire(self, call: Call) -> int:
         if self._work.strand is None:
@@ -263,8 +272,8 @@ class Lock(BaseLock[Client, Hold]):
         while True:
             hold = Hold(self._client, self._spec)
             try:
-                hold._enter(current_strand())
                 try:
+                    hold._enter(current_strand())
                     hold.fence = hold._granted(hold._acquire_call(claims, self._wait, site))
                     self._holds.append(hold)
                     return hold
@@ -276,7 +285,17 @@ class Lock(BaseLock[Client, Hold]):
                     raise
 
     def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
-        self._take_hold().__exit__(None, error, None)
+        try:
+            hold = self._own_hold()
+        except BaseException:  # Ctrl-C
+            self._own_hold()._give_up()
+            raise
+        try:
+            self._holds.remove(hold)
+            hold.__exit__(None, error, None)
+        except BaseException:
+            hold._give_up()
+            raise
 
     def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
         check_function(function, is_async=False)

@@ -145,6 +145,8 @@ class Work(Scope):
         self._link.begin()
 
     def leave(self) -> None:
+        if self.ended:
+            return
         self.ended = True
         token, self._token = self._token, None
         if token is not None and CURRENT.get() is self:
@@ -229,8 +231,6 @@ class StandIn(Work):
             self.leave()
 
     def leave(self) -> None:
-        if self.ended:
-            return
         super().leave()
         if self.session is not None:
             self.engine.post(self.session.drop)
