@@ -28,6 +28,16 @@ async def test_a_blocked_loop_ends_in_a_clear_loss(c, a, b):
 
 
 @in_a_loop
+async def test_a_loop_that_is_blocked_while_it_connects_still_connects(c, a):
+    async with lockd.AsyncClient(give_up_after=1) as impatient:
+        first = asyncio.create_task(take(impatient, a))
+        for _ in range(4):
+            await asyncio.sleep(0)
+        time.sleep(1.1)
+        assert await first > 0
+
+
+@in_a_loop
 async def test_a_loss_cancels_the_block_and_calls_back(c, a):
     told = asyncio.Queue()
     with pytest.raises(lockd.Aborted):

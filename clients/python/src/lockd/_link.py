@@ -82,12 +82,14 @@ class Link:
         """Returns a stream to the first node that is ready. It tries the next as soon as one fails or is slow."""
         config = self._engine.config
         untried = self._nodes[self._preferred :] + self._nodes[: self._preferred]
-        limit = now() + min(DIAL_TIMEOUT, max(config.give_up_after, 1))
+        # The time is counted in turns, so that a blocked loop or a held GIL uses little of it.
+        turns = 2 * len(untried) + min(DIAL_TIMEOUT, max(config.give_up_after, 1)) / DIAL_STAGGER
         streams: list[Stream] = []
         attempts: list[asyncio.Task[None]] = []
         ready = None
         try:
-            while ready is None and now() < limit and (untried or not all(stream.failure for stream in streams)):
+            while ready is None and turns > 0:
+                turns -= 1
                 if untried:
                     streams.append(Stream(untried.pop(0), config.headers))
                     attempts.append(asyncio.create_task(_open(streams[-1], config), name="lockd-dial"))
