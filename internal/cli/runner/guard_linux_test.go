@@ -71,18 +71,13 @@ func TestNoDescendantOutlivesTheHold(t *testing.T) {
 	}{
 		"of a run that gets STOP":     {run: syscall.SIGSTOP, status: 76},
 		"of a run that gets KILL":     {run: syscall.SIGKILL, status: -1},
-		"of a run that gets TERM":     {run: syscall.SIGTERM, status: 143},
 		"of a run whose guard dies":   {guard: syscall.SIGKILL, status: 76},
 		"where the guard gets a TERM": {guard: syscall.SIGTERM, run: syscall.SIGKILL, status: -1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t)
 			s.writeEscapes()
-			command := "escapes"
-			if test.run == syscall.SIGTERM {
-				command = "sh -c 'escapes; true'" // one that TERM ends
-			}
-			p := s.start(`exec lockd run --ttl 4s k -- ` + command)
+			p := s.start(`exec lockd run --ttl 4s k -- escapes`)
 			e := s.awaitEscapes(p)
 			s.must(syscall.Kill(e.guard, test.guard))
 			p.signal(test.run)

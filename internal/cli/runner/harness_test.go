@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -29,6 +30,13 @@ import (
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
+// If the tests were started in the background, their scripts must not inherit its ignored INT.
+func init() {
+	if signal.Ignored(syscall.SIGINT) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGINT)
+	}
+}
+
 // stage is a node, and a directory in which shell scripts use the real binary.
 // Scripts wait for the test with `await FILE`.
 type stage struct {
@@ -41,6 +49,10 @@ const awaitScript = "#!/bin/sh\nuntil [ -e \"$1\" ]; do sleep 0.02; done\n"
 
 func newStage(t *testing.T, tweak ...func(*daemon.Config)) *stage {
 	t.Parallel()
+	return openStage(t, tweak...)
+}
+
+func openStage(t *testing.T, tweak ...func(*daemon.Config)) *stage {
 	s := &stage{T: t, url: daemontest.Start(t, 1, tweak...)[0].URL(), dir: t.TempDir()}
 	s.connect("")
 	s.write("await", awaitScript)

@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"github.com/lockd/lockd/internal/cli/runner/guard"
 )
 
 // job makes two process groups, ours and the command's, behave on a terminal as
@@ -25,19 +27,22 @@ import (
 // then, so the guard kills whatever is left when the lease ends.
 type job struct {
 	leaseHolds   func() bool
-	tty          int  // the controlling terminal, or -1
-	ownsTerminal bool // the command gets the terminal without asking
+	orphan       func() // orphans the command's group, and resumes it
+	tty          int    // the controlling terminal, or -1
+	ownsTerminal bool   // the command gets the terminal without asking
 	signals      chan os.Signal
 
 	mu             sync.Mutex
 	group          int // the command's
 	commandStopped bool
 	suspending     bool // we have been told to stop, and will when the command has
+	orphaned       bool // orphan has been called
+	ctrlC          bool // ended the command, and the rest of the job missed it
 	closed         bool
 }
 
-func newJob(leaseHolds func() bool) *job {
-	j := &job{leaseHolds: leaseHolds, tty: -1, signals: make(chan os.Signal, 8)}
+func newJob(leaseHolds func() bool, orphan func()) *job {
+	j := &job{leaseHolds: leaseHolds, orphan: orphan, tty: -1, signals: make(chan os.Signal, 8)}
 	if tty, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
 		j.tty = tty
 		j.ownsTerminal = ourGroup() == os.Getpid() && term.IsTerminal(0) && term.IsTerminal(1)
@@ -100,17 +105,43 @@ func (j *job) stopped() {
 		j.resume()
 	case j.inForeground(j.group): // Ctrl-Z, which the rest of the job missed
 		_ = syscall.Kill(0, syscall.SIGTSTP)
+	case guard.Orphaned(): // it wants the terminal, which nobody can give us
+		j.orphanCommand()
 	case ourGroup() == os.Getpid(): // it wants the terminal, which our parent must give us
 		j.suspend()
 	default: // the same, but our parent is a script, whose own parent must see it stop
 		_ = syscall.Kill(0, syscall.SIGTTIN)
+		time.AfterFunc(checkPeriod, j.checkOrphaned)
 	}
 }
 
-// suspend stops this process too, so that the shell above it takes over. In the
-// group of a session's leader, as under ssh -t, there is no such shell.
+// checkOrphaned keeps looking, while the command is stopped, whether the script
+// above us has gone. No signal tells of that.
+func (j *job) checkOrphaned() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case j.closed || !j.commandStopped:
+	case guard.Orphaned():
+		j.orphanCommand()
+	default:
+		time.AfterFunc(checkPeriod, j.checkOrphaned)
+	}
+}
+
+// orphanCommand has the terminal refuse the command, as it would without us. If
+// the command stops after that, someone has paused it.
+func (j *job) orphanCommand() {
+	if !j.orphaned && j.leaseHolds() {
+		j.orphaned, j.commandStopped = true, false
+		j.orphan()
+	}
+}
+
+// suspend stops this process too, so that the shell above it takes over. An orphaned
+// group has no such shell, as under ssh -t.
 func (j *job) suspend() {
-	if session, _ := unix.Getsid(0); session == ourGroup() {
+	if guard.Orphaned() {
 		j.resume()
 		return
 	}
@@ -132,27 +163,43 @@ func (j *job) wake() {
 	j.resume()
 }
 
-// killedBy passes a Ctrl-C that only the command got to the script that called
-// us, as the terminal would have.
-func (j *job) killedBy(s syscall.Signal) {
-	if s == syscall.SIGINT && j.inForeground(j.group) {
-		_ = syscall.Kill(0, s)
-	}
+// interrupted is told that the command died of INT, and reports whether that may
+// have come straight from the terminal.
+func (j *job) interrupted() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.ctrlC = j.inForeground(j.group)
+	return j.ctrlC
 }
 
 // endAsInterrupted dies of SIGINT if a shell on a terminal is watching. The
 // shell shows 130 either way, but takes a plain exit to mean that Ctrl-C was
 // dealt with, and would go on with its loop or script.
 func endAsInterrupted() {
-	if session, _ := unix.Getsid(0); session != os.Getpid() && term.IsTerminal(2) {
+	if session, _ := unix.Getsid(0); session != os.Getpid() && term.IsTerminal(2) && !signal.Ignored(syscall.SIGINT) {
 		signal.Reset(syscall.SIGINT)
 		_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
 		time.Sleep(time.Second) // another thread may get the signal
 	}
 }
 
-// close takes the terminal back, and wakes those of our group that stopped for
-// want of it.
+// reclaim takes the terminal from a group that has ended, so that Ctrl-C reaches us.
+func (j *job) reclaim() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.inForeground(j.group) && !j.foregroundAlive() {
+		j.takeTerminal()
+	}
+}
+
+// takeTerminal also wakes those of our group that stopped for want of it.
+func (j *job) takeTerminal() {
+	j.giveTerminal(ourGroup())
+	_ = syscall.Kill(0, syscall.SIGCONT)
+}
+
+// close takes the terminal back. It passes a Ctrl-C that only the command got to the
+// script that called us, as the terminal would have.
 func (j *job) close() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -162,8 +209,10 @@ func (j *job) close() {
 	signal.Ignore(syscall.SIGTTOU)
 	// A command that failed to start may have taken the terminal first.
 	if j.inForeground(j.group) || j.group == 0 && j.ownsTerminal && !j.foregroundAlive() {
-		j.giveTerminal(ourGroup())
-		_ = syscall.Kill(0, syscall.SIGCONT)
+		j.takeTerminal()
+	}
+	if j.ctrlC {
+		_ = syscall.Kill(0, syscall.SIGINT)
 	}
 }
 

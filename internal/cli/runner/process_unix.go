@@ -13,8 +13,10 @@ import (
 	"github.com/lockd/lockd/internal/cli/runner/guard"
 )
 
-// forwarded returns the signals that are meant for the command.
-func forwarded() []os.Signal { return guard.Signals() }
+// catch sends c the signals that are meant for the command.
+func catch(c chan<- os.Signal) { guard.Catch(c, guard.Signals()...) }
+
+func asksToEnd(s os.Signal) bool { return guard.AsksToEnd(s) }
 
 // enclosingTags returns the tags of the runs that this process descends from, nearest first.
 func enclosingTags() []string { return guard.Enclosing() }
@@ -22,11 +24,11 @@ func enclosingTags() []string { return guard.Enclosing() }
 // process is the command: the child of a guard, and the leader of a process
 // group of its own.
 type process struct {
-	pid      int
-	exited   chan exit
-	guard    *guard.Guard
-	job      *job
-	termSent bool // the group has had a TERM
+	pid    int
+	exited chan exit
+	guard  *guard.Guard
+	job    *job
+	ending *guard.Ending
 }
 
 // newProcess starts the guard, which gets ready while the run waits for its locks.
@@ -41,10 +43,11 @@ func newProcess(tag string) (*process, error) {
 // start runs cmd, which is killed at killAt unless extend puts that off. A
 // command that has been suspended goes on only if killAt is still to come.
 func (p *process) start(cmd *exec.Cmd, killAt func() time.Time) (err error) {
-	p.job = newJob(func() bool { return time.Now().Before(killAt()) })
-	command := guard.Command{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Foreground: p.job.startsInForeground()}
+	p.job = newJob(func() bool { return time.Now().Before(killAt()) }, p.guard.Orphan)
+	command := guard.Command{Path: cmd.Path, Args: cmd.Args, Env: cmd.Environ(), Terminal: p.job.tty >= 0, Foreground: p.job.startsInForeground()}
 	p.pid, err = p.guard.Start(command, killAt())
 	if err == nil {
+		p.ending = p.guard.Ending()
 		p.job.control(p.pid)
 		go p.follow()
 		return nil
@@ -70,10 +73,12 @@ func (p *process) follow() {
 			return
 		case event.Kind != guard.Changed:
 		case status.Exited():
-			p.exited <- exit{status: status.ExitStatus()}
+			p.exited <- exit{status: status.ExitStatus(), heard: event.Heard}
 		case status.Signaled():
-			p.job.killedBy(status.Signal())
-			p.exited <- exit{status: signalStatus(status.Signal()), signal: status.Signal()}
+			if status.Signal() == syscall.SIGINT && p.job.interrupted() {
+				event.Heard = syscall.SIGINT // even if it came before the witness
+			}
+			p.exited <- exit{status: signalStatus(status.Signal()), signal: status.Signal(), heard: event.Heard}
 		default:
 			p.job.stopped()
 		}
@@ -84,22 +89,30 @@ func (p *process) extend(killAt time.Time) { p.guard.Extend(killAt) }
 
 // forward passes a signal to the command's group.
 func (p *process) forward(s os.Signal) {
-	_ = syscall.Kill(-p.pid, s.(syscall.Signal))
-	p.termSent = p.termSent || s == syscall.SIGTERM
-	if asksToEnd(s) { // which a stopped process cannot do
-		p.job.wake()
+	if !asksToEnd(s) {
+		_ = syscall.Kill(-p.pid, s.(syscall.Signal))
+		return
 	}
+	p.ending.Send(s.(syscall.Signal))
+	p.job.wake() // a stopped process cannot end
 }
 
-func asksToEnd(s os.Signal) bool { return s != syscall.SIGUSR1 && s != syscall.SIGUSR2 }
+// heard notes a signal that the command's group did not get from us.
+func (p *process) heard(s syscall.Signal) { p.ending.Heard(s) }
 
-// terminate asks all that the command started to end. The group is asked only
-// once, since a second TERM would cut short what it does about the first.
+// stopping reports whether a process that a signal reached is still running.
+func (p *process) stopping() bool { return p.ending.UnderWay() }
+
+// askOrphans asks what the command left behind to end. It may be repeated.
+func (p *process) askOrphans() {
+	p.ending.AskOrphans()
+	p.job.reclaim()
+}
+
+// terminate asks all that the command started to end.
 func (p *process) terminate() {
-	if !p.termSent {
-		p.forward(syscall.SIGTERM)
-	}
-	p.guard.SignalOutsideGroup(syscall.SIGTERM)
+	p.ending.AskAll()
+	p.job.wake()
 }
 
 // kill ends all that the command started.

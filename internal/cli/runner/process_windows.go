@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"syscall"
 	"time"
 	"unsafe"
@@ -12,7 +13,7 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func forwarded() []os.Signal { return []os.Signal{os.Interrupt, syscall.SIGTERM} }
+func catch(c chan<- os.Signal) { signal.Notify(c, os.Interrupt, syscall.SIGTERM) }
 
 func asksToEnd(os.Signal) bool { return true }
 
@@ -23,6 +24,7 @@ func endAsInterrupted() {}
 type process struct {
 	exited chan exit
 	job    windows.Handle
+	asked  bool // the command has ended, and the run waits for what it left
 	killed bool
 }
 
@@ -66,8 +68,19 @@ func (p *process) setLimits(flags uint32) error {
 	return err
 }
 
-// forward has nothing to do: the console gave the command its own Ctrl-C.
-func (p *process) forward(os.Signal) {}
+// forward passes nothing on, since the console gave the command its own Ctrl-C. One
+// that comes after the command has ended kills what is left, which may have no console.
+func (p *process) forward(os.Signal) {
+	if p.asked {
+		p.kill()
+	}
+}
+
+func (p *process) heard(syscall.Signal) {}
+
+func (p *process) stopping() bool { return false }
+
+func (p *process) askOrphans() { p.asked = true }
 
 // terminate kills, since Windows has no way to ask a process to end.
 func (p *process) terminate() { p.kill() }
@@ -77,7 +90,17 @@ func (p *process) kill() {
 	p.killed = true
 }
 
-func (p *process) running() bool { return !p.killed }
+func (p *process) running() bool {
+	var accounts struct { // JOBOBJECT_BASIC_ACCOUNTING_INFORMATION
+		_      [4]int64
+		_, _   uint32
+		active uint32
+		_      uint32
+	}
+	err := windows.QueryInformationJobObject(p.job, windows.JobObjectBasicAccountingInformation,
+		uintptr(unsafe.Pointer(&accounts)), uint32(unsafe.Sizeof(accounts)), nil)
+	return !p.killed && err == nil && accounts.active > 0
+}
 
 // detach spares what the command chose to leave in the background.
 func (p *process) detach() { _ = p.setLimits(0) }

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"os/signal"
 	"syscall"
 	"time"
 
@@ -65,7 +64,7 @@ type run struct {
 // releases them. A failure with an exit status of its own is an *Error.
 func Run(ctx context.Context, c *client.Client, request Request) error {
 	r := &run{Request: request, client: c, signals: make(chan os.Signal, 8), began: time.Now(), tag: rand.Text()}
-	signal.Notify(r.signals, forwarded()...)
+	catch(r.signals)
 	if ctx.Err() != nil { // from here on, signals arrive on the channel
 		return &Error{Status: signalStatus(syscall.SIGINT)}
 	}

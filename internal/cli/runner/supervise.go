@@ -24,7 +24,9 @@ const (
 	// The time from TERM to KILL, where the lease allows it.
 	protectedGrace   = 10 * time.Second       // while the locks are still held
 	unprotectedGrace = 500 * time.Millisecond // once they may be someone else's
-	leftoverGrace    = 5 * time.Second        // for what an interrupted command left behind
+
+	// quietStop is how long the run waits for what the command left, before it says so.
+	quietStop = 2 * time.Second
 )
 
 // termTime and killTime are when the command must be stopped, unless the lease
@@ -36,6 +38,7 @@ func killTime(s *client.Session) time.Time { return s.Deadline().Add(-min(s.TTL(
 type exit struct {
 	status int
 	signal syscall.Signal // that killed it, or 0
+	heard  syscall.Signal // that its group got while on a terminal, or 0
 	lost   error          // why its guard killed it, or can guard it no more
 }
 
@@ -51,10 +54,12 @@ type supervisor struct {
 	process *process
 
 	exit        *exit
+	exitedAt    time.Time
+	toldOfWait  bool
 	interrupted bool      // a signal asked the command to end
 	victim      bool      // the session or an ancestor lost a deadlock, so the lease is the last
 	lost        *Error    // why the locks can no longer be counted on
-	killAt      time.Time // zero until the command has been told to end
+	killAt      time.Time // zero until the locks are lost
 	leaseEnd    time.Time // the latest killTime so far
 	// telling writes messages in the background, so that a full pipe cannot delay a KILL.
 	telling sync.WaitGroup
@@ -87,25 +92,43 @@ func (s *supervisor) watch() {
 	go s.checkSession(ctx, statuses)
 
 	for ended := s.session.Done(); !s.step(); {
-		pause := pollPeriod
-		if s.exit == nil && s.killAt.IsZero() {
-			pause = min(time.Until(termTime(s.session)), checkPeriod)
-		}
 		select {
 		case exit := <-s.process.exited:
-			s.exit = &exit
-			if exit.lost != nil {
-				s.lose(exit.lost, 0)
-			}
+			s.handleExit(exit)
 		case signal := <-s.signals:
 			s.interrupted = s.interrupted || asksToEnd(signal)
-			s.process.forward(signal)
+			if s.lost == nil || signal != syscall.SIGTERM { // an outer run may have lost its locks too
+				s.process.forward(signal)
+			}
 		case r := <-statuses:
 			s.handleStatus(r)
 		case <-ended:
 			ended = nil
-		case <-time.After(pause):
+		case <-time.After(s.pause()):
 		}
+	}
+}
+
+// pause returns how long the next step can wait.
+func (s *supervisor) pause() time.Duration {
+	pause := checkPeriod
+	switch {
+	case s.lost != nil:
+		return pollPeriod
+	case s.exit != nil: // each step lists the machine's processes
+		pause = min(pollPeriod+time.Since(s.exitedAt)/10, checkPeriod/4)
+	}
+	return min(time.Until(termTime(s.session)), pause)
+}
+
+func (s *supervisor) handleExit(e exit) {
+	s.exit, s.exitedAt = &e, time.Now()
+	if e.heard != 0 && !s.interrupted {
+		s.process.heard(e.heard)
+		s.interrupted = e.status != 0 // to a shell or an editor, Ctrl-C is routine
+	}
+	if e.lost != nil {
+		s.lose(e.lost, 0)
 	}
 }
 
@@ -124,14 +147,8 @@ func (s *supervisor) step() (done bool) {
 	} else if !time.Now().Before(termTime(s.session)) {
 		s.lose(whyLeaseEnds(s.session), protectedGrace)
 	}
-	if s.exit != nil && s.killAt.IsZero() && (s.interrupted || s.exit.abrupt()) {
-		// A shell that is interrupted does not wait for its children.
-		s.killAt = time.Now().Add(leftoverGrace)
-		s.process.terminate()
-	}
-
-	if s.killAt.IsZero() {
-		return s.exit != nil
+	if s.lost == nil {
+		return s.exit != nil && s.windDown()
 	}
 	overdue := time.Since(s.killAt)
 	if overdue >= 0 {
@@ -139,6 +156,30 @@ func (s *supervisor) step() (done bool) {
 	}
 	// What outlasts KILL is a zombie, or stuck in the kernel.
 	return s.exit != nil && (overdue > time.Second || !s.process.running())
+}
+
+// windDown reports whether nothing is left to wait for, after the command has ended.
+//
+// A wrapper that is interrupted does not wait for its children. Those that had the
+// signal too get as long as they need, and may still use the others, such as a tunnel
+// in the background. So the others are asked only afterwards.
+func (s *supervisor) windDown() (done bool) {
+	switch {
+	case !s.process.running():
+		return true
+	case s.process.stopping():
+	case s.interrupted || s.exit.abrupt():
+		s.process.askOrphans()
+	default:
+		return true
+	}
+	if !s.toldOfWait && time.Since(s.exitedAt) > quietStop {
+		s.toldOfWait = true
+		s.telling.Go(func() {
+			s.Tell("keeping the locks until what the command started has stopped; to kill that: lockd abort " + s.session.ID())
+		})
+	}
+	return false
 }
 
 func whyLeaseEnds(s *client.Session) error {

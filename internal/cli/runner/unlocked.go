@@ -11,11 +11,11 @@ import (
 	"golang.org/x/term"
 )
 
-// RunUnlocked runs a command under no lock, and passes on the signals that ask it to end.
+// RunUnlocked runs a command under no lock, and passes signals on to it.
 // It returns nil if the command's status is 0.
 func RunUnlocked(cmd *exec.Cmd) *Error {
 	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	catch(signals)
 	defer signal.Stop(signals)
 	if err := cmd.Start(); err != nil {
 		failed, _ := errors.AsType[*Error](cannotRun(cmd.Args[0], err))
@@ -26,8 +26,8 @@ func RunUnlocked(cmd *exec.Cmd) *Error {
 	for {
 		select {
 		case s := <-signals:
-			// A terminal sends its Ctrl-C to the command too.
-			if s != os.Interrupt || !slices.ContainsFunc([]*os.File{os.Stdin, os.Stdout, os.Stderr}, isTerminal) {
+			// A terminal sends its Ctrl-C and Ctrl-\ to the command too.
+			if s != os.Interrupt && s != syscall.SIGQUIT || !slices.ContainsFunc([]*os.File{os.Stdin, os.Stdout, os.Stderr}, isTerminal) {
 				_ = cmd.Process.Signal(s) // it fails only if the command has ended
 			}
 		case err := <-ended:

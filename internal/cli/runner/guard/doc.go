@@ -13,5 +13,7 @@
 // If the guard dies, the run kills them. If both die at once, a kill switch that
 // the guard has set on each process group does.
 //
+// Short of that, nothing is killed. Ending asks each process to end, once.
+//
 // Windows has no guard: a job object does that work.
 package guard

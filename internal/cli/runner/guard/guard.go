@@ -17,7 +17,7 @@ var ErrExpired = errors.New("the lease ended before the command could start")
 
 // Guard is a run's handle on its guard process.
 type Guard struct {
-	conn    conn
+	conn    conn // its encoder is safe for several goroutines
 	process *os.Process
 	tree    tree
 	gone    chan struct{} // closed once the guard has exited
@@ -118,8 +118,11 @@ func (g *Guard) Extend(killAt time.Time) {
 	_ = g.conn.Encode(order{KillAt: toUptime(killAt)}) // Next finds a dead guard
 }
 
-// SignalOutsideGroup signals the descendants that have left the command's group.
-func (g *Guard) SignalOutsideGroup(s syscall.Signal) { g.tree.signalOutsideGroup(s) }
+// Orphan makes the command's group an orphaned one, and resumes it. Where it would
+// have stopped for want of the terminal, it then gets an error.
+func (g *Guard) Orphan() {
+	_ = g.conn.Encode(order{Orphan: true}) // Next finds a dead guard
+}
 
 // Kill kills the command and its descendants. Repeat it while Running, since
 // one of them may have been forking.

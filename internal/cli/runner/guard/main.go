@@ -6,7 +6,6 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"syscall"
@@ -38,25 +37,19 @@ func init() {
 	os.Exit(0)
 }
 
-// Signals returns the signals that a run passes on to its command. Under nohup,
-// HUP stays ignored, for the command too.
-func Signals() []os.Signal {
-	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2}
-	return slices.DeleteFunc(signals, func(s os.Signal) bool { return s == syscall.SIGHUP && signal.Ignored(s) })
-}
-
 // watchdog is the guard process's own state.
 type watchdog struct {
 	conn      conn
 	tree      tree
 	switches  killSwitches
+	witness   witness
 	expired   atomic.Bool
 	childless chan struct{} // closed once no child is left
 }
 
 func (w *watchdog) run() {
 	// These are caught and dropped. If they were ignored, the command would inherit that.
-	signal.Notify(make(chan os.Signal, 1), append(Signals(), syscall.SIGTSTP)...)
+	Catch(make(chan os.Signal, 1), append(Signals(), syscall.SIGTSTP)...)
 	adoptOrphans()
 	runGroup, _ := syscall.Getpgid(os.Getppid())
 
@@ -76,6 +69,9 @@ func (w *watchdog) run() {
 	}
 	w.tree = tree{root: os.Getpid(), group: pid, runGroup: runGroup}
 	w.switches.setOn([]int{pid})
+	if first.Start.Terminal {
+		w.witness.join(pid)
+	}
 	signal.Ignore(syscall.SIGTTIN, syscall.SIGTTOU)
 
 	orders := make(chan order)
@@ -118,9 +114,26 @@ func (w *watchdog) listen(orders chan<- order) {
 // since a run that is stopped reads nothing.
 func (w *watchdog) report() {
 	_ = w.conn.Encode(Event{Kind: Started, PID: w.tree.group})
+	// A group stops as a whole, so one child speaks for it: the command, and after
+	// its end the first that stops.
+	speaker := w.tree.group
 	waitForChildren(func(pid int, status syscall.WaitStatus) {
-		if pid == w.tree.group {
-			_ = w.conn.Encode(Event{Kind: Changed, Status: status, Expired: w.expired.Load()})
+		ended := status.Exited() || status.Signaled()
+		if group, _ := syscall.Getpgid(pid); speaker == 0 && !ended && group == w.tree.group {
+			speaker = pid
+		}
+		event := Event{Kind: Changed, Status: status, Expired: w.expired.Load()}
+		switch {
+		case pid == w.witness.pid && ended:
+			w.witness.ended(status)
+		case pid != speaker:
+		case !ended:
+			_ = w.conn.Encode(event)
+		case pid == w.tree.group:
+			speaker, event.Heard = 0, w.witness.dismiss()
+			_ = w.conn.Encode(event)
+		default:
+			speaker = 0
 		}
 	})
 	_ = w.conn.Encode(Event{Kind: Childless, Expired: w.expired.Load()})
@@ -136,7 +149,11 @@ func (w *watchdog) awaitDismissal(orders <-chan order, killAt time.Duration) boo
 			if !alive || next.Dismiss {
 				return alive
 			}
-			killAt = next.KillAt
+			if next.Orphan {
+				w.orphanCommand()
+			} else {
+				killAt = next.KillAt
+			}
 		case <-look.C:
 			began := time.Now()
 			w.switches.setOn(w.tree.groups())
@@ -146,6 +163,14 @@ func (w *watchdog) awaitDismissal(orders <-chan order, killAt time.Duration) boo
 	}
 	w.expired.Store(true)
 	return false
+}
+
+// orphanCommand leaves the session, so that the command has no parent in it. Only a
+// process that leads no group can leave.
+func (w *watchdog) orphanCommand() {
+	_ = syscall.Setpgid(0, w.tree.runGroup)
+	_, _ = syscall.Setsid()
+	_ = syscall.Kill(-w.tree.group, syscall.SIGCONT)
 }
 
 // killAll kills until no child is left. It slows down in the end, since what

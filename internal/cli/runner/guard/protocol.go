@@ -22,6 +22,7 @@ const guardArgs = 3
 type Command struct {
 	Path       string
 	Args, Env  []string
+	Terminal   bool // there is one
 	Foreground bool // it gets the terminal
 }
 
@@ -29,6 +30,7 @@ type Command struct {
 type order struct {
 	Start   *Command      // in the first order only
 	KillAt  time.Duration // on the clock of uptime
+	Orphan  bool          // orphan the command's group and resume it; it has no KillAt
 	Dismiss bool          // exit, and spare whatever still runs
 }
 
@@ -38,6 +40,7 @@ type Event struct {
 	PID     int                // of Started
 	Errno   syscall.Errno      // of NotStarted
 	Status  syscall.WaitStatus // of Changed
+	Heard   syscall.Signal     // once the command has ended: what its group got while on a terminal, or 0
 	Expired bool               // the lease has ended, so the guard kills everything
 }
 
@@ -48,7 +51,7 @@ type Kind int
 const (
 	Started    Kind = iota
 	NotStarted      // because of Errno, or Expired
-	Changed         // the command has stopped or ended
+	Changed         // the command has ended, or it or what it left in its group has stopped
 	Childless       // the guard has no child left
 )
 

@@ -26,18 +26,18 @@ func adoptOrphans() bool { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 
 func descendants(root int) iter.Seq[member] {
 	return func(yield func(member) bool) {
 		below := map[int]bool{root: true, 0: false}
-		groups := map[int]int{}
+		members := map[int]member{}
 		var isBelow func(pid int) bool
 		isBelow = func(pid int) bool {
 			if _, seen := below[pid]; !seen {
 				below[pid] = false // the scan is not atomic, so it could show a loop
-				parent, group := parentAndGroup(pid)
-				groups[pid], below[pid] = group, isBelow(parent)
+				members[pid], _ = readMember(pid)
+				below[pid] = isBelow(members[pid].parent)
 			}
 			return below[pid]
 		}
 		for _, pid := range slices.Backward(allPIDs()) {
-			if pid != root && isBelow(pid) && !yield(member{pid, groups[pid]}) {
+			if pid != root && isBelow(pid) && !yield(members[pid]) {
 				return
 			}
 		}
@@ -47,15 +47,22 @@ func descendants(root int) iter.Seq[member] {
 // Enclosing returns the tags of the guards among this process's ancestors, nearest first.
 func Enclosing() (tags []string) {
 	var seen []int // the walk is not atomic, so it could show a loop
-	for pid := os.Getppid(); pid > 0 && !slices.Contains(seen, pid); pid, _ = parentAndGroup(pid) {
+	for pid := os.Getppid(); pid > 0 && !slices.Contains(seen, pid); {
 		seen = append(seen, pid)
-		line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline") // It is empty for a process that is gone.
-		args := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
-		if len(args) == guardArgs && args[0] == processName {
-			tags = append(tags, args[guardArgs-1])
+		if tag, isGuard := tagOf(pid); isGuard {
+			tags = append(tags, tag)
 		}
+		m, _ := readMember(pid)
+		pid = m.parent
 	}
 	return tags
+}
+
+// tagOf returns the tag of a process that is a guard.
+func tagOf(pid int) (tag string, isGuard bool) {
+	line, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/cmdline") // It is empty for a process that is gone.
+	args := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
+	return args[len(args)-1], len(args) == guardArgs && args[0] == processName
 }
 
 // allPIDs lists the processes, in rising order.
@@ -74,13 +81,14 @@ func allPIDs() (pids []int) {
 	return pids
 }
 
-// parentAndGroup returns zeros for a process that is gone.
-func parentAndGroup(pid int) (parent, group int) {
+// readMember gives a process that is gone no parent and no group.
+func readMember(pid int) (m member, running bool) {
 	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
 	var state string
-	_, _ = fmt.Sscan(string(afterName), &state, &parent, &group)
-	return parent, group
+	_, err := fmt.Sscan(string(afterName), &state, &m.parent, &m.group)
+	m.pid = pid
+	return m, err == nil && state != "Z"
 }
 
 // setKillSwitch has the kernel kill a process group when this process dies.

@@ -19,6 +19,10 @@ func executable() (string, error) { return os.Executable() }
 // Enclosing finds no guard among this process's ancestors, since that takes /proc.
 func Enclosing() []string { return nil }
 
+func tagOf(int) (tag string, isGuard bool) { return "", false }
+
+func readsTerminal(int) bool { return false }
+
 // Only Linux lets a process keep track of descendants that leave the command's
 // group.
 

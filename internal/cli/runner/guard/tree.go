@@ -6,6 +6,8 @@ import (
 	"iter"
 	"slices"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // tree is the command and its descendants.
@@ -17,7 +19,7 @@ type tree struct {
 }
 
 // member is a process of a tree.
-type member struct{ pid, group int }
+type member struct{ pid, parent, group int }
 
 // outsideGroup yields the members that have left the command's group, as the
 // children of timeout, setsid and shells with job control do.
@@ -47,10 +49,12 @@ func (t tree) groups() []int {
 
 func (t tree) groupExists() bool { return t.owns(t.group) && syscall.Kill(-t.group, 0) == nil }
 
-func (t tree) signalOutsideGroup(s syscall.Signal) {
-	for m := range t.outsideGroup() {
-		_ = syscall.Kill(m.pid, s)
+// target is what kill takes to signal a member: its whole group, where that is ours.
+func (t tree) target(m member) int {
+	if t.owns(m.group) {
+		return -m.group
 	}
+	return m.pid
 }
 
 // kill signals whole groups, since that also reaches a child that one of their
@@ -67,4 +71,17 @@ func (t tree) killGroup(group int) {
 	if t.owns(group) {
 		_ = syscall.Kill(-group, syscall.SIGKILL)
 	}
+}
+
+// Orphaned reports whether no shell could resume this process's group if it stopped.
+// Such a shell would be a member's parent, in the same session and another group.
+func Orphaned() bool {
+	group := syscall.Getpgrp()
+	session, _ := unix.Getsid(0)
+	members := membersOf(group)
+	return session == group || len(members) > 0 && !slices.ContainsFunc(members, func(m member) bool {
+		itsGroup, _ := syscall.Getpgid(m.parent)
+		itsSession, _ := unix.Getsid(m.parent)
+		return itsGroup != group && itsSession == session
+	})
 }
