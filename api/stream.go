@@ -85,8 +85,8 @@ func (u *upgrader) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 }
 
 func (s *Server) serveStream(r request) *wire.Problem {
-	if word(r.GetHeader("Upgrade")) != "websocket" {
-		return wire.Invalid("Upgrade", "%s is a WebSocket: use the Go client, or the REST calls", wire.StreamPath)
+	if problem := checkUpgrade(r.Request); problem != nil {
+		return problem
 	}
 	offered := strings.Join(r.Request.Header.Values("Sec-WebSocket-Protocol"), ",")
 	if !strings.Contains(offered, wire.StreamProtocol) && !strings.Contains(offered, protocolV1) {

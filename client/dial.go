@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/coder/websocket"
@@ -167,7 +168,11 @@ func (n *nodes) connect(ctx context.Context, node int) (*conn, error) {
 func upgradeFailure(response *http.Response) error {
 	err := failureOf(response)
 	var refused *Error
-	if errors.As(err, &refused) && refused.Field == "Sec-WebSocket-Protocol" {
+	switch {
+	case !errors.As(err, &refused):
+	case refused.Field == "Upgrade": // a proxy's fault, so another address may work
+		return errors.New(strings.TrimPrefix(refused.Detail, "Upgrade: "))
+	case refused.Field == "Sec-WebSocket-Protocol":
 		return fmt.Errorf("it is older than this client, and does not speak %s: upgrade the nodes first", wire.StreamProtocol)
 	}
 	return err

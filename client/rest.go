@@ -137,8 +137,12 @@ func (n *nodes) ask(ctx context.Context, node int, r request) (*http.Response, e
 func failureOf(response *http.Response) error {
 	var p wire.Problem
 	err := json.NewDecoder(io.LimitReader(response.Body, maxProblemBytes)).Decode(&p)
-	if err != nil || p.Code == "" {
-		return fmt.Errorf("it answered HTTP %d, and not as lockd does: check the scheme, and that this is a node's HTTP port", response.StatusCode)
+	switch status := response.StatusCode; {
+	case err == nil && p.Code != "":
+		return errorOf(&p)
+	case status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout:
+		return fmt.Errorf("it answered HTTP %d, as a proxy does that reaches no node", status)
+	default:
+		return fmt.Errorf("it answered HTTP %d, and not as lockd does: check the scheme, and that this is a node's HTTP port", status)
 	}
-	return errorOf(&p)
 }
