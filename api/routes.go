@@ -146,6 +146,9 @@ func (s *Server) handler(route route) gin.HandlerFunc {
 		if route.method == get {
 			maps.Copy(c.Writer.Header(), pageHeaders)
 		}
+		if s.leaving() && route.path != wire.StreamPath {
+			c.Header("Connection", "close") // so that a load balancer can pick another node
+		}
 		r := request{Context: c, pin: &pin{all: s.connections}, share: &share{budget: &s.budget}}
 		r.share.cutOff = r.cutOff
 		defer r.share.release()

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/lockd/lockd/api/wire"
@@ -22,26 +23,54 @@ type container struct {
 
 	http     string
 	localize *strings.Replacer
+	process  *exec.Cmd
 }
 
-// startContainers gives each container two loopback ports and a directory, and
-// rewrites its addresses and paths to match. Nothing else is changed.
-func startContainers(t *testing.T, all []*container) {
-	var names, clusterPorts []string
-	for i, c := range all {
-		c.http = testenv.FreeAddr()
-		clusterPorts = append(clusterPorts, testenv.FreeAddr())
-		names = append(names, c.host+":7400", c.http, c.host+":7401", clusterPorts[i])
+// network gives each host two loopback ports and a directory, and keeps them for the
+// next container of that name.
+type network map[string]place
+
+type place struct{ http, cluster, root string }
+
+func newNetwork(t *testing.T, all []*container) network {
+	n := network{}
+	for _, c := range all {
+		n[c.host] = place{testenv.FreeAddr(), testenv.FreeAddr(), t.TempDir()}
 	}
-	for i, c := range all {
-		root := t.TempDir()
-		for path, content := range c.files {
-			write(t, root, path, content)
-		}
-		c.localize = strings.NewReplacer(append([]string{
-			"0.0.0.0:7400", c.http, "0.0.0.0:7401", clusterPorts[i], "/var/lib/", root + "/var/lib/", "/etc/", root + "/etc/",
-		}, names...)...)
-		background(t, c.exec(t, c.args...))
+	return n
+}
+
+// prepare mounts a container's files, and has its addresses and paths rewritten to
+// match its place. Nothing else is changed.
+func (n network) prepare(t *testing.T, c *container) {
+	own := n[c.host]
+	for path, content := range c.files {
+		write(t, own.root, path, content)
+	}
+	pairs := []string{"0.0.0.0:7400", own.http, "0.0.0.0:7401", own.cluster, "/var/lib/", own.root + "/var/lib/", "/etc/", own.root + "/etc/"}
+	for host, p := range n {
+		pairs = append(pairs, host+":7400", p.http, host+":7401", p.cluster)
+	}
+	c.http, c.localize = own.http, strings.NewReplacer(pairs...)
+}
+
+func (n network) start(t *testing.T, all ...*container) {
+	for _, c := range all {
+		n.prepare(t, c)
+		c.process = c.exec(t, c.args...)
+		background(t, c.process)
+	}
+}
+
+func startContainers(t *testing.T, all []*container) { newNetwork(t, all).start(t, all...) }
+
+// stopContainers sends them all TERM at once, and waits for their clean ends.
+func stopContainers(t *testing.T, all ...*container) {
+	for _, c := range all {
+		testenv.Check(t, c.process.Process.Signal(syscall.SIGTERM))
+	}
+	for _, c := range all {
+		testenv.Check(t, c.process.Wait())
 	}
 }
 
@@ -63,9 +92,8 @@ func (c *container) exec(t *testing.T, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// checkCluster wants one cluster of all the containers, which needs tokens and
-// in which a lock taken on the first is busy on the last.
-func checkCluster(t *testing.T, all []*container, scheme, clientToken string) {
+// awaitCluster wants one cluster of just these containers, which needs tokens.
+func awaitCluster(t *testing.T, all []*container, scheme, clientToken string) {
 	for _, c := range all {
 		base := scheme + "://" + c.http
 		awaitOK(t, base+"/readyz", "")
@@ -84,6 +112,11 @@ func checkCluster(t *testing.T, all []*container, scheme, clientToken string) {
 			t.Errorf("%s answers %d without a token", c.host, status)
 		}
 	}
+}
+
+// checkCluster also wants a lock taken on the first to be busy on the last.
+func checkCluster(t *testing.T, all []*container, scheme, clientToken string) {
+	awaitCluster(t, all, scheme, clientToken)
 	for _, step := range []struct {
 		on   *container
 		body string

@@ -102,6 +102,26 @@ func (k kube) firstPod(t *testing.T, name string, edit func(spec map[string]any)
 	return call("POST", k.url+"/api/v1/namespaces/locks/pods?dryRun=All", k.token, string(pod))
 }
 
+// checkScalingDown lowers replicas from 5. Nothing runs the Job here, so no pod may go.
+func (k kube) checkScalingDown(t *testing.T) {
+	refused(t, helm(t, "upgrade", "lockd", chart, "--kubeconfig="+k.config, "--set=replicas=3", "--timeout=1s"), "pre-upgrade")
+	var object struct {
+		Spec struct {
+			Replicas int
+			Template struct{ Spec json.RawMessage }
+		}
+	}
+	k.get(t, "/apis/apps/v1/namespaces/locks/statefulsets/lockd", &object)
+	if object.Spec.Replicas != 5 {
+		t.Errorf("there are %d replicas before the Job has run", object.Spec.Replicas)
+	}
+	k.get(t, "/apis/batch/v1/namespaces/locks/jobs/lockd-shrink", &object)
+	pod := fmt.Sprintf(`{"metadata": {"name": "shrink"}, "spec": %s}`, object.Spec.Template.Spec)
+	if status, body := call("POST", k.url+"/api/v1/namespaces/locks/pods?dryRun=All", k.token, pod); status != http.StatusCreated {
+		t.Errorf("the Job's pod is refused: %s", body)
+	}
+}
+
 func TestARealAPIServerTakesTheChartUnderTheRestrictedPolicy(t *testing.T) {
 	t.Parallel()
 	k := startKube(t)
@@ -128,6 +148,10 @@ func TestARealAPIServerTakesTheChartUnderTheRestrictedPolicy(t *testing.T) {
 		t.Error("an upgrade drew new secrets, which would split the cluster")
 	}
 	k.get(t, "/apis/policy/v1/namespaces/locks/poddisruptionbudgets/lockd", new(any))
+	if strings.Contains(output(t, helm(t, "get", "hooks", "lockd", "--kubeconfig="+k.config)), "shrink") {
+		t.Error("scaling up has a Job that shrinks")
+	}
+	k.checkScalingDown(t)
 	install("lockd-full", everyOption)
 	install("lockd-single", "replicas: 1")
 	if status, _ := k.firstPod(t, "lockd", func(spec map[string]any) { delete(spec, "securityContext") }); status != http.StatusForbidden {

@@ -66,7 +66,8 @@ func TestTheManualsProceduresWorkAsTyped(t *testing.T) {
 	o.Await(curl("n2", oldToken, "/v1/locks", ""), "status 401")
 	o.Await(curl("n2", appToken(), "/v1/locks", ""), "status 200")
 
-	o.Run(`openssl req -x509 -newkey ed25519 -nodes -subj /CN=renewed -addext 'subjectAltName=DNS:*.lockd.example' -keyout etc/tls.key -out etc/tls.crt; reload`)
+	o.Run(`openssl req -x509 -newkey ed25519 -nodes -subj /CN=renewed -addext 'subjectAltName=DNS:*.lockd.example' -keyout etc/tls.key -out etc/tls.crt
+		for node in $(nodes); do push "$node"; done`)
 	o.awaitStillHeld("n3")
 
 	checkJobs, oldSecret := o.startJobs(), o.Run("cat etc/cluster.secret")

@@ -100,7 +100,7 @@ func pods(objects map[string]manifest, set manifest) []*container {
 		}
 	}
 	var all []*container
-	for i := range set.Spec.Replicas {
+	for i := range max(1, set.Spec.Replicas) { // a Job has one pod
 		name := fmt.Sprintf("%s-%d", set.Metadata.Name, i)
 		pod := &container{host: name + "." + set.Spec.ServiceName + ".locks.svc", files: files}
 		fields := map[string]string{"metadata.name": name, "status.podIP": "127.0.0.1"}

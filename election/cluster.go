@@ -34,6 +34,9 @@ type Config struct {
 	// Dir where such a node notes that it has peers. It then listens much longer.
 	ListenFirst time.Duration
 	MarkerDir   string
+	// RejoinIfRemoved makes a node that was removed before it started join as a new
+	// one. A node that is removed while it runs always stays out.
+	RejoinIfRemoved bool
 	// Secrets guard the port. The node speaks with the first and accepts all.
 	Secrets []string
 	Logger  *slog.Logger
@@ -151,6 +154,7 @@ func (c *Cluster) open() (err error) {
 		return err
 	}
 	guard.noteStart(c.store.savedTerm)
+	guard.mayRejoin = func() bool { return c.config.RejoinIfRemoved && c.succession.race.lastLeader.Load() == 0 }
 	c.gossip, err = startGossip(m)
 	if err != nil {
 		return err

@@ -23,6 +23,8 @@ type guard struct {
 	dir       *datadir.Dir
 	unfit     *reasons
 	onRestart func(Restart)
+	// mayRejoin reports whether the node, if it was removed, is to join as a new one.
+	mayRejoin func() bool
 
 	others    progressBook
 	savedTerm func() uint64 // Raft's own may not be on disk yet
@@ -101,6 +103,10 @@ func (g *guard) TurnedAway(answer peer.Hello) {
 	case peer.Replaced:
 		g.retire("this node's cluster has been recovered without it", answer.From.Addr)
 	case peer.Removed:
+		if g.mayRejoin() {
+			g.retire("this node was removed from the cluster before it started", answer.From.Addr)
+			return
+		}
 		g.stop("removed", "this node was removed from the cluster: stop it, or empty its data directory to join as a new node")
 	default:
 		g.log.Debug("turned away for a reason that this release does not know", "by", answer.From.Name, "reason", string(answer.Verdict))

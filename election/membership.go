@@ -39,6 +39,9 @@ func (c *Cluster) Nodes() []Node {
 	return nodes
 }
 
+// Voters returns the voters of Raft's latest configuration.
+func (c *Cluster) Voters() []wire.NodeID { return c.voters() }
+
 // Remove takes a node out of the cluster for good. Only the leader can, and it
 // may remove itself. Removing a node twice is no error.
 func (c *Cluster) Remove(id wire.NodeID) error {

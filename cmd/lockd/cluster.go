@@ -14,12 +14,12 @@ import (
 func newClusterCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "cluster",
-		Short:   "Remove a node, end a grace period, or recover from a lost majority",
+		Short:   "Remove nodes, end a grace period, or recover from a lost majority",
 		Example: "  lockd cluster remove n3\n  lockd cluster end-grace",
 		Args:    subcommandsOnly,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(newRemoveCommand(), newEndGraceCommand(), newRecoverCommand())
+	cmd.AddCommand(newRemoveCommand(), newShrinkCommand(), newEndGraceCommand(), newRecoverCommand())
 	return cmd
 }
 

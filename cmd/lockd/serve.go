@@ -25,9 +25,14 @@ import (
 	"github.com/lockd/lockd/internal/server"
 )
 
-// handoverTimeout is shorter than the time that Kubernetes and systemd allow
-// between TERM and KILL.
-const handoverTimeout = 20 * time.Second
+const (
+	// handoverTimeout and defaultShutdownDelay together are shorter than the time that
+	// the chart and the unit allow between TERM and KILL.
+	handoverTimeout = 20 * time.Second
+	// defaultShutdownDelay outlasts three health checks 2 s apart, and ends before the
+	// 10 s after which Docker kills.
+	defaultShutdownDelay = 7 * time.Second
+)
 
 func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -37,8 +42,9 @@ func newServeCommand() *cobra.Command {
 
 A flag outranks its LOCKD_* variable, which outranks the --config file.
 To listen beyond loopback, a node needs a cluster secret and API tokens: see
-'lockd keygen'. SIGHUP reloads the tokens and the certificate. On SIGTERM or
-SIGINT the node hands over its sessions and its leadership, and exits 0.`,
+'lockd keygen'. SIGHUP reloads the tokens. On SIGTERM or SIGINT the node hands
+over its sessions and its leadership, and exits 0. After SIGTERM it first serves
+on for --shutdown-delay, while /readyz fails.`,
 		Example: `  lockd serve
 
   # The first of three nodes on one machine
@@ -60,9 +66,11 @@ SIGINT the node hands over its sessions and its leadership, and exits 0.`,
 }
 
 func serve(cmd *cobra.Command, s *settings) error {
-	hangups := make(chan os.Signal, 1)
+	hangups, interrupts := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
+	signal.Notify(interrupts, os.Interrupt)
+	defer signal.Stop(interrupts)
 
 	given := s.tokens
 	if s.configFile != "" {
@@ -111,13 +119,17 @@ func serve(cmd *cobra.Command, s *settings) error {
 				err = node.Reload(tokens)
 			}
 			if err != nil {
-				log.Error("reload failed; keeping the old tokens and certificate", "err", err)
+				log.Error("reload failed; keeping the old tokens", "err", err)
 				continue
 			}
 			cfg.Tokens = tokens
 			log.Info("reloaded", "tokens", len(tokens))
 		case <-cmd.Context().Done():
-			return handOver(node, log)
+			signal.Stop(interrupts)  // which waits until the signal has reached every channel
+			if len(interrupts) > 0 { // someone is waiting at a terminal
+				return handOver(node, 0, log)
+			}
+			return handOver(node, s.delayOfShutdown(cmd.Flags()), log)
 		}
 	}
 }
@@ -168,11 +180,11 @@ func rereadTokens(given tokenSources, configFile string) ([]api.Token, error) {
 
 // handOver stops the node. A handover that fails loses nothing, since the other
 // nodes then take over as after a crash, so it does not fail the process.
-func handOver(node *daemon.Daemon, log *slog.Logger) error {
-	log.Info("stopping")
-	ctx, cancel := context.WithTimeout(context.Background(), handoverTimeout)
+func handOver(node *daemon.Daemon, delay time.Duration, log *slog.Logger) error {
+	log.Info("stopping", "shutdown_delay", delay)
+	ctx, cancel := context.WithTimeout(context.Background(), delay+handoverTimeout)
 	defer cancel()
-	if err := node.Shutdown(ctx); err != nil {
+	if err := node.ShutdownAfter(ctx, delay); err != nil {
 		log.Warn("stopped without a clean handover", "err", err)
 	}
 	return nil

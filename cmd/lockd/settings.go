@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -32,6 +33,7 @@ type settings struct {
 	webhookSecretFile string
 	slackFile         string
 	memory            memoryLimit
+	shutdownDelay     time.Duration
 	logLevel          string
 	logFormat         string
 	pprof             string
@@ -51,6 +53,8 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&node.Advertise, "advertise", "", "the `HOST:PORT` at which other nodes reach that port (default from --cluster)")
 	listVar(flags, &node.Join, "join", "the cluster ports of the nodes, as `HOST:PORT,...`; may include this one")
 	flags.IntVar(&node.BootstrapExpect, "bootstrap-expect", 0, "form a new cluster once `N` nodes have met")
+	flags.BoolVar(&node.RejoinIfRemoved, "rejoin-if-removed", false, "if this node was removed before this start, join as a new one")
+	durationVar(flags, &s.shutdownDelay, "shutdown-delay", "after SIGTERM, fail /readyz and serve on for this long (default 7s, or 0 if --http is loopback)")
 
 	listVar(flags, &node.Secrets, "cluster-secret", "a `SECRET` for the cluster port; repeat it to rotate, the one in use first")
 	flags.StringVar(&s.clusterSecretFile, "cluster-secret-file", "", "a `FILE` of cluster secrets, one a line")
@@ -110,6 +114,14 @@ func (s *settings) resolve(log io.Writer) (daemon.Config, error) {
 	cfg.Alerts.Secret = strings.Join(signing, " ")
 	cfg.Alerts.Logger = cfg.Node.Logger
 	return cfg, errors.Join(refuseExposure(cfg), api.ValidateTokens(cfg.Tokens), cfg.Alerts.Validate())
+}
+
+// delayOfShutdown has no default on loopback, where a load balancer is rare.
+func (s *settings) delayOfShutdown(flags *pflag.FlagSet) time.Duration {
+	if flags.Changed("shutdown-delay") || daemon.OnLoopback(s.daemon.HTTP) {
+		return s.shutdownDelay
+	}
+	return defaultShutdownDelay
 }
 
 func (s *settings) check() error {

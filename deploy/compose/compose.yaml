@@ -20,7 +20,7 @@ x-node: &node
     timeout: 5s
     start_period: 30s
   restart: unless-stopped
-  stop_grace_period: 30s # a handover may take 20 s
+  stop_grace_period: 30s # shutdown-delay, and 20 s for a handover
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]

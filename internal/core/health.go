@@ -107,12 +107,22 @@ func (h Health) StateOf(id wire.NodeID) string {
 }
 
 // CanRemove returns nil if the voters that would be left without id could still
-// make a view, or else why not.
-func (h Health) CanRemove(id wire.NodeID) *wire.Problem {
-	isID := func(other wire.NodeID) bool { return other == id }
-	voters := slices.DeleteFunc(slices.Clone(h.facts.Voters), isID)
-	if up := len(slices.DeleteFunc(h.facts.Running(), isID)); up <= len(voters)/2 {
-		return wire.Invalid("node", "without it only %d of %d voters would be running, which is no majority; remove the nodes that are down first", up, len(voters))
+// make a view that has every session, or else why not. The node's own list of voters
+// may not show the last removal yet, so they are given.
+func (h Health) CanRemove(id wire.NodeID, voters []wire.NodeID) *wire.Problem {
+	voters = slices.DeleteFunc(slices.Clone(voters), func(other wire.NodeID) bool { return other == id })
+	up := slices.DeleteFunc(h.facts.Running(), func(other wire.NodeID) bool { return !slices.Contains(voters, other) })
+	if len(up) <= len(voters)/2 {
+		return wire.Invalid("node", "without it only %d of %d voters would be running, which is no majority; remove the nodes that are down first", len(up), len(voters))
+	}
+	if h.facts.Statuses[id] == nil { // the operator gives up its copies
+		return nil
+	}
+	stays := func(holder wire.NodeID) bool { return slices.Contains(up, holder) }
+	for _, home := range h.facts.Config.Active.Members {
+		if holders := home.Holders(); slices.Contains(holders, id) && !slices.ContainsFunc(holders, stays) {
+			return wire.Problemf(wire.CodeUnavailable, "that node has the last copy of the sessions of %s; try again once the next view has copied them", home.Name)
+		}
 	}
 	return nil
 }

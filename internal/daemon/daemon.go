@@ -3,7 +3,6 @@ package daemon
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,7 +12,6 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/lockd/lockd/api"
@@ -21,6 +19,7 @@ import (
 	"github.com/lockd/lockd/internal/daemon/alert"
 	"github.com/lockd/lockd/internal/daemon/metrics"
 	"github.com/lockd/lockd/internal/lib/rawio"
+	"github.com/lockd/lockd/internal/lib/sleep"
 	"github.com/lockd/lockd/internal/server"
 )
 
@@ -32,13 +31,13 @@ const drainTimeout = time.Second
 type Daemon struct {
 	config      Config
 	started     wire.Instant
-	certificate atomic.Pointer[tls.Certificate]
+	certificate *certificate // nil without TLS
 	node        *server.Node
 	api         *api.Server
 
-	stopAlerts context.CancelFunc
-	running    sync.WaitGroup
-	close      func() error
+	stopLoops context.CancelFunc
+	running   sync.WaitGroup
+	close     func() error
 }
 
 // Start starts a node. It returns once both ports are open, which may be
@@ -47,7 +46,7 @@ func Start(cfg Config) (*Daemon, error) {
 	cfg.Node.Logger = cmp.Or(cfg.Node.Logger, slog.Default())
 	cfg.Alerts.Logger = cmp.Or(cfg.Alerts.Logger, cfg.Node.Logger)
 	// All that can be refused is refused before the node joins a cluster.
-	certificate, err := cfg.readCertificate()
+	certificate, err := openCertificate(cfg.TLSCert, cfg.TLSKey)
 	if err = errors.Join(err, api.ValidateTokens(cfg.Tokens), cfg.Alerts.Validate()); err != nil {
 		return nil, err
 	}
@@ -59,8 +58,7 @@ func Start(cfg Config) (*Daemon, error) {
 	cfg.HTTP = listener.Addr().String()
 	cfg.Node.OffLoopback = !OnLoopback(cfg.HTTP) || !OnLoopback(cmp.Or(cfg.Node.Cluster, server.DefaultCluster))
 
-	d := &Daemon{config: cfg, started: wire.At(time.Now())}
-	d.certificate.Store(certificate)
+	d := &Daemon{config: cfg, started: wire.At(time.Now()), certificate: certificate}
 	if d.node, err = server.Start(cfg.Node); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
@@ -108,7 +106,7 @@ func (d *Daemon) serve(listener net.Listener) error {
 		History: d.node.History(),
 		Metrics: metrics.Handler(d.node, d.node.Orders(), alerter),
 		Tokens:  d.config.Tokens,
-		TLS:     d.tlsConfig(),
+		TLS:     d.certificate.tlsConfig(),
 		Limits:  d.config.Limits,
 		Logger:  log,
 
@@ -117,11 +115,14 @@ func (d *Daemon) serve(listener net.Listener) error {
 	if err != nil {
 		return err
 	}
-	ctx, stopAlerts := context.WithCancel(context.Background())
-	d.stopAlerts, d.close = stopAlerts, sync.OnceValue(d.stop)
+	ctx, stopLoops := context.WithCancel(context.Background())
+	d.stopLoops, d.close = stopLoops, sync.OnceValue(d.stop)
 	d.running.Go(func() { alerter.Run(ctx) })
 	events := &eventLog{history: d.node.History(), log: log, period: eventPeriod, since: d.started}
 	d.running.Go(func() { events.run(ctx) })
+	if d.certificate != nil {
+		d.running.Go(func() { d.certificate.follow(ctx, log) })
+	}
 	d.running.Go(func() {
 		if err := d.api.Serve(listener); err != nil {
 			log.Error("the API has stopped taking connections", "err", err)
@@ -161,25 +162,28 @@ func (d *Daemon) Config() Config {
 	return cfg
 }
 
-// Reload puts tokens in force and reads the certificate again. After an error
-// neither has changed.
+// Reload reads the certificate at once, and puts tokens in force. After an error the
+// tokens are the old ones.
 func (d *Daemon) Reload(tokens []api.Token) error {
-	certificate, err := d.config.readCertificate()
-	if err != nil {
-		return err
+	if d.certificate != nil {
+		if err := d.certificate.use(d.certificate.read()); err != nil {
+			return err
+		}
 	}
-	if err := d.api.SetTokens(tokens); err != nil {
-		return err
-	}
-	d.certificate.Store(certificate)
-	return nil
+	return d.api.SetTokens(tokens)
 }
 
 // Shutdown hands the node's sessions and leadership to the others, sends its
 // clients there, and stops it. If ctx ends first, it stops all the same.
-func (d *Daemon) Shutdown(ctx context.Context) error {
+func (d *Daemon) Shutdown(ctx context.Context) error { return d.ShutdownAfter(ctx, 0) }
+
+// ShutdownAfter is Shutdown that keeps the port open for delay. Meanwhile /readyz
+// fails, so that load balancers can notice, and calls go on to the other nodes.
+func (d *Daemon) ShutdownAfter(ctx context.Context, delay time.Duration) error {
+	closeAt := time.Now().Add(delay)
 	d.api.Withdraw()
 	d.node.Leave(ctx)
+	sleep.For(ctx, time.Until(closeAt))
 	cutShort := ctx.Err()
 	drain, cancel := context.WithTimeout(ctx, drainTimeout)
 	defer cancel()
@@ -191,7 +195,7 @@ func (d *Daemon) Shutdown(ctx context.Context) error {
 func (d *Daemon) Close() error { return d.close() }
 
 func (d *Daemon) stop() error {
-	d.stopAlerts()
+	d.stopLoops()
 	d.api.Close()
 	err := d.node.Close()
 	d.running.Wait()

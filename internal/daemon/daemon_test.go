@@ -1,10 +1,13 @@
 package daemon_test
 
 import (
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -62,6 +65,43 @@ func TestCertificateReloadsWholeOrNotAtAll(t *testing.T) {
 	testenv.Check(t, d.Reload(nil))
 	expect(second, 201)
 	expect(first, 0)
+}
+
+func TestARenewedCertificateIsServedWithoutASignal(t *testing.T) {
+	t.Parallel()
+	dir, versions := t.TempDir(), 0
+	// mount does as a kubelet: it writes a new directory, and swaps one symlink.
+	mount := func(chain, key []byte) {
+		versions++
+		version := filepath.Join(dir, fmt.Sprint("..", versions))
+		testenv.Check(t, os.Mkdir(version, 0o700), os.WriteFile(version+"/tls.crt", chain, 0o600), os.WriteFile(version+"/tls.key", key, 0o600))
+		testenv.Need(t, errors.Join(os.Symlink(version, dir+"/..new"), os.Rename(dir+"/..new", dir+"/..data")))
+	}
+	old, errOld := testenv.NewCertificate()
+	renewed, errRenewed := testenv.NewCertificate()
+	mount(old.Cert, old.Key)
+	testenv.Check(t, errOld, errRenewed, os.Symlink("..data/tls.crt", dir+"/tls.crt"), os.Symlink("..data/tls.key", dir+"/tls.key"))
+	var log testenv.Log
+	d := daemontest.Start(t, 1, func(c *daemon.Config) {
+		c.TLSCert, c.TLSKey, c.Node.Logger = dir+"/tls.crt", dir+"/tls.key", log.Logger()
+	})[0]
+	serves := func(c testenv.Certificate) bool {
+		status, _ := post(&http.Client{Transport: &http.Transport{TLSClientConfig: c.Trust(), DisableKeepAlives: true}}, d.URL()+"/v1/sessions", "")
+		return status == http.StatusCreated
+	}
+
+	for fault, pair := range map[string]testenv.Certificate{
+		"does not match": {Cert: renewed.Cert, Key: old.Key},
+		"in the middle":  {Cert: slices.Concat(renewed.Cert, old.Cert[:100]), Key: renewed.Key},
+	} {
+		mount(pair.Cert, pair.Key)
+		testenv.Eventually(t, "the log says "+fault, func() bool { return log.Count(fault) == 1 })
+		if !serves(old) {
+			t.Errorf("after %q, the old certificate is not served", fault)
+		}
+	}
+	mount(renewed.Cert, renewed.Key)
+	testenv.Eventually(t, "the renewed certificate is served", func() bool { return serves(renewed) })
 }
 
 func TestRestartKeepsLocks(t *testing.T) {

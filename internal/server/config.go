@@ -21,10 +21,11 @@ type Config struct {
 
 	Join            []string
 	BootstrapExpect int
-	// ListenFirst, MarkerDir and OnRestart are as in election.Config.
-	ListenFirst time.Duration
-	MarkerDir   string
-	OnRestart   func(election.Restart)
+	// ListenFirst, MarkerDir, RejoinIfRemoved and OnRestart are as in election.Config.
+	ListenFirst     time.Duration
+	MarkerDir       string
+	RejoinIfRemoved bool
+	OnRestart       func(election.Restart)
 	// Secrets guard the cluster port. The node speaks with the first and
 	// accepts them all, which lets a rolling restart rotate them.
 	Secrets []string

@@ -68,7 +68,7 @@ func Start(config Config) (n *Node, err error) {
 		Alive: func() bool { return !n.driver.stuck() },
 		InUse: func(id wire.NodeID) bool { return new(n.tasks.machine.current()).Config.Active.Member(id) != nil },
 
-		ListenFirst: config.ListenFirst, MarkerDir: config.MarkerDir, OnRestart: config.OnRestart,
+		ListenFirst: config.ListenFirst, MarkerDir: config.MarkerDir, RejoinIfRemoved: config.RejoinIfRemoved, OnRestart: config.OnRestart,
 	})
 	if err != nil {
 		return nil, errors.Join(err, n.Close())

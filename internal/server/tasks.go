@@ -27,6 +27,8 @@ type tasks struct {
 	cluster *election.Cluster // set before started is closed
 	started chan struct{}
 	running sync.WaitGroup
+	// removing keeps two removals from each counting on the other's node.
+	removing sync.Mutex
 }
 
 func (t *tasks) start(run func()) {
@@ -99,7 +101,10 @@ func (t *tasks) administer(command *protocol.Query) *wire.Problem {
 	case protocol.QueryEndGrace:
 		err = t.commit(entry{Command: ledger.Command{EndGrace: &ledger.EndGrace{GraceView: t.machine.current().Config.GraceView}}})
 	default:
-		refusal := read(t.driver, func() *wire.Problem { return t.driver.core.Health().CanRemove(command.Node) })
+		t.removing.Lock()
+		defer t.removing.Unlock()
+		voters := t.cluster.Voters()
+		refusal := read(t.driver, func() *wire.Problem { return t.driver.core.Health().CanRemove(command.Node, voters) })
 		if refusal != nil {
 			return refusal
 		}

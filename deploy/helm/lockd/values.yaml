@@ -1,5 +1,12 @@
-# 1, 3, 5 or 7. After lowering it, run `lockd cluster remove` for each pod that went.
+# 1, 3, 5 or 7. When `helm upgrade` lowers it, a Job first takes the surplus pods
+# out of the cluster.
 replicas: 3
+# Runs that Job in any case. Helm must see the cluster to tell that it is needed,
+# so under Argo CD set this in the change that lowers replicas.
+shrink: false
+
+# How long a pod that is told to stop goes on serving, for load balancers to notice.
+shutdownDelaySeconds: 7
 
 # No image is published: build deploy/Dockerfile and push it to your registry.
 image:
@@ -9,8 +16,9 @@ image:
 imagePullSecrets: []
 
 # A Secret with the keys cluster.secret and tokens.txt, as `lockd keygen` makes
-# them. Without one, the chart draws secrets once and keeps them. That needs
-# Helm to see the cluster, so set this under Argo CD or `helm template`.
+# them, and for scaling down admin-token, with the secret of an operator's token.
+# Without one, the chart draws secrets once and keeps them. That needs Helm to
+# see the cluster, so set this under Argo CD or `helm template`.
 existingSecret: ""
 
 # A kubernetes.io/tls Secret. With one, the API is https. Its names should

@@ -156,7 +156,7 @@ func startSecured(t *testing.T, binary string, size int) *proctest.Cluster {
 		write("cluster.secret", run(t, nil, "", binary, "keygen", "cluster")), write("tokens.txt", token), write("tls.crt", certificate), key))
 	c := proctest.Start(t, proctest.Options{
 		Binary: binary, Size: size, CA: certificate, Token: strings.Fields(token)[2], TLS: &tls.Config{RootCAs: trust(certificate)},
-		Args:  []string{"--config", config, "--http", "0.0.0.0:7400", "--cluster", "0.0.0.0:7401"},
+		Args:  []string{"--config", config, "--http", "0.0.0.0:7400", "--cluster", "0.0.0.0:7401", "--shutdown-delay", "0"},
 		Place: func(_ int, n *proctest.Node) { newHost(t, n) },
 	})
 	testenv.Check(t, c.Nodes[0].Call(t.Context(), "POST", "/v1/cluster/end-grace", nil, nil))

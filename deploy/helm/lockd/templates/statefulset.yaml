@@ -25,18 +25,11 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 30 # a handover may take 20 s
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 23 }} # a handover may take 20 s
+      securityContext: {{- include "lockd.podSecurity" . | nindent 8 }}
       containers:
         - name: lockd
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "lockd.container" . | nindent 10 }}
           args:
             - serve
             - --config=/etc/lockd/config/lockd.yaml
@@ -51,6 +44,9 @@ spec:
             - --join={{ $name }}-{{ . }}.{{ $domain }}:7401
             {{- end }}
             - --bootstrap-expect={{ .Values.replicas }}
+            # After scaling down and up again, a pod finds the volume of a node that was removed.
+            - --rejoin-if-removed
+            - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
             - --cluster-secret-file=/etc/lockd/secrets/cluster.secret
             - --tokens-file=/etc/lockd/secrets/tokens.txt
             {{- if .Values.tlsSecret }}
@@ -85,10 +81,6 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: data, mountPath: /var/lib/lockd}
             - {name: config, mountPath: /etc/lockd/config, readOnly: true}
