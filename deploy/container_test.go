@@ -100,7 +100,9 @@ func awaitCluster(t *testing.T, all []*container, scheme, clientToken string) {
 		testenv.Eventually(t, c.host+" sees every node active and voting", func() bool {
 			var cluster wire.Cluster
 			_, body := call("GET", base+"/v1/cluster", clientToken, "")
-			testenv.Check(t, json.Unmarshal([]byte(body), &cluster))
+			if json.Unmarshal([]byte(body), &cluster) != nil {
+				return false
+			}
 			for _, node := range cluster.Nodes {
 				if node.State != "active" || !node.Voter {
 					return false

@@ -143,6 +143,7 @@ func TestLocksWorkThroughTheShippedProxies(t *testing.T) {
 			f.awaitListed("patient", true)
 			testenv.Check(t, input.Close(), holder.Wait()) // it has never lost its lock
 			f.awaitLine(answer, `"fence"`)
+			awaitOK(t, f.url+"/readyz", "")
 			output(t, f.run("other", "--", "true"))
 		})
 	}
