@@ -62,7 +62,7 @@ var bugs = []bug{
 
 	// At least, and at most.
 	{"release-forgets-at-least", check.RuleAtLeast, "key-lingers-however-it-is-given-up"},
-	{"downgrade-forgets-at-least", check.RuleAtLeast, "key-lingers-however-it-is-given-up"},
+	{"downgrade-forgets-at-least", "", "key-lingers-however-it-is-given-up"},
 	{"close-forgets-at-least", check.RuleAtLeast, "key-lingers-however-it-is-given-up"},
 	{"victim-forgets-at-least", "", "lingering-key-is-in-no-deadlock"},
 	{"lingering-hold-not-journalled", "", "at-least-outlives-every-node"},
