@@ -95,8 +95,9 @@ func (n node) events() string {
 // walk returns every route's answers, for each id that there is.
 func (n node) walk(sessions []session) map[string]string {
 	ids := []string{"1", "2", "3", "4"}
+	queries := []string{"", "?format=dot", "?format=mermaid", "?owner=bank", "?contended", "?prefix=bank/", "?limit=1"}
 	for _, s := range sessions {
-		ids = append(ids, s.id)
+		ids, queries = append(ids, s.id), append(queries, "?blocker="+s.id)
 	}
 	answers := map[string]string{}
 	testenv.Eventually(n.t, "there are events", func() bool {
@@ -113,7 +114,7 @@ func (n node) walk(sessions []session) map[string]string {
 				continue // so that the shop's own sessions stay as they are
 			}
 			target := strings.NewReplacer(":id", id, ":name", "other", "*file", "icon.svg").Replace(path)
-			for _, query := range []string{"", "?format=dot", "?format=mermaid", "?owner=bank", "?contended", "?prefix=bank/", "?limit=1"} {
+			for _, query := range queries {
 				answers[route] += string(n.call(method, target+query, "").body)
 				if target != path || method != http.MethodGet {
 					break

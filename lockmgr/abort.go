@@ -125,7 +125,9 @@ func (a *Abort) sequel() string {
 
 func (a *Abort) problem(code wire.Code) *wire.Problem {
 	if a.Incident == nil {
-		return wire.Problemf(code, "an operator aborted this session (%s). Undo the session's work, close it, and retry in a new one.", a.Reason)
+		return wire.Problemf(code, "an operator aborted this session (%s). Undo the session's work, close it, and retry in a new one.%s", a.Reason, a.sequel())
 	}
-	return wire.VictimProblem(code, a.Incident)
+	p := wire.VictimProblem(code, a.Incident)
+	p.Detail += a.sequel()
+	return p
 }

@@ -22,6 +22,8 @@ const scanBudget = 4096
 // the remainder: ask that after other inputs have had a turn.
 func (m *Manager) Locks(query wire.LockQuery) (locks []wire.Lock, rest *wire.LockQuery) {
 	switch {
+	case query.Blocker != wire.SessionID{}:
+		return m.LocksOf(keysBlockedBy(m.sessions.byID.get(query.Blocker), query)), nil
 	case query.Contended && query.Owner == "":
 		return m.LocksOf(contendedKeys(&m.acquirer.waits, query)), nil
 	case query.Key != "":
@@ -120,7 +122,7 @@ func keysBlockedBy(s *session, query wire.LockQuery) (names []string) {
 		return nil
 	}
 	for h := range s.holds.all() {
-		if h.key.queue != nil && selects(query, h.key.name) {
+		if h.key.queue != nil && selects(query, h.key.name) && h.key.concerns(query.Owner) {
 			names = append(names, h.key.name)
 		}
 	}

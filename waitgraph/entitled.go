@@ -33,6 +33,10 @@ func (n *needGraph) sourceOf(x need) *source {
 	return n.want(x.want).resource.source
 }
 
+func (n *needGraph) outsideBlocker(x need) *party {
+	return &n.parties[n.outside[n.wants[x.want].index].blocker]
+}
+
 // unentitledSource returns a source that a cycle needs and that may not abort its first
 // party, or nil. A cycle through a pool needs whatever keeps the other holders stuck.
 func (n *needGraph) unentitledSource(cycle []cycleEdge) *source {
@@ -81,7 +85,7 @@ func (n *needGraph) putSparedFirst(members []int32) {
 func (r *round) chooseVictimsOfHearsay(n *needGraph) (complete bool) {
 	isOfOthers := func(x need) bool {
 		from := n.sourceOf(x)
-		return from != nil && !(from.mayAbort(n.party(x.party)) && from.mayAbort(&n.parties[n.outside[n.wants[x.want].index].blocker]))
+		return from != nil && (!from.mayAbort(n.party(x.party)) || !from.mayAbort(n.outsideBlocker(x)))
 	}
 	if slices.ContainsFunc(n.needs.items, isOfOthers) {
 		complete = r.chooseVictims(n.filter(func(x need) bool { return !isQueued(x) && !isOfOthers(x) }))

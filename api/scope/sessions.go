@@ -14,7 +14,9 @@ func Answer(s wire.Scope, answer *wire.Answer) {
 		return
 	}
 	if p := answer.Problem; p != nil && p.Deadlock != nil {
-		answer.Problem = wire.VictimProblem(p.Code, redact(s, p.Deadlock))
+		if shown := redact(s, p.Deadlock); shown != p.Deadlock {
+			answer.Problem = wire.VictimProblem(p.Code, shown)
+		}
 	}
 	if answer.Info != nil {
 		answer.Info = Session(s, answer.Info)
