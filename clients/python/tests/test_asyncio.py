@@ -29,6 +29,7 @@ async def test_a_blocked_loop_ends_in_a_clear_loss(c, a, b):
 
 @in_a_loop
 async def test_a_loop_that_is_blocked_while_it_connects_still_connects(c, a):
+    await take(c, a)  # so the node is ready
     async with lockd.AsyncClient(give_up_after=1) as impatient:
         first = asyncio.create_task(take(impatient, a))
         for _ in range(4):

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -21,6 +22,9 @@ import (
 )
 
 var plays atomic.Int64
+
+// founding lets one cluster start at a time, so that other plays' leases are not starved.
+var founding sync.Mutex
 
 // play is one scenario on one client.
 type play struct {
@@ -92,8 +96,10 @@ func (p *play) setUp(need string) error {
 	switch need {
 	case "TLS and tokens":
 		p.cluster = p.venue.secure
-	case "its own nodes":
-		p.cluster = startCluster(p.t)
+	case "its own nodes": // far enough apart for a close to be answered early
+		founding.Lock()
+		defer founding.Unlock()
+		p.cluster = proctest.Start(p.t, proctest.Options{Binary: *binary, Size: 3, Place: proctest.Distance(p.t, time.Millisecond)})
 	case "its own process":
 		p.agent = StartAgent(p.t, p.client.Command(p.t))
 	default:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, Generic, TypeVar
 
-from ._call import ACQUIRE, CLOSE, RELEASE, Call
+from ._call import ACQUIRE, BRIEF, CLOSE, EARLY, RELEASE, Call
 from ._claims import (
     MAX_POOL_LIMIT,
     PERMIT,
@@ -219,7 +219,9 @@ class BaseSession:
         """Ends the block, and returns the call that closes its session."""
         self._work.failed = error is not None
         self._work.leave()
-        return Call(self._core, CLOSE)
+        call = Call(self._core, CLOSE)
+        call.flags = BRIEF | EARLY
+        return call
 
     def _conclude(self, error: BaseException | None) -> None:
         """Raises why the block, which ended with error, cannot be trusted, unless error tells that."""

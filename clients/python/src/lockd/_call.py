@@ -14,12 +14,13 @@ if TYPE_CHECKING:
     from ._stream import Stream
 
 OPEN, RENEW, CLOSE, ACQUIRE, RELEASE, AWAIT = 1, 2, 3, 4, 5, 8
-BRIEF = 1  # the flag that leaves details out of an answer
+# Flags. One leaves details out of an answer. The other lets a close be answered before the backups have it.
+BRIEF, EARLY = 1, 32
 
 # The longest that one sending waits. A longer wait comes back for its place in the queue.
 POLL = 25.0
 
-# An answer is [id, problem, session, fence, waited, ttl, ...].
+# An answer is [id, problem, session, fence, waited, ttl, holds, released, info, provisional].
 Answer = Sequence[Any]
 
 
@@ -34,6 +35,7 @@ class Call:
     declared: tuple[Any, ...] | None = None  # of an await
     wait = 0.0  # how much longer an acquire or an await may wait
     site = ""
+    flags = BRIEF
     wake: Callable[[], object] | None = None  # called once, when it is resolved
 
     # Of the last sending.
@@ -72,7 +74,7 @@ class Call:
         if self.wait:
             wait = int(min(self.wait, POLL) * 1e9)
         self.id, self.sent_as, self.sent_at = number, session.id, now
-        record = (number, op, session.id, fields, seq, self.claims, wait, 0, BRIEF, "", "", self.declared)
+        record = (number, op, session.id, fields, seq, self.claims, wait, 0, self.flags, "", "", self.declared)
         if fields or self.site:
             return record + stream.shorten(self.site) + stream.shorten(session.engine.process if fields else "")
         return record

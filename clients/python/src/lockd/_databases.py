@@ -44,7 +44,9 @@ class Postgres(Connection):
         self._pooled = pid != own_pid or not name
         if self._pooled:
             name = f"lockd-conn-{os.urandom(8).hex()}"
-            renamed = f"ltrim(left(current_setting('application_name'), 35) || ' {name}')"
+            # The backend may still have the name of an earlier connection. PostgreSQL keeps 63 bytes.
+            own = "regexp_replace(current_setting('application_name'), ' ?lockd-conn-[0-9a-f]{16}', '', 'g')"
+            renamed = f"ltrim(left({own}, 35) || ' {name}')"
             _select(dbapi, f"SELECT set_config('application_name', {renamed}, false)")
         self.name = name
 

@@ -149,6 +149,10 @@ class Engine:
 
     def receive(self, answer: Answer, origin: int, at: float) -> Error | None:
         """Handles an answer. If the node is unable to serve, it returns why, and leaves the call to be repeated."""
+        if len(answer) > 9 and answer[9]:  # the keys are free, but the close is repeated until its real answer
+            if answer[0] in self.pending:
+                self.pending[answer[0]].resolve(None)
+            return None
         error = error_in(answer[1]) if answer[1] else None
         if isinstance(error, Unavailable):
             return error
