@@ -31,6 +31,8 @@ func Await(ctx context.Context, wait func() error) error {
 	if waiter == nil {
 		return wait()
 	}
+	waiter.waiting.Add(1)
+	defer waiter.waiting.Add(-1)
 	site := CallerSite()
 	defer w.groupOf(ctx).awaitedBy(waiter, site)()
 	return waiter.client.observer.traceWait(ctx, waiter.session, site, nil, func() error {

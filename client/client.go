@@ -49,6 +49,7 @@ type Config struct {
 type Client struct {
 	nodes    nodes
 	waits    waits
+	strays   strays
 	observer observer
 
 	life    context.Context // ends when the client is closed

@@ -24,9 +24,7 @@ type declaration struct {
 	poll *call // the one that is unanswered, if any
 	// speaker is the session that the home has the wait from, if any.
 	speaker *Session
-	// relay stands in for work that has no session, so that a chain of calls can
-	// pass through a service that takes no lock.
-	relay *Session
+	standIn *standIn // that it uses, if any
 }
 
 // keep returns when lasts ends. Each poll is sent only after a fresh look at the
@@ -34,25 +32,22 @@ type declaration struct {
 func (d *declaration) keep(lasts context.Context) {
 	defer func() {
 		d.moveTo(nil)
-		d.closeRelay(lasts)
+		d.leaveStandIn(false)
 	}()
-	if s := d.owner.nearestOpen(); d.what != wire.WhatAwait && s != nil && s.family.hasLost() {
+	if s := d.owner.nearestOpen(); d.what != wire.WhatAwait && !d.isCheckout() && s != nil && s.family.hasLost() {
 		return // a victim's calls to undo its work are not to be cancelled
 	}
+	if d.ctx != nil {
+		defer d.owner.client.waits.noteInDatabase(d)()
+	}
 	for lasts.Err() == nil && !d.owner.ended.Load() {
-		if d.relay != nil && d.relay.Err() != nil {
-			d.closeRelay(lasts)
-		}
 		waiter, certain, changed := d.waiter()
 		var s *Session
 		if certain || time.Since(d.since) >= suspectAfter {
-			s = waiter.nearestOpen()
-			if s == nil && waiter.serves != "" && d.relay == nil {
-				d.openRelay(lasts, waiter)
+			var atOnce bool
+			s, atOnce = d.sessionOf(lasts, waiter.speaker())
+			if !atOnce {
 				continue
-			}
-			if s == nil {
-				s = d.relay
 			}
 		}
 		d.moveTo(s)
@@ -91,23 +86,45 @@ func (d *declaration) waiter() (_ *work, certain bool, changed <-chan struct{}) 
 	return w, true, changed
 }
 
-func (d *declaration) openRelay(lasts context.Context, waiter *work) {
-	s := &Session{client: waiter.client}
-	s.spec = wire.SessionSpec{Name: programName, TTL: wire.DefaultTTL, Serves: waiter.serves}
-	if waiter.session != nil && waiter.session.spec.Name != "" {
-		s.spec.Name = waiter.session.spec.Name
+func (d *declaration) isCheckout() bool { return d.use.Kind == wire.AwaitCheckout }
+
+// sessionOf returns the open session that speaks for w, which may be nil. If it has to
+// open one first it returns false, since the wait may have ended meanwhile.
+func (d *declaration) sessionOf(lasts context.Context, w *work) (_ *Session, atOnce bool) {
+	if w == nil {
+		return nil, true
 	}
-	var err error
-	d.relay, err = s.establish(lasts)
-	if err != nil {
-		pause(lasts, nil)
+	w.client.mu.Lock()
+	open, reachable := w.isOpen(), w.client.outage == nil
+	w.client.mu.Unlock()
+	switch {
+	case open:
+		return w.session, true
+	case w.session != nil && w.connections.Load() > 0:
+		// A session that cannot open ends its Do, which needs no lockd so far.
+		if !reachable || w.session.open(lasts) != nil {
+			pause(lasts, nil)
+		}
+	case d.standIn == nil:
+		d.standIn = w.useStandIn()
+		if d.standIn.session == nil {
+			d.leaveStandIn(true)
+			pause(lasts, nil)
+		} else if !d.isCheckout() && d.standIn.session.family.hasLost() {
+			d.leaveStandIn(true) // the work has gone on from its loss
+		}
+	case d.standIn.work != w || d.standIn.hasEnded():
+		d.leaveStandIn(d.standIn.work == w)
+	default:
+		return d.standIn.session, true
 	}
+	return nil, false
 }
 
-func (d *declaration) closeRelay(lasts context.Context) {
-	if d.relay != nil {
-		_ = d.relay.Close(lasts) // it goes on in the background
-		d.relay = nil
+func (d *declaration) leaveStandIn(unfit bool) {
+	if d.standIn != nil {
+		d.standIn.leave(unfit)
+		d.standIn = nil
 	}
 }
 
@@ -115,18 +132,30 @@ func (d *declaration) closeRelay(lasts context.Context) {
 func (d *declaration) answered(lasts context.Context, changed <-chan struct{}) bool {
 	err := d.poll.err
 	d.poll = nil
-	if err == nil {
-		return true
-	}
-	if _, certain, _ := d.waiter(); certain && errors.Is(err, ErrDeadlock) {
-		d.speaker.family.interrupt(err)
-		if lasts.Err() == nil {
-			d.cancel(err)
-		}
+	_, certain, _ := d.waiter()
+	switch {
+	case err == nil:
+	case certain && !d.isCheckout() && errors.Is(err, ErrDeadlock):
+		d.lose(lasts, err)
 		return false
+	case d.standIn == nil || !d.standIn.hasEnded():
+		pause(lasts, changed)
 	}
-	pause(lasts, changed)
 	return true
+}
+
+// lose ends the wait of a victim. One that waits in a database or an inner Do keeps its
+// context, as it does after an acquire.
+func (d *declaration) lose(lasts context.Context, err error) {
+	if d.use.Kind == wire.AwaitCall {
+		d.owner.client.waits.endInDatabase(d.owner, err)
+		if d.what != wire.WhatDo {
+			d.speaker.family.interrupt(err)
+		}
+	}
+	if lasts.Err() == nil {
+		d.cancel(err)
+	}
 }
 
 func pause(lasts context.Context, changed <-chan struct{}) {
@@ -159,7 +188,7 @@ func (d *declaration) send(uncertain bool) {
 	s := d.speaker
 	s.client.mu.Lock()
 	defer s.client.mu.Unlock()
-	s.family.mayLoseUnheard = s.family.mayLoseUnheard || !uncertain
+	s.family.mayLoseUnheard = s.family.mayLoseUnheard || !uncertain && d.use.Kind == wire.AwaitCall
 	d.replacePoll(uncertain, wire.DefaultWait.Std())
 }
 
@@ -170,7 +199,8 @@ func (d *declaration) replacePoll(uncertain bool, wait time.Duration) {
 	what := printable.Text(d.what)
 	what = strings.ToValidUTF8(what[:min(len(what), wire.MaxWhatBytes)], "")
 	d.poll = d.speaker.newCall(wire.OpAwait)
-	d.poll.declared, d.poll.wait = &wire.Await{Call: d.id, Uncertain: uncertain, What: what}, wait
-	d.poll.site = d.site
+	declared := d.use
+	declared.Call, declared.Uncertain, declared.What = d.id, uncertain, what
+	d.poll.declared, d.poll.wait, d.poll.site = &declared, wait, d.site
 	d.speaker.client.send(d.poll)
 }

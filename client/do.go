@@ -31,12 +31,17 @@ import (
 // If the session was lost before work returned, Do says so even if work
 // returned nil, since the end of it may have run unprotected.
 func (c *Client) Do(ctx context.Context, work func(ctx context.Context, s *Session) error, options ...Option) error {
-	at := place{client: c}
-	if around := workIn(ctx); around != nil {
-		var leave func()
-		ctx, at, leave = around.admit(ctx, c)
-		defer leave()
+	around := workIn(ctx)
+	if around == nil {
+		return place{client: c}.do(ctx, work, options)
 	}
+	ctx, at, leave := around.admit(ctx, c)
+	defer leave()
+	return withDeadlock(ctx, at.do(ctx, work, options))
+}
+
+// do makes the attempts of a Do.
+func (at place) do(ctx context.Context, work func(context.Context, *Session) error, options []Option) error {
 	var pause *backoff.ExponentialBackOff
 	for startedAt, attempts := wire.At(time.Now()), 1; ; attempts++ {
 		s := &Session{client: at.client, managed: true}
@@ -57,7 +62,7 @@ func (c *Client) Do(ctx context.Context, work func(ctx context.Context, s *Sessi
 		if !rerun {
 			return err
 		}
-		c.observer.logRerun(ctx, s, attempts, err)
+		at.client.observer.logRerun(ctx, s, attempts, err)
 		if pause == nil {
 			pause = newBackOff(2*time.Millisecond, 250*time.Millisecond)
 		}
@@ -102,6 +107,7 @@ func (a attempt) finish(ctx context.Context, err error) (rerun bool, _ error) {
 	if s.victim {
 		rerun, err = a.afterDeadlock(err)
 	}
+	rerun = err != nil && s.work.mayRerun(rerun)
 	k := s.close()
 	c.running--
 	c.mu.Unlock()
@@ -119,7 +125,7 @@ func (a attempt) finish(ctx context.Context, err error) (rerun bool, _ error) {
 func (a attempt) afterDeadlock(err error) (rerun bool, _ error) {
 	s := a.s
 	chosen := isVictim(s, s.aborted)
-	if err == nil && chosen && waitedVia(s, s.aborted) == "" {
+	if via := waitedVia(s, s.aborted); err == nil && chosen && (via == "" || via == wire.ViaStatement) {
 		return false, nil // its own acquire or query failed, and it chose to do without
 	}
 	incident := incidentOf(s.aborted)

@@ -8,7 +8,8 @@
 // A context carries the work that it was given to. A Do on that work's goroutine
 // opens a child session. Any other wait, in [Await] or for a [Call], is declared
 // to lockd once it has lasted some milliseconds, so that deadlocks through
-// goroutines and services are found too.
+// goroutines and services are found too. A [Pool] does the same for database
+// connections.
 //
 // All sessions of a client share one WebSocket to one node, and calls made at
 // the same time travel in one message. When that node fails or falls silent,

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -87,6 +88,17 @@ func withCause(err, cause error) error {
 		return err
 	}
 	return fmt.Errorf("%w: %w", cause, err)
+}
+
+// withDeadlock returns a failure that is also the deadlock that has ended ctx, if one has.
+func withDeadlock(ctx context.Context, err error) error {
+	if err == nil || errors.Is(err, ErrDeadlock) {
+		return err
+	}
+	if cause := context.Cause(ctx); errors.Is(cause, ErrDeadlock) {
+		return withCause(err, cause)
+	}
+	return err
 }
 
 // unavailable sums up why each node failed.

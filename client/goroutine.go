@@ -110,7 +110,7 @@ var digitFrames = func() (frames [8]uintptr) {
 // about 0.1 µs, and a reading that falls short must start again from the top.
 type reach struct{ frames atomic.Int32 }
 
-var reachOfDo, reachOfCall, reachOfResume reach
+var reachOfDo, reachOfCall, reachOfResume, reachOfStatement reach
 
 // learn rises at once, and falls slowly.
 func (r *reach) learn(needed int) {
@@ -121,6 +121,10 @@ func (r *reach) learn(needed int) {
 
 // onStack reports whether the caller runs beneath m.
 func (m mark) onStack(r *reach) bool {
+	var near [stackDepth]uintptr
+	if m.endIn(near[:returnAddresses(&near)]) > 0 {
+		return true
+	}
 	var few [64]uintptr
 	frames := few[:min(len(few), max(1, int(r.frames.Load())))]
 	for {

@@ -93,15 +93,11 @@ func (b *body) Close() error {
 
 // Handler returns a handler under which next serves the calls that Transport makes.
 // Put it inside any middleware that moves to another goroutine, as
-// http.TimeoutHandler does. Other requests pass through untouched.
+// http.TimeoutHandler does. Every request is then a piece of work, to which an adapter
+// gives the database connections that its context takes.
 func (c *Client) Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		id := callIn(r.Header)
-		if id == "" {
-			next.ServeHTTP(w, r)
-			return
-		}
-		Serve(r.Context(), c, id, func(ctx context.Context) {
+		Serve(r.Context(), c, callIn(r.Header), func(ctx context.Context) {
 			served := r.WithContext(ctx)
 			defer func() { r.Pattern, r.MultipartForm = served.Pattern, served.MultipartForm }() // for outer middleware, and the server's clean-up
 			next.ServeHTTP(w, served)

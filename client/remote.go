@@ -175,6 +175,12 @@ func (c *Call) resume(r *reach) {
 	var g *group
 	owner := c.work.here(r)
 	if owner == nil {
+		owner = c.work.client.strays.claimCaller()
+		if owner != nil {
+			owner.unclaim() // its connections keep it while it is blocked
+		}
+	}
+	if owner == nil {
 		owner, g = c.work, c.work.groupOf(c.ctx)
 	}
 	waits := &c.work.client.waits
@@ -215,9 +221,13 @@ func (c *Call) stopWaiting(over bool) {
 
 // Serve calls handle as the work of the call with that id. A Do on this goroutine,
 // with the context that handle is given, is then what the caller waits for. Anything
-// but a Call's id is ignored, so it may come straight from a stranger.
+// but a Call's id counts as none, so it may come straight from a stranger. Without one,
+// handle is still work, which can hold connections and wait for calls of its own.
 func Serve(ctx context.Context, c *Client, id string, handle func(context.Context)) {
 	if !isCallID(id) {
+		id = ""
+	}
+	if id == "" && workIn(ctx) != nil {
 		handle(ctx)
 		return
 	}

@@ -4,13 +4,15 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/lockd/lockd/api/wire"
 )
 
 // declareAfter is how long a wait lasts before lockd is told of it.
 const declareAfter = 5 * time.Millisecond
 
 // wait is a time in which some work waits, or may wait, for the sessions that
-// serve an id.
+// serve an id, or for a database. A checkout is declared in the same way.
 type wait struct {
 	id string
 	// uncertainID, if it is set, is declared too, and never as certain.
@@ -24,9 +26,12 @@ type wait struct {
 	group   *group
 	// cancel ends what is waited for, when a victim waits for it.
 	cancel context.CancelCauseFunc
+	// use has the fields that tell of a database, and ctx is what it is waited for with.
+	use wire.Await
+	ctx context.Context
 
 	since    time.Time
-	withdraw context.CancelFunc // nil until it is declared
+	withdraw func() // nil until it is declared
 }
 
 // waits has a client's young waits. Nearly all end in a moment, and have then
@@ -40,6 +45,8 @@ type waits struct {
 	young map[*wait]struct{}
 	timer *time.Timer
 	armed bool
+	// inDatabase has the declared waits for pools and statements.
+	inDatabase map[*declaration]struct{}
 }
 
 func (ws *waits) begin(w *wait) {
@@ -71,15 +78,82 @@ func (ws *waits) declareOld() {
 			continue
 		}
 		delete(ws.young, w)
-		var lasts context.Context
-		lasts, w.withdraw = context.WithCancel(ws.life)
-		go (&declaration{wait: *w}).keep(lasts)
-		if w.uncertainID != "" {
-			go (&declaration{wait: wait{id: w.uncertainID, what: w.what, site: w.site, owner: w.owner, since: w.since}}).keep(lasts)
-		}
+		w.withdraw = ws.declare(*w)
 	}
 	ws.armed = len(ws.young) > 0
 	if ws.armed {
 		ws.timer.Reset(max(next, time.Millisecond))
 	}
+}
+
+// declare tells lockd of w until withdraw is called. It takes no lock.
+func (ws *waits) declare(w wait) (withdraw func()) {
+	lasts, withdraw := context.WithCancel(ws.life)
+	if w.use.Kind != wire.AwaitCheckout {
+		w.owner.waiting.Add(1)
+		context.AfterFunc(lasts, func() { w.owner.waiting.Add(-1) })
+	}
+	go (&declaration{wait: w}).keep(lasts)
+	if w.uncertainID != "" {
+		go (&declaration{wait: wait{id: w.uncertainID, what: w.what, site: w.site, owner: w.owner, since: w.since}}).keep(lasts)
+	}
+	return withdraw
+}
+
+// noteInDatabase lists d until the function that it returns is called.
+func (ws *waits) noteInDatabase(d *declaration) (forget func()) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if ws.inDatabase == nil {
+		ws.inDatabase = map[*declaration]struct{}{}
+	}
+	ws.inDatabase[d] = struct{}{}
+	return func() {
+		ws.mu.Lock()
+		defer ws.mu.Unlock()
+		delete(ws.inDatabase, d)
+	}
+}
+
+// endInDatabase ends the waits for pools and statements of what a victim has started,
+// before their contexts end. A driver that sees its context end returns at once, and
+// the server may yet carry out the statement.
+func (ws *waits) endInDatabase(victim *work, lost error) {
+	var ended []chan struct{}
+	ws.mu.Lock()
+	for d := range ws.inDatabase {
+		if !d.isUnder(victim) {
+			continue
+		}
+		done := make(chan struct{})
+		ended = append(ended, done)
+		go func() {
+			defer close(done)
+			d.cancel(lost)
+		}()
+	}
+	ws.mu.Unlock()
+	limit := time.After(cancelTimeout)
+	for _, done := range ended {
+		select {
+		case <-done:
+		case <-limit:
+			return
+		}
+	}
+}
+
+// isUnder reports whether a wait in a database is part of outer's work, or would end with it.
+func (w *wait) isUnder(outer *work) bool {
+	for around := w.owner; around != nil; around = around.outer {
+		if around == outer {
+			return true
+		}
+	}
+	for around := workIn(w.ctx); around != nil; around = workIn(around.Context) {
+		if around == outer {
+			return !outer.outlivedBy(w.ctx)
+		}
+	}
+	return false
 }

@@ -4,14 +4,16 @@ import (
 	"context"
 	"reflect"
 	"sync/atomic"
+
+	"github.com/lockd/lockd/api/wire"
 )
 
-// work is what a context carries: the function of a Do, the serving of a call,
+// work is what a context carries: the function of a Do, the serving of a request,
 // or a session of NewSession. It is that context itself, which saves making one.
 type work struct {
 	context.Context
 	place
-	session *Session // nil while serving a call
+	session *Session // nil while serving a request, and for a stray
 
 	// Which goroutine it runs on. The work of NewSession has none.
 	goroutine uint64
@@ -22,6 +24,12 @@ type work struct {
 	// started is the work that was given its context. The lock of the client's
 	// waits guards it.
 	started *started
+
+	connections atomic.Int32 // that it has checked out
+	waiting     atomic.Int32 // its waits that are declared, or may be
+	spoiled     atomic.Pointer[spoiledTransaction]
+	standIn     *standIn // the lock of the client's waits guards it
+	stray       *stray   // nil unless it is one
 }
 
 // place is where work stands in a program.
@@ -86,6 +94,10 @@ func (w *work) here(r *reach) *work {
 	if !same || w.ended.Load() { // once it has ended, its mark may be another's
 		return nil
 	}
+	return w.innermost()
+}
+
+func (w *work) innermost() *work {
 	for w.inner.Load() != nil {
 		w = w.inner.Load()
 	}
@@ -95,20 +107,38 @@ func (w *work) here(r *reach) *work {
 // admit finds the place of a Do of client c, whose context carries w. It returns
 // the context for that Do, and a function to call when it is over.
 func (w *work) admit(ctx context.Context, c *Client) (context.Context, place, func()) {
-	outer := w.here(&reachOfDo)
-	switch {
-	case outer == nil:
-		ctx, id, leave := w.enlist(ctx)
-		return ctx, place{client: c, serves: id}, leave
-	case outer.session == nil:
-		return ctx, place{c, outer, outer.serves}, func() {}
-	case interchangeable(c, outer.client):
-		return ctx, place{outer.client, outer, outer.serves}, func() {}
+	if outer := w.here(&reachOfDo); outer != nil {
+		return outer.nest(ctx, c)
 	}
+	ctx, id, leave := w.enlist(ctx)
+	outer := w.client.strays.claimCaller()
+	if outer == nil {
+		return ctx, place{client: c, serves: id}, leave
+	}
+	ctx, at, unnest := outer.nest(ctx, c)
+	return ctx, at, func() {
+		unnest()
+		outer.unclaim()
+		leave()
+	}
+}
+
+// nest is admit for a Do on the goroutine of w, which is the innermost work there.
+func (w *work) nest(ctx context.Context, c *Client) (context.Context, place, func()) {
 	// Another token cannot name the outer session, and another cluster does not
 	// know it. A call is right in either case.
-	ctx, call := beginCall(ctx, "a Do of another client", "")
-	return ctx, place{c, outer, call.ID()}, call.End
+	what, isForeign := "a Do of another client", w.session != nil && !interchangeable(c, w.client)
+	if w.session != nil && !isForeign {
+		c = w.client
+	}
+	if !isForeign && !w.needsCall() {
+		return ctx, place{c, w, w.serves}, func() {}
+	}
+	if !isForeign {
+		what = wire.WhatDo
+	}
+	ctx, call := beginCall(ctx, what, "")
+	return ctx, place{c, w, call.ID()}, call.End
 }
 
 // outlivedBy reports whether ctx, which carries w, has been cut off from w's end,

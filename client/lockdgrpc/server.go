@@ -10,18 +10,14 @@ import (
 )
 
 // ServerOptions returns options under which handlers serve the calls that are made
-// with DialOptions. Other calls pass through untouched.
+// with DialOptions. Every call is then a piece of work, as under Client.Handler.
 func ServerOptions(c *client.Client) []grpc.ServerOption {
 	unary := func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (reply any, err error) {
 		client.Serve(ctx, c, callIn(ctx), func(ctx context.Context) { reply, err = next(ctx, request) })
 		return reply, err
 	}
 	streaming := func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) (err error) {
-		id := callIn(stream.Context())
-		if id == "" {
-			return next(service, stream)
-		}
-		client.Serve(stream.Context(), c, id, func(ctx context.Context) { err = next(service, serverStream{stream, ctx}) })
+		client.Serve(stream.Context(), c, callIn(stream.Context()), func(ctx context.Context) { err = next(service, serverStream{stream, ctx}) })
 		return err
 	}
 	return []grpc.ServerOption{grpc.ChainUnaryInterceptor(unary), grpc.ChainStreamInterceptor(streaming)}

@@ -1,0 +1,9 @@
+module github.com/lockd/lockd/client/lockdpgx
+
+go 1.23.0
+
+require (
+	github.com/jackc/pgx/v5 v5.7.6
+	github.com/lockd/lockd/client v0.0.0-20270102152226-c19aacac423a
+	github.com/lockd/lockd/internal/lib v0.0.0-20270102152226-c19aacac423a
+)
