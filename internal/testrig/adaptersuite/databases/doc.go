@@ -1,0 +1,3 @@
+// Package databases tests lockdpgx and lockdsql against real nodes, watchers and
+// database servers.
+package databases

@@ -1,0 +1,93 @@
+package databases
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/lockd/lockd/client/lockdsql"
+	"github.com/lockd/lockd/internal/testrig/dbtest"
+	"github.com/lockd/lockd/internal/testrig/testenv"
+)
+
+// The pool stalls again and again, so its waiters are called to the gate, where some give up.
+func TestTheLimitHoldsWhileAPoolStalls(t *testing.T) {
+	for _, idle := range []int{0, 2} {
+		database := dbtest.Postgres(t)
+		database.Exec("ALTER DATABASE " + database.Name + " CONNECTION LIMIT 4") // a closed backend takes a moment to leave
+		db := openSQL(t, "pgx", database.DSN(dbtest.App), 2, shop)
+		db.SetMaxIdleConns(idle)
+		prepared, err := db.PrepareContext(t.Context(), "SELECT $1::int[]")
+		testenv.Check(t, err)
+		defer prepared.Close()
+		var inside atomic.Int64
+		hold := func(context.Context) error {
+			defer inside.Add(-1)
+			if inside.Add(1) > 2 {
+				return errors.New("three have a connection")
+			}
+			time.Sleep(50 * time.Millisecond)
+			return nil
+		}
+		query := func(ctx context.Context) error {
+			_, err := prepared.ExecContext(ctx, []int32{1}) // which only the driver's own checker takes
+			return err
+		}
+		impatient := func(ctx context.Context) error {
+			ctx, cancel := context.WithTimeout(ctx, 40*time.Millisecond)
+			defer cancel()
+			conn, err := db.Conn(ctx)
+			if err != nil && ctx.Err() != nil {
+				return nil
+			}
+			if err != nil {
+				return err
+			}
+			return conn.Close()
+		}
+		noVictim(t, slices.Repeat([]work{request(sqlPool(db).transaction(hold), query), younger(request(impatient))}, 6)...)
+		testenv.Eventually(t, "the pool is as it was", func() bool {
+			stats := db.Stats()
+			return stats.MaxOpenConnections == 2 && stats.InUse == 0 && stats.OpenConnections <= idle
+		})
+	}
+}
+
+func TestAPoolThatClosesEndsItsWaits(t *testing.T) {
+	db := openSQL(t, "pgx", dbtest.Postgres(t).DSN(dbtest.App), 1, shop)
+	p, met, failed := sqlPool(db), meeting(2), meeting(2)
+	closePool := func(context.Context) error { return db.Close() }
+	errs := together(t.Context(), request(p.transaction(met, outlastAPoolDeadlock, closePool, failed)), func(ctx context.Context) error {
+		return errors.Join(request(met, p.alone("SELECT 1"))(ctx), failed(ctx))
+	})
+	if len(errs) != 1 || errs[0].Error() != "sql: database is closed" {
+		t.Errorf("got %v", errs)
+	}
+}
+
+func TestRawGivesTheDriversConnection(t *testing.T) {
+	database := dbtest.Postgres(t)
+	for _, driver := range []string{"postgres", "pgx"} {
+		conn, err := openSQL(t, driver, database.DSN(dbtest.App)+"&application_name=shop", 1, shop).Conn(t.Context())
+		testenv.Check(t, err)
+		defer conn.Close()
+		var name string
+		testenv.Check(t, conn.QueryRowContext(t.Context(), "SHOW application_name").Scan(&name), conn.Raw(func(raw any) error {
+			if _, isPgx := lockdsql.Unwrap(raw).(*stdlib.Conn); isPgx != (driver == "pgx") || name != "shop" {
+				t.Errorf("%s: got a %T named %q", driver, lockdsql.Unwrap(raw), name)
+			}
+			return nil
+		}))
+	}
+}
+
+func TestOpenRefusesAnUnknownDriver(t *testing.T) {
+	if _, err := lockdsql.Open("postgress", "", shop); err == nil {
+		t.Error("it opened")
+	}
+}
