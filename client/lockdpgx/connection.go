@@ -27,6 +27,7 @@ type connection struct {
 
 	// running is what the caller runs. pgx reads on other goroutines too, such as to close.
 	running atomic.Int32
+	failed  error // the deadlock with which reads fail
 }
 
 // What a connection may be running.
@@ -103,13 +104,29 @@ func (c *connection) Read(p []byte) (int, error) {
 	if running == nothing {
 		return c.server.Read(p)
 	}
+	if c.failed != nil {
+		return 0, &readError{error: c.failed}
+	}
 	if running != copyFrom {
 		c.Block()
 		defer c.Unblock()
 	}
 	n, err := c.server.Read(p)
 	if lost := c.Lost(); lost != nil && bytes.Contains(p[:n], cancelled) {
-		return 0, lost
+		c.failed = lost
+		return 0, &readError{error: lost}
 	}
 	return n, err
 }
+
+// readError is a deadlock on its way through pgx. That peeks at answers, and there drops
+// any error and closes the connection, unless the error is a time-out. So this is one when
+// pgx first asks, and is none by the time that pgx passes it on.
+type readError struct {
+	error
+	asked atomic.Bool
+}
+
+func (e *readError) Timeout() bool { return !e.asked.Swap(true) }
+func (*readError) Temporary() bool { return false }
+func (e *readError) Unwrap() error { return e.error }

@@ -55,8 +55,9 @@ func NamePostgres(selectOne func(query string) (string, error), isOwn func(pid u
 		return Postgres{Name: name}, nil
 	}
 	name = fmt.Sprintf("%s%016x", pooledPrefix, rand.Uint64())
-	// PostgreSQL keeps 63 bytes.
-	_, err = selectOne(`SELECT set_config('application_name', ltrim(left(current_setting('application_name'), 35) || ' ` + name + `'), false)`)
+	// The backend may still have another connection's name. PostgreSQL keeps 63 bytes.
+	own := `regexp_replace(current_setting('application_name'), ' ?` + pooledPattern.String() + `', '', 'g')`
+	_, err = selectOne(`SELECT set_config('application_name', ltrim(left(` + own + `, 35) || ' ` + name + `'), false)`)
 	if err != nil {
 		return Postgres{}, err
 	}

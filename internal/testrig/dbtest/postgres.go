@@ -94,6 +94,7 @@ unix_socket_dir =
 auth_type = plain
 auth_file = users
 pool_mode = transaction
+ignore_startup_parameters = extra_float_digits
 default_pool_size = %[4]d
 `, host, serverPort, port, poolSize)
 	users := fmt.Appendf(nil, "%[2]q %[1]q\n%[3]q %[1]q\n%[4]q %[1]q\n", Password, Admin, App, Watcher)
