@@ -27,6 +27,7 @@ type call struct {
 	site     string        // of an acquire or an await
 	wait     time.Duration // how much longer an acquire or an await may wait, or Forever
 	watched  bool          // its session's watch cancels it
+	optional bool          // its session goes on if it finds no node
 
 	// Of the last sending.
 	id     uint64
@@ -238,7 +239,9 @@ func (c *Client) giveUp(err error) {
 		if s := k.session; s.err == nil && s.deadline != 0 {
 			c.queue = append(c.queue, k)
 		} else {
-			s.end(err)
+			if !k.optional {
+				s.end(err)
+			}
 			k.retire(err)
 		}
 	}

@@ -95,14 +95,13 @@ func (d *declaration) sessionOf(lasts context.Context, w *work) (_ *Session, atO
 		return nil, true
 	}
 	w.client.mu.Lock()
-	open, reachable := w.isOpen(), w.client.outage == nil
+	open := w.isOpen()
 	w.client.mu.Unlock()
 	switch {
 	case open:
 		return w.session, true
 	case w.session != nil && w.connections.Load() > 0:
-		// A session that cannot open ends its Do, which needs no lockd so far.
-		if !reachable || w.session.open(lasts) != nil {
+		if !w.session.tryToOpen(lasts) {
 			pause(lasts, nil)
 		}
 	case d.standIn == nil:

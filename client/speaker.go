@@ -42,6 +42,23 @@ func (s *Session) mayBeWaiting() bool {
 	return s.acquiring != nil || s.tagged
 }
 
+// tryToOpen opens the session of a Do that has taken no lock, and reports whether it did.
+// Such a Do does not need lockd, so a failure leaves it running.
+func (s *Session) tryToOpen(ctx context.Context) bool {
+	c := s.client
+	c.mu.Lock()
+	if s.err != nil {
+		c.mu.Unlock()
+		return false
+	}
+	k := s.newCall(wire.OpOpen)
+	k.optional = true
+	c.send(k)
+	c.mu.Unlock()
+	_, err := k.await(ctx)
+	return err == nil
+}
+
 // needsCall reports whether a Do inside w has to be linked to it as a call. It cannot be
 // the child of a session that opens only later, to declare a connection.
 func (w *work) needsCall() bool {

@@ -106,7 +106,10 @@ func drawHabits(dice *sched.Scheduler) habits {
 		h.atLeast, h.atMost = some(0, 30, 60), some(0, 50, 100)
 	}
 	if dice.Percent(15) {
-		h.checkOut, h.row = some(40, 70), some(0, 0, 60, 90)
+		h.checkOut, h.row = some(40, 70), some(0, 0, 40, 70)
+	}
+	if h.checkOut > 0 && h.row > 0 { // a statement's cycle takes several steps of each session
+		h.keys, h.shared, h.permit, h.try, h.briefWait, h.release, h.look = h.keys[:1], 0, 0, 0, 0, 0, 0
 	}
 	return h
 }

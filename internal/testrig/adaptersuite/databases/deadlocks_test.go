@@ -165,6 +165,24 @@ func TestDeadlocksThroughLayers(t *testing.T) {
 			}
 			testenv.Eventually(t, "both are incidents", func() bool { return len(incidents()) == 2 })
 		}},
+		{"a stranger's request counts under Handler", func(t *testing.T, db shopDatabase) {
+			p := db.open(t, 1, billing)
+			lost := make(chan error, 1)
+			call := callTo(t, func(ctx context.Context) error {
+				lost <- p.transaction(p.alone("SELECT 1"))(ctx)
+				return nil
+			})
+			oneVictim(t, outcome{final: true}, steps(call, func(context.Context) error { return <-lost }))
+		}},
+		{"a crowd that keeps draining the pool gets through", func(t *testing.T, db shopDatabase) {
+			p := db.open(t, 3, shop)
+			each := do(p.transaction(meeting(3), within("SELECT 1"), p.alone("SELECT 1")))
+			testenv.Check(t, together(t.Context(), slices.Repeat([]work{each}, 8)...)...)
+			// Incidents are listed in order, so those of the crowd come before this one's.
+			incidents, one := incidentsFromNow(t), db.open(t, 1, shop)
+			together(t.Context(), do(one.transaction(one.alone("SELECT 1"))))
+			testenv.Eventually(t, "the last is listed", func() bool { return len(incidents()) > 0 && incidents()[0].Final })
+		}},
 		{"transactions that are tagged by hand as well", func(t *testing.T, db shopDatabase) {
 			p, key, met := db.open(t, 4, shop), newKey(), meeting(2)
 			tag := func(ctx context.Context) error {
@@ -199,6 +217,15 @@ func TestNoPhantoms(t *testing.T) {
 			p, met := db.open(t, 3, shop), meeting(3)
 			greedy := do(p.transaction(met, p.alone("SELECT 1")))
 			noVictim(t, greedy, greedy, do(p.transaction(met, outlastAPoolDeadlock)))
+		}},
+		{"lockd is down", func(t *testing.T, db shopDatabase) {
+			c, err := client.New(client.Config{Addrs: []string{testenv.FreeAddr()}, GiveUpAfter: 50 * time.Millisecond})
+			testenv.Check(t, err)
+			defer c.Close()
+			slow := db.open(t, 1, c).transaction(within("SELECT pg_sleep(0.4)"))
+			noVictim(t, func(ctx context.Context) error {
+				return c.Do(ctx, func(ctx context.Context, _ *client.Session) error { return slow(ctx) })
+			})
 		}},
 		{"one holder is unknown", func(t *testing.T, db shopDatabase) {
 			p, met := db.open(t, 2, shop), meeting(2)
