@@ -8,3 +8,7 @@ package client
 //
 //go:noescape
 func returnAddresses(addresses *[stackDepth]uintptr) int
+
+// goroutineAddress tells the calling goroutine from all others that are alive. A later one
+// may have the same.
+func goroutineAddress() uintptr

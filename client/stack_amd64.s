@@ -32,3 +32,9 @@ next:
 done:
 	MOVQ AX, ret+8(FP)
 	RET
+
+// func goroutineAddress() uintptr
+TEXT ·goroutineAddress(SB), NOSPLIT, $0-8
+	MOVQ (TLS), AX
+	MOVQ AX, ret+0(FP)
+	RET

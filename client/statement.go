@@ -41,7 +41,7 @@ func (c *Connection) BeginStatement(ctx context.Context) {
 	c.mu.Lock()
 	var thread *work
 	if out := &c.checkout; out.holder != nil {
-		if thread = out.holder.here(&reachOfStatement); thread == nil {
+		if thread = out.holder.runsStatement(); thread == nil {
 			out.disown()
 		} else {
 			thread.claim()
@@ -70,7 +70,7 @@ func (c *Connection) BeginStatement(ctx context.Context) {
 func (c *Connection) Block() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s := &c.statement; s.thread != nil && s.thread.here(&reachOfStatement) != nil {
+	if s := &c.statement; s.thread != nil && s.thread.runsStatement() != nil {
 		s.blocked, s.looks = true, 0
 	}
 }

@@ -21,8 +21,9 @@ type strays struct {
 
 // stray is what the work of a stray has beyond any other.
 type stray struct {
-	claims int
-	leave  func() // its starter's group
+	address uintptr // of its goroutine
+	claims  int
+	leave   func() // its starter's group
 }
 
 // claimThread returns the innermost work that the caller is part of, or nil if ctx
@@ -40,7 +41,7 @@ func claimThread(ctx context.Context) *work {
 		return thread
 	}
 	_, serves, leave := w.enlist(ctx)
-	thread := &work{Context: ctx, place: place{client: w.client, serves: serves}, goroutine: id, stray: &stray{claims: 1, leave: leave}}
+	thread := &work{Context: ctx, place: place{client: w.client, serves: serves}, goroutine: id, stray: &stray{address: goroutineAddress(), claims: 1, leave: leave}}
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.byID == nil {
@@ -49,6 +50,19 @@ func claimThread(ctx context.Context) *work {
 	all.byID[id] = thread
 	all.count.Add(1)
 	return thread
+}
+
+// runsStatement is here, for code that uses one of w's connections. It spares a stray the
+// reading of its id. A later goroutine at its address can come here only if it was handed
+// the connection, which then waits for that goroutine's statement all the same.
+func (w *work) runsStatement() *work {
+	if w.stray == nil {
+		return w.here(&reachOfStatement)
+	}
+	if w.stray.address != goroutineAddress() {
+		return nil
+	}
+	return w.innermost()
 }
 
 // claimCaller is claim for the calling goroutine.
