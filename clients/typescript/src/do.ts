@@ -1,6 +1,7 @@
 import { onAbort } from "./abort.js";
 import { currentWork, runAs } from "./context.js";
 import { closed, DeadlockError, invalid, type LockdError, withCause } from "./errors.js";
+import { Habit } from "./habit.js";
 import { shown } from "./input.js";
 import { Lease } from "./lease.js";
 import { NestedWork, Nesting } from "./nesting.js";
@@ -34,6 +35,7 @@ async function attempts<T>({ stream, logger, body, options }: Job<T>, nesting?: 
   if (typeof body !== "function") throw invalid("work", `${shown(body)} is not a function, which do() takes first`);
   const spec = specOf(options);
   const { signal } = options;
+  const habit = nesting ? undefined : Habit.of(body);
   for (let attempt = 1; ; attempt++) {
     signal?.throwIfAborted();
     const work = nesting?.newAttempt() ?? new Work(undefined, true);
@@ -44,11 +46,12 @@ async function attempts<T>({ stream, logger, body, options }: Job<T>, nesting?: 
     let result: Awaited<T> | undefined;
     let failure: Failure | undefined;
     try {
-      result = await marked(work, runAs(work, body, new Session(work, lease)));
+      result = await marked(work, runAs(work, body, new Session(work, lease, habit)));
     } catch (error) {
       failure = { error };
     }
     work.ended = true;
+    if (work.waits) habit?.broken();
     unlisten?.();
     lease.expire(now());
     let lost = lease.closed && lease.error === closed ? undefined : lease.error;

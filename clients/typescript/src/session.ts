@@ -1,6 +1,7 @@
 import { claimsOf, keeping, type Lock, releasesOf } from "./claims.js";
 import { currentWork, runAs } from "./context.js";
 import { BusyError, closed, invalid } from "./errors.js";
+import type { Habit } from "./habit.js";
 import { checkDuration, checkOptions, shown } from "./input.js";
 import type { Lease } from "./lease.js";
 import { NestedWork } from "./nesting.js";
@@ -36,12 +37,16 @@ const LOCK_OPTIONS = ["wait", "signal"];
 export class Session implements AsyncDisposable {
   readonly #work: Work;
   readonly #lease: Lease;
+  /** Of a `do` that no other work has started. */
+  readonly #habit: Habit | undefined;
+  #locks = 0;
   /** How many calls of `run` are going on. */
   #runs = 0;
   #givenOut = false;
 
   /** @internal */
-  constructor(work: Work, lease: Lease) {
+  constructor(work: Work, lease: Lease, habit?: Habit) {
+    this.#habit = habit;
     this.#work = work;
     this.#lease = lease;
   }
@@ -72,8 +77,14 @@ export class Session implements AsyncDisposable {
    * Each `lock` pairs with one `unlock`, and the last frees the key.
    */
   lock(locks: Locks, options?: LockOptions): Promise<number> {
-    // eslint-disable-next-line @typescript-eslint/unbound-method -- it only says where the site starts
-    return this.lockAt(callerSite(this.lock), locks, options);
+    if (++this.#locks > 1) this.#habit?.broken();
+    let site = this.#habit?.guess();
+    if (site === undefined) {
+      // eslint-disable-next-line @typescript-eslint/unbound-method -- it only says where the site starts
+      site = callerSite(this.lock);
+      this.#habit?.note(site);
+    }
+    return this.lockAt(site, locks, options);
   }
 
   /** Returns the fence, or nothing if the session would have to wait. */

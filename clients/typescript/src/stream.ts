@@ -15,6 +15,8 @@ import { MAX_MESSAGE_BYTES, type Message, NOTICE_LEAVING, problemOf } from "./wi
 
 /** This bounds how late the client notices a silent node, or that the machine was suspended. */
 const TICK = 50;
+/** So many calls do not wait for the end of their turn, so that the node works on them while the rest are made. */
+const ENOUGH_CALLS = 32;
 /** How long closing waits to hear that the locks are released. */
 const CLOSE_TIMEOUT = 2000;
 /** A connection that lasts this long was to a cluster that is up. */
@@ -33,6 +35,7 @@ export class Stream {
   /** To be queued at the next tick. */
   #delayed: Call[] = [];
   #lastId = 0;
+  #flushDue = false;
   #flushing = false;
 
   #connection: Connection | undefined;
@@ -89,8 +92,10 @@ export class Stream {
       return;
     }
     this.#queue.push(call);
-    if (this.#flushing) return;
-    this.#flushing = true;
+    if (this.#connection && this.#queue.length >= Math.max(ENOUGH_CALLS, this.#pending.size))
+      this.#flush(this.#connection);
+    if (this.#flushDue) return;
+    this.#flushDue = true;
     this.#wake();
     setImmediate(this.#flushOrConnect);
   }
@@ -162,12 +167,14 @@ export class Stream {
   }
 
   readonly #flushOrConnect = (): void => {
-    this.#flushing = false;
+    this.#flushDue = false;
     if (this.#connection) this.#flush(this.#connection);
     else if (!this.#connecting) void detached(() => this.#keepConnected());
   };
 
   #flush(connection: Connection): void {
+    if (this.#flushing) return; // retiring one call has sent another
+    this.#flushing = true;
     const time = now();
     if (this.#pending.size === 0) this.#watchdog.start(time);
     let batch: unknown[] = [];
@@ -188,6 +195,7 @@ export class Stream {
       batch.push(call.record(this.#lastId, connection, time));
     }
     if (bytes > 0) connection.send(batch);
+    this.#flushing = false;
   }
 
   #deliver(connection: Connection, [origin, answers, notices]: Message): void {

@@ -95,6 +95,24 @@ describe("locking", { concurrency: true }, () => {
     assert.equal((await incidentsOn(a)).length, 1);
   });
 
+  it("samples the sites of a very busy function only while it has taken one lock", async () => {
+    const [key, first, second] = [newKey(), newKey(), newKey()];
+    const siteOf = async (held: string): Promise<string> => (await lockOf(held)).holders[0]?.site ?? "";
+    const lockEach = (keys: string[], report = false): Promise<string[]> =>
+      c.do(async (s) => {
+        for (const each of keys) await s.lock(each);
+        return report ? Promise.all(keys.map(siteOf)) : [];
+      });
+    const amidCrowd = async (keys: string[]): Promise<string[]> => {
+      const crowd = Array.from({ length: 1000 }, (_, i) => lockEach([`${key}/${i}`]));
+      return (await Promise.all([lockEach(keys, true), ...crowd]))[0];
+    };
+    const [sampled = "", read = ""] = await amidCrowd([first, second]);
+    assert.match(sampled, /^test\/locking\.test\.ts:\d+ \(sampled\)$/);
+    assert.equal(read.split("\n")[0], sampled.replace(" (sampled)", ""));
+    assert.match((await amidCrowd([first]))[0] ?? "", /\n.* amidCrowd/);
+  });
+
   it("sends every option, and the largest requests", async () => {
     const startedAt = new Date(Date.now() - 60_000);
     const options = { name: "naïve 🔒", labels: { try: 3 }, ttl: 86_400_000, priority: -(2 ** 40), startedAt };
