@@ -38,6 +38,8 @@ func TestEachSystemRunsARow(t *testing.T) {
 	for system, row := range map[string]string{
 		"lockd": "handoff", "etcd": "handoff", "zookeeper": "handoff", "postgres-tuned": "deadlock",
 		"lockd-far": "far-handoff", "etcd-far": "far-handoff", "redlock": "fresh", "go-redis": "fresh", "rueidis": "zipf",
+		"node-lockd": "node-64", "node-etcd": "node-alone", "node-redis": "node-64", "threads-lockd": "threads-alone",
+		"threads-etcd": "threads-alone", "asyncio-redis": "asyncio-alone",
 	} {
 		t.Run(system, func(t *testing.T) {
 			var table strings.Builder

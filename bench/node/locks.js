@@ -41,6 +41,8 @@ const lockAndUnlock = await libraries[library]().catch((error) => {
   throw error;
 });
 
+await lockAndUnlock(`bench/${process.pid}`); // to connect
+
 let keys = 0;
 let pairs = 0;
 let over = false;

@@ -107,6 +107,7 @@ def run_threads(pair: Pair, meter: Meter) -> float:
             pair(meter.next_key())
             meter.pairs[task] += 1
 
+    pair(meter.next_key())  # to connect
     with ThreadPoolExecutor(len(meter.pairs)) as pool:
         running = pool.map(work, range(len(meter.pairs)))
         rate = meter.measure()
@@ -116,6 +117,7 @@ def run_threads(pair: Pair, meter: Meter) -> float:
 
 async def run_tasks(connect: Callable[[], AsyncPair], meter: Meter) -> float:
     pair = connect()
+    await pair(meter.next_key())  # to connect
 
     async def work(task: int) -> None:
         while not meter.over.is_set():

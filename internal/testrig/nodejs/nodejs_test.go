@@ -1,6 +1,7 @@
 package nodejs
 
 import (
+	"flag"
 	"os"
 	"os/exec"
 	"testing"
@@ -10,6 +11,8 @@ import (
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
+var binary = flag.String("lockd", "", "the lockd to run, in place of one built from this checkout")
+
 func TestMain(m *testing.M) {
 	defer dbtest.Stop()
 	m.Run()
@@ -17,7 +20,7 @@ func TestMain(m *testing.M) {
 
 func TestClient(t *testing.T) {
 	c := Need(t)
-	cluster := proctest.Start(t, proctest.Options{Size: 1})
+	cluster := proctest.Start(t, proctest.Options{Binary: *binary, Size: 1})
 	addr := "LOCKD_ADDR=" + cluster.URLs()[0]
 	run := func(t *testing.T, name string, env ...string) {
 		node := exec.CommandContext(t.Context(), c.Node, "--test", "--test-reporter=spec", "--test-timeout=60000", c.Script(name+".test.js"))
