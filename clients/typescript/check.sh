@@ -10,7 +10,7 @@ npm ci --ignore-scripts $quiet
 node_modules/.bin/tsc
 node_modules/.bin/tsc --project test
 touch build/.built
-node_modules/.bin/prettier --log-level warn --check src test ./*.js ../../bench/node/*.js
+node_modules/.bin/prettier --log-level warn --print-width 120 --check src test ./*.js ../../bench/node/*.js
 node_modules/.bin/eslint --max-warnings 0 .
 (cd ../.. && clients/typescript/node_modules/.bin/eslint --config clients/typescript/eslint.config.js bench/node)
 go test ../../internal/testrig/nodejs

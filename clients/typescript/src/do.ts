@@ -57,7 +57,7 @@ async function attempts<T>({ stream, logger, body, options }: Job<T>, nesting?: 
     let lost = lease.closed && lease.error === closed ? undefined : lease.error;
     if (lease.isOpen && !lease.aborted && work.mayLoseUnheard) lost = await askIfAborted(lease);
     const verdict = lost || failure || lease.aborted ? judge(work, lease, failure, lost) : undefined;
-    work.setParent(undefined);
+    work.leave();
 
     // The lease frees the locks at the latest, so a failure to close is not the caller's.
     const closing = lease.close();

@@ -59,11 +59,16 @@ export class NestedWork extends Work {
   misplaced: AbortedError | undefined;
   /** The session's id is known, or it has held something, so that it cannot be opened again. */
   pinned = false;
-  readonly #nesting: Nesting;
+  #nesting: Nesting | undefined;
 
   constructor(nesting: Nesting) {
     super(nesting.outer, true);
     this.#nesting = nesting;
+  }
+
+  override leave(): void {
+    super.leave();
+    this.#nesting = undefined;
   }
 
   override async open(): Promise<void> {
@@ -87,7 +92,7 @@ export class NestedWork extends Work {
       }
       // A borrowed key is handed over only at a moment at which its lenders are suspended.
       const lender = this.ancestors().findLast((ancestor) => blocks(ancestor, claims));
-      if (!lender || (await this.#nesting.probe.lookFor(lender)).all.has(lender)) {
+      if (!lender || (await this.#nesting?.probe.lookFor(lender))?.all.has(lender)) {
         this.pinned = true;
         return fence;
       }
@@ -105,10 +110,10 @@ export class NestedWork extends Work {
 
   /** Chooses what the session is opened as, if it has not been sent yet. */
   async #place(): Promise<void> {
-    const { outer, probe, id } = this.#nesting;
+    if (!this.#nesting || !this.#isUnsent()) return;
+    const { probe, id } = this.#nesting;
     const { lease } = this;
-    if (!this.#isUnsent()) return;
-    const starter = outer.going();
+    const starter = this.outer?.going();
     const asked = starter?.speaker() ?? (starter?.managed ? starter : undefined);
     const awaiters = asked && (await probe.lookFor(asked));
     if (!this.#isUnsent()) return;
@@ -127,7 +132,7 @@ export class NestedWork extends Work {
   }
 
   #isUnsent(): boolean {
-    return !this.lease.id && !this.lease.acquiring;
+    return !this.lease.id && !this.lease.acquiring && !this.lease.error;
   }
 
   /** A child can borrow from all its ancestors, so they must all be waiting. */

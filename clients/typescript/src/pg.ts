@@ -180,7 +180,9 @@ class Connection {
       this.#pooled = Number(pid) !== this.#client.processID || !own;
       const name = own && !this.#pooled ? own : `lockd-conn-${randomBytes(8).toString("hex")}`;
       if (this.#pooled) {
-        const application = `ltrim(left(current_setting('application_name'), 35) || ' ${name}')`;
+        // The backend may have been left with another connection's name.
+        const bare = `regexp_replace(current_setting('application_name'), ' ?lockd-conn-[0-9a-f]{16}', '', 'g')`;
+        const application = `ltrim(left(${bare}, 35) || ' ${name}')`;
         await this.#query(`SELECT set_config('application_name', ${application}, false)`);
       }
       this.#name = name;

@@ -69,6 +69,7 @@ export function waiting<T>(block: () => Promise<T>): Promise<T> {
       return await runAs(work, block);
     } finally {
       work.ended = true;
+      work.block = undefined;
       wait.end();
     }
   };

@@ -31,11 +31,14 @@ export class Work implements Tenant {
   #controller: AbortController | undefined;
 
   constructor(
-    /** The work that started it. */
-    readonly outer: Work | undefined,
+    /** The work that started it, or one around that. */
+    public outer: Work | undefined,
     /** A `do` closes its session. */
     readonly managed = false,
-  ) {}
+  ) {
+    // Work that starts its own successor would otherwise make a chain without end.
+    for (let work = outer; work; work = work.outer) work.outer = work.outer?.going();
+  }
 
   /** Returns this work or, if it has ended, the nearest around it that has not. */
   going(): Work | undefined {
@@ -61,6 +64,11 @@ export class Work implements Tenant {
   /** Opens its session, so that it can declare a wait. */
   async open(): Promise<void> {
     await this.lease?.open();
+  }
+
+  /** Lets go of the work around it, once its session is closed. What it has started may keep it for long. */
+  leave(): void {
+    this.setParent(undefined);
   }
 
   /** Returns its ancestors in this process whose sessions are open, nearest first. */

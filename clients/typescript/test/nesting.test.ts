@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { describe, it } from "node:test";
+import { setImmediate } from "node:timers/promises";
 import { AbortedError, Client, DeadlockError, detached, InvalidError, waiting } from "lockd";
 import { barrier, c, get, incidentsOn, latch, lockOf, newKey, sleep, until, untilWaitedFor } from "./rig.js";
 
@@ -158,6 +159,21 @@ describe("a do that is not awaited", { concurrency: true }, () => {
       assert.deepEqual(await incidentsOn(key), []);
     });
   }
+
+  it("can start its own successor for ever", async () => {
+    const last = await new Promise((resolve, reject) => {
+      const tick = (left: number): void =>
+        void c
+          .do(async (s) => {
+            await setImmediate();
+            if (left > 0) tick(left - 1);
+            else resolve(await s.lock(newKey()));
+          })
+          .catch(reject);
+      tick(15_000);
+    });
+    assert.equal(typeof last, "number");
+  });
 
   it("does not borrow in Promise.any", async () => {
     const key = newKey();

@@ -47,7 +47,7 @@ export async function incidentsOn(key: string): Promise<Incident[]> {
 }
 
 export async function until(what: string, done: () => Promise<boolean> | boolean): Promise<void> {
-  for (const began = Date.now(); !(await done()); ) {
+  for (const began = Date.now(); !(await done());) {
     assert(Date.now() - began < 30_000, `gave up waiting until ${what}`);
     await sleep(10);
   }
