@@ -19,6 +19,8 @@ export interface Box extends Point {
 export interface Course {
   path: string;
   label: Point;
+  /** Of a path whose end others share. Their dashes must fall together, or the line would look solid. */
+  length?: number;
 }
 
 export interface Placement {
@@ -91,6 +93,7 @@ function across(from: Box, to: Box, offset: number, bend: Bend): Course {
   const curve = `H${bendFrom}C${middle} ${start.y} ${middle} ${end.y} ${bendTo} ${end.y}`;
   return {
     path: `M${start.x} ${start.y}${bend === "merging" ? `H${middle}V${end.y}` : curve}H${end.x}`,
+    length: bend === "merging" ? Math.abs(end.x - start.x) + Math.abs(end.y - start.y) : undefined,
     label: bendsFirst ? { ...end, x: end.x - way * (stub / 2 + 3) } : { ...start, x: start.x + way * (stub / 2 - 3) },
   };
 }
@@ -101,6 +104,7 @@ function roundTheSide(from: Box, to: Box, offset: number, reach: number, labelle
   const [start, end] = [from.y + offset, to.y + (from === to ? -offset : offset)];
   return {
     path: `M${side} ${start}h${reach}V${end}H${side}`,
+    length: labelledLast ? undefined : 2 * Math.abs(reach) + Math.abs(end - start),
     label: { x: side + (Math.sign(reach) * stub) / 2, y: labelledLast ? end : start },
   };
 }

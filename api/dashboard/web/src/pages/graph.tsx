@@ -128,14 +128,14 @@ function TangleView({ tangle, room }: { tangle: Tangle; room: number }) {
 }
 
 /** An arrow of a crowd stands for one of each member. */
-function ArrowView({ arrow, each, path, label }: Course & { arrow: Arrow; each: boolean }) {
+function ArrowView({ arrow, each, path, label, length = 0 }: Course & { arrow: Arrow; each: boolean }) {
   const via = arrow.kind === "waits" || arrow.kind === "held_by" ? undefined : arrow.kind;
   const kind = via ? "runs" : arrow.kind === "waits" ? "waits" : "held";
   const colour = arrow.deadlocked ? "deadlocked" : kind;
   return (
     <g class={`edge ${kind} ${colour} ${arrow.uncertain ? "perhaps" : ""}`}>
       {arrow.what && <title>{printable(arrow.what)}</title>}
-      <path d={path} marker-end={`url(#head-${colour})`} />
+      <path d={path} stroke-dashoffset={-length} marker-end={`url(#head-${colour})`} />
       {arrow.mode !== "outside" && (
         <text x={label.x} y={label.y}>
           {via
