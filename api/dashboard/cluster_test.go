@@ -3,6 +3,7 @@ package dashboard_test
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
@@ -46,7 +47,7 @@ func (c *cluster) must(err error) {
 // holder opens a session that holds the claims.
 func (c *cluster) holder(name string, claims ...client.Claim) *client.Session {
 	c.t.Helper()
-	s, err := c.client.NewSession(c.t.Context(), client.WithName(name))
+	s, err := c.client.NewSession(c.t.Context(), client.WithName(name), client.WithTTL(time.Minute)) // which a victim cannot renew
 	c.must(err)
 	if len(claims) > 0 {
 		_, err = s.Acquire(c.t.Context(), client.Forever, claims...)

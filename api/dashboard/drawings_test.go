@@ -120,9 +120,7 @@ func TestDifferentThingsLookDifferent(t *testing.T) {
 		return "tenants/" + strings.Repeat("acme/", 10) + middle + strings.Repeat("/orders", 10)
 	}
 	incident := c.deadlock("worker", "worker", long("eu-west"), long("us-east"))
-	for _, key := range []string{"account/31415926", "account/31415927", "a  b"} {
-		c.holder("worker", client.Exclusive(key))
-	}
+	holder := c.holder("worker", client.Exclusive("account/31415926"), client.Exclusive("account/31415927"), client.Exclusive("a  b")).ID()
 	// Text that is cut off by its box, or hidden, is still in innerText.
 	const clipped = `[...document.querySelectorAll("main :is(bdi, .id):not(.minor *)")].some(e => {
 		const text = document.createRange();
@@ -133,7 +131,7 @@ func TestDifferentThingsLookDifferent(t *testing.T) {
 	for _, width := range []int64{1280, 390} {
 		b.resize(width, 800)
 		for _, page := range [][]string{
-			{"locks", "tbody", "account/31415926", "account/31415927", "eu-w", "us-e", incident.Victim[len(incident.Victim)-6:]},
+			{"locks", "tbody", "account/31415926", "account/31415927", "eu-w", "us-e", holder[len(holder)-6:]},
 			{"deadlocks/" + incident.ID, ".cycle", "eu-w", "us-e"},
 			{"deadlocks", ".cycle-line", "eu-w", "us-e", incident.Victim[len(incident.Victim)-6:]},
 		} {
