@@ -124,7 +124,7 @@ var bugs = []bug{
 	{"declared-wait-triggers-no-round", "", "call-needs-its-callers-key"},
 
 	// Database connections.
-	{"checkout-believed-at-once", check.RuleNoPhantoms, "connection-given-back-in-silence"},
+	{"checkout-believed-at-once", "", "connection-given-back-in-silence"},
 	{"connection-pool-is-never-full", check.RuleNoMisses, "each-wants-a-second-connection"},
 	{"connection-stands-for-itself", "", "second-connection-waits-for-the-first"},
 }
