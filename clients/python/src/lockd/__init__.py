@@ -8,6 +8,7 @@ The adapters are in lockd.httpx, lockd.wsgi, lockd.asgi and lockd.sqlalchemy.
 
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from ._claims import Claim, exclusive, permits, shared
 from ._errors import Aborted, Busy, Closed, Deadlock, Error, Holder, Incident, Invalid, SessionGone, Step, Unavailable
@@ -52,9 +53,15 @@ __all__ = [
 for _error in (Aborted, Busy, Closed, Deadlock, Error, Invalid, SessionGone, Unavailable):
     _error.__module__ = __name__  # for tracebacks
 
+if TYPE_CHECKING:
+    from . import asgi as asgi
+    from . import httpx as httpx
+    from . import sqlalchemy as sqlalchemy
+    from . import wsgi as wsgi
+else:
 
-def __getattr__(name: str) -> ModuleType:
-    """Imports an adapter, and so its library, when it is first used."""
-    if name not in ("asgi", "httpx", "sqlalchemy", "wsgi"):
-        raise AttributeError(f"module 'lockd' has no attribute {name!r}")
-    return importlib.import_module(f"lockd.{name}")
+    def __getattr__(name: str) -> ModuleType:
+        """Imports an adapter, and so its library, when it is first used."""
+        if name not in ("asgi", "httpx", "sqlalchemy", "wsgi"):
+            raise AttributeError(f"module 'lockd' has no attribute {name!r}")
+        return importlib.import_module(f"lockd.{name}")
