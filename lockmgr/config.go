@@ -2,7 +2,7 @@ package lockmgr
 
 import (
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 )
 
 // Config is what a Manager is made with.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 )
 
 // orderWindow bounds the cost of noting one request. Only so many of the oldest holds

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 )
 
 // BenchmarkOrders times one acquire and its release, by a session that holds some keys. What

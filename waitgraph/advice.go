@@ -6,7 +6,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/lib/printable"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 )
 
 // cause says what the code does that leads to deadlocks of this shape.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 )
 
 // Limits of Patterns. The pattern seen least recently goes first.
@@ -56,7 +56,7 @@ func (p *Patterns) Explain(incidents ...*wire.Incident) (merges []PatternMerge) 
 		orders = p.learn(orders, all[i][:min(len(all[i]), maxExampleMoves)])
 	}
 	p.book.Learn(orders, now)
-	if version := [2]uint64{p.book.Kinds().Version(), p.names.Version()}; version != p.version {
+	if version := [2]uint64{p.book.Guesses().Version(), p.names.Version()}; version != p.version {
 		p.version, merges = version, p.reshape()
 	}
 	for i, incident := range incidents {
@@ -71,7 +71,8 @@ func (p *Patterns) Explain(incidents ...*wire.Incident) (merges []PatternMerge) 
 // learn learns the names in some moves, and appends their orders.
 func (p *Patterns) learn(orders []lockorder.Note, moves []move) []lockorder.Note {
 	for _, m := range moves {
-		p.names.Learn(lockorder.Lock{Key: lockorder.MaskName(m.Name)}, lockorder.Lock{Key: m.What})
+		p.names.Learn(lockorder.Lock{Key: lockorder.MaskName(m.Name)}, lockorder.Lock{})
+		p.names.Learn(lockorder.Lock{Key: m.What}, lockorder.Lock{})
 		order := m.order()
 		if !m.HoldsKey {
 			order.Held = lockorder.Lock{}
@@ -95,7 +96,7 @@ func (p *Patterns) shapeOf(moves []move, like shape) shape {
 			site = like[j].Site
 		}
 		if m.isKey() {
-			s.key = p.book.Kinds().Of(site, m.Key)
+			s.key = p.book.Guesses().Beside(lockorder.Lock{Key: m.Key, Site: site}, m.order().Held)
 		} else {
 			s.key = lockorder.Mask(m.Key)
 		}

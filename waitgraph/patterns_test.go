@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 )
 
 // tally counts incidents by pattern, as the history does.
@@ -17,7 +17,7 @@ type tally struct {
 }
 
 func newTally() *tally {
-	return &tally{Patterns: NewPatterns(new(lockorder.Book)), counts: map[string]int{}}
+	return &tally{Patterns: NewPatterns(lockorder.NewBook()), counts: map[string]int{}}
 }
 
 // program is a party to a deadlock. Its site has a %d for the line, or is empty.
@@ -73,12 +73,15 @@ func TestOneBugIsOnePattern(t *testing.T) {
 		"SKUs": func(i int) (a, b string) {
 			return fmt.Sprintf("stock:%s-%d-XL", strings.ToUpper(fruit[i]), i), "cart:7"
 		},
+		"bare words with a fixed one": func(i int) (a, b string) { return users[i], "ledger" },
+		"four tenants":                func(i int) (a, b string) { return users[i%4] + "/cart/7", users[i%4] + "/stock/7" },
+		"dotted names":                func(i int) (a, b string) { return "app/user/" + users[i] + strings.Repeat(".lee", i%2), "index" },
+		"SKUs of a catalogue": func(i int) (a, b string) {
+			return strings.ToUpper(fruit[i] + "-" + users[i]), strings.ToUpper(fruit[(i+1)%10] + "-" + users[(i+1)%10])
+		},
 		"SKUs, no prefix": func(i int) (a, b string) { return fmt.Sprintf("%s-%d", strings.ToUpper(fruit[i]), i), "cart:7" },
 	} {
 		for _, sides := range [][2]program{{pay, refund}, {}} {
-			if what == "SKUs, no prefix" && sides[0].site == "" {
-				continue // ten such keys could as well be ten fixed names
-			}
 			c := newTally()
 			for i := range 10 {
 				a, b := keys(i)
@@ -87,6 +90,14 @@ func TestOneBugIsOnePattern(t *testing.T) {
 			c.want(t, fmt.Sprintf("%s at %q", what, sides[0].site), 1)
 		}
 	}
+}
+
+func TestOneLineMayLockFilesUnderAnyRoot(t *testing.T) {
+	c := newTally()
+	for i := range 10 {
+		c.deadlock(pay, refund, users[i%3]+strings.Repeat("/sub", i%4)+"/"+fruit[i]+".go", "index")
+	}
+	c.want(t, "three roots", 1)
 }
 
 func TestTheNamesOfPodsAndUsersMakeNoPatterns(t *testing.T) {
@@ -115,6 +126,14 @@ func TestTwoBugsStayTwo(t *testing.T) {
 		}
 	}
 	c := newTally()
+	for i, user := range users {
+		c.deadlock(program{}, program{}, user, "ledger")
+		c.deadlock(program{}, program{}, fmt.Sprintf("%s-%d", strings.ToUpper(fruit[i]), i), "stock")
+		c.deadlock(program{}, program{}, "account-7", "ledger-7")
+		c.deadlock(program{}, program{}, "order-7", "ledger-7")
+	}
+	c.want(t, "bare words beside fixed ones", 4)
+	c = newTally()
 	c.deadlock(pay, refund, "account/1", "ledger/1")
 	c.deadlock(pay, program{site: "lock.go:5 lock\nrefund.go:%d Undo", line: 50}, "account/1", "ledger/1")
 	c.want(t, "two functions of one file", 2)

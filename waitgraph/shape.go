@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 )
 
 // shape is a cycle as the code that caused it would know it: without ids, with

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 )
 
 // step is an edge with its numbers looked up.
@@ -55,7 +55,7 @@ func (n *needGraph) verdict(edges []cycleEdge) Verdict {
 			Final:    final,
 		},
 	}
-	NewPatterns(new(lockorder.Book)).Explain(&v.Incident)
+	NewPatterns(lockorder.NewBook()).Explain(&v.Incident)
 	victim := cycle[0]
 	if victim.unendable {
 		return v

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/lockd/lockd/election"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 )
 
 // Config is what one node is started with. A zero field takes its default.

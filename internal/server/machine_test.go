@@ -5,8 +5,8 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core/ledger"
+	"github.com/lockd/lockd/internal/lockorder"
 	"github.com/lockd/lockd/internal/testrig/testenv"
-	"github.com/lockd/lockd/lockorder"
 	"github.com/lockd/lockd/waitgraph"
 )
 

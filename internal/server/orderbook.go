@@ -7,7 +7,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core/ledger"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 	"github.com/lockd/lockd/waitgraph"
 )
 
@@ -21,7 +21,7 @@ type orderBook struct {
 }
 
 func newOrderBook() *orderBook {
-	book := new(lockorder.Book)
+	book := lockorder.NewBook()
 	return &orderBook{book: book, patterns: waitgraph.NewPatterns(book), changed: make(chan struct{})}
 }
 
@@ -92,7 +92,7 @@ func (b *orderBook) load(from *image) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	defer b.wakeReaders()
-	b.book = new(lockorder.Book)
+	b.book = lockorder.NewBook()
 	b.patterns = waitgraph.NewPatterns(b.book)
 	if len(from.Book) == 0 { // format 1 has none
 		return nil

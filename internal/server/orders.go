@@ -8,7 +8,7 @@ import (
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/core/ledger"
 	"github.com/lockd/lockd/internal/core/protocol"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 )
 
 // ordersPause is how often a node looks for notes to send, and inversions to announce.

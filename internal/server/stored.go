@@ -2,7 +2,7 @@ package server
 
 import (
 	"github.com/lockd/lockd/internal/core/ledger"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 )
 
 //go:generate go tool msgp -io=false -tests=false -unexported

@@ -3,7 +3,7 @@
 package server
 
 import (
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 	"github.com/tinylib/msgp/msgp"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/lockd/lockd/internal/core/protocol"
 	"github.com/lockd/lockd/internal/core/replica"
 	"github.com/lockd/lockd/internal/core/router"
+	"github.com/lockd/lockd/internal/lockorder"
 	"github.com/lockd/lockd/internal/teams"
 	"github.com/lockd/lockd/lockmgr"
-	"github.com/lockd/lockd/lockorder"
 	"github.com/lockd/lockd/waitgraph"
 )
 

@@ -2,7 +2,7 @@ package protocol
 
 import (
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 	"github.com/lockd/lockd/waitgraph"
 )
 

@@ -4,7 +4,7 @@ package protocol
 
 import (
 	"github.com/lockd/lockd/api/wire"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 	"github.com/lockd/lockd/waitgraph"
 	"github.com/tinylib/msgp/msgp"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/lib/printable"
-	"github.com/lockd/lockd/lockorder"
+	"github.com/lockd/lockd/internal/lockorder"
 )
 
 // Report is what a run has found.
@@ -24,7 +24,7 @@ type Report struct {
 
 // Read reads what the recorders have written into a directory.
 func Read(dir string) (Report, error) {
-	var r reader
+	r := reader{book: lockorder.NewBook()}
 	files := os.DirFS(dir)
 	names, err := fs.Glob(files, filePattern)
 	for _, name := range names {
@@ -37,7 +37,7 @@ func Read(dir string) (Report, error) {
 
 type reader struct {
 	Report
-	book lockorder.Book
+	book *lockorder.Book
 	mark lockorder.Mark
 }
 

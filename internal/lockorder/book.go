@@ -15,25 +15,31 @@ const (
 	maxMarks = 256
 )
 
-// Book has the notes of all nodes, and the inversions among them. The zero value is
-// empty. It is not safe for concurrent use, even by readers.
+// Book has the notes of all nodes, and the inversions among them. It is not safe for
+// concurrent use, even by readers.
 //
 // Every node keeps a Book, and gives it the same calls. So that a node which starts from a
 // stored one goes on like the others, graph and index depend only on what is stored.
 type Book struct {
-	kinds    Kinds
+	kinds    Kinds // proven
+	guesses  Kinds
 	notes    []*entry // oldest first
 	findings findings
 	marks    []Mark // the latest of each notebook, least recent first
 
 	graph   graph
-	indexed uint64 // the version of kinds that the graph was made with
+	indexed uint64 // the version that the graph was made with
 	// lastEntry spares work, since pairs of one kind come in long runs from the same sites.
 	lastEntry entry
 }
 
-// Kinds returns what the Book has learned of keys, to be read.
-func (b *Book) Kinds() *Kinds { return &b.kinds }
+// NewBook returns an empty Book.
+func NewBook() *Book { return &Book{kinds: Kinds{strict: true}} }
+
+// Guesses returns the kinds that keys seem to be of, to be read.
+func (b *Book) Guesses() *Kinds { return &b.guesses }
+
+func (b *Book) version() uint64 { return b.kinds.version + b.guesses.version }
 
 // Has reports whether the Book has a notebook's batches up to mark.
 func (b *Book) Has(mark Mark) bool {
@@ -77,9 +83,10 @@ func (b *Book) learn(orders []Note) (news []*entry) {
 		if !seen[masked] {
 			seen[masked] = true
 			b.kinds.Learn(o.Held, o.Asked)
+			b.guesses.Learn(o.Held, o.Asked)
 		}
 	}
-	if b.indexed == b.kinds.version {
+	if b.indexed == b.version() {
 		return nil
 	}
 	return b.reindex()
@@ -92,16 +99,16 @@ func (b *Book) newEntry(note Note) *entry {
 		*last = entry{Note: note, code: CodeOf(note.Held.Site, note.Asked.Site)}
 	}
 	e := &entry{Note: note, code: b.lastEntry.code}
-	e.classify(&b.kinds)
+	e.classify(&b.kinds, &b.guesses)
 	return e
 }
 
 // reindex makes the graph afresh, and returns the notes that have changed.
 func (b *Book) reindex() (news []*entry) {
 	all := b.notes
-	b.notes, b.graph, b.indexed = nil, graph{}, b.kinds.version
+	b.notes, b.graph, b.indexed = nil, graph{}, b.version()
 	for _, e := range all {
-		moved := e.classify(&b.kinds)
+		moved := e.classify(&b.kinds, &b.guesses)
 		kept, changed := b.graph.add(e)
 		if kept == e {
 			b.notes, changed = append(b.notes, e), moved
@@ -114,8 +121,8 @@ func (b *Book) reindex() (news []*entry) {
 	return news
 }
 
-// trim drops the notes that are too old or too many. Pairs of keys of one kind go before
-// others, and then those that were seen least recently.
+// trim drops the notes that are too old or too many. Pairs go before others,
+// and then those that were seen least recently.
 func (b *Book) trim(now wire.Instant) {
 	expired := func(e *entry) bool { return now.Sub(e.Last) > noteLifetime }
 	overfull := len(b.notes) > maxNotes || b.graph.bytes > maxNoteBytes
@@ -139,7 +146,7 @@ func (b *Book) trim(now wire.Instant) {
 			}
 		}
 	}
-	keep(func(e *entry) bool { return !e.exact() }, maxPairs)
+	keep(func(e *entry) bool { return !e.isPair() }, maxPairs)
 	keep(func(*entry) bool { return true }, 0)
 	b.notes = slices.DeleteFunc(b.notes, func(e *entry) bool { return !kept[e] })
 	b.reindex()
@@ -147,7 +154,7 @@ func (b *Book) trim(now wire.Instant) {
 
 // MarshalBinary encodes the Book. Equal books give equal bytes.
 func (b *Book) MarshalBinary() ([]byte, error) {
-	image := bookImage{Kinds: b.kinds.image(), Marks: b.marks, LastID: b.findings.lastID}
+	image := bookImage{Kinds: b.kinds.image(), Guesses: b.guesses.image(), Marks: b.marks, LastID: b.findings.lastID}
 	for _, e := range b.notes {
 		image.Notes = append(image.Notes, e.Note)
 	}
@@ -163,8 +170,10 @@ func (b *Book) UnmarshalBinary(data []byte) error {
 	if _, err := image.UnmarshalMsg(data); err != nil {
 		return err
 	}
-	*b = Book{marks: image.Marks, findings: findings{lastID: image.LastID}}
+	*b = *NewBook()
+	b.marks, b.findings.lastID = image.Marks, image.LastID
 	b.kinds.restore(image.Kinds)
+	b.guesses.restore(image.Guesses)
 	for _, note := range image.Notes {
 		b.notes = append(b.notes, b.newEntry(note))
 	}

@@ -16,14 +16,14 @@ import (
 // cluster is two homes that take turns, and their book.
 type cluster struct {
 	homes   [2]*Notebook
-	book    Book
+	book    *Book
 	now     wire.Instant
 	runs    int
 	batches int
 }
 
 func newCluster() *cluster {
-	return &cluster{homes: [2]*Notebook{NewNotebook(1), NewNotebook(2)}, now: wire.Instant(time.Hour)}
+	return &cluster{homes: [2]*Notebook{NewNotebook(1), NewNotebook(2)}, book: NewBook(), now: wire.Instant(time.Hour)}
 }
 
 type anyone struct{}
@@ -85,7 +85,23 @@ func TestWhatIsAnInversion(t *testing.T) {
 	}{
 		"opposite orders":          {1, []string{"a: account/1 ledger/1", "b: ledger/2 account/2"}},
 		"plain words":              {1, []string{"a: account/ann ledger/ann", "b: ledger/bob account/bob"}},
-		"unrelated plain words":    {1, []string{"a: app/user/ann app/shop/acme", "b: app/shop/zen app/user/bob"}},
+		"unrelated plain words":    {1, append(each("a: app/user/% app/shop/%s", users), "b: app/shop/zen app/user/kim")},
+		"fixed names, in order":    {0, []string{"a: job/backup db", "b: db job/report"}},
+		"fixed names, crossed":     {0, []string{"a: job/backup db/main", "b: db/replica job/report", "c: db/main job/report", "d: job/report db/replica2"}},
+		"fixed names, both ways":   {1, []string{"a: job/backup job/report", "b: job/report job/backup"}},
+		"fixed names, in a ring":   {1, []string{"a: job/backup job/report", "b: job/report db", "c: db job/mail", "d: job/mail job/backup"}},
+		"fixed names around ids":   {0, []string{"a: app:config app:user:7", "b: app:user:8 app:audit", "c: app.config app.cart.7", "d: app.cart.8 app.audit"}},
+		"a fixed name among ids":   {0, []string{"a: user/index cart/7", "b: cart/8 user/8", "c: user/audit x"}},
+		"fixed files":              {0, []string{"a: etc/app.yaml db", "b: db etc/routes.yaml"}},
+		"many files":               {1, append(each("a: src/%/main.go index", users), "b: index src/a/b/c.txt")},
+		"a few users":              {1, append(each("a: account/% index", users[:3]), each("b: index account/%", users[:3])...)},
+		"a rare path of one user":  {1, append(each("a: account/% index", users), "b: index account/kim")},
+		"a rare path of a tenant":  {1, append(each("a: %:account:1 %:ledger:1", users), "b: zen:ledger:2 zen:account:2")},
+		"bare words, in order":     {0, append(each("a: % db/1", users), each("b: db/2 %s", users)...)},
+		"bare ids, in order":       {0, []string{"a: 1001 config", "b: config 7002"}},
+		"bare words, both ways":    {1, append(each("a: % db/1", users), each("b: db/2 %", users)...)},
+		"bare ids, in a ring":      {1, []string{"a: 2 db/1", "b: db/2 1", "c: 1 2"}},
+		"parent, then child":       {0, each("a: org/% org/%/team/%s org/%/team/%s/doc/7 audit", users)},
 		"fixed keys":               {1, []string{"a: cache index", "b: index cache"}},
 		"many occurrences":         {1, []string{"a: account/ann ledger/ann", "b: ledger/ann account/ann", "a: account/bob ledger/bob", "b: ledger/cy account/cy", "c: ledger/7 account/7"}},
 		"two faults":               {2, []string{"a: account/1 ledger/1", "b: ledger/2 account/2", "c: decade/1 facade/1", "d: facade/2 decade/2"}},
@@ -123,15 +139,30 @@ func TestWhatIsAnInversion(t *testing.T) {
 	}
 }
 
+func TestAnyNumberOfLinesMayEachTakeAFixedName(t *testing.T) {
+	c := newCluster()
+	for _, name := range users {
+		c.play(name+"-early.go: job/"+name+" db", name+"-late.go: db job/"+name+"s")
+	}
+	if got := c.inversions(); len(got) != 0 {
+		t.Errorf("false alarms: %+v", got)
+	}
+	got := c.play("odd.go: db job/bob", "other.go: db job/cy").inversions()
+	if len(got) != 2 || !strings.Contains(got[1].Summary, "takes `job/bob` then `db`") {
+		t.Errorf("two faults made %+v", got)
+	}
+}
+
 func TestTheCureIsTheOrderThatMostCodeFollows(t *testing.T) {
 	often := func(session string) []string { return slices.Repeat([]string{session}, 10) }
 	for want, sessions := range map[string][]string{
 		"`shop/*` before `cart/*`, which 2 places in the code follow. Change `odd.go:2`, which takes `shop/*` while it holds `cart/*`.": append(
 			often("odd.go: cart/1 shop/1"), "a.go: shop/2 cart/2", "b.go: shop/3 cart/3"),
-		"`shop/*` before `cart/*`, which is the usual one. Change `odd.go:2`": append([]string{"odd.go: cart/1 shop/1"}, often("a.go: shop/2 cart/2")...),
-		"`shop/*` before `cart/*`. Change `new.go:2`":                         {"old.go: shop/2 cart/2", "new.go: cart/1 shop/1"},
-		"`cart/9` before `cart/10`. Change `odd.go:2`":                        {"odd.go: cart/10 cart/9", "a.go: cart/9 cart/10"},
-		"`ant/*` before `bee/*` before `cat/*`. Change `c.go:2`":              {"a.go: ant/1 bee/1", "b.go: bee/2 cat/2", "c.go: cat/3 ant/3"},
+		"`shop/*` before `cart/*`, which is the usual one. Change `odd.go:2`":            append([]string{"odd.go: cart/1 shop/1"}, often("a.go: shop/2 cart/2")...),
+		"`shop/*` before `cart/*`. Change `new.go:2`":                                    {"old.go: shop/2 cart/2", "new.go: cart/1 shop/1"},
+		"`shop/ann` before `cart`, which 2 places in the code follow. Change `odd.go:2`": {"odd.go: cart shop/ann", "a.go: shop/bob cart", "b.go: shop/ann cart"},
+		"`cart/9` before `cart/10`. Change `odd.go:2`":                                   {"odd.go: cart/10 cart/9", "a.go: cart/9 cart/10"},
+		"`ant/*` before `bee/*` before `cat/*`. Change `c.go:2`":                         {"a.go: ant/1 bee/1", "b.go: bee/2 cat/2", "c.go: cat/3 ant/3"},
 	} {
 		if got := newCluster().play(sessions...).inversions(); len(got) != 1 || !strings.Contains(got[0].Cure, want) {
 			t.Errorf("want the cure %s, got %+v", want, got)
@@ -177,6 +208,7 @@ var floods = map[string]func(c *cluster, i int){
 	"ids":   func(c *cluster, i int) { c.run("a", "ant/"+strconv.Itoa(i), "bee/"+strconv.Itoa(i)) },
 	"words": func(c *cluster, i int) { c.run("", "ant/"+word(i), "bee/"+word(i)) },
 	"pairs": func(c *cluster, i int) { c.run("a", "ant/"+strconv.Itoa(i), "ant/"+strconv.Itoa(i+1)) },
+	"bare":  func(c *cluster, i int) { c.run("a", word(i), "bee/1") },
 	"kinds": func(c *cluster, i int) { c.run("", word(i)+"/1", word(i)+"x/1") },
 	"sites": func(c *cluster, i int) { c.run(word(i), "ant/1", "bee/1") },
 }
@@ -253,13 +285,13 @@ func TestAStoredBookGoesOnLikeTheOriginal(t *testing.T) {
 	for seed := range uint64(6) {
 		rng, c := rand.New(rand.NewPCG(seed, 2)), newCluster()
 		key := func() string { return each(forms[rng.IntN(len(forms))], users)[rng.IntN(len(users))] }
-		var restored Book
+		restored := NewBook()
 		for i := range 40 {
 			c.run([]string{"", "a", "b", "c"}[rng.IntN(4)], key(), key(), key())
 			home := c.homes[c.runs%2]
 			home.Dismiss(rng.Uint64N(40))
 			if i%7 == 0 {
-				if err := restored.UnmarshalBinary(encode(&c.book)); err != nil {
+				if err := restored.UnmarshalBinary(encode(c.book)); err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -267,7 +299,7 @@ func TestAStoredBookGoesOnLikeTheOriginal(t *testing.T) {
 			restored.Record(batch)
 			restored.Record(batch) // a repeat changes nothing
 			c.pass(time.Second)
-			if !bytes.Equal(encode(&restored), encode(&c.book)) {
+			if !bytes.Equal(encode(restored), encode(c.book)) {
 				t.Fatalf("seed %d: the books differ after batch %d", seed, i)
 			}
 		}

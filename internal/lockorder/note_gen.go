@@ -629,12 +629,19 @@ func (z Sorting) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *bookImage) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// map header, size 5
+	// map header, size 6
 	// string "Kinds"
-	o = append(o, 0x85, 0xa5, 0x4b, 0x69, 0x6e, 0x64, 0x73)
+	o = append(o, 0x86, 0xa5, 0x4b, 0x69, 0x6e, 0x64, 0x73)
 	o, err = z.Kinds.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Kinds")
+		return
+	}
+	// string "Guesses"
+	o = append(o, 0xa7, 0x47, 0x75, 0x65, 0x73, 0x73, 0x65, 0x73)
+	o, err = z.Guesses.MarshalMsg(o)
+	if err != nil {
+		err = msgp.WrapError(err, "Guesses")
 		return
 	}
 	// string "Notes"
@@ -697,6 +704,12 @@ func (z *bookImage) UnmarshalMsg(bts []byte) (o []byte, err error) {
 			bts, err = z.Kinds.UnmarshalMsg(bts)
 			if err != nil {
 				err = msgp.WrapError(err, "Kinds")
+				return
+			}
+		case "Guesses":
+			bts, err = z.Guesses.UnmarshalMsg(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Guesses")
 				return
 			}
 		case "Notes":
@@ -805,7 +818,7 @@ func (z *bookImage) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z *bookImage) Msgsize() (s int) {
-	s = 1 + 6 + z.Kinds.Msgsize() + 6 + msgp.ArrayHeaderSize
+	s = 1 + 6 + z.Kinds.Msgsize() + 8 + z.Guesses.Msgsize() + 6 + msgp.ArrayHeaderSize
 	for za0001 := range z.Notes {
 		s += z.Notes[za0001].Msgsize()
 	}

@@ -25,10 +25,10 @@ func (b *Book) search(news []*entry, now wire.Instant) {
 		}
 	}
 	steps := maxBatchSteps
-	// Pairs within one kind can be many, so they get only the steps that are left.
-	for _, exact := range []bool{false, true} {
+	// Pairs can be many, so they get only the steps that are left.
+	for _, pairs := range []bool{false, true} {
 		for _, e := range news {
-			if e.exact() != exact || steps <= 0 || !b.mayBeInLongCycle(e) {
+			if e.isPair() != pairs || steps <= 0 || !b.mayBeInLongCycle(e) {
 				continue
 			}
 			s := cycleSearch{findings: &b.findings, seen: map[*entry]bool{}}
@@ -41,7 +41,7 @@ func (b *Book) search(news []*entry, now wire.Instant) {
 }
 
 func (b *Book) mayBeInLongCycle(e *entry) bool {
-	sorted := e.exact() && b.graph.trends[e.kind].broken != anySorting
+	sorted := e.exact() && b.graph.broken[e.kind] != anySorting
 	return !sorted && e.edge.from.entered && !b.findings.excuses(e)
 }
 

@@ -17,7 +17,8 @@ const (
 	maxNoteBytes = 12 << 20
 	// maxVariants is how many notes there can be on one order, from different sites.
 	maxVariants = 32
-	// maxPairs is how many pairs of keys of one kind are noted at once for two sites.
+	// maxPairs is how many pairs are noted at once for two sites. A pair is a note that goes
+	// by its very keys, because they are of one kind or one is bare.
 	// Only the first countedPairs of them go on being counted.
 	maxPairs     = 4096
 	countedPairs = 64
@@ -41,8 +42,8 @@ const (
 type Notebook struct {
 	kinds   Kinds
 	known   map[uint64]*knownNote
-	pairs   map[uint64]bool       // of keys of one kind, in the order noted
-	quotas  map[uint64]*allowance // by order, or for one kind by its sites
+	pairs   map[uint64]bool       // that go by their very keys, in the order noted
+	quotas  map[uint64]*allowance // by order, or for pairs by their sites
 	overall allowance
 	bytes   int
 
@@ -66,7 +67,7 @@ type Asker interface {
 
 // NewNotebook returns an empty Notebook. No other may have its id.
 func NewNotebook(id uint64) *Notebook {
-	n := &Notebook{outbox: outbox{mark: Mark{Notebook: id}, due: never, pause: minPause}}
+	n := &Notebook{kinds: Kinds{strict: true}, outbox: outbox{mark: Mark{Notebook: id}, due: never, pause: minPause}}
 	n.forget()
 	return n
 }
@@ -93,14 +94,25 @@ func mix(a, b uint64) uint64 {
 	return high ^ low
 }
 
-func pairID(held, asked end) uint64 {
-	return mix(xxhash.Sum64String(held.Key), xxhash.Sum64String(asked.Key))
+var bareHash = xxhash.Sum64String(bare)
+
+// byKey reports whether an end of a note stands for its very key, and not for its kind.
+func (e end) byKey(other end) bool { return e.kind == other.kind || e.kind == bareHash }
+
+func (e end) vertex(other end) uint64 {
+	if e.byKey(other) {
+		return xxhash.Sum64String(e.Key)
+	}
+	return e.kind
 }
+
+func isPair(held, asked end) bool   { return held.byKey(asked) || asked.byKey(held) }
+func pairID(held, asked end) uint64 { return mix(held.vertex(asked), asked.vertex(held)) }
 
 // identify returns the id of a note, and of the quota that a new one would use.
 func identify(held, asked end) (id, quota uint64) {
 	order, code := mix(held.kind, asked.kind), mix(held.code, asked.code)
-	if held.kind != asked.kind {
+	if !isPair(held, asked) {
 		return mix(order, code), order
 	}
 	return mix(pairID(held, asked), code), mix(order, code)
@@ -156,7 +168,7 @@ func (n *Notebook) admit(held, asked end, quota uint64, now wire.Instant) bool {
 		n.quotas[quota] = new(allowance)
 	}
 	own, burst, reversed := n.quotas[quota], maxVariants, false
-	if held.kind == asked.kind {
+	if isPair(held, asked) {
 		burst, reversed = maxPairs, n.pairs[pairID(asked, held)]
 	}
 	if own.has(burst, perVariant, now) {
@@ -180,7 +192,7 @@ func (n *Notebook) add(holds []Lock, held, asked *Lock, nth int, asker Asker, no
 		Count: 1, First: now, Last: now,
 	}}
 	known.Name, known.Program = asker.Identify()
-	if from.kind == to.kind {
+	if isPair(from, to) {
 		n.pairs[pairID(from, to)], known.uncounted = true, nth > countedPairs
 	}
 	n.known[id] = known

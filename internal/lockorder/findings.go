@@ -41,7 +41,7 @@ type indexedFinding struct {
 func (f *finding) dismissed() bool { return len(f.Muted) > 0 }
 
 func withinOneKind(cycle []*entry) bool {
-	return !slices.ContainsFunc(cycle, func(e *entry) bool { return !e.exact() })
+	return !slices.ContainsFunc(cycle, func(e *entry) bool { return !e.seemsOneKind() })
 }
 
 func (fs *findings) excuses(e *entry) bool { return fs.excused[e.habit()] }
@@ -50,7 +50,7 @@ func (fs *findings) excuses(e *entry) bool { return fs.excused[e.habit()] }
 // dismissed comes back if other code takes the same order.
 func (fs *findings) isNew(cycle []*entry) bool {
 	offCycle := func(e *entry) bool {
-		return !slices.ContainsFunc(cycle, func(on *entry) bool { return on.order().from == e.order().from })
+		return !slices.ContainsFunc(cycle, func(on *entry) bool { return on.order().from == e.order().from || on.habit() == e.habit() })
 	}
 	return !slices.ContainsFunc(cycle, fs.excuses) && !slices.ContainsFunc(fs.all, func(f *indexedFinding) bool {
 		return (!f.dismissed() || len(f.cycle) < len(cycle)) && !slices.ContainsFunc(f.cycle, offCycle)

@@ -1,6 +1,7 @@
 package lockorder
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -14,6 +15,9 @@ const (
 	entryBytes       = 200 // that a template or a group's member costs besides its text
 )
 
+// bare is the kind of keys that have nothing in common, such as "ann" and "7".
+const bare = "*"
+
 // Kinds tells which keys are of one kind. A kind is a key with a star for each part that
 // varies. Ids vary from the start. Other words vary once enough keys have differed in them.
 //
@@ -21,6 +25,8 @@ const (
 type Kinds struct {
 	// Wary is the least number of texts that show a plain word to vary.
 	Wary int
+	// strict has it learn only what is proven, where otherwise it would guess.
+	strict bool
 
 	templates     []template
 	templateBytes int
@@ -40,16 +46,43 @@ func (k *Kinds) Of(site, key string) string { return string(k.of(site, key)) }
 // Version rises whenever the kind of some key may have changed.
 func (k *Kinds) Version() uint64 { return k.version }
 
+// Beside is Of for a lock that a session had together with another. For a bare word
+// with no site, its partner is the only clue.
+func (k *Kinds) Beside(l, partner Lock) string {
+	if l.Site == "" && k.variesBeside(k.besideSite(partner), Mask(l.Key)) {
+		return bare
+	}
+	return k.Of(l.Site, l.Key)
+}
+
+func (k *Kinds) besideSite(partner Lock) string { return besideWords + k.Of(partner.Site, partner.Key) }
+
+func (k *Kinds) variesBeside(besideSite, key string) bool {
+	return !endsInNamedID(key) && k.bySite[besideSite].find([]byte(key)) != ""
+}
+
 // of is Of without allocation. The result lasts until the next call.
 func (k *Kinds) of(site, key string) []byte {
 	k.scratch = appendMasked(k.scratch[:0], key)
-	if kept := fileKind(k.scratch); kept > 0 {
-		k.scratch = append(k.scratch[:kept], '*')
+	kind := k.match(site, k.scratch)
+	if kept := fileKind(k.scratch); kind == "" && kept > 0 {
+		replaced := k.scratch[kept]
+		k.scratch[kept] = '*'
+		kind = k.matchFile(site, k.scratch[:kept+1])
+		k.scratch[kept] = replaced
 	}
-	if kind := k.match(site, k.scratch); kind != "" {
+	if kind != "" {
 		k.scratch = append(k.scratch[:0], kind...)
 	}
 	return k.scratch
+}
+
+// matchFile returns the kind of the files under some root, such as "src/*", or "".
+func (k *Kinds) matchFile(site string, files []byte) string {
+	if k.strict {
+		return k.bySite[fileRoots].find(files)
+	}
+	return cmp.Or(k.match(site, files), string(files))
 }
 
 // match returns the kind of the template that fits a masked key, or "".
@@ -62,27 +95,40 @@ func (k *Kinds) match(site string, key []byte) string {
 	if kind == "" && site == "" && !endsInNamedID(key) {
 		kind = k.bySite[plainWords].match(c, key, 0)
 	}
-	if kind == "" {
-		kind = k.shared.match(c, key, 0)
+	if kind == "" || kind == bare && k.strict {
+		kind = cmp.Or(k.shared.match(c, key, 0), kind)
 	}
 	return kind
 }
 
-// Learn takes two keys that one session had together.
+// Learn takes two keys that one session had together. Either may be empty.
 func (k *Kinds) Learn(a, b Lock) {
+	k.learn(k.sight(a, b))
+	k.learn(k.sight(b, a))
+}
+
+func (k *Kinds) sight(l, partner Lock) sighting {
+	s := sighting{key: Mask(l.Key), partner: Mask(partner.Key), site: l.Site, strict: k.strict}
 	// A site that locks both is a loop or a wrapper, and may be handed any key.
-	apart := a.Site != b.Site
-	maskedA, maskedB := Mask(a.Key), Mask(b.Key)
-	if fileKind([]byte(maskedA)) == 0 {
-		k.learn(sighting{maskedA, maskedB, a.Site, apart && isCode(a.Site)})
+	s.builds = l.Site != partner.Site && isCode(l.Site)
+	if l.Site == "" && partner.Key != "" && !k.strict {
+		s.beside = k.besideSite(partner)
 	}
-	if fileKind([]byte(maskedB)) == 0 {
-		k.learn(sighting{maskedB, maskedA, b.Site, apart && isCode(b.Site)})
+	if kept := fileKind([]byte(s.key)); kept > 0 && !k.isKnown(s.site, s.key) {
+		s.files = s.key[:kept] + "*"
+		if !k.strict {
+			s.key = s.files
+		}
 	}
+	return s
 }
 
 func (k *Kinds) learn(s sighting) {
-	if s.key != "" && !k.isKnown(s.site, s.key) {
+	switch {
+	case s.key == "", k.isKnown(s.site, s.key):
+	case s.beside != "" && k.variesBeside(s.beside, s.key):
+	case s.files != "" && k.bySite[fileRoots].find([]byte(s.files)) != "":
+	default:
 		k.join(s)
 	}
 }
@@ -122,8 +168,9 @@ func (k *Kinds) join(s sighting) {
 		t := g.template(members)
 		k.setGroup(id, nil)
 		k.add(t)
-		if !t.Open {
-			k.learn(sighting{key: t.Kind, site: s.site, builds: s.builds}) // a second part may vary too
+		if g.kind == "" && !t.Open {
+			s.key, s.files = t.Kind, ""
+			k.learn(s) // a second part may vary too
 		}
 		return
 	}
@@ -188,6 +235,8 @@ func (tree *templateTree) add(t template) {
 	}
 }
 
+func (tree *templateTree) find(key []byte) string { return tree.match(cutterOf(key), key, 0) }
+
 // match prefers the most general template, so that kinds merge and do not split. A lone
 // star fits only keys without a major separator.
 func (tree *templateTree) match(c cutter, rest []byte, depth int) string {
@@ -231,7 +280,7 @@ func (k *Kinds) image() kindsImage {
 }
 
 func (k *Kinds) restore(image kindsImage) {
-	*k = Kinds{Wary: k.Wary, groups: map[uint64][]string{}, groupBytes: image.GroupBytes}
+	*k = Kinds{Wary: k.Wary, strict: k.strict, groups: map[uint64][]string{}, groupBytes: image.GroupBytes}
 	for _, t := range image.Templates {
 		k.add(t)
 	}

@@ -82,6 +82,7 @@ type finding struct {
 // bookImage is a Book as it is stored.
 type bookImage struct {
 	Kinds    kindsImage
+	Guesses  kindsImage
 	Notes    []Note
 	Findings []finding
 	Marks    []Mark

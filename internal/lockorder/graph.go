@@ -6,12 +6,15 @@ import "slices"
 type graph struct {
 	vertices map[string]*vertex
 	edges    map[order]*edge
-	trends   map[string]trend // by kind
-	bytes    int
-	crowded  bool // some edge has far more notes than it may keep
+	// uses has notes by their guessed kinds: the first ones, and then one from each other place.
+	uses    map[order][]*entry
+	broken  map[string]Sorting // by kind, the ways of sorting that some pair goes against
+	rising  map[string]int     // by guessed kind, how many more pairs rise than fall
+	bytes   int
+	crowded bool // some edge has far more notes than it may keep
 }
 
-// vertex is a kind, or for notes within one kind a key.
+// vertex is a kind, or a key: one that is bare, or noted with another of its kind.
 type vertex struct {
 	out     []*edge
 	entered bool // some edge leads here
@@ -26,22 +29,18 @@ type edge struct {
 	notes    []*entry
 }
 
-// trend sums up the notes within one kind.
-type trend struct {
-	broken Sorting // the ways of sorting that some note goes against
-	rising int     // how many more of them rise than fall
-}
-
 // entry is a note with what has been worked out about it.
 type entry struct {
 	Note
 	code           Code
-	heldKind, kind string
-	edge           *edge // nil unless it is in the graph
+	heldKind, kind string // as far as they are proven
+	guess          order  // the kinds that they seem to be of
+	edge           *edge  // nil unless it is in the graph
 }
 
-// classify sets the kinds of e, and reports whether that changed them.
-func (e *entry) classify(kinds *Kinds) bool {
+// classify sets the kinds of e, and reports whether that changed the proven ones.
+func (e *entry) classify(kinds, guesses *Kinds) bool {
+	e.guess = order{guesses.Beside(e.Held, e.Asked), guesses.Beside(e.Asked, e.Held)}
 	if string(kinds.of(e.Held.Site, e.Held.Key)) == e.heldKind && string(kinds.of(e.Asked.Site, e.Asked.Key)) == e.kind {
 		return false
 	}
@@ -52,17 +51,35 @@ func (e *entry) classify(kinds *Kinds) bool {
 // exact reports whether e is about its very keys, because they are of one kind.
 func (e *entry) exact() bool { return e.heldKind == e.kind }
 
+// isPair reports whether e is about at least one very key.
+func (e *entry) isPair() bool { return e.exact() || e.heldKind == bare || e.kind == bare }
+
+func (e *entry) seemsOneKind() bool { return e.exact() || e.guess.from == e.guess.to }
+
 func (e *entry) order() order {
-	if e.exact() {
-		return order{e.Held.Key, e.Asked.Key}
+	o := order{e.heldKind, e.kind}
+	if e.exact() || e.heldKind == bare {
+		o.from = e.Held.Key
 	}
-	return order{e.heldKind, e.kind}
+	if e.exact() || e.kind == bare {
+		o.to = e.Asked.Key
+	}
+	return o
 }
 
-// habit is what one part of the code does with two kinds, whatever its lines and keys.
-type habit struct{ heldKind, kind, place string }
+// habit is what one part of the code seems to do with two kinds, whatever its lines and keys.
+type habit struct {
+	guess order
+	place string
+}
 
-func (e *entry) habit() habit { return habit{e.heldKind, e.kind, e.code.Place} }
+func (e *entry) habit() habit { return habit{e.guess, e.code.Place} }
+
+// sameCode reports whether two notes are from one part of the code. A function is one
+// part, wherever its lines have moved.
+func (e *entry) sameCode(other *entry) bool {
+	return e.code.Place == other.code.Place && (e.code.named || e.code.Line == other.code.Line)
+}
 
 // direction is 1 if the keys of e are in rising order, and otherwise -1.
 func (e *entry) direction() int {
@@ -105,16 +122,37 @@ func (g *graph) add(e *entry) (kept *entry, changed bool) {
 	e.edge.notes = append(e.edge.notes, e)
 	g.bytes += e.Msgsize()
 	g.crowded = g.crowded || len(e.edge.notes) > 2*maxVariants
-	if e.exact() {
-		t := g.trends[e.kind]
-		g.trends[e.kind] = trend{t.broken | anySorting&^sortingOf(e.Held.Key, e.Asked.Key), t.rising + e.direction()}
+	switch {
+	case e.exact():
+		g.broken[e.kind] |= anySorting &^ sortingOf(e.Held.Key, e.Asked.Key)
+	case e.isPair(): // a cycle among bare keys can leave them here
+		g.broken[bare] = anySorting
 	}
+	g.addUse(e)
 	return e, true
+}
+
+func (g *graph) addUse(e *entry) {
+	switch uses := g.uses[e.guess]; {
+	case e.seemsOneKind():
+		g.rising[e.guess.to] += e.direction()
+	case len(uses) < 2*maxVariants, len(uses) < 3*maxVariants && !slices.ContainsFunc(uses, e.sameCode):
+		g.uses[e.guess] = append(uses, e)
+	}
+}
+
+// notesLike returns the notes that seem to be on the order of e.
+func (g *graph) notesLike(e *entry) []*entry {
+	if e.seemsOneKind() {
+		return g.notesOn(e.order())
+	}
+	return g.uses[e.guess]
 }
 
 func (g *graph) edge(o order) *edge {
 	if g.edges == nil {
-		g.vertices, g.edges, g.trends = map[string]*vertex{}, map[order]*edge{}, map[string]trend{}
+		g.vertices, g.edges, g.uses = map[string]*vertex{}, map[order]*edge{}, map[order][]*entry{}
+		g.broken, g.rising = map[string]Sorting{}, map[string]int{}
 	}
 	if g.edges[o] == nil {
 		e := &edge{from: g.vertex(o.from), to: g.vertex(o.to)}

@@ -24,14 +24,14 @@ type support struct {
 // supportOf counts e itself if the Book has no note on its order. Code that was dismissed
 // may have been mended, and is no example to follow.
 func (b *Book) supportOf(e *entry) support {
-	notes := slices.DeleteFunc(slices.Clone(b.graph.notesOn(e.order())), func(n *entry) bool { return b.excusedBeside(n, e) })
+	notes := slices.DeleteFunc(slices.Clone(b.graph.notesLike(e)), func(n *entry) bool { return b.excusedBeside(n, e) })
 	s := support{places: max(len(distinctCode(notes)), 1), first: never}
 	for _, n := range notes {
 		s.count, s.first, s.last = s.count+n.Count, min(s.first, n.First), max(s.last, n.Last)
 	}
 	s.count = max(s.count, e.Count, 1)
-	if e.exact() {
-		s.trend, s.first = e.direction()*cmp.Compare(b.graph.trends[e.kind].rising, 0), 0
+	if e.seemsOneKind() {
+		s.trend, s.first = e.direction()*cmp.Compare(b.graph.rising[e.guess.to], 0), 0
 	}
 	return s
 }
@@ -41,14 +41,10 @@ func (b *Book) excusedBeside(n, e *entry) bool {
 	return n.habit() != e.habit() && b.findings.excuses(n)
 }
 
-// distinctCode keeps the first note from each part of the code. A function is one part,
-// wherever its lines have moved.
+// distinctCode keeps the first note from each part of the code.
 func distinctCode(notes []*entry) (distinct []*entry) {
 	for _, e := range notes {
-		same := func(d *entry) bool {
-			return d.code.Place == e.code.Place && (e.code.named || d.code.Line == e.code.Line)
-		}
-		if !slices.ContainsFunc(distinct, same) {
+		if !slices.ContainsFunc(distinct, e.sameCode) {
 			distinct = append(distinct, e)
 		}
 	}
@@ -100,7 +96,7 @@ func (b *Book) Advice(orders []Note) string {
 		cycle = append(cycle, b.newEntry(note))
 	}
 	if !withinOneKind(cycle) {
-		cycle = slices.DeleteFunc(cycle, (*entry).exact)
+		cycle = slices.DeleteFunc(cycle, (*entry).seemsOneKind)
 	}
 	return b.advice(b.blame(cycle))
 }
