@@ -54,7 +54,7 @@ func (b *Book) Record(batch *Batch) {
 	b.marks = slices.DeleteFunc(b.marks, func(m Mark) bool { return m.Notebook == batch.Mark.Notebook })
 	b.marks = append(b.marks[max(0, len(b.marks)+1-maxMarks):], batch.Mark)
 
-	news := b.learn(batch.Notes)
+	news := b.learn(batch.Notes, true)
 	for _, note := range batch.Notes {
 		e := b.newEntry(note)
 		kept, changed := b.graph.add(e)
@@ -72,18 +72,18 @@ func (b *Book) Record(batch *Batch) {
 	b.trim(batch.Time)
 }
 
-// Learn learns kinds from some orders, without noting them.
-func (b *Book) Learn(orders []Note, now wire.Instant) { b.search(b.learn(orders), now) }
+// Learn learns kinds from the orders of deadlocks, without noting them.
+func (b *Book) Learn(orders []Note, now wire.Instant) { b.search(b.learn(orders, false), now) }
 
 // learn returns the notes that may close a new cycle because of what it has learned.
-func (b *Book) learn(orders []Note) (news []*entry) {
+func (b *Book) learn(orders []Note, harmless bool) (news []*entry) {
 	seen := map[[2]Lock]bool{}
 	for _, o := range orders {
 		masked := [2]Lock{{Key: Mask(o.Held.Key), Site: o.Held.Site}, {Key: Mask(o.Asked.Key), Site: o.Asked.Site}}
 		if !seen[masked] {
 			seen[masked] = true
 			b.kinds.Learn(o.Held, o.Asked)
-			b.guesses.Learn(o.Held, o.Asked)
+			b.guesses.learnPair(o.Held, o.Asked, harmless)
 		}
 	}
 	if b.indexed == b.version() {

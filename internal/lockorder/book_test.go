@@ -153,6 +153,16 @@ func TestAnyNumberOfLinesMayEachTakeAFixedName(t *testing.T) {
 	}
 }
 
+func TestManyFixedNamesHideNoFaultButManyFaultsOnBareWordsAreOne(t *testing.T) {
+	c := newCluster().play(each(": % %s", users)...).play(each(": %x %y", users)...)
+	if got := c.play(": anns ann", ": boby bobx").inversions(); len(got) != 2 {
+		t.Errorf("two faults made %+v", got)
+	}
+	if got := c.play(each(": %s %", users)...).inversions(); len(got) != 1 {
+		t.Errorf("ten occurrences made %+v", got)
+	}
+}
+
 func TestTheCureIsTheOrderThatMostCodeFollows(t *testing.T) {
 	often := func(session string) []string { return slices.Repeat([]string{session}, 10) }
 	for want, sessions := range map[string][]string{

@@ -21,13 +21,14 @@ const (
 
 // sighting is a masked key that Kinds learns from.
 type sighting struct {
-	key     string
-	partner string // the key that it was held with
-	site    string
-	builds  bool   // the site is a line of code that can be trusted to build its keys in one way
-	beside  string // what stands for its site, if it has none but has a partner
-	files   string // its root and a star, if it looks like the path of a file
-	strict  bool
+	key      string
+	partner  string // the key that it was held with
+	site     string
+	builds   bool   // the site is a line of code that can be trusted to build its keys in one way
+	beside   string // what stands for its site, if it has none but has a partner
+	files    string // its root and a star, if it looks like the path of a file
+	strict   bool
+	harmless bool // it is in no cycle so far
 }
 
 // group is keys that have something in common, and are of one kind if there are enough.
@@ -184,6 +185,9 @@ func (s sighting) looseGroups(ps parts) (groups []group) {
 	}
 	if s.beside != "" {
 		groups = append(groups, group{common: s.beside, need: 6, kind: bare, site: s.beside})
+	}
+	if s.harmless && !s.builds { // or a program with many fixed names would seem to have one bug
+		return groups
 	}
 	return append(groups, g)
 }

@@ -49,11 +49,13 @@ func (k *Kinds) Version() uint64 { return k.version }
 // Beside is Of for a lock that a session had together with another. For a bare word
 // with no site, its partner is the only clue.
 func (k *Kinds) Beside(l, partner Lock) string {
-	if l.Site == "" && k.variesBeside(k.besideSite(partner), Mask(l.Key)) {
+	if isBareAndSiteless(l) && k.variesBeside(k.besideSite(partner), Mask(l.Key)) {
 		return bare
 	}
 	return k.Of(l.Site, l.Key)
 }
+
+func isBareAndSiteless(l Lock) bool { return l.Site == "" && !bool(cutterOf(l.Key)) }
 
 func (k *Kinds) besideSite(partner Lock) string { return besideWords + k.Of(partner.Site, partner.Key) }
 
@@ -102,16 +104,19 @@ func (k *Kinds) match(site string, key []byte) string {
 }
 
 // Learn takes two keys that one session had together. Either may be empty.
-func (k *Kinds) Learn(a, b Lock) {
-	k.learn(k.sight(a, b))
-	k.learn(k.sight(b, a))
+func (k *Kinds) Learn(a, b Lock) { k.learnPair(a, b, false) }
+
+// learnPair is Learn, and is told whether the keys are in no cycle so far.
+func (k *Kinds) learnPair(a, b Lock, harmless bool) {
+	k.learn(k.sight(a, b, harmless))
+	k.learn(k.sight(b, a, harmless))
 }
 
-func (k *Kinds) sight(l, partner Lock) sighting {
-	s := sighting{key: Mask(l.Key), partner: Mask(partner.Key), site: l.Site, strict: k.strict}
+func (k *Kinds) sight(l, partner Lock, harmless bool) sighting {
+	s := sighting{key: Mask(l.Key), partner: Mask(partner.Key), site: l.Site, strict: k.strict, harmless: harmless}
 	// A site that locks both is a loop or a wrapper, and may be handed any key.
 	s.builds = l.Site != partner.Site && isCode(l.Site)
-	if l.Site == "" && partner.Key != "" && !k.strict {
+	if isBareAndSiteless(l) && partner.Key != "" && !k.strict {
 		s.beside = k.besideSite(partner)
 	}
 	if kept := fileKind([]byte(s.key)); kept > 0 && !k.isKnown(s.site, s.key) {

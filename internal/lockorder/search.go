@@ -20,7 +20,7 @@ func (b *Book) search(news []*entry, now wire.Instant) {
 		o := e.order()
 		for _, back := range b.graph.notesOn(order{o.to, o.from}) {
 			if cycle := []*entry{e, back}; canDeadlock(cycle) && b.findings.isNew(cycle) {
-				b.findings.add(b.blame(cycle), now)
+				b.report(cycle, now)
 			}
 		}
 	}
@@ -33,10 +33,20 @@ func (b *Book) search(news []*entry, now wire.Instant) {
 			}
 			s := cycleSearch{findings: &b.findings, seen: map[*entry]bool{}}
 			if cycle := s.from(e); cycle != nil {
-				b.findings.add(b.blame(cycle), now)
+				b.report(cycle, now)
 			}
 			steps -= s.steps
 		}
+	}
+	if b.indexed != b.version() {
+		b.reindex() // only guesses have changed, which close no cycle
+	}
+}
+
+func (b *Book) report(cycle []*entry, now wire.Instant) {
+	b.findings.add(b.blame(cycle), now)
+	for _, e := range cycle {
+		b.guesses.Learn(e.Held, e.Asked)
 	}
 }
 
