@@ -47,9 +47,4 @@ cp "$work/tarball/main.js" "$work/tarball/typed.ts"
 node_modules/.bin/tsc --ignoreConfig --noEmit --strict --module nodenext --target es2022 \
 	--typeRoots node_modules/@types --types node "$work/tarball/typed.ts"
 
-# npm takes only a repository whose root is the package.
-git init --quiet "$work/repository"
-git ls-files -z | xargs -0 cp --parents -t "$work/repository"
-git -C "$work/repository" add .
-git -C "$work/repository" -c user.name=check -c user.email=check@example.com commit --quiet -m "The client alone"
-newcomer git "git+file://$work/repository"
+newcomer git "git+file://$(git rev-parse --show-toplevel)#$(git rev-parse HEAD)::path:clients/typescript"

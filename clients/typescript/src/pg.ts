@@ -138,8 +138,8 @@ class WatchedPool {
   }
 }
 
-/** What `pg` has on a client beyond its types. */
-interface Internals {
+/** What the server has told a client of itself. The types of `pg` leave it out. */
+interface Backend {
   readonly processID: number;
   readonly secretKey: number;
 }
@@ -149,7 +149,8 @@ const BACKEND_NAME = `to_hex(floor(extract(epoch FROM backend_start))::bigint) |
 
 /** One connection of a pool, for its whole life. */
 class Connection {
-  readonly #client: PoolClient & Internals;
+  readonly #client: PoolClient;
+  readonly #backend: Backend;
   readonly #query: Method;
   readonly #poolId: string;
   #name = "";
@@ -159,8 +160,9 @@ class Connection {
   #checkout: { readonly owner: Work; readonly wait: Wait } | undefined;
 
   constructor(client: PoolClient, poolId: string) {
-    this.#client = client as PoolClient & Internals;
-    this.#query = client.query.bind(client) as Method;
+    this.#client = client;
+    this.#backend = client as unknown as Backend;
+    this.#query = client.query.bind(client);
     this.#poolId = poolId;
     const { connection } = client as Partial<PoolClient>; // pg.native has none
     connection?.on("readyForQuery", ({ status }: { status: string }) => {
@@ -177,7 +179,7 @@ class Connection {
       const text = `SELECT pid::text, ${BACKEND_NAME} FROM pg_stat_activity WHERE pid = pg_backend_pid()`;
       const { rows } = (await this.#query({ text, rowMode: "array" })) as { rows: (string | null)[][] };
       const [pid, own] = rows[0] ?? [];
-      this.#pooled = Number(pid) !== this.#client.processID || !own;
+      this.#pooled = Number(pid) !== this.#backend.processID || !own;
       const name = own && !this.#pooled ? own : `lockd-conn-${randomBytes(8).toString("hex")}`;
       if (this.#pooled) {
         // The backend may have been left with another connection's name.
@@ -254,7 +256,8 @@ class Connection {
 
   /** Asks the server to cancel the statement, and waits until it has hung up. */
   #cancel(): Promise<unknown> {
-    const { host, port, processID, secretKey } = this.#client;
+    const { host, port } = this.#client;
+    const { processID, secretKey } = this.#backend;
     const request = Buffer.alloc(16);
     [request.length, 80877102, processID, secretKey].forEach((field, i) => request.writeInt32BE(field, 4 * i));
     const socket = host.startsWith("/") ? connectSocket(`${host}/.s.PGSQL.${port}`) : connectSocket(port, host);
