@@ -22,6 +22,7 @@ type network struct {
 }
 
 type connection struct {
+	target                   string
 	near, far                net.Conn
 	losesCalls, losesAnswers atomic.Bool
 }
@@ -50,7 +51,7 @@ func (n *network) connect(near net.Conn, target string) {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	c := &connection{near: near, far: far}
+	c := &connection{target: target, near: near, far: far}
 	c.losesCalls.Store(n.isolated)
 	c.losesAnswers.Store(n.isolated)
 	n.wires = append(n.wires, c)
@@ -82,6 +83,18 @@ func (n *network) lose(calls bool) {
 	for _, c := range n.wires {
 		c.losesCalls.Store(calls)
 		c.losesAnswers.Store(true)
+	}
+}
+
+// silence makes the connections that there are to one node lose everything.
+func (n *network) silence(target string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, c := range n.wires {
+		if c.target == target {
+			c.losesCalls.Store(true)
+			c.losesAnswers.Store(true)
+		}
 	}
 }
 

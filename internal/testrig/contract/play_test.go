@@ -82,10 +82,10 @@ func (p *play) step(words, outcome []string) error {
 		return p.agent.Process.Signal(syscall.SIGSTOP)
 	case "resume":
 		return p.agent.Process.Signal(syscall.SIGCONT)
-	case "cut", "mute", "silence", "isolate", "heal":
+	case "cut", "mute", "isolate", "heal":
 		disturb(p.networks[rest[0]], subject)
 		return nil
-	case "kill", "freeze", "stop", "abort":
+	case "kill", "freeze", "stop", "silence", "abort":
 		return p.strike(subject, p.prefix+rest[len(rest)-1])
 	default:
 		return p.act(subject, rest, outcome)
@@ -114,7 +114,7 @@ func disturb(n *network, fault string) {
 	case "cut", "heal":
 		n.cut()
 	default:
-		n.lose(fault != "mute")
+		n.lose(fault == "isolate")
 	}
 }
 
@@ -128,6 +128,12 @@ func (p *play) strike(fault, key string) error {
 		return p.ask("POST", "/v1/sessions/"+session.ID+"/abort", nil)
 	}
 	home := p.cluster.Nodes[slices.IndexFunc(p.cluster.Nodes, func(n *proctest.Node) bool { return n.Name == session.Node })]
+	if fault == "silence" {
+		for _, n := range p.networks {
+			n.silence(home.HTTP)
+		}
+		return nil
+	}
 	others := p.cluster.Except(home)
 	p.cluster = &proctest.Cluster{Options: p.cluster.Options, Nodes: append(others, home)} // so that ask gets a live one
 	return map[string]func(...*proctest.Node) error{"kill": proctest.Kill, "freeze": proctest.Freeze, "stop": proctest.Stop}[fault](home)
