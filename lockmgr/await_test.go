@@ -125,3 +125,32 @@ func TestTheLimitOnDeclaredWaits(t *testing.T) {
 	r.wantWaiting(t, 99+wire.MaxAwaits)
 	wantLimit(t, r.answers[100+wire.MaxAwaits], "awaits")
 }
+
+func checkoutCall(connection string) *wire.Call {
+	call := awaitCall(1, "checkout", wire.MaxWait)
+	call.Await.Kind, call.Await.Pool, call.Await.Connection = wire.AwaitCheckout, "pool", connection
+	return call
+}
+
+func TestACheckoutOutlastsAnAbort(t *testing.T) {
+	r := newAwaitRig()
+	r.m.Call(Caller{ID: 100}, checkoutCall("a"), r.now)
+	r.poll(101, wire.MaxWait)
+	r.m.AbortVictim(idOf(1), 0, &wire.Incident{})
+	wantCode(t, r.answers[101], wire.CodeDeadlock)
+	if info := r.info(1); info.Connections != 1 || len(info.Awaits) != 0 || len(r.m.Report().Awaits) != 1 {
+		t.Errorf("got %+v", info)
+	}
+}
+
+func TestADeclarationThatChangesIsANewOne(t *testing.T) {
+	r := newAwaitRig()
+	var ids []uint64
+	for i, connection := range []string{"a", "a", "b"} {
+		r.m.Call(Caller{ID: uint64(100 + i)}, checkoutCall(connection), r.now)
+		ids = append(ids, r.m.Report().Awaits[0].ID)
+	}
+	if ids[0] != ids[1] || ids[1] == ids[2] || r.info(1).Connections != 1 {
+		t.Errorf("the ids are %v, and it has %d connections", ids, r.info(1).Connections)
+	}
+}

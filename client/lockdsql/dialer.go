@@ -51,7 +51,7 @@ func (d *dialer) databaseName() string {
 }
 
 func (d *dialer) dial(ctx context.Context) (*link, error) {
-	inner, err := d.Connector.Connect(ctx)
+	inner, err := d.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +121,7 @@ func identify(ask func(query string) (string, error)) (found server, err error) 
 func (d *dialer) canceller(l *link, statement string) func(context.Context) {
 	return func(ctx context.Context) {
 		var count string
-		if other, err := d.Connector.Connect(ctx); err == nil {
+		if other, err := d.Connect(ctx); err == nil {
 			count, _ = selectOne(ctx, other, statement) // it is called until it has worked
 			_ = other.Close()
 		}
