@@ -66,7 +66,9 @@ type conn struct {
 	served       bool             // some call has had a real answer
 	answeredAt   instant
 	heardAt      instant
-	probedAt     instant // 0 unless a probe is unanswered
+	probedAt     instant       // 0 unless a probe is unanswered
+	silence      time.Duration // for how long that probe may go unanswered
+	late         bool          // it has done so for a tick
 	probeDue     bool
 	overdue      bool
 	unreadySince instant // 0 while the node knows a view
@@ -121,7 +123,7 @@ func (cn *conn) serve() {
 	if c.life.Err() == nil && !errors.Is(err, errLeaving) {
 		c.observer.logDisconnect(c.nodes.addrs[cn.node], err)
 	}
-	if errors.Is(err, errSilent) {
+	if errors.Is(err, errSilent) && cn.probedAt > c.silentAt { // conns that fall silent together count once
 		now := c.clock.now()
 		c.silence, c.silentAt = min(2*c.bearableSilence(now), maxPatience), now
 	}
@@ -215,7 +217,7 @@ func (cn *conn) deliver() (unable *wire.Problem) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.clock.now()
-	cn.heardAt, cn.toldAt, cn.probedAt, cn.overdue = now, now, 0, false
+	cn.heardAt, cn.toldAt, cn.probedAt, cn.late, cn.overdue = now, now, 0, false, false
 	cn.notePreferred()
 	if origin := cn.answers.Origin; origin != 0 {
 		cn.origin, cn.unreadySince = origin, 0
@@ -244,11 +246,15 @@ func (cn *conn) notePreferred() {
 
 func (cn *conn) inView() bool { return cn.preferred != wire.BucketRange{} }
 
+// sound reports whether a new session can expect the conn to serve it.
+func (cn *conn) sound() bool { return cn.inView() && !cn.late }
+
 // watch tells a long wait from a dead node by probing, and drops a dead one.
 func (cn *conn) watch(now instant) {
 	c := cn.client
-	switch silence := c.bearableSilence(now); {
-	case cn.probedAt != 0 && now-cn.probedAt <= silence:
+	cn.late = cn.probedAt != 0 && now-cn.probedAt > tick/2
+	switch {
+	case cn.probedAt != 0 && now-cn.probedAt <= cn.silence:
 	case cn.probedAt != 0 && !cn.overdue:
 		cn.overdue = true // this process may have been paused: give the reader a turn
 	case cn.probedAt != 0:
@@ -257,7 +263,7 @@ func (cn *conn) watch(now instant) {
 		cn.heardAt, cn.answeredAt = now, now
 	case cn.unreadySince != 0 && cn.heardAt-cn.unreadySince > c.patience && len(c.nodes.addrs) > 1:
 		cn.fail(errNotReady)
-	case now-cn.heardAt > silence/4:
+	case now-cn.heardAt > c.bearableSilence(now)/4:
 		if cn.stalled() {
 			cn.fail(unavailable([]error{c.nodes.nodeError(cn.node, errNotReady)}))
 		}
@@ -268,7 +274,7 @@ func (cn *conn) watch(now instant) {
 // probe asks the node for a message, unless that has been done.
 func (cn *conn) probe(now instant) {
 	if cn.probedAt == 0 {
-		cn.probedAt, cn.probeDue = now, true
+		cn.probedAt, cn.probeDue, cn.silence = now, true, cn.client.bearableSilence(now)
 		wake(cn.work)
 	}
 }

@@ -39,28 +39,30 @@ func (cs *conns) of(k *call) *conn {
 	return s.conn
 }
 
+// choose returns a sound conn to the session's home, or to the node that its first key
+// prefers. Failing that it returns the oldest that is sound, or any.
 func (cs *conns) choose(k *call) (best *conn) {
 	if len(cs.all) == 0 {
 		return nil
 	}
-	if origin := k.session.family.homeOrigin(); origin != 0 {
-		return cs.all[max(0, slices.IndexFunc(cs.all, func(cn *conn) bool { return cn.origin == origin }))]
+	origin := k.session.family.homeOrigin()
+	byKey := origin == 0 && k.op == wire.OpAcquire && len(k.session.client.nodes.addrs) > 1
+	var bucket uint32
+	if byKey {
+		bucket = wire.BucketOf(k.claims[0].Key)
 	}
-	if k.op != wire.OpAcquire || len(k.session.client.nodes.addrs) == 1 {
-		return cs.all[0]
-	}
-	bucket := wire.BucketOf(k.claims[0].Key)
 	for _, cn := range cs.all {
+		fits := cn.origin == origin || byKey && cn.preferred.Has(bucket)
 		// After a change of view, an idle conn still has the range of the last.
-		if cn.preferred.Has(bucket) && (best == nil || cn.toldAt > best.toldAt) {
+		if fits && cn.sound() && (best == nil || cn.toldAt > best.toldAt) {
 			best = cn
 		}
 	}
-	if best == nil {
-		cs.missed = true
-		return cs.all[0]
+	if best != nil {
+		return best
 	}
-	return best
+	cs.missed = cs.missed || byKey
+	return cs.all[max(0, slices.IndexFunc(cs.all, (*conn).sound))]
 }
 
 // calls returns how many are queued or unanswered.
@@ -93,7 +95,7 @@ func (cs *conns) watch(now instant) {
 	for _, cn := range cs.all {
 		cn.watch(now)
 		waitsForView := len(cs.all) > 1 && len(cn.pending) > 0 && !cn.inView()
-		refresh = refresh || waitsForView
+		refresh = refresh || waitsForView || cn.late // what silenced one may have silenced others
 		if !waitsForView || !slices.ContainsFunc(cs.all, serving) {
 			cn.asideSince = now
 		} else if now-cn.asideSince > asideLimit {

@@ -11,8 +11,8 @@
 // goroutines and services are found too. A [Pool] does the same for database
 // connections.
 //
-// All sessions of a client share one WebSocket to one node, and calls made at
-// the same time travel in one message. When that node fails or falls silent,
+// All sessions of a client share one WebSocket to each node, and calls made at
+// the same time travel in one message. When a node fails or falls silent,
 // the client repeats every unanswered call on another. Each sending has a
 // higher sequence number than the last, so a late copy changes nothing.
 //

@@ -204,7 +204,7 @@ func (a *acquirer) startWait(r *request) {
 	switch {
 	case blocked && !r.try:
 		a.cycles.noteBlocked(r)
-	case blocked && !a.canWaitForSync(r):
+	case blocked && !a.canWaitForGhosts(r):
 		a.answerBusy(r, nil)
 		a.table.endRequest(r)
 		return
@@ -217,8 +217,8 @@ func (a *acquirer) startWait(r *request) {
 	a.advance(r)
 }
 
-// canWaitForSync reports whether a blocked try should wait after all.
-func (a *acquirer) canWaitForSync(try *request) bool {
+// canWaitForGhosts reports whether a blocked try should wait after all.
+func (a *acquirer) canWaitForGhosts(try *request) bool {
 	return a.table.onlyAwaitsGhosts(try) //plant:true try-waits-at-home
 }
 
@@ -235,7 +235,7 @@ func (a *acquirer) advance(r *request) {
 		a.reconsider(r)
 	case !blocked && !a.clock.atCeiling():
 		a.grant(r)
-	case r.try && blocked && a.canWaitForSync(r):
+	case r.try && blocked && a.canWaitForGhosts(r):
 		a.table.sleepUntilGhostsLift(r)
 	case r.try:
 		a.giveUp(r, nil)

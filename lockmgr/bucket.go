@@ -41,8 +41,8 @@ func (b *buckets) of(key string) uint16 {
 	return uint16(wire.BucketOf(key) * uint32(len(b.keys)) / wire.Buckets)
 }
 
-// enterView takes a range, with no tokens. Between views it is empty.
-func (b *buckets) enterView(own wire.BucketRange) {
+// reset takes a range, with no tokens. Between views it is empty.
+func (b *buckets) reset(own wire.BucketRange) {
 	*b = buckets{keys: b.keys, own: own, tokens: newBucketSet(own), asked: newBucketSet(own)}
 }
 

@@ -15,8 +15,8 @@ import "github.com/lockd/lockd/api/wire"
 // A durable session's ghost lasts until the change is synced. It blocks local
 // requests too, because a loss of power could bring its hold back.
 type ghosts struct {
-	short, durable fifo[ghost]
-	latest, synced Mark
+	short, durable               fifo[ghost]
+	latest, acknowledged, synced Mark
 }
 
 type ghost struct {
@@ -75,6 +75,7 @@ func (t *table) addGhost(k *key, mode wire.Mode, amount uint32, durable bool) {
 }
 
 func (t *table) liftShortGhosts(upTo Mark) {
+	t.ghosts.acknowledged = max(t.ghosts.acknowledged, upTo)
 	for all := &t.ghosts.short; all.len() > 0 && all.first().mark <= upTo; {
 		g := all.pop()
 		t.lift(g, &g.key.shortGhosts)

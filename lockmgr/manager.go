@@ -52,7 +52,7 @@ func New(config Config, now wire.Instant) *Manager {
 }
 
 // Call makes a validated call whose session lives here, and that first reached
-// the cluster at arrived. It is answered exactly once, unless its caller hangs up.
+// the cluster at arrived. It gets exactly one real answer, unless its caller hangs up.
 func (m *Manager) Call(caller Caller, call *wire.Call, arrived wire.Instant) {
 	m.calls.handle(caller, call, arrived)
 	m.wakeUnblocked()

@@ -24,8 +24,8 @@ type protocol struct {
 	// are, which is not the same as having none.
 	inView bool
 	peers  []peer
-	// told has the latest time that was sent to every peer of this view, and the last
-	// turn that was given at it. It is zero while there is none.
+	// told has the latest time that was sent to every peer, and the last turn that was
+	// given at it. A view's peers are told before any of them gives a token.
 	told wire.Ticket
 
 	local        countedMap[uint64, *request]
@@ -50,7 +50,7 @@ func (p *protocol) enterView(peers []wire.NodeID) {
 	for i, id := range peers {
 		p.peers[i] = peer{id: id, latestReplied: beforeAll}
 	}
-	p.table.buckets.enterView(p.bucketsOf(p.self))
+	p.table.buckets.reset(p.bucketsOf(p.self))
 }
 
 // bucketsOf returns the buckets that prefer a member. Members have equal ranges, in
@@ -84,7 +84,7 @@ func (p *protocol) noteTimeTold() {
 }
 
 func (p *protocol) leaveView() {
-	p.inView, p.peers, p.told = false, nil, wire.Ticket{}
+	p.inView, p.peers = false, nil
 	p.table.dropTokens()
 	for r := range p.peerRequests.all() {
 		p.forget(r)
@@ -118,10 +118,10 @@ func (p *protocol) hasToken(name string, k *key, mode wire.Mode) bool {
 // Peers never hear of such a request, so their clocks need not pass a new ticket, and
 // their later requests could get ahead of it. It takes a turn at a time that they have
 // been told instead. That passes no request of theirs: one that had come would have
-// ended the token.
+// ended the token. A claim that borrows is no such proof, and may yet have to queue.
 func (p *protocol) ticketByToken(r *request) (_ wire.Ticket, ok bool) {
-	lacksToken := func(c claim) bool { return !c.borrows && !p.hasToken(c.key.name, c.key, c.mode) }
-	if p.told.Node == 0 || p.told.Turn == math.MaxUint32 || slices.ContainsFunc(r.claims, lacksToken) {
+	lacksToken := func(c claim) bool { return c.borrows || !p.hasToken(c.key.name, c.key, c.mode) }
+	if len(p.peers) == 0 || p.told.Turn == math.MaxUint32 || slices.ContainsFunc(r.claims, lacksToken) {
 		return wire.Ticket{}, false
 	}
 	p.told.Turn++ //plant:skip waiters-share-a-turn

@@ -43,6 +43,7 @@ type request struct {
 	// blockedAt is the claim that blocked it last. The next search starts there,
 	// so keys that free up one by one cost one pass in all.
 	blockedAt int
+	cameAt    Mark // of a peer's request
 
 	wait // zero in a peer's request
 }

@@ -36,6 +36,7 @@ func (p *protocol) onRequest(position int, message *Message) {
 	}
 	r := p.table.newRequest(message.ID, message.Claims)
 	r.ticket, r.try, r.holding = ticket, message.Try, message.Holding
+	r.cameAt = p.table.ghosts.latest
 	p.table.enqueue(r)
 	p.remote.set(peerRequestID{from, r.id}, r)
 	p.peerRequests.pushBack(&r.byAge, r)
@@ -75,7 +76,7 @@ func (p *protocol) voidReplies(k *key, mode wire.Mode, ticket wire.Ticket, posit
 // request that has got ahead in between.
 func (p *protocol) replyOrDefer(r *request) {
 	blocked := p.table.seekBlockedClaim(r)
-	awaitsGhosts := r.try && (blocked || r.meetsGhostPermits()) && p.table.onlyAwaitsGhosts(r) //plant:false try-is-refused-by-a-ghost
+	awaitsGhosts := r.try && (blocked || p.table.countsOlderGhosts(r)) && p.table.onlyAwaitsGhosts(r) //plant:false try-is-refused-by-a-ghost
 	switch {
 	case awaitsGhosts:
 		p.table.sleepUntilGhostsLift(r)
@@ -94,9 +95,10 @@ func (p *protocol) replyOrDefer(r *request) {
 	}
 }
 
-// meetsGhostPermits reports whether a reply to r would count a short ghost's permits.
-func (r *request) meetsGhostPermits() bool {
-	return slices.ContainsFunc(r.claims, func(c claim) bool { return c.key.shortGhosts.permits() > 0 })
+// countsOlderGhosts reports whether a reply to r could count the permits of a short ghost
+// from before r came. A busy pool always has newer ones, so those are not waited for.
+func (t *table) countsOlderGhosts(r *request) bool {
+	return t.ghosts.acknowledged < r.cameAt && slices.ContainsFunc(r.claims, func(c claim) bool { return c.key.shortGhosts.permits() > 0 })
 }
 
 // giveBuckets answers a peer that has asked for its buckets.

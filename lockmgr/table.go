@@ -153,7 +153,7 @@ func (t *table) yieldToken(k *key, asked wire.Mode) {
 // the node that it prefers.
 func (t *table) dropTokens() {
 	t.tokens.voidAll()
-	t.buckets.enterView(wire.BucketRange{})
+	t.buckets.reset(wire.BucketRange{})
 	for t.tokens.idleCount > 0 {
 		t.evict(t.tokens.idle.first())
 	}

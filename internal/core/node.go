@@ -84,7 +84,7 @@ func (n *Node) Deadline() wire.Instant {
 }
 
 // Call makes a validated call for a client on a connection, which is numbered from
-// 1. It is answered exactly once, unless it is hung up on.
+// 1. It gets exactly one real answer, unless it is hung up on.
 func (n *Node) Call(conn uint64, call *wire.Call) { n.router.Call(conn, call) }
 
 // Ask puts a query, which is answered as a call is.

@@ -20,6 +20,7 @@ import (
 type proxy struct {
 	url                    string
 	dropCalls, dropAnswers atomic.Bool
+	hungUp                 atomic.Bool // a client has
 
 	mu    sync.Mutex
 	conns []net.Conn
@@ -46,7 +47,10 @@ func newProxy(t *testing.T, nodeURL string) *proxy {
 			p.mu.Lock()
 			p.conns = append(p.conns, near, far)
 			p.mu.Unlock()
-			go relay(far, near, &p.dropCalls)
+			go func() {
+				relay(far, near, &p.dropCalls)
+				p.hungUp.Store(true)
+			}()
 			go relay(near, far, &p.dropAnswers)
 		}
 	}()

@@ -106,6 +106,18 @@ func TestANodeThatFailsCostsOnlyItsOwnConn(t *testing.T) {
 	}
 }
 
+func TestConnsThatFallSilentTogetherAreLeftTogether(t *testing.T) {
+	t.Parallel()
+	first, second := newProxy(t, cluster.URLs[0]), newProxy(t, cluster.URLs[1])
+	c := connect(t, first.url, second.url, cluster.URLs[2])
+	keysByHome(t, c)
+	s := must(c.NewSession(t.Context()))(t)
+	first.silence()
+	second.silence()
+	must(s.Lock(t.Context(), newKey()))(t)
+	testenv.Eventually(t, "the idle conn is left too", func() bool { return second.hungUp.Load() })
+}
+
 func TestDoReturnsAtAProvisionalAnswerAndRepeatsItsClose(t *testing.T) {
 	t.Parallel()
 	var withheld atomic.Bool
