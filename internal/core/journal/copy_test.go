@@ -145,3 +145,29 @@ func TestAnOrphanIsRestoredAsARoot(t *testing.T) {
 		t.Errorf("its parent is %v in the copy, and %v in the change", got, child.Profile.Parent)
 	}
 }
+
+func TestAFillHasAllOfALargeSessionThatChangesMeanwhile(t *testing.T) {
+	const holds = 2 * maxUnsplitHolds
+	for name, meanwhile := range map[string][]lockmgr.Change{
+		"it is orphaned":         {{Kind: lockmgr.Orphaned, Session: sessionID(3)}},
+		"its profile is revised": {{Kind: lockmgr.Revised, Session: sessionID(3), Profile: opened(3).Profile}},
+		"another takes its slot": {{Kind: lockmgr.Closed, Session: sessionID(3)}, opened(5), held(5, "0", 1)},
+	} {
+		changes := []lockmgr.Change{opened(3)}
+		for i := range holds {
+			changes = append(changes, held(3, fmt.Sprint(i), 1))
+		}
+		from, to := storeWith(changes...), apply(new(Store), Record{Kind: Begin, Copy: nextHome})
+		fill := from.Copy(home).Fill(nextHome)
+		apply(to, fill.Next(nil, holds/4))
+		apply(from, batch(meanwhile...))
+		apply(to, Record{Kind: Append, Copy: nextHome, Changes: meanwhile})
+		for !fill.Done() {
+			apply(to, fill.Next(nil, holds/4))
+		}
+		apply(to, Record{Kind: Complete, Copy: nextHome})
+		if got, want := summary(to.Copy(nextHome)), summary(from.Copy(home)); !reflect.DeepEqual(got, want) {
+			t.Errorf("if %s, the copies differ: the new one has %v holds of %v", name, got["holds"], want["holds"])
+		}
+	}
+}
