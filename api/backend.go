@@ -25,8 +25,8 @@ type Backend interface {
 	Sessions(ctx context.Context, query wire.SessionQuery) (wire.SessionPage, error)
 	// Cut takes a fresh snapshot.
 	Cut(ctx context.Context) (*waitgraph.Cut, error)
-	// Stuck lists what is stuck in a fresh snapshot.
-	Stuck(ctx context.Context) ([]wire.Stuck, error)
+	// SelectStuck lists what is wanted of all that is stuck in a fresh snapshot.
+	SelectStuck(ctx context.Context, wanted func(*wire.Stuck) bool) ([]wire.Stuck, error)
 	// Stats returns the figures of every member of the view.
 	Stats(ctx context.Context) ([]wire.Stats, error)
 	// Report replaces what a source reported before. The source belongs to

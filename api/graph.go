@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"net/http"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -35,10 +34,10 @@ type stuckList struct {
 }
 
 func (s *Server) listStuck(r request) *wire.Problem {
-	stuck, err := s.backend.Stuck(r.context())
-	if owner := owner(r.query); owner != "" {
-		stuck = slices.DeleteFunc(stuck, func(e wire.Stuck) bool { return !e.HasOwner(owner) })
-	}
+	owner := owner(r.query)
+	stuck, err := s.backend.SelectStuck(r.context(), func(e *wire.Stuck) bool {
+		return (owner == "" || e.HasOwner(owner)) && scope.HasStuck(r.caller.scope, e)
+	})
 	return r.result(stuckList{scope.Stuck(r.caller.scope, stuck)}, err)
 }
 

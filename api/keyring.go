@@ -50,7 +50,7 @@ const prefixSeparator = "\xff"
 // anyone is every caller of an open node. It lasts until the node gets tokens.
 var anyone = identity{role: Operator}
 
-// SetTokens replaces the tokens, and ends the streams and event readers of
+// SetTokens replaces the tokens, and ends the streams, waits and event readers of
 // those that are gone. After an error the old tokens still hold.
 func (s *Server) SetTokens(tokens []Token) error {
 	identities, err := identify(tokens)

@@ -15,6 +15,7 @@ import (
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/daemon"
 	"github.com/lockd/lockd/internal/testrig/testenv"
+	"github.com/lockd/lockd/waitgraph"
 )
 
 // Each token's secret is its name.
@@ -242,9 +243,13 @@ func TestAKeyOutsideThePrefixesIsForbidden(t *testing.T) {
 	equal(t, "the answers on a stream of lockd.v1", codes(shop.oldStream().do(stream.opening(3, "bank/1"), stream.opening(4, "shop/5"))), "forbidden ok")
 	s.via(lead).abort("").ok()
 
+	waiter := shop.open()
+	wait := waiter.queue(key("common/1"))
 	if err := n.daemon.Reload([]api.Token{{Name: "shop", Role: api.Client, Secret: "shop", Keys: []string{"bank/"}}}); err != nil {
 		t.Fatal(err)
 	}
+	contains(t, wait.end().fails(503, wire.CodeUnavailable).Detail, "token")
+	waiter.acquire(key("common/1")).fails(403, wire.CodeForbidden)
 	equal(t, "the stream's close code", stream.closes(), websocket.StatusPolicyViolation)
 	equal(t, "the keys after a reload", shop.keys(""), "bank/pool")
 	equal(t, "the keys of its old session", len(s.info().Locks), 0)
@@ -280,4 +285,66 @@ func TestASourceCostsOnlySessionsThatItIsEntitledTo(t *testing.T) {
 		holder, younger := bank.open(), bank.open()
 		equal(t, "the victim of a source of "+reporter, judge(reporter, reporter, holder, younger).Victim, younger.id)
 	}
+}
+
+func TestASourceCannotHaveAnotherNamesSourceCancelAWait(t *testing.T) {
+	t.Parallel()
+	n := cluster(t, 1, func(c *daemon.Config) { c.Tokens = teamTokens })[0]
+	// Each wait is two letters, for its waiter and its blocker. That is also its id.
+	report := func(owner string, canCancel bool, waits ...string) []string {
+		var listed []string
+		for _, w := range waits {
+			listed = append(listed, fmt.Sprintf(`{"id":%q,"waiter":%q,"blocker":%q}`, w, w[:1], w[1:]))
+		}
+		body := fmt.Sprintf(`{"can_cancel":%t,"waits":[%s]}`, canCancel, strings.Join(listed, ","))
+		return read[wire.SourceOrders](n.as(owner).call("PUT", "/v1/sources/"+owner, body).ok()).Cancel
+	}
+	testenv.Eventually(t, "the cycle is judged", func() bool {
+		report("shop", false, "ba")
+		equal(t, "the bank's cancelled waits", len(report("bank", true, "ab")), 0)
+		return len(n.as("admin").deadlocks()) > 0
+	})
+	incident := n.as("admin").deadlocks()[0]
+	equal(t, "the victim", incident.Victim, "")
+	contains(t, incident.Reason, "victims=bank")
+
+	// Nor does the shop's word on the same parties keep the bank's own deadlock from being broken.
+	testenv.Eventually(t, "the bank is told to cancel a wait", func() bool {
+		report("shop", false, "xy", "yx")
+		return len(report("bank", true, "xy", "yx")) > 0
+	})
+}
+
+func TestATeamSeesAllThatIsItsOwn(t *testing.T) {
+	t.Parallel()
+	n := cluster(t, 1, func(c *daemon.Config) { c.Tokens, c.Node.StuckAfter = teamTokens, time.Nanosecond })[0]
+	shop, bank, admin := n.as("shop"), n.as("bank"), n.as("admin")
+
+	// A viewer has another name than the sessions, whose helpers are still no secret.
+	outer, victim := shop.open().holding("shop/a"), shop.open().holding("shop/b")
+	wait := shop.open(`"parent":"` + outer.id + `"`).queue(key("shop/b"))
+	lost := victim.acquire(key("shop/a"), patient).fails(409, wire.CodeDeadlock)
+	testenv.Eventually(t, "the deadlock is listed", func() bool { return len(admin.deadlocks()) > 0 })
+	equal(t, "the cure that its viewer sees", n.as("shop-board").deadlocks()[0].Cure, lost.Deadlock.Cure)
+	victim.via(admin).abort(`{"force":true,"reason":"it hangs"}`).ok()
+	wait.end().ok()
+	equal(t, "why its locks were freed", victim.info().FreedBecause, "it hangs")
+
+	// The bank has more stuck holders than a listing has room for, and had them first.
+	var waits []string
+	for i := range waitgraph.MaxStuck {
+		waits = append(waits, fmt.Sprintf(`{"id":"%[1]d","waiter":"w%[1]d","blocker":"h%[1]d","resource":"row %[1]d"}`, i))
+	}
+	stuck := func(n node, query string) []wire.Stuck {
+		bank.call("PUT", "/v1/sources/db", `{"waits":[`+strings.Join(waits, ",")+`]}`).ok()
+		return read[struct {
+			Stuck []wire.Stuck `json:"stuck"`
+		}](n.get("/v1/stuck" + query).ok()).Stuck
+	}
+	testenv.Eventually(t, "the bank sees what its source reports", func() bool { return len(stuck(bank, "")) == waitgraph.MaxStuck })
+	contains(t, stuck(bank, "")[0].Key, "row ")
+	shop.open().holding("shop/slow")
+	shop.open().queue(key("shop/slow"))
+	testenv.Eventually(t, "the shop sees its stuck holder", func() bool { return len(stuck(shop, "")) == 1 })
+	equal(t, "the stuck holders of one owner", len(stuck(admin, "?owner=shop")), 1)
 }

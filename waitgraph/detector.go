@@ -162,7 +162,7 @@ func (r *round) chooseVictims(n *needGraph) (complete bool) {
 // addVerdict adds the verdict on a cycle, and reports whether there is room for more.
 func (r *round) addVerdict(deadlock *needGraph, cycle []cycleEdge) bool {
 	q := &r.unbroken
-	if cycle[0].need.class == endable && (deadlock.unentitledSource(cycle) == nil || deadlock.party(cycle[0].need.party).home == nil) {
+	if cycle[0].need.class == endable && deadlock.unentitledSource(cycle, deadlock.ownerOf(*cycle[0].need)) == nil {
 		q, r.Again = &r.broken, true
 	}
 	if !q.spent() {

@@ -20,6 +20,11 @@ const (
 // deadlocks, and the holders that have kept others waiting for stuckAfter, or none
 // of those if that is 0. It lists at most 100 of each kind.
 func StuckNow(cut *Cut, stuckAfter wire.Duration) []wire.Stuck {
+	return SelectStuck(cut, stuckAfter, func(*wire.Stuck) bool { return true })
+}
+
+// SelectStuck is StuckNow for only what is wanted, so that the rest takes none of its room.
+func SelectStuck(cut *Cut, stuckAfter wire.Duration, wanted func(*wire.Stuck) bool) []wire.Stuck {
 	r, list := newRound(cut), []wire.Stuck{}
 	r.plan(believe)
 	for _, v := range r.Verdicts {
@@ -28,9 +33,11 @@ func StuckNow(cut *Cut, stuckAfter wire.Duration) []wire.Stuck {
 		}
 		e := stuckCycle(wire.StuckDeadlock, cut.Time, v.Incident.Cycle)
 		e.Summary, e.Cure = v.Incident.Summary+" "+v.Incident.Reason, v.Incident.Cure
-		list = append(list, e)
+		if wanted(&e) {
+			list = append(list, e)
+		}
 	}
-	reports := stuckReports{after: stuckAfter}
+	reports := stuckReports{after: stuckAfter, wanted: wanted}
 	return append(list, reports.review(r.indexedCut)...)
 }
 
@@ -57,7 +64,8 @@ func stuckCycle(kind wire.StuckKind, now wire.Instant, cycle []wire.Step) wire.S
 // stuckReports reports each suspected deadlock, and each holder that keeps others
 // waiting for long, once.
 type stuckReports struct {
-	after wire.Duration
+	after  wire.Duration
+	wanted func(*wire.Stuck) bool // nil wants all
 	// reported tells when each was last seen stuck. It is remembered a while
 	// longer, as a waiter that polls is missing from some cuts.
 	reported map[stuckName]wire.Instant
@@ -77,7 +85,9 @@ func (s *stuckReports) review(indexed *indexedCut) (events []wire.Stuck) {
 			if room == 0 {
 				return
 			}
-			events, room = append(events, event()), room-1
+			if e := event(); s.wanted == nil || s.wanted(&e) {
+				events, room = append(events, e), room-1
+			}
 		}
 		if s.reported == nil {
 			s.reported = map[stuckName]wire.Instant{}
@@ -141,12 +151,16 @@ func (s *indexedCut) stuckHolder(r *root) wire.Stuck {
 	if r.party.outside {
 		advice = cmp.Or(r.party.note, "If it has hung, end it there.")
 	}
+	owner := r.party.Owner
+	if r.party.outside && r.resource.source != nil {
+		owner = r.resource.source.Owner
+	}
 	return wire.Stuck{
 		Time:    s.cut.Time,
 		Kind:    wire.StuckHolder,
 		Session: r.party.id(),
 		Name:    r.party.Name,
-		Owner:   r.party.Owner,
+		Owner:   owner,
 		Node:    r.party.nodeName(),
 		Key:     r.resource.name,
 		Keys:    []string{r.resource.name},

@@ -60,8 +60,9 @@ func (n *needGraph) verdict(edges []cycleEdge) Verdict {
 	if victim.unendable {
 		return v
 	}
-	if from := n.unentitledSource(edges); from != nil && victim.party.home != nil {
-		v.Incident.Reason = from.whyNoVictim(victim.party)
+	owner := n.ownerOf(*edges[0].need)
+	if from := n.unentitledSource(edges, owner); from != nil {
+		v.Incident.Reason = from.whyNoVictim(owner)
 		return v
 	}
 	v.Incident.Victim, v.Session = v.Incident.Cycle[0].Session, victim.party.Session
@@ -73,15 +74,16 @@ func (n *needGraph) verdict(edges []cycleEdge) Verdict {
 	case exit.outside == nil:
 		v.Below = []WaitRef{{exit.party.Session, exit.name().number}}
 	}
-	v.Cancels = n.cancels(edges[0].need.party)
-	if n.unentitledSource(edges) != nil {
+	v.Cancels = n.cancels(edges, owner)
+	if victim.party.home == nil && n.unentitledSource(edges, "") != nil {
 		v.Session = wire.SessionID{} // no home has said whose it is, so only its outside waits end
 	}
 	return v
 }
 
-// cancels returns the outside waits in a deadlock that end with a victim.
-func (n *needGraph) cancels(member int32) (cancels []Cancel) {
+// cancels returns the outside waits in a deadlock that end with a cycle's victim, which is of owner.
+func (n *needGraph) cancels(cycle []cycleEdge, owner string) (cancels []Cancel) {
+	member := cycle[0].need.party
 	victim, needs := n.party(member), n.needs.at(member)
 	if victim.hasChildren() && len(n.outside) > 0 {
 		needs = n.needs.items
@@ -89,6 +91,9 @@ func (n *needGraph) cancels(member int32) (cancels []Cancel) {
 	cancelled := map[Cancel]bool{}
 	for _, x := range needs {
 		if !isOutside(x) || x.class == unendable || !victim.covers(n.party(x.party)) {
+			continue
+		}
+		if other := n.ownerOf(x); victim.home == nil && other != owner && n.unentitledSource(cycle, other) != nil {
 			continue
 		}
 		a := n.want(x.want)

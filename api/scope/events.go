@@ -62,8 +62,11 @@ func hasStep(s wire.Scope, step *wire.Step) bool {
 // hasAllOf reports whether a cycle is listed to its end, and every step may be seen.
 func hasAllOf(s wire.Scope, cycle []wire.Step) bool {
 	closed := len(cycle) > 0 && cycle[len(cycle)-1].Blocker == cycle[0].Session
-	return closed && !slices.ContainsFunc(cycle, func(step wire.Step) bool { return !hasStep(s, &step) })
+	return closed && !slices.ContainsFunc(cycle, func(step wire.Step) bool { return !hasStep(s, &step) && !isNesting(&step) })
 }
+
+// isNesting reports whether a step only leads from some work to a helper, and so names nothing.
+func isNesting(step *wire.Step) bool { return step.Via == wire.ViaChild || step.What == wire.WhatDo }
 
 // Incident returns what the scope has of an incident, or nil. whole may be nil.
 func Incident(s wire.Scope, whole *wire.Incident) *wire.Incident {
@@ -147,6 +150,9 @@ func title(id, name, owner string) string {
 // Stuck returns what the scope has of all that is stuck.
 func Stuck(s wire.Scope, all []wire.Stuck) []wire.Stuck { return keep(s, all, stuck) }
 
+// HasStuck reports whether the scope has anything of what is stuck.
+func HasStuck(s wire.Scope, whole *wire.Stuck) bool { return s.IsAll() || stuck(s, whole) != nil }
+
 func stuck(s wire.Scope, whole *wire.Stuck) *wire.Stuck {
 	shown := &wire.Stuck{
 		Time: whole.Time, Kind: whole.Kind, Suspected: whole.Suspected, Session: whole.Session, Owner: whole.Owner, Node: whole.Node,
@@ -177,8 +183,9 @@ func stuck(s wire.Scope, whole *wire.Stuck) *wire.Stuck {
 // stuckHolder fills in shown, which has the fields that are never hidden.
 func stuckHolder(s wire.Scope, whole, shown *wire.Stuck) *wire.Stuck {
 	own, what := whole.Owner == s.Owner, "something that this token may not see"
+	_, isSession := wire.ParseSessionID(whole.Session) // If not, its owner's source has told all of it.
 	switch hasKey := s.HasKey(whole.Key); {
-	case own && hasKey:
+	case own && (hasKey || !isSession):
 		return whole
 	case hasKey:
 		shown.Key, shown.Keys, shown.Site, what = whole.Key, []string{whole.Key}, whole.Site, printable.Quote(whole.Key)

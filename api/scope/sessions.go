@@ -69,7 +69,7 @@ func Session(s wire.Scope, whole *wire.Session) *wire.Session {
 	switch {
 	case whole.Owner == s.Owner:
 		shown.LockCount += whole.LockCount - len(whole.Locks) // those that are too many to list
-		shown.Awaits, shown.Connections = whole.Awaits, whole.Connections
+		shown.Awaits, shown.Connections, shown.FreedBecause = whole.Awaits, whole.Connections, whole.FreedBecause
 		if whole.Incident == "" {
 			shown.Reason = whole.Reason // an operator wrote it for this name
 		}

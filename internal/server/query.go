@@ -108,11 +108,16 @@ func (n *Node) Cut(ctx context.Context) (*waitgraph.Cut, error) {
 
 // Stuck lists what is stuck in a fresh snapshot.
 func (n *Node) Stuck(ctx context.Context) ([]wire.Stuck, error) {
+	return n.SelectStuck(ctx, func(*wire.Stuck) bool { return true })
+}
+
+// SelectStuck is Stuck for only what is wanted.
+func (n *Node) SelectStuck(ctx context.Context, wanted func(*wire.Stuck) bool) ([]wire.Stuck, error) {
 	cut, err := n.Cut(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return orEmpty(waitgraph.StuckNow(cut, n.longWait)), nil
+	return orEmpty(waitgraph.SelectStuck(cut, n.longWait, wanted)), nil
 }
 
 // orEmpty makes a list that is [] in JSON. Decoding a peer's packet gives nil.
