@@ -122,9 +122,11 @@ func (r *reach) learn(needed int) {
 // onStack reports whether the caller runs beneath m.
 func (m mark) onStack(r *reach) bool {
 	var near [stackDepth]uintptr
-	if m.endIn(near[:returnAddresses(&near)]) > 0 {
-		return true
-	}
+	return m.endIn(near[:returnAddresses(&near)]) > 0 || m.onWholeStack(r)
+}
+
+// onWholeStack is the slow way, which reaches any depth and passes calls from C.
+func (m mark) onWholeStack(r *reach) bool {
 	var few [64]uintptr
 	frames := few[:min(len(few), max(1, int(r.frames.Load())))]
 	for {
@@ -150,7 +152,10 @@ func (m mark) onStack(r *reach) bool {
 func (m mark) endIn(frames []uintptr) int {
 	var read mark
 	for i := 0; i < len(frames); i++ {
-		digit := slices.Index(digitFrames[:], frames[i])
+		digit := -1
+		if frames[i]-firstDigitFrame <= digitFramesSpan {
+			digit = slices.Index(digitFrames[:], frames[i])
+		}
 		switch {
 		case digit >= 0:
 			read = read*8 + mark(digit)

@@ -16,7 +16,7 @@ import (
 // syncs. One side has the adapter and Handler's work, and the other has nothing of lockd.
 // They take turns, and the figure is the median of the turns' ratios.
 func BenchmarkShortTransactions(b *testing.B) {
-	const poolSize, perTurn = 4, 64
+	const poolSize, inARow = 4, 4
 	for _, s := range stacks {
 		for _, workers := range []int{1, 16} {
 			b.Run(fmt.Sprintf("%s/%d-workers", s.name, workers), func(b *testing.B) {
@@ -26,7 +26,7 @@ func BenchmarkShortTransactions(b *testing.B) {
 					var group sync.WaitGroup
 					for worker := range workers {
 						each := around(p.transaction(within(credit(1 + worker))))
-						group.Go(func() { testenv.Check(b, steps(slices.Repeat([]work{each}, perTurn/workers)...)(b.Context())) })
+						group.Go(func() { testenv.Check(b, steps(slices.Repeat([]work{each}, inARow)...)(b.Context())) })
 					}
 					group.Wait()
 					return time.Since(began)
@@ -40,7 +40,7 @@ func BenchmarkShortTransactions(b *testing.B) {
 				}
 				slices.Sort(ratios)
 				b.ReportMetric(100*(ratios[len(ratios)/2]-1), "%-slower")
-				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(4*perTurn*len(ratios)), "ns/op")
+				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(4*workers*inARow*len(ratios)), "ns/op")
 			})
 		}
 	}
