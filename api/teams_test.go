@@ -308,11 +308,14 @@ func TestASourceCannotHaveAnotherNamesSourceCancelAWait(t *testing.T) {
 	equal(t, "the victim", incident.Victim, "")
 	contains(t, incident.Reason, "victims=bank")
 
-	// Nor does the shop's word on the same parties keep the bank's own deadlock from being broken.
-	testenv.Eventually(t, "the bank is told to cancel a wait", func() bool {
-		report("shop", false, "xy", "yx")
-		return len(report("bank", true, "xy", "yx")) > 0
-	})
+	// Nor does one team's word on the same parties keep the other's own deadlock from being broken.
+	for _, c := range [][4]string{{"bank", "shop", "xy", "yx"}, {"shop", "bank", "pq", "qp"}} {
+		own, other, waits := c[0], c[1], c[2:]
+		testenv.Eventually(t, "the "+own+" is told to cancel a wait", func() bool {
+			report(other, true, waits...) // It never cancels what it is told to.
+			return len(report(own, true, waits...)) > 0
+		})
+	}
 }
 
 func TestATeamSeesAllThatIsItsOwn(t *testing.T) {
