@@ -86,6 +86,7 @@ func TestWhatIsAnInversion(t *testing.T) {
 		"opposite orders":          {1, []string{"a: account/1 ledger/1", "b: ledger/2 account/2"}},
 		"plain words":              {1, []string{"a: account/ann ledger/ann", "b: ledger/bob account/bob"}},
 		"unrelated plain words":    {1, append(each("a: app/user/% app/shop/%s", users), "b: app/shop/zen app/user/kim")},
+		"words beside ids":         {1, []string{"a: account/ann ledger/7", "b: ledger/8 account/bob"}},
 		"fixed names, in order":    {0, []string{"a: job/backup db", "b: db job/report"}},
 		"fixed names, crossed":     {0, []string{"a: job/backup db/main", "b: db/replica job/report", "c: db/main job/report", "d: job/report db/replica2"}},
 		"fixed names, both ways":   {1, []string{"a: job/backup job/report", "b: job/report job/backup"}},

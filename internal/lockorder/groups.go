@@ -96,21 +96,27 @@ func (s sighting) partGroups(ps parts, i int) []group {
 	case last && ps[i-1].word == "*": // order/*/items
 		return s.wordGroups(hole, inBoth, 8, 8)
 	case last: // account/ann
-		return s.wordGroups(hole, inBoth, 2, 2)
+		return s.wordGroups(hole, inBoth || s.partnerEndsInID(len(ps)), 2, 2)
 	default: // user/ann/cart
 		return s.wordGroups(hole, inBoth, 2, 4)
 	}
 	return nil
 }
 
+// partnerEndsInID reports whether the partner has so many parts, and an id as its last.
+func (s sighting) partnerEndsInID(count int) bool {
+	ps := split(s.partner)
+	return len(ps) == count && ps[count-1].word == "*"
+}
+
 // wordGroups is for a word that may be a value or a fixed name. It is given how many words
 // from one line prove that it varies, and how many from anywhere suggest so.
-func (s sighting) wordGroups(hole string, inBoth bool, fromLine, suggest int) (groups []group) {
+func (s sighting) wordGroups(hole string, likeID bool, fromLine, suggest int) (groups []group) {
 	if s.builds {
 		groups = append(groups, s.fromHere(hole, fromLine))
 	}
-	if inBoth { // account/ann, with ledger/ann
-		groups = append(groups, everywhere("both "+hole, 2))
+	if likeID { // account/ann, with ledger/ann or ledger/7
+		groups = append(groups, everywhere("id "+hole, 2))
 	}
 	switch {
 	case !s.strict:
