@@ -25,7 +25,7 @@ export interface Job<T> {
 export function start<T>(job: Job<T>): Promise<Awaited<T>> {
   const outer = currentWork();
   if (!outer || (job.options as SessionOptions | null)?.parent) return attempts(job);
-  const probe = new Probe<Awaited<T>>();
+  const probe = new Probe<Awaited<T>>(false); // a race's loser runs on beside its starter
   const nesting = new Nesting(outer, probe);
   const wait = new Wait(outer, nesting);
   return probe.follow(attempts(job, nesting).finally(wait.end));

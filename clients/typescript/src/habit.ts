@@ -12,10 +12,13 @@ const habits = new Map<string, Habit>();
  *
  * Reading a stack costs twice as much as all the rest of a lock. A function that has only ever taken one lock, on one
  * line, and waited for nothing else, has been in no deadlock. When it is also very busy, most of its locks are given
- * that line, marked as sampled, and no callers.
+ * that line, marked as sampled, and no callers. Another function may have the same source, so a key that begins
+ * unlike those before has its site read.
  */
 export class Habit {
   #line: string | undefined;
+  /** What all the keys whose sites were read begin with. */
+  #prefix: string | undefined;
   #sampled = "";
   #simple = true;
   #reads = 0;
@@ -33,16 +36,18 @@ export class Habit {
   }
 
   /** Returns a site that will do for the next lock, or nothing if the stack must be read. */
-  guess(): string | undefined {
-    if (!this.#simple || this.#reads < READS_PER_SECOND) return undefined;
+  guess(key: string): string | undefined {
+    if (!this.#simple || this.#reads < READS_PER_SECOND || !key.startsWith(this.#prefix ?? "")) return undefined;
     if (now() - this.#countedSince < 1000) return this.#sampled;
     this.#reads = 0;
     return undefined;
   }
 
   /** Notes a site that has been read. */
-  note(site: string): void {
+  note(key: string, site: string): void {
     if (!this.#simple) return;
+    this.#prefix ??= key;
+    while (!key.startsWith(this.#prefix)) this.#prefix = this.#prefix.slice(0, -1);
     if (this.#reads++ === 0) this.#countedSince = now();
     const [line = ""] = site.split("\n", 1);
     this.#line ??= line;

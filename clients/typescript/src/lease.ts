@@ -237,7 +237,7 @@ export class Lease {
     if (this.error) return;
     this.error = error;
     this.reported = this.acquiring !== undefined || !!this.#releasing?.size;
-    this.stream.remove(this);
+    if (!this.tenant.managed) this.stream.remove(this); // a `do` has yet to close its own
     if (this.#releasing) for (const call of this.#releasing) call.fail(error);
     if (this.#opening) for (const call of this.#opening) call.fail(error);
     if (this.acquiring) this.cancel(this.acquiring, error);
@@ -246,6 +246,7 @@ export class Lease {
 
   /** Ends the session, and returns the call that gives up its holds, if one is needed. */
   close(): Call | undefined {
+    this.stream.remove(this);
     if (this.closed) return undefined;
     this.closed = true;
     this.end(closed);

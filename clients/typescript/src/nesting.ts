@@ -15,7 +15,7 @@ const WAITING_AFTER = 20;
  * A `do` that other work has started. While that work awaits it, it is a child, and borrows. Otherwise it is a
  * stranger that its starter may be waiting for.
  *
- * That can change: the starter may await it only later, or give up on it, as Promise.race does. A session that holds
+ * That can change: the starter may await it only later, or give up on it at a time-out. A session that holds
  * nothing is then opened again in its new place. For any other, `do` runs the function again.
  */
 export class Nesting implements Subject {

@@ -39,6 +39,8 @@ export class Nodes {
     this.#tls = options.tls;
     this.addrs = parseAddrs(typed ? "addrs" : "LOCKD_ADDR", typed || (process.env.LOCKD_ADDR ?? ""), !!options.tls);
     this.giveUpAfter = checkDuration("giveUpAfter", options.giveUpAfter ?? 10_000, 0, Infinity);
+    if (typeof (options.token ?? "") !== "string") throw invalid("token", "it is not a string");
+    if (options.logger && typeof options.logger.warn !== "function") throw invalid("logger", "it has no warn method");
     this.#token = (options.token ?? "").trim() || (process.env.LOCKD_TOKEN ?? "").trim();
     if (/[^ -~]/.test(this.#token))
       throw invalid("token", "it has a line break or another character that no token has");

@@ -5,6 +5,7 @@
 // work is awaited by a function with a name of its own, its mark. If the trace from a promise reaches a mark, then
 // that work is suspended until the promise settles. Where V8 cannot follow, no mark is found, which is safe.
 import { setImmediate } from "node:timers/promises";
+import { RACE } from "./race.js";
 import { captureFrames, type Frame } from "./stack.js";
 import type { Work } from "./work.js";
 
@@ -47,10 +48,14 @@ export class Awaiters {
   /** The innermost, if it was waiting for nothing else, as it would be in Promise.all. */
   readonly sole: Work | undefined;
 
-  constructor(readonly frames: readonly Frame[]) {
+  constructor(
+    readonly frames: readonly Frame[],
+    throughRaces = true,
+  ) {
     let alone = true;
     for (const frame of frames) {
       const name = frame.getFunctionName() ?? "";
+      if (name === RACE && !throughRaces) break;
       if (frame.getPromiseIndex() !== null) {
         if (name === "any") break; // another promise may end that wait
         alone = false;
@@ -72,7 +77,8 @@ export class Probe<T = never> {
   #resolve!: (value: T) => void;
   #reject!: (error: unknown) => void;
 
-  constructor() {
+  /** `throughRaces` counts those who await it in Promise.race, as a caller does who waits until a time-out. */
+  constructor(readonly throughRaces = true) {
     this.promise = new Promise((resolve, reject) => {
       this.#resolve = resolve;
       this.#reject = reject;
@@ -89,7 +95,7 @@ export class Probe<T = never> {
   look(): Promise<Awaiters> {
     return new Promise((found) => {
       const step = (): never => {
-        found(new Awaiters(captureFrames(FRAMES_READ, step)));
+        found(new Awaiters(captureFrames(FRAMES_READ, step), this.throughRaces));
         throw NO_RESULT;
       };
       Promise.resolve().then(step).then(this.#resolve, ignore);

@@ -78,11 +78,12 @@ export class Session implements AsyncDisposable {
    */
   lock(locks: Locks, options?: LockOptions): Promise<number> {
     if (++this.#locks > 1) this.#habit?.broken();
-    let site = this.#habit?.guess();
+    const key = typeof locks === "string" ? locks : undefined;
+    let site = key === undefined ? undefined : this.#habit?.guess(key);
     if (site === undefined) {
       // eslint-disable-next-line @typescript-eslint/unbound-method -- it only says where the site starts
       site = callerSite(this.lock);
-      this.#habit?.note(site);
+      if (key !== undefined) this.#habit?.note(key, site);
     }
     return this.lockAt(site, locks, options);
   }

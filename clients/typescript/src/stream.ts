@@ -49,6 +49,8 @@ export class Stream {
   #down = false;
 
   #closing: Promise<void> | undefined;
+  /** Closing is over, but some work still runs, and will need the connection to release its locks. */
+  #outlived = false;
   readonly #life = new AbortController();
 
   constructor(readonly nodes: Nodes) {
@@ -79,6 +81,9 @@ export class Stream {
 
   remove(lease: Lease): void {
     this.#leases.delete(lease);
+    if (!this.#outlived || this.#leases.size > 0) return;
+    this.#outlived = false;
+    this.#closing = Promise.resolve().then(() => this.#drain());
   }
 
   tendBy(time: number): void {
@@ -124,6 +129,8 @@ export class Stream {
   async #drain(): Promise<void> {
     const until = now() + CLOSE_TIMEOUT;
     while ((this.#ticker.isHeld || this.#hasCalls()) && !this.#down && now() < until) await sleep(1);
+    this.#outlived = this.#leases.size > 0;
+    if (this.#outlived) return;
     this.#life.abort(closed);
     this.#connection?.end(closed);
     this.#giveUp(closed);

@@ -2,7 +2,20 @@ import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { describe, it } from "node:test";
 import { BusyError, Client, ClosedError, DeadlockError, InvalidError, permits, shared, UnavailableError } from "lockd";
-import { barrier, c, get, incidentsOn, lockOf, newKey, serve, sleep, until, untilFree, untilWaitedFor } from "./rig.js";
+import {
+  barrier,
+  c,
+  get,
+  incidentsOn,
+  latch,
+  lockOf,
+  newKey,
+  serve,
+  sleep,
+  until,
+  untilFree,
+  untilWaitedFor,
+} from "./rig.js";
 
 describe("locking", { concurrency: true }, () => {
   it("excludes 64 tasks that share a signal, with rising fences and no warning", async () => {
@@ -96,7 +109,8 @@ describe("locking", { concurrency: true }, () => {
   });
 
   it("samples the sites of a very busy function only while it has taken one lock", async () => {
-    const [key, first, second] = [newKey(), newKey(), newKey()];
+    const key = newKey();
+    const [first, second] = [`${key}/first`, `${key}/second`];
     const siteOf = async (held: string): Promise<string> => (await lockOf(held)).holders[0]?.site ?? "";
     const lockEach = (keys: string[], report = false): Promise<string[]> =>
       c.do(async (s) => {
@@ -111,6 +125,18 @@ describe("locking", { concurrency: true }, () => {
     assert.match(sampled, /^test\/locking\.test\.ts:\d+ \(sampled\)$/);
     assert.equal(read.split("\n")[0], sampled.replace(" (sampled)", ""));
     assert.match((await amidCrowd([first]))[0] ?? "", /\n.* amidCrowd/);
+  });
+
+  it("does not give a function the line of a busy one with the same source", async () => {
+    const [rare, done] = [`rare/${newKey()}`, latch()];
+    const busy = (key: string): Promise<void> => c.do((s) => s.lock(key).then(() => done));
+    const twin = (key: string): Promise<void> => c.do((s) => s.lock(key).then(() => done));
+    const all = [...Array.from({ length: 600 }, () => busy(newKey())), twin(rare)];
+    await until("it is held", async () => (await lockOf(rare)).holders.length > 0);
+    const { holders } = await lockOf(rare);
+    done.open();
+    await Promise.all(all);
+    assert.match(holders[0]?.site ?? "", /^test\/locking\.test\.ts:\d+\n/);
   });
 
   it("sends every option, and the largest requests", async () => {
@@ -134,6 +160,8 @@ describe("locking", { concurrency: true }, () => {
       [/ttl: '30s'/, () => c.session({ ttl: "30s" as never })],
       [/timeout: there is no such option: use wait/, () => s.lock("k", { timeout: 5 } as never)],
       [/options: 'b' is not an object/, () => s.lock("a", "b" as never)],
+      [/token: it is not a string/, () => new Client({ token: Buffer.from("t") as never })],
+      [/logger: it has no warn/, () => new Client({ logger: sleep as never })],
       [/options: null/, () => c.do(() => 0, null as never)],
       [/work: 'k' is not a function/, () => c.do("k" as never, (() => 0) as never)],
       [/key: a key cannot be empty/, () => s.lock("")],

@@ -24,6 +24,11 @@ function byCallback<T>(promise: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => void promise.then((value) => resolve(value), reject));
 }
 
+/** A race that V8 cannot tell from a plain await. */
+function raceByHand(...promises: Promise<unknown>[]): Promise<unknown> {
+  return new Promise((resolve, reject) => promises.forEach((promise) => void promise.then(resolve, reject)));
+}
+
 describe("a do that is awaited", { concurrency: true }, () => {
   const ways: Record<string, (key: string) => Promise<number | undefined>> = {
     directly: take,
@@ -74,6 +79,12 @@ describe("a do that is awaited", { concurrency: true }, () => {
         return depth === 1 ? (await lockOf(key)).holders.length : await descend(depth - 1);
       });
     assert.equal(await descend(100), 100);
+  });
+
+  it("re-enters if it is the outer do that is in a race", async () => {
+    const key = newKey();
+    const reenters = (): Promise<boolean> => c.do(async (s) => (await s.lock(key)) === (await awaits(key)));
+    assert(await c.do(() => Promise.race([reenters(), latch()])));
   });
 
   it("re-enters in the run of a session", async () => {
@@ -183,6 +194,20 @@ describe("a do that is not awaited", { concurrency: true }, () => {
     });
   });
 
+  for (const helper of [take, awaits, returns]) {
+    it(`does not borrow in Promise.race, by a helper that ${helper.name}`, async () => {
+      const key = newKey();
+      const { own, loser } = await c.do(async (s) => {
+        const own = await s.lock(key);
+        const loser = helper(key);
+        assert.equal(await Promise.race([loser, untilWaitedFor(key).then(() => sleep(150, "waited"))]), "waited");
+        return { own, loser };
+      });
+      assert((await loser) > own);
+      assert.deepEqual(await incidentsOn(key), []);
+    });
+  }
+
   it("costs no victim once it has lost a race", async () => {
     const [a, b] = [newKey(), newKey()];
     await using rival = await c.session({ priority: 1 });
@@ -194,7 +219,7 @@ describe("a do that is not awaited", { concurrency: true }, () => {
         runs++;
         await s.lock(b);
       });
-      await Promise.race([helper, untilWaitedFor(b)]);
+      await raceByHand(helper, untilWaitedFor(b));
       await until("the helper waits as a stranger", async () => {
         const [waiter] = (await lockOf(b)).waiters;
         return !!waiter && !(await get<{ parent?: string }>(`/v1/sessions/${waiter.session}`)).parent;
@@ -220,7 +245,7 @@ describe("a do that is not awaited", { concurrency: true }, () => {
         await lost;
         return await s.lock(key);
       });
-      await Promise.race([helper, opened]);
+      await raceByHand(helper, opened);
       lost.open();
       await untilWaitedFor(key);
       return { own, helper };
@@ -238,7 +263,7 @@ describe("a do that is not awaited", { concurrency: true }, () => {
         await once(s.signal, "abort");
         told.open();
       });
-      await Promise.race([helper, borrowed]);
+      await raceByHand(helper, borrowed);
       await told;
       return { helper };
     });

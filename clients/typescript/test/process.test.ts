@@ -36,6 +36,23 @@ describe("a process", { concurrency: true }, () => {
     await untilFree(key);
   });
 
+  it("releases at exit the locks of work that has outlasted its client", async (t) => {
+    const key = newKey();
+    const child = program(t, `process.on("SIGINT", () => c.close().then(() => process.exit(7)));` + holding(key));
+    await child.line();
+    child.kill("SIGINT");
+    assert.equal(await child.exit, 7);
+    await untilFree(key);
+  });
+
+  it("releases when work ends that has outlasted its client, and exits", async (t) => {
+    const key = newKey();
+    const work = `async (s) => { await s.lock("${key}"); await c.close(); }`;
+    const child = program(t, `await c.do(${work}, { ttl: 60_000 }).catch((error) => console.log(error.name));`);
+    assert.deepEqual([await child.line(), await child.exit], ["ClosedError", 0]);
+    await untilFree(key);
+  });
+
   it("leaves a signal to its own handler, and keeps its locks until it exits", async (t) => {
     const key = newKey();
     const handlers = `process.once("SIGTERM", () => console.log("caught")); process.on("SIGINT", () => process.exit(7));`;
