@@ -50,6 +50,19 @@ async def test_a_loss_cancels_the_block_and_calls_back(c, a):
 
 
 @in_a_loop
+async def test_a_block_that_outlasts_its_client_releases_at_its_end(c, a):
+    with pytest.raises(lockd.Closed):
+        async with c.lock(a, ttl=600):
+            closing = asyncio.create_task(c.close())
+            try:
+                await asyncio.Event().wait()
+            finally:
+                await closing
+                assert holders(a)
+    await until(lambda: not holders(a))
+
+
+@in_a_loop
 async def test_a_time_out_is_a_time_out_and_leaves_no_waiter(c, a):
     async with await c.open() as holder:
         await holder.lock(a)

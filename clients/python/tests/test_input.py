@@ -36,6 +36,14 @@ def test_a_bad_address_is_refused_with_no_password_shown(typed):
     assert "secret" not in str(refused.value)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"), [("addrs", 7400), ("addrs", b"a"), ("addrs", ("a", 7400)), ("token", b"secret")]
+)
+def test_a_setting_of_the_wrong_type_is_named(name, value):
+    with pytest.raises(lockd.Invalid, match=f"{name[:4]}.*: give a str, not"):
+        lockd.Client(**{name: value})
+
+
 def test_a_token_cannot_add_a_header():
     with pytest.raises(lockd.Invalid, match="token"):
         lockd.Client(token="a\r\nHost: b")

@@ -6,6 +6,7 @@ import pickle
 import queue
 import sys
 import threading
+import time
 import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -196,6 +197,18 @@ def test_closing_a_client_stops_another_threads_block_and_leaves_it_its_lock(a):
     c.close()
     assert isinstance(working.exception(PATIENCE), lockd.Closed)
     eventually(lambda: not holders(a))
+
+
+def test_a_block_that_outlasts_its_client_releases_at_its_end(a):
+    before = set(threading.enumerate())
+    c = lockd.Client()
+    with pytest.raises(lockd.Closed), c.lock(a, ttl=600):
+        (thread,) = set(threading.enumerate()) - before
+        later(c.close).result(PATIENCE)
+        time.sleep(0.1)
+        assert holders(a)
+    eventually(lambda: not holders(a))
+    eventually(lambda: not thread.is_alive())
 
 
 def test_a_dropped_client_ends_its_thread_but_not_while_it_has_a_session(a):

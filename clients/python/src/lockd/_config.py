@@ -39,12 +39,13 @@ class Config:
     ) -> None:
         if tls is not None and not isinstance(tls, ssl.SSLContext):
             raise Invalid("tls: give an ssl.SSLContext, such as ssl.create_default_context(cafile=...)")
-        typed = (addrs if isinstance(addrs, str) else ",".join(addrs or ())).strip()
+        listed = addrs if isinstance(addrs, Iterable) and not isinstance(addrs, str | bytes) else [addrs or ""]
+        typed = ",".join(_typed("addr", addr) for addr in listed).strip()
         field = "addr" if typed else "LOCKD_ADDR"
         entries = re.findall(r"[^,\s]+", typed or os.environ.get("LOCKD_ADDR", "")) or ["127.0.0.1"]
         self.nodes = list(dict.fromkeys(_parse_addr(field, entry, secure=tls is not None) for entry in entries))
 
-        token = (token or "").strip() or os.environ.get("LOCKD_TOKEN", "").strip()
+        token = _typed("token", token or "").strip() or os.environ.get("LOCKD_TOKEN", "").strip()
         if not (token.isascii() and token.isprintable()):
             raise Invalid("token: it has a line break, or a character that is not printable ASCII")
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
@@ -58,6 +59,12 @@ class Config:
     def shares_sessions_with(self, other: Config) -> bool:
         """Whether both reach one cluster with one token."""
         return self is other or (self.headers == other.headers and any(node in other.nodes for node in self.nodes))
+
+
+def _typed(field: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise Invalid(f"{field}: give a str, not {type(value).__name__}")
+    return value
 
 
 def _parse_addr(field: str, text: str, secure: bool) -> Node:

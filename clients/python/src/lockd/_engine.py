@@ -69,6 +69,7 @@ class Engine:
         self.stopped = False  # and its loop does nothing more for it
         self.done = loop.create_future()  # and its socket is closed
         self._closing: asyncio.Task[None] | None = None
+        self._outlived = False  # closing is over, but some block still runs, and has yet to release
         engines.add(self)
 
     def post(self, action: Callable[..., object], *args: Any) -> None:
@@ -213,6 +214,8 @@ class Engine:
         else:
             self._timer = None
             schedule.clear()
+            if self._outlived:
+                self._closing = self.loop.create_task(self.close())
 
     def _has_work(self) -> bool:
         return bool(self.unclosed or self.queue or self.pending or self.delayed)
@@ -235,8 +238,13 @@ class Engine:
             limit = now() + CLOSE_TIMEOUT
             while not self.stopped and self._has_work() and self.link.outage is None and now() < limit:
                 await asyncio.sleep(0.001)
-        finally:
+        except BaseException:
             self._stop()
+            raise
+        self._outlived = bool(self.unclosed) and self._timer is not None and not self.stopped
+        if self._outlived:
+            return
+        self._stop()
         await self.link.wait_closed()
         if not self.done.done():
             self.done.set_result(None)

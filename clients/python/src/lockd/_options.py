@@ -67,7 +67,7 @@ def spec_of(options: Mapping[str, Any]) -> Spec:
     spec = Spec()
     for name, value in options.items():
         if name not in _READERS:
-            raise TypeError(f"{name!r} is not an option of a session: use {', '.join(_READERS)}")
+            raise TypeError(f"{name!r} is not an option of a session: use {', '.join(_READERS)}, or a lock's wait")
         if value is not None:
             setattr(spec, name, _READERS[name](name, value))
     if spec.at_most and spec.at_most < max(1, spec.at_least):

@@ -336,7 +336,7 @@ def _close(engines: list[Engine]) -> None:
     for engine in engines:
         engine.post(engine.begin_closing, current_strand())
     for engine in engines:
-        _threads[engine].join(2 * CLOSE_TIMEOUT)
+        _threads[engine].join(CLOSE_TIMEOUT)
 
 
 atexit.register(lambda: _close(list(_threads)))
