@@ -82,11 +82,12 @@ func (p *play) step(words, outcome []string) error {
 		return p.agent.Process.Signal(syscall.SIGSTOP)
 	case "resume":
 		return p.agent.Process.Signal(syscall.SIGCONT)
-	case "cut", "mute", "isolate", "heal":
+	case "cut", "mute", "silence", "isolate", "heal", "kill", "freeze", "stop", "abort":
+		if rest[0] == "the" { // home or holder of a key
+			return p.strike(subject, p.prefix+rest[len(rest)-1])
+		}
 		disturb(p.networks[rest[0]], subject)
 		return nil
-	case "kill", "freeze", "stop", "silence", "abort":
-		return p.strike(subject, p.prefix+rest[len(rest)-1])
 	default:
 		return p.act(subject, rest, outcome)
 	}
@@ -114,7 +115,7 @@ func disturb(n *network, fault string) {
 	case "cut", "heal":
 		n.cut()
 	default:
-		n.lose(fault == "isolate")
+		n.lose(fault != "mute")
 	}
 }
 
