@@ -3,7 +3,7 @@ import enum
 import ssl
 
 import pytest
-from rig import holders, rest
+from rig import holders, in_a_loop, rest
 
 import lockd
 
@@ -86,6 +86,16 @@ def test_a_bad_request_names_the_cause_and_harms_no_other(c, a, keys, keywords, 
 def test_a_mistyped_option_is_refused(c):
     with pytest.raises(TypeError, match="'timeout' is not an option"):
         c.lock("k", timeout=5)
+
+
+@in_a_loop
+async def test_the_wrong_kind_of_with_says_what_to_write(c, a):
+    for block in (c, c.session(), c.lock(a)):
+        with pytest.raises(TypeError, match="write `async with`"), block:
+            pass
+    with pytest.raises(TypeError, match="would block the event loop"):
+        async with lockd.Client().lock(a):
+            pass
 
 
 def test_values_as_programs_have_them(c, a):

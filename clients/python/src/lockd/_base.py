@@ -13,7 +13,7 @@ import time
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ._call import ACQUIRE, BRIEF, CLOSE, EARLY, RELEASE, Call
 from ._claims import (
@@ -42,7 +42,21 @@ from ._work import CURRENT, StandIn, Work, current_scope, new_call_id
 LockKey = Key | Callable[..., Key]
 
 
-class BaseClient:
+class Block:
+    """Has one kind of with statement, and says what to write in place of the other."""
+
+    if not TYPE_CHECKING:  # a type checker refuses the wrong kind by itself
+
+        def __enter__(self, *_: object) -> None:
+            raise TypeError("write `async with` for lockd.AsyncClient, or use lockd.Client outside asyncio")
+
+        def __aenter__(self, *_: object) -> None:
+            raise TypeError("lockd.Client would block the event loop: use lockd.AsyncClient with `async with`")
+
+        __exit__, __aexit__ = __enter__, __aenter__
+
+
+class BaseClient(Block):
     """What Client and AsyncClient share."""
 
     def __init__(
@@ -107,7 +121,7 @@ def _abandon(engines: dict[Hashable, Engine]) -> None:
         engine.post(engine.begin_closing)
 
 
-class BaseSession:
+class BaseSession(Block):
     """What Session and AsyncSession share."""
 
     def __init__(self, client: BaseClient, spec: Spec, started_at: int = 0) -> None:
@@ -276,7 +290,7 @@ S = TypeVar("S", bound=BaseSession)
 C = TypeVar("C", bound=BaseClient)
 
 
-class BaseLock(Generic[C, S]):
+class BaseLock(Block, Generic[C, S]):
     """A request that is yet to be made. Each use is a session of its own, so threads and tasks may share it."""
 
     _campaigns = False

@@ -227,7 +227,7 @@ class Engine:
 
     async def close(self, strand: Hashable = None) -> None:
         """Ends every session. A block that runs on another strand keeps its locks until it ends."""
-        self.closed = True
+        self.closed, self._outlived = True, False
         for session in list(self.unclosed):
             runs_on = session.work.strand
             is_callers = runs_on is not None and runs_on == strand
