@@ -49,6 +49,7 @@ type tagHistory struct {
 	direct map[connID]string
 	// crowds has the tags that the last look showed on several connections.
 	crowds map[string]crowd
+	last   observation
 }
 
 // crowd tells since when the connections of one tag have stood still.
@@ -67,6 +68,10 @@ func (h *tagHistory) identify(o observation, now time.Time) map[connID]identity 
 		}
 	}
 	h.findLasting(o, byTag)
+	for _, tag := range endedMeanwhile(h.last, o) {
+		h.shared.Add(tag, struct{}{})
+	}
+	h.last = o
 	unsettled := h.findShared(o, byTag, now)
 	for tag, ids := range byTag {
 		_, shared := h.shared.Get(tag)
@@ -175,6 +180,37 @@ func overlap(o observation, ids []connID) bool {
 		c := o.connections[id]
 		return c.running && c.statement != 0 && c.statement < latest
 	})
+}
+
+// endedMeanwhile returns the sessions' ids that ended a transaction between two looks, while
+// another of their connections was running a query. That is two queries at once, but overlap
+// misses it, since the tag goes with the transaction.
+func endedMeanwhile(before, after observation) (tags []string) {
+	ended := func(id connID) bool {
+		c := before.connections[id]
+		return !c.idle && isSession(c.claimed.tag) && after.connections[id].claimed.tag != c.claimed.tag
+	}
+	stillRunning := map[string]bool{}
+	for id, c := range after.connections {
+		if was := before.connections[id]; was.running && c.running && c.statement != 0 && c.statement == was.statement {
+			stillRunning[c.claimed.tag] = true
+		}
+	}
+	for id, c := range before.connections {
+		if stillRunning[c.claimed.tag] && ended(id) {
+			tags = append(tags, c.claimed.tag)
+		}
+	}
+	// A query that waited for the transaction may have ended with it.
+	for _, w := range before.waits {
+		tag := before.connections[w.waiter].claimed.tag
+		for _, blocker := range w.blockers {
+			if blocker != w.waiter && before.connections[blocker].claimed.tag == tag && ended(blocker) {
+				tags = append(tags, tag)
+			}
+		}
+	}
+	return tags
 }
 
 // inOneDatabase reports whether two of some connections are. The parts of a

@@ -142,6 +142,9 @@ func (p *postgres) observe(ctx context.Context) (observation, error) {
 	}
 	o := observation{connections: postgresConnections(backends)}
 	o.aliases = p.aliases(backends, o.connections)
+	if hasInheritedName(backends) {
+		o.cannotSee = []string{"Whose a connection is, when a pooler has passed an adapter's name on to another client. Give every client an application_name, or use PgBouncer 1.22 or later."}
+	}
 	waitedFor := map[string]bool{}
 	for _, b := range backends {
 		waitedFor[b.WaitsFor] = true
@@ -189,6 +192,23 @@ func postgresConnections(backends []backend) map[connID]connection {
 		connections[b.PID] = c
 	}
 	return connections
+}
+
+// hasInheritedName reports whether two transactions have one adapter's name. New ones
+// do not count, since a pooler needs a statement to replace a name.
+func hasInheritedName(backends []backend) bool {
+	seen := map[string]bool{}
+	for _, b := range backends {
+		name := dbconn.PooledName(b.Application)
+		if name == "" || !b.Lasting || b.Worker {
+			continue
+		}
+		if seen[name] {
+			return true
+		}
+		seen[name] = true
+	}
+	return false
 }
 
 // aliases gives the backends that may be using postgres_fdw the tag that their remote

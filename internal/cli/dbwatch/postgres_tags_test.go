@@ -198,6 +198,33 @@ func TestATagThatAServiceSharesCostsNoQuery(t *testing.T) {
 	}
 }
 
+// Two requests of a service that shares a session's id meet at a row, and the first commits.
+// Later two meet again, and stand still for long.
+func TestASessionThatHasFreedItsOwnRowCostsNoQuery(t *testing.T) {
+	t.Parallel()
+	c, p, ctx := startNode(t), startPostgres(t), t.Context()
+	counter, tag := &countingLockd{Lockd: c}, session(t, c).Tag()
+	p.watch(counter, "db", Config{Cancel: true})
+	for _, reports := range []int64{1, 2 * enoughToConfirm} {
+		first, second := p.holding("app", tag, 1), p.holding("app", tag)
+		query := p.blockOn(second, 1)
+		counter.awaitReports(t, reports)
+		testenv.Check(t, first.Close(ctx), result(t, query), second.Close(ctx))
+	}
+	wantBlindSpot(t, c, "not one thread of work")
+}
+
+// The pooler has left one adapter's name on two backends.
+func TestANameOnTwoBackendsIsABlindSpot(t *testing.T) {
+	t.Parallel()
+	const name = "lockd-conn-9f3a0c5d2e7b9146"
+	c, p := startNode(t), startPostgres(t)
+	p.watch(c, "db", Config{})
+	p.holding("app", name, 1)
+	p.blockOn(p.holding("app", name), 1)
+	wantBlindSpot(t, c, "PgBouncer 1.22")
+}
+
 func TestASessionThatWaitsForItsOwnRowIsFinal(t *testing.T) {
 	t.Parallel()
 	c, p := startNode(t), startPostgres(t)

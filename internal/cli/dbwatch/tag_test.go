@@ -101,6 +101,9 @@ func TestWhichTagsAreBelieved(t *testing.T) {
 		"a session that does, at first":   {id, []look{twice, twice}, forItself, false, unsettled},
 		"the same, once it stands still":  {id, []look{twice, twice, twice}, forItself, false, believed},
 		"the same, while it moves":        {id, []look{twice, {1: {statement: 7}, 2: busy}, twice}, forItself, false, unsettled},
+		"the same, if it once got free":   {id, []look{twice, {}, twice, twice, twice}, forItself, false, shared},
+		"a commit beside a query":         {id, []look{{1: running, 2: elsewhere}, {1: running}}, nil, false, shared},
+		"a commit after a query":          {id, []look{{1: running, 2: elsewhere}, {1: busy}}, nil, false, believed},
 		"the same, if a process had it":   {id, []look{{1: unused}, twice, twice, twice}, forItself, false, shared},
 	} {
 		history := tagHistory{trustConnections: test.trusted, shared: newSharedTags()}
