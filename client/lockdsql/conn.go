@@ -188,7 +188,7 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 }
 
 func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	return run(ctx, c, func(ctx context.Context) (driver.Rows, error) {
+	return runQuery(ctx, c, query, func(ctx context.Context) (driver.Rows, error) {
 		switch inner := c.link.Conn.(type) {
 		case driver.QueryerContext:
 			return inner.QueryContext(ctx, query, args)
@@ -214,9 +214,9 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 		return nil, err
 	}
 	if converter, ok := prepared.(columnConverter); ok {
-		return convertingStmt{&stmt{prepared, c}, converter}, nil
+		return convertingStmt{&stmt{prepared, c, query}, converter}, nil
 	}
-	return &stmt{prepared, c}, nil
+	return &stmt{prepared, c, query}, nil
 }
 
 func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }

@@ -42,6 +42,7 @@ func withoutContext[T any](ctx context.Context, args []driver.NamedValue, call f
 type stmt struct {
 	driver.Stmt
 	conn *conn
+	text string
 }
 
 type convertingStmt struct {
@@ -66,7 +67,7 @@ func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (drive
 }
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	return run(ctx, s.conn, func(ctx context.Context) (driver.Rows, error) {
+	return runQuery(ctx, s.conn, s.text, func(ctx context.Context) (driver.Rows, error) {
 		if inner, ok := s.Stmt.(driver.StmtQueryContext); ok {
 			return inner.QueryContext(ctx, args)
 		}

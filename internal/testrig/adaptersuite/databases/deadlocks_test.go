@@ -86,6 +86,14 @@ func TestEachKindOfDeadlockCostsOneVictim(t *testing.T) {
 			oneVictim(t, outcome{final: true, cure: "in the open transaction"}, request(p.transaction(within(credit(3)), p.alone(credit(3)))))
 			wantBalance(t, db.Database, 3, 0)
 		}},
+		{"a query waits for the first connection, after some rows", func(t *testing.T, db shopDatabase) {
+			p := db.open(t, 4, shop)
+			oneVictim(t, outcome{final: true}, request(p.transaction(within(credit(6)), p.reading("SELECT id FROM accounts ORDER BY id FOR UPDATE"))))
+		}},
+		{"a query waits for the first connection, after rows that the server has sent", func(t *testing.T, db shopDatabase) {
+			p, wide := db.open(t, 4, shop), "SELECT concat(repeat('x', 4000), id) FROM accounts ORDER BY id FOR UPDATE"
+			oneVictim(t, outcome{final: true}, request(p.transaction(within(credit(60)), p.reading(wide))))
+		}},
 		{"an index build waits for the first connection", func(t *testing.T, db shopDatabase) {
 			p, build := db.open(t, 4, shop), "CREATE INDEX CONCURRENTLY by_balance ON accounts (balance)"
 			if db.driver == "mysql" {

@@ -3,6 +3,7 @@ package databases
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/lockd/lockd/client"
 	"github.com/lockd/lockd/client/lockdsql"
 	"github.com/lockd/lockd/internal/testrig/dbtest"
 	"github.com/lockd/lockd/internal/testrig/testenv"
@@ -83,6 +85,31 @@ func TestRawGivesTheDriversConnection(t *testing.T) {
 			}
 			return nil
 		}))
+	}
+}
+
+func TestAQueryThatLocksHasTheDriversRowsAndColumnTypes(t *testing.T) {
+	database := dbtest.Postgres(t)
+	read := func(c *client.Client) (text string) {
+		rows, err := openSQL(t, "postgres", database.DSN(dbtest.App), 1, c).QueryContext(t.Context(),
+			"SELECT id::numeric(5, 2) FROM accounts WHERE id < 3 FOR UPDATE; SELECT 'a'::varchar(7)")
+		testenv.Check(t, err)
+		defer rows.Close()
+		for more := true; more; more = rows.NextResultSet() {
+			columns, err := rows.ColumnTypes()
+			testenv.Check(t, err)
+			text += fmt.Sprint(*columns[0])
+			for rows.Next() {
+				var value string
+				testenv.Check(t, rows.Scan(&value))
+				text += value
+			}
+		}
+		testenv.Check(t, rows.Err())
+		return text
+	}
+	if got, want := read(shop), read(nil); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

@@ -3,9 +3,11 @@ package databases
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	_ "github.com/lib/pq" // the driver "postgres"
 
@@ -19,6 +21,8 @@ import (
 // pool is what the tests need of either library.
 type pool struct {
 	exec func(ctx context.Context, statement string) error
+	// query reads all of a statement's rows.
+	query func(ctx context.Context, statement string) error
 	// begin returns the transaction's exec, and what commits or rolls back.
 	begin func(ctx context.Context) (func(context.Context, string) error, func(commit bool) error, error)
 }
@@ -28,6 +32,11 @@ type transactionKey struct{}
 // alone runs a statement on a connection of its own.
 func (p pool) alone(statement string) work {
 	return func(ctx context.Context) error { return p.exec(ctx, statement) }
+}
+
+// reading is alone for a statement that has rows.
+func (p pool) reading(statement string) work {
+	return func(ctx context.Context) error { return p.query(ctx, statement) }
 }
 
 // transaction runs some steps in one.
@@ -87,6 +96,11 @@ func pgxPool(p *pgxpool.Pool) pool {
 			_, err := p.Exec(ctx, statement)
 			return err
 		},
+		query: func(ctx context.Context, statement string) error {
+			rows, _ := p.Query(ctx, statement) // rows carries the error
+			_, err := pgx.ForEachRow(rows, []any{nil}, func() error { return nil })
+			return err
+		},
 		begin: func(ctx context.Context) (func(context.Context, string) error, func(bool) error, error) {
 			tx, err := p.Begin(ctx)
 			exec := func(ctx context.Context, statement string) error {
@@ -123,6 +137,17 @@ func sqlPool(db *sql.DB) pool {
 		exec: func(ctx context.Context, statement string) error {
 			_, err := db.ExecContext(ctx, statement)
 			return err
+		},
+		query: func(ctx context.Context, statement string) error {
+			rows, err := db.QueryContext(ctx, statement)
+			if err != nil {
+				return err
+			}
+			defer rows.Close()
+			for err == nil && rows.Next() {
+				err = rows.Scan(new(any))
+			}
+			return errors.Join(err, rows.Err())
 		},
 		begin: func(ctx context.Context) (func(context.Context, string) error, func(bool) error, error) {
 			tx, err := db.BeginTx(ctx, nil)
