@@ -1,9 +1,11 @@
 package lockdsql
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -155,6 +157,25 @@ func run[T any](ctx context.Context, c *conn, statement func(context.Context) (T
 	return statement(ctx)
 }
 
+// runExec is run for a statement that has no rows.
+func runExec(ctx context.Context, c *conn, text string, exec func(context.Context) (driver.Result, error)) (driver.Result, error) {
+	return run(ctx, c, func(ctx context.Context) (driver.Result, error) {
+		result, err := exec(ctx)
+		return result, cmp.Or(err, c.lostNamedLock(text))
+	})
+}
+
+// lostNamedLock returns the deadlock for which a GET_LOCK has been cancelled, or nil.
+// MariaDB gives no error for that, so the victim could go on as if it had the lock.
+func (c *conn) lostNamedLock(text string) error {
+	lost := c.link.tracked.Lost()
+	if lost == nil || !strings.Contains(strings.ToUpper(text), "GET_LOCK") {
+		return nil
+	}
+	c.broken = true // it may have got the lock at the last moment
+	return lost
+}
+
 func (c *conn) Ping(ctx context.Context) error {
 	if err := c.use(ctx); err != nil {
 		return err
@@ -176,7 +197,7 @@ func (c *conn) CheckNamedValue(value *driver.NamedValue) error {
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	return run(ctx, c, func(ctx context.Context) (driver.Result, error) {
+	return runExec(ctx, c, query, func(ctx context.Context) (driver.Result, error) {
 		switch inner := c.link.Conn.(type) {
 		case driver.ExecerContext:
 			return inner.ExecContext(ctx, query, args)

@@ -15,9 +15,15 @@ import (
 func runQuery(ctx context.Context, c *conn, text string, query func(context.Context) (driver.Rows, error)) (driver.Rows, error) {
 	return run(ctx, c, func(ctx context.Context) (driver.Rows, error) {
 		inner, err := query(ctx)
+		if err != nil {
+			return nil, err
+		}
 		lost := c.link.tracked.Lost()
-		if err != nil || lost == nil && !mayLockRows(text) {
-			return inner, err
+		if lost == nil && !mayLockRows(text) {
+			return inner, nil
+		}
+		if err := c.lostNamedLock(text); err != nil {
+			return nil, errors.Join(err, inner.Close())
 		}
 		return &rows{Rows: inner, ctx: ctx, link: c.link, abandon: c.link.abandon.Load(), lost: lost}, nil
 	})

@@ -58,7 +58,7 @@ func (s *stmt) CheckNamedValue(value *driver.NamedValue) error {
 }
 
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	return run(ctx, s.conn, func(ctx context.Context) (driver.Result, error) {
+	return runExec(ctx, s.conn, s.text, func(ctx context.Context) (driver.Result, error) {
 		if inner, ok := s.Stmt.(driver.StmtExecContext); ok {
 			return inner.ExecContext(ctx, args)
 		}

@@ -113,6 +113,19 @@ func TestAQueryThatLocksHasTheDriversRowsAndColumnTypes(t *testing.T) {
 	}
 }
 
+// MariaDB answers a cancelled GET_LOCK with NULL, and no error.
+func TestAVictimsGetLockFails(t *testing.T) {
+	const getLock, releaseLock = "SELECT get_lock(DATABASE(), 100)", "DO release_lock(DATABASE())"
+	playAll(t, stacks[3:5], []scenario{{"by Exec and by Query", func(t *testing.T, db shopDatabase) {
+		p := db.open(t, 2, shop)
+		for _, second := range []work{p.alone(getLock), p.reading(getLock)} {
+			oneVictim(t, outcome{final: true}, request(p.transaction(within(getLock), func(ctx context.Context) error {
+				return errors.Join(second(ctx), within(releaseLock)(ctx))
+			})))
+		}
+	}}})
+}
+
 func TestOpenRefusesAnUnknownDriver(t *testing.T) {
 	if _, err := lockdsql.Open("postgress", "", shop); err == nil {
 		t.Error("it opened")
