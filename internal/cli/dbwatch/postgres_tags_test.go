@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
+	"github.com/lockd/lockd/internal/lib/dbconn"
 	"github.com/lockd/lockd/internal/testrig/dbtest"
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
@@ -223,6 +224,27 @@ func TestANameOnTwoBackendsIsABlindSpot(t *testing.T) {
 	p.holding("app", name, 1)
 	p.blockOn(p.holding("app", name), 1)
 	wantBlindSpot(t, c, "PgBouncer 1.22")
+}
+
+func TestAnAdaptersCancelSparesThoseWhoInheritedItsName(t *testing.T) {
+	t.Parallel()
+	named, p := dbconn.Postgres{Name: "lockd-conn-9f3a0c5d2e7b9146", Pooled: true}, startPostgres(t)
+	wantCancels := func(want int) {
+		t.Helper()
+		var got int
+		testenv.Check(t, p.connect("app").QueryRow(t.Context(), named.Cancel()).Scan(&got))
+		if got != want {
+			t.Fatalf("it cancelled %d queries, want %d", got, want)
+		}
+	}
+	p.holding("app", "", 1)
+	p.start(p.holding("app", named.Name), "SELECT pg_sleep(100)")
+	own := p.blockOn(p.holding("app", named.Name), 1)
+	wantCancels(1)
+	wantCancelled(t, result(t, own))
+	p.blockOn(p.holding("app", named.Name), 1)
+	p.blockOn(p.holding("app", named.Name), 1)
+	wantCancels(0)
 }
 
 func TestASessionThatWaitsForItsOwnRowIsFinal(t *testing.T) {

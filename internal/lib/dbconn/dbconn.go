@@ -65,11 +65,15 @@ func NamePostgres(selectOne func(query string) (string, error), isOwn func(pid u
 }
 
 // Cancel returns a statement by which another connection of the same role cancels
-// this one's wait for a lock.
+// this one's wait for a lock, and counts what it has cancelled.
+//
+// A pooler can pass a name on to a stranger. So there it cancels only a query that waits,
+// and none if two do.
 func (p Postgres) Cancel() string {
-	match := PostgresName + ` = '` + p.Name + `'`
-	if p.Pooled {
-		match = `application_name LIKE '%` + p.Name + `%'`
+	const count = `SELECT count(pg_cancel_backend(pid)) FROM `
+	if !p.Pooled {
+		return count + `pg_stat_activity WHERE state = 'active' AND ` + PostgresName + ` = '` + p.Name + `'`
 	}
-	return `SELECT count(pg_cancel_backend(pid)) FROM pg_stat_activity WHERE state = 'active' AND pid <> pg_backend_pid() AND ` + match
+	return count + `(SELECT pid, count(*) OVER () AS alike FROM pg_stat_activity
+		WHERE (wait_event_type = 'Lock' OR wait_event = 'SafeSnapshot') AND application_name LIKE '%` + p.Name + `%') waiting WHERE alike = 1`
 }
