@@ -162,8 +162,9 @@ func (o *operator) loseEveryCopy() {
 
 func (o *operator) loseTheMajority() {
 	before := o.fence()
-	o.Run(`for n in n2 n3; do ssh $n systemctl kill lockd; done
-		for n in n2 n3; do ssh $n 'rm -r /var/lib/lockd /var/lib/lockd.log && systemctl start lockd'; done`)
+	o.Run("for n in n2 n3; do ssh $n systemctl kill lockd; done")
+	o.Await(curl("n1", "", "/readyz", ""), "an election needs") // or it would begin to take the new nodes in
+	o.Run("for n in n2 n3; do ssh $n 'rm -r /var/lib/lockd /var/lib/lockd.log && systemctl start lockd'; done")
 	o.Await("ssh n2 cat /var/lib/lockd.log", "not in a cluster yet")
 	o.Await(curl("n2", "", "/readyz", ""), "status 503")
 	o.Await("ssh n1 lockd cluster recover --data-dir /var/lib/lockd --majority-is-gone", "run this as that user")

@@ -61,7 +61,7 @@ func startFront(t *testing.T, file string) *front {
 	for i, cluster := range join {
 		name, port := fmt.Sprint("n", i+1), testenv.FreeAddr()
 		node := lockd(t, "serve", "--name", name, "--data-dir", dir+"/"+name, "--http", port, "--cluster", cluster, "--join", strings.Join(join, ","),
-			"--bootstrap-expect=3", "--tls-cert", f.certificate, "--tls-key", dir+"/proxy.key", "--shutdown-delay=4s", "--stuck-after=100ms")
+			"--bootstrap-expect=3", "--tls-cert", f.certificate, "--tls-key", dir+"/proxy.key", "--shutdown-delay=7s", "--stuck-after=100ms")
 		background(t, node)
 		f.nodes, f.urls, pairs = append(f.nodes, node), append(f.urls, "https://"+port), append(pairs, name+".lockd.example:7400", port)
 	}

@@ -64,7 +64,12 @@ func TestACrowdIsFoldedAndItsBlockerNamed(t *testing.T) {
 	b.visit("graph")
 	b.see(".tangle", "60 × reader-*", "report", "export", "shared")
 	b.see(".notice", "Long wait.", "export") // an alert leads here
-	const where = `JSON.stringify(document.querySelector(".figure.running").getBoundingClientRect())`
+	// A notice of the second wait may move the whole drawing.
+	const where = `{
+		const figure = document.querySelector(".figure.running").getBoundingClientRect();
+		const drawing = document.querySelector(".tangle").parentElement.getBoundingClientRect();
+		JSON.stringify([figure.x - drawing.x, figure.y - drawing.y]);
+	}`
 	before := eval[string](b, where)
 	c.holder("backup", client.Exclusive("archive"))
 	c.ask(c.holder("restore"), client.Exclusive("archive"))

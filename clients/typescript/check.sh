@@ -1,5 +1,6 @@
 #!/bin/sh
-# Checks the TypeScript client: its source, its tests, and the package as a newcomer installs it.
+# Checks the TypeScript client: its source, and the package as a newcomer installs it. Its tests need servers,
+# so a Go test runs them: internal/testrig/nodejs.
 set -eu
 cd "$(dirname "$0")"
 quiet="--no-audit --no-fund --loglevel=error --prefer-offline"
@@ -13,7 +14,6 @@ touch build/.built
 node_modules/.bin/prettier --log-level warn --print-width 120 --check src test ./*.js ../../bench/node/*.js
 node_modules/.bin/eslint --max-warnings 0 .
 (cd ../.. && clients/typescript/node_modules/.bin/eslint --config clients/typescript/eslint.config.js bench/node)
-go test ../../internal/testrig/nodejs
 
 work=$(mktemp -d)
 node=

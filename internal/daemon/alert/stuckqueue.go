@@ -18,6 +18,7 @@ type stuckQueue struct {
 	firing     map[stuckTopic]*firingAlert
 	refreshing bool
 	refreshed  time.Time
+	looked     *look // the latest that refresh has seen
 	// bare leaves out the users' text, which may be why a message was refused.
 	bare bool
 }
@@ -33,6 +34,7 @@ type firingAlert struct {
 	latest *wire.Stuck
 	since  wire.Instant
 	seen   time.Time // when it was last known to be stuck
+	missed int       // by how many looks since
 	// inherited tells that only an earlier detector saw it. It may be resolved, but not raised.
 	inherited bool
 }
@@ -59,7 +61,7 @@ func (q *stuckQueue) note(stuck *wire.Stuck, seen time.Time) *firingAlert {
 		alert = &firingAlert{latest: stuck, since: stuck.Time}
 		q.firing[about] = alert
 	}
-	alert.seen, alert.inherited = later(alert.seen, seen), false
+	alert.seen, alert.missed, alert.inherited = later(alert.seen, seen), 0, false
 	if stuck.Time > alert.latest.Time {
 		alert.latest = stuck
 	}
@@ -103,14 +105,17 @@ func (q *stuckQueue) refresh(now time.Time, latest *look) *attempt {
 		alert := q.receiver.stuckAlert(d, about.kind, firing)
 		// It takes two looks, since a waiter that polls is missing from some. A full list may
 		// leave out what is still stuck.
-		missed := latest.at.Sub(firing.seen) >= 2*q.watch.every
-		if missed && (listed[about.kind] < waitgraph.MaxStuck || len(q.firing)-len(over) > maxFiring) {
+		if latest != q.looked && latest.at.After(firing.seen) {
+			firing.missed++
+		}
+		if firing.missed >= 2 && (listed[about.kind] < waitgraph.MaxStuck || len(q.firing)-len(over) > maxFiring) {
 			alert.EndsAt, over[about] = wire.At(now), true
 			resolved = append(resolved, alert)
 		} else if !firing.inherited {
 			lasting = append(lasting, alert)
 		}
 	}
+	q.looked = latest
 	if len(resolved)+len(lasting) == 0 {
 		return nil
 	}
