@@ -49,7 +49,10 @@ type tagHistory struct {
 	direct map[connID]string
 	// crowds has the tags that the last look showed on several connections.
 	crowds map[string]crowd
-	last   observation
+	// last is what the last look showed. inOwnWay tells which of those have blocked
+	// another connection with their tag.
+	last     map[connID]connection
+	inOwnWay map[connID]bool
 }
 
 // crowd tells since when the connections of one tag have stood still.
@@ -68,10 +71,7 @@ func (h *tagHistory) identify(o observation, now time.Time) map[connID]identity 
 		}
 	}
 	h.findLasting(o, byTag)
-	for _, tag := range endedMeanwhile(h.last, o) {
-		h.shared.Add(tag, struct{}{})
-	}
-	h.last = o
+	h.findCommits(o)
 	unsettled := h.findShared(o, byTag, now)
 	for tag, ids := range byTag {
 		_, shared := h.shared.Get(tag)
@@ -182,35 +182,35 @@ func overlap(o observation, ids []connID) bool {
 	})
 }
 
-// endedMeanwhile returns the sessions' ids that ended a transaction between two looks, while
-// another of their connections was running a query. That is two queries at once, but overlap
-// misses it, since the tag goes with the transaction.
-func endedMeanwhile(before, after observation) (tags []string) {
-	ended := func(id connID) bool {
-		c := before.connections[id]
-		return !c.idle && isSession(c.claimed.tag) && after.connections[id].claimed.tag != c.claimed.tag
-	}
+// findCommits notes the sessions' ids that have ended a transaction while another of their
+// connections ran a query. That is two queries at once, but overlap misses it, since the
+// tag goes with the transaction.
+func (h *tagHistory) findCommits(o observation) {
 	stillRunning := map[string]bool{}
-	for id, c := range after.connections {
-		if was := before.connections[id]; was.running && c.running && c.statement != 0 && c.statement == was.statement {
+	for id, c := range o.connections {
+		if was := h.last[id]; was.running && c.running && c.statement != 0 && c.statement == was.statement {
 			stillRunning[c.claimed.tag] = true
 		}
 	}
-	for id, c := range before.connections {
-		if stillRunning[c.claimed.tag] && ended(id) {
-			tags = append(tags, c.claimed.tag)
+	inOwnWay := map[connID]bool{}
+	for id, was := range h.last {
+		switch tag := was.claimed.tag; {
+		case was.idle || !isSession(tag):
+		case o.connections[id].claimed.tag == tag:
+			inOwnWay[id] = h.inOwnWay[id]
+		case stillRunning[tag] || h.inOwnWay[id]: // a query that waited for it has ended with it
+			h.shared.Add(tag, struct{}{})
 		}
 	}
-	// A query that waited for the transaction may have ended with it.
-	for _, w := range before.waits {
-		tag := before.connections[w.waiter].claimed.tag
-		for _, blocker := range w.blockers {
-			if blocker != w.waiter && before.connections[blocker].claimed.tag == tag && ended(blocker) {
-				tags = append(tags, tag)
+	for _, w := range o.waits {
+		tag := o.connections[w.waiter].claimed.tag
+		for _, id := range w.blockers {
+			if id != w.waiter && tag != "" && o.connections[id].claimed.tag == tag {
+				inOwnWay[id] = true
 			}
 		}
 	}
-	return tags
+	h.last, h.inOwnWay = o.connections, inOwnWay
 }
 
 // inOneDatabase reports whether two of some connections are. The parts of a

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -205,14 +206,33 @@ func TestASessionThatHasFreedItsOwnRowCostsNoQuery(t *testing.T) {
 	t.Parallel()
 	c, p, ctx := startNode(t), startPostgres(t), t.Context()
 	counter, tag := &countingLockd{Lockd: c}, session(t, c).Tag()
-	p.watch(counter, "db", Config{Cancel: true})
-	for _, reports := range []int64{1, 2 * enoughToConfirm} {
-		first, second := p.holding("app", tag, 1), p.holding("app", tag)
-		query := p.blockOn(second, 1)
-		counter.awaitReports(t, reports)
-		testenv.Check(t, first.Close(ctx), result(t, query), second.Close(ctx))
-	}
+	first, second := p.holding("app", tag, 1), p.holding("app", tag)
+	query := p.blockOn(second, 1)
+	// However slow the machine is, the first has ended before a second look can confirm anything.
+	commit := sync.OnceFunc(func() {
+		if _, err := first.Exec(ctx, "COMMIT"); err != nil {
+			t.Error(err)
+		}
+	})
+	p.watch(interrupted{counter, commit}, "db", Config{Cancel: true})
+	testenv.Check(t, result(t, query), second.Close(ctx))
+
+	third := p.holding("app", tag, 1)
+	query = p.blockOn(p.holding("app", tag), 1)
+	counter.awaitReports(t, 2*enoughToConfirm)
 	wantBlindSpot(t, c, "not one thread of work")
+	testenv.Check(t, third.Close(ctx), result(t, query))
+}
+
+// interrupted does something before each report.
+type interrupted struct {
+	Lockd
+	before func()
+}
+
+func (i interrupted) Report(ctx context.Context, source string, report wire.SourceReport) (wire.SourceOrders, error) {
+	i.before()
+	return i.Lockd.Report(ctx, source, report)
 }
 
 // The pooler has left one adapter's name on two backends.
