@@ -157,6 +157,8 @@ class Connection {
   /** It leads to a pooler such as PgBouncer, so it has a backend of its own only in a transaction. */
   #pooled = false;
   #inTransaction = false;
+  /** The statement that is running, if it belongs to some work. */
+  #running: Probe<unknown> | undefined;
   #checkout: { readonly owner: Work; readonly wait: Wait } | undefined;
 
   constructor(client: PoolClient, poolId: string) {
@@ -205,10 +207,16 @@ class Connection {
       if (record?.[6] !== name) record = [newCallId(), false, "", AwaitKind.checkout, this.#poolId, 0, name];
       return [record];
     };
-    const wait = new Wait(owner, {
+    const wait: Wait = new Wait(owner, {
       after: CHECKOUT_AFTER,
       get site() {
         return siteOf(frames);
+      },
+      // The connection may have been handed to background work, or its owner may have given up on a statement.
+      refresh: async () => {
+        const running = this.#running;
+        const abandoned = running && !(await running.lookFor(owner)).all.has(owner);
+        if (abandoned && running === this.#running && this.#checkout?.wait === wait) this.disown();
       },
       declare,
     });
@@ -226,15 +234,13 @@ class Connection {
   #statement(result: unknown): unknown {
     const work = currentWork();
     if (!work || !(result instanceof Promise) || isUndoing(work)) return result;
-    const probe = new Probe<unknown>();
+    const probe = (this.#running = new Probe<unknown>());
     let id: string | undefined;
     let cancelled: Promise<DeadlockError> | undefined;
     const wait = new Wait(work, {
       probe,
       after: STATEMENT_AFTER,
-      declare: (certain, awaiters) => {
-        // The connection has been handed to background work, or its owner has given up on the statement.
-        if (this.#checkout && !awaiters.all.has(this.#checkout.owner)) this.disown();
+      declare: (certain) => {
         if (!certain || !this.#name) return [];
         return [[(id ??= newCallId()), false, "", AwaitKind.statement, "", 0, this.#name]];
       },
@@ -243,12 +249,16 @@ class Connection {
       },
     });
     // A cancel request that is still on its way would hit the next statement, so the result waits for it.
-    const succeeded = (rows: unknown): unknown => {
+    const end = (): void => {
+      if (this.#running === probe) this.#running = undefined;
       wait.end();
+    };
+    const succeeded = (rows: unknown): unknown => {
+      end();
       return cancelled ? cancelled.then(() => rows) : rows;
     };
     const failed = async (error: unknown): Promise<never> => {
-      wait.end();
+      end();
       throw (await cancelled) ?? error;
     };
     return probe.follow(result.then(succeeded, failed));

@@ -25,6 +25,8 @@ export interface Subject {
   readonly after?: number;
   /** The default is the code that awaits the promise. */
   readonly site?: string | undefined;
+  /** Brings up to date what `declare` goes by. It may end the wait. */
+  refresh?(): Promise<void>;
   /** Returns what to tell lockd now. `certain` means that the work which will tell it awaits the promise. */
   declare(certain: boolean, awaiters: Awaiters): Await[];
   /** Ends what is waited for, because the work that waits must stop. */
@@ -96,6 +98,7 @@ export class Wait {
     const polls = (this.#polls ??= new Map<string, Poll>());
     clearTimeout(this.#timer);
     this.#looking = true;
+    await this.#subject.refresh?.();
     const awaiters = (await this.#subject.probe?.look()) ?? NOBODY;
     const speaker = this.#owner.speaker();
     const certain = speaker !== undefined && (await this.#isAwaitedBy(speaker, awaiters));

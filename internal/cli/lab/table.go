@@ -62,7 +62,9 @@ func (r *Results) Tables() []Table {
 			}),
 		newTable("lockd: messages between nodes, by size of cluster",
 			"nodes | fresh key | handoff | grant by a round | grant by a token | release | snapshot", r.Scaling,
-			func(s Scaling) []any { return []any{s.Nodes, s.Fresh, s.Handoff, s.Round, s.Token, s.Release, s.Snapshot} }),
+			func(s Scaling) []any {
+				return []any{s.Nodes, s.Fresh, s.Handoff, s.Round, s.Token, s.Release, s.Snapshot}
+			}),
 		newTable(fmt.Sprintf("Election among p0 to p%d", r.Nodes-1),
 			"algorithm | case | messages | leader", r.Elections,
 			func(e Election) []any { return []any{e.Algorithm, e.Case, e.Messages, names(e.Leaders)} }),

@@ -181,8 +181,9 @@ func TestAVictimCanUndoItsWorkByASlowCall(t *testing.T) {
 func TestACallThatItsCallerGaveUpIsNoWait(t *testing.T) {
 	t.Parallel()
 	c, key := cluster.Client, newKey()
-	served := make(chan error, 1)
+	arrived, served := make(chan struct{}), make(chan error, 1)
 	url := service(t, c, func(ctx context.Context) error {
+		close(arrived)
 		<-ctx.Done()
 		served <- touch(c, key)(context.WithoutCancel(ctx))
 		return nil
@@ -194,6 +195,7 @@ func TestACallThatItsCallerGaveUpIsNoWait(t *testing.T) {
 		impatient, giveUp := context.WithCancel(ctx)
 		go func() {
 			defer giveUp()
+			<-arrived
 			testenv.Eventually(t, "the call is declared", declared)
 		}()
 		if get(c, url)(impatient) == nil {
