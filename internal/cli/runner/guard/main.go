@@ -69,10 +69,12 @@ func (w *watchdog) run() {
 	}
 	w.tree = tree{root: os.Getpid(), group: pid, runGroup: runGroup}
 	w.switches.setOn([]int{pid})
+	// The witness inherits this. If it stopped with the command's group before its exec,
+	// the guard would wait for that exec, and watch neither the command nor the lease.
+	signal.Ignore(syscall.SIGTTIN, syscall.SIGTTOU, syscall.SIGTSTP)
 	if first.Start.Terminal {
 		w.witness.join(pid)
 	}
-	signal.Ignore(syscall.SIGTTIN, syscall.SIGTTOU)
 
 	orders := make(chan order)
 	go w.listen(orders)
