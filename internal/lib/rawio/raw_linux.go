@@ -142,7 +142,14 @@ var keepMonitorAwake = sync.OnceFunc(func() {
 		for {
 			nap := syscall.NsecToTimespec(int64(10 * time.Millisecond))
 			_, _, _ = syscall.RawSyscall(syscall.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&nap)), 0, 0)
-			runtime.Gosched()
+			yield()
 		}
 	}()
 })
+
+// yield is a call of its own, because a goroutine heeds a request to stop only where a
+// function begins, and Gosched alone forgets the request. The collector, which must stop
+// each goroutine once, would then wait for seconds, and so would all that allocates.
+//
+//go:noinline
+func yield() { runtime.Gosched() }
