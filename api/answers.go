@@ -77,9 +77,8 @@ func newAnswerQueue(b *budget, cutOff func()) *answerQueue {
 	return q
 }
 
-// deliver adds answers, and reports whether more are owed. The caller sends them, or
-// signals.
-func (q *answerQueue) deliver(state server.State, answers []wire.Answer) (more bool) {
+// deliver adds answers. The caller sends them, or signals.
+func (q *answerQueue) deliver(state server.State, answers []wire.Answer) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if state != q.state {
@@ -93,7 +92,6 @@ func (q *answerQueue) deliver(state server.State, answers []wire.Answer) (more b
 		q.add(&answers[i])
 	}
 	q.account()
-	return q.owed > 0
 }
 
 func (q *answerQueue) unsentBytes() int {

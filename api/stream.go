@@ -221,11 +221,11 @@ func (c *conn) check(call *wire.Call) *wire.Problem {
 }
 
 // Queue takes answers from the node.
-func (c *conn) Queue(state server.State, answers []wire.Answer) (more bool) {
+func (c *conn) Queue(state server.State, answers []wire.Answer) {
 	for i := 0; !c.caller.scope.IsAll() && i < len(answers); i++ {
 		scope.Answer(c.caller.scope, &answers[i])
 	}
-	return c.answers.deliver(state, answers)
+	c.answers.deliver(state, answers)
 }
 
 // Send writes a few answers itself, which costs less than waking the writer, if that

@@ -12,11 +12,10 @@ const waitersConn = 1
 
 // clients are all who are owed answers. The driver's lock guards them.
 type clients struct {
-	lastID       uint64 // of waiters and of conns
-	waiters      map[uint64]chan<- core.Answer
-	conns        map[uint64]*Conn
-	due          []*Conn // that have answers in this flush
-	waitingConns int
+	lastID  uint64 // of waiters and of conns
+	waiters map[uint64]chan<- core.Answer
+	conns   map[uint64]*Conn
+	due     []*Conn // that have answers in this flush
 }
 
 func newClients() clients {
@@ -28,19 +27,6 @@ func (all *clients) await(answers chan<- core.Answer) uint64 {
 	all.lastID++
 	all.waiters[all.lastID] = answers
 	return all.lastID
-}
-
-// waiting returns how many clients have a call that is unanswered.
-func (all *clients) waiting() int { return len(all.waiters) + all.waitingConns }
-
-func (all *clients) setWaiting(c *Conn, waiting bool) {
-	switch {
-	case waiting && !c.waiting:
-		all.waitingConns++
-	case !waiting && c.waiting:
-		all.waitingConns--
-	}
-	c.waiting = waiting
 }
 
 // distribute hands waiters their answers, and gathers those of each conn.
@@ -78,7 +64,7 @@ func (all *clients) wake(a *core.Answer) {
 // deliver queues what distribute has gathered, and appends the clients that got some.
 func (all *clients) deliver(state State, sendTo []Client) []Client {
 	for _, c := range all.due {
-		all.setWaiting(c, c.client.Queue(state, c.answers))
+		c.client.Queue(state, c.answers)
 		clear(c.answers)
 		c.answers, sendTo = c.answers[:0], append(sendTo, c.client)
 	}

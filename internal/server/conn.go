@@ -11,9 +11,9 @@ import (
 
 // Client is where the answers of one connection go.
 type Client interface {
-	// Queue takes answers, and reports whether any call is still unanswered. It is
-	// called under the node's lock: it must not wait, nor keep the slice.
-	Queue(state State, answers []wire.Answer) (more bool)
+	// Queue takes answers. It is called under the node's lock: it must not wait, nor
+	// keep the slice.
+	Queue(state State, answers []wire.Answer)
 	// Send follows, outside that lock. It must not wait either.
 	Send()
 }
@@ -25,9 +25,8 @@ type Conn struct {
 	client    Client
 	unflushed atomic.Bool
 
-	// The driver's lock guards these.
+	// The driver's lock guards this.
 	answers []wire.Answer // of this flush
-	waiting bool          // some call is unanswered
 }
 
 // Connect opens a Conn.
@@ -54,7 +53,6 @@ func (c *Conn) State() State { return read(c.driver, c.driver.state) }
 func (c *Conn) Submit(calls []wire.Call) {
 	c.unflushed.Store(true)
 	c.driver.stepWithMoreToCome(func() {
-		c.driver.world.clients.setWaiting(c, true)
 		for i := range calls {
 			c.driver.core.Call(c.id, &calls[i])
 		}
@@ -73,7 +71,6 @@ func (c *Conn) Flush() {
 // Close hangs up on every call that is unanswered.
 func (c *Conn) Close() {
 	c.driver.step(func() {
-		c.driver.world.clients.setWaiting(c, false)
 		delete(c.driver.world.clients.conns, c.id)
 		c.driver.core.Disconnect(c.id)
 	})

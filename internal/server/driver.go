@@ -2,7 +2,6 @@ package server
 
 import (
 	"fmt"
-	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -33,7 +32,6 @@ type driver struct {
 	closed    bool
 	unflushed int  // steps since the last flush
 	flushDue  bool // one of them had no more to come
-	yielding  bool // a goroutine has stepped aside, and will flush
 	timer     *time.Timer
 	timerAt   wire.Instant
 }
@@ -66,30 +64,13 @@ func (d *driver) takeTurn(more bool, inputs func()) *outgoing {
 	inputs()
 	d.unflushed++
 	d.flushDue = d.flushDue || !more
-	switch {
-	case d.unflushed >= maxUnflushed:
-	case !d.flushDue || d.yielding || d.queued.Load() > 0:
+	if d.unflushed < maxUnflushed && (!d.flushDue || d.queued.Load() > 0) {
 		return nil
-	case d.world.clients.waiting() > 1:
-		d.yield()
 	}
 	return d.flush()
 }
 
-// yield lets other goroutines add to the batch first. Each connection has its own,
-// and those that are about to step are not queueing yet.
-func (d *driver) yield() {
-	d.yielding = true
-	d.mu.Unlock()
-	runtime.Gosched()
-	d.mu.Lock()
-	d.yielding = false
-}
-
 func (d *driver) flush() *outgoing {
-	if d.closed || d.unflushed == 0 {
-		return nil
-	}
 	d.unflushed, d.flushDue = 0, false
 	d.core.Flush()
 	if deadline := d.core.Deadline(); d.timerAt == 0 || deadline < d.timerAt {

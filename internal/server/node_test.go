@@ -66,8 +66,8 @@ func TestASearchThatTakesManyStepsFindsEachSessionOnce(t *testing.T) {
 // deaf is a client that ignores its answers, and always has more calls.
 type deaf struct{}
 
-func (deaf) Queue(State, []wire.Answer) bool { return true }
-func (deaf) Send()                           {}
+func (deaf) Queue(State, []wire.Answer) {}
+func (deaf) Send()                      {}
 
 // stuck is a client and a log whose every write blocks until it is closed.
 type stuck struct {
@@ -158,8 +158,8 @@ func TestClosingAStreamEndsOnlyItsOwnWaits(t *testing.T) {
 	for _, conn := range conns[1:] {
 		conn.Close()
 	}
-	if waiting, conns := n.LocalStats().Waiting, read(n.driver, func() int { return n.driver.world.clients.waitingConns }); waiting != 1 || conns != 1 {
-		t.Errorf("%d wait, and %d streams count as waiting", waiting, conns)
+	if waiting := n.LocalStats().Waiting; waiting != 1 {
+		t.Errorf("%d wait", waiting)
 	}
 }
 

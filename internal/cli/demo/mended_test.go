@@ -14,7 +14,10 @@ import (
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
-var transfers = flag.Int64("transfers", 2000, "how many transfers the mended bank makes")
+var (
+	transfers = flag.Int64("transfers", 2000, "how many transfers the mended bank makes")
+	bankNodes = flag.Int("nodes", 3, "on how many nodes it makes them")
+)
 
 // mendedMove is move as the cure would have it: customers before shops, and each sorted.
 func mendedMove(ctx context.Context, s *client.Session, from, to *account, amount int64) error {
@@ -30,7 +33,7 @@ func mendedMove(ctx context.Context, s *client.Session, from, to *account, amoun
 }
 
 func TestTheMendedBankHasNoInversion(t *testing.T) {
-	c, err := client.New(client.Config{Addrs: daemontest.URLs(daemontest.Start(t, 3))})
+	c, err := client.New(client.Config{Addrs: daemontest.URLs(daemontest.Start(t, *bankNodes))})
 	testenv.Check(t, err)
 	defer c.Close()
 	b := newBank()
