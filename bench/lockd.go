@@ -37,6 +37,7 @@ type lockdSite struct {
 	lockdSetup
 	cluster *proctest.Cluster
 	client  *client.Client
+	began   time.Time
 	// unwatch stops the dashboard's polling, and returns its failure if it had one.
 	unwatch func() error
 }
@@ -74,7 +75,7 @@ func (l lockdSetup) start(ctx context.Context, s *site, o *options) (err error) 
 	}
 
 	cfg := workload.Config{Config: client.Config{Addrs: cluster.URLs(), Token: launch.Token, TLS: launch.TLS}, Durable: l.durable, Do: !l.open, OneAddress: l.balanced}
-	s.lockd = &lockdSite{lockdSetup: l, cluster: cluster, unwatch: func() error { return nil }}
+	s.lockd = &lockdSite{lockdSetup: l, cluster: cluster, began: time.Now(), unwatch: func() error { return nil }}
 	if s.lockd.client, err = client.New(cfg.Config); err != nil {
 		return err
 	}
@@ -145,7 +146,8 @@ func (l *lockdSite) check(ctx context.Context) error {
 	}
 	nodes, err := l.client.Stats(ctx)
 	for _, node := range nodes {
-		if l.blind && node.Snapshots > 0 {
+		// The alerts look at what is stuck every 10 s. The detector looks twice a second, or more.
+		if l.blind && float64(node.Snapshots) > 2+time.Since(l.began).Seconds()/10 {
 			errs = append(errs, fmt.Errorf("%s took snapshots, so the patch no longer turns the detector off", node.Node))
 		}
 	}
