@@ -40,7 +40,7 @@ func (d *declaration) keep(lasts context.Context) {
 	if d.ctx != nil {
 		defer d.owner.client.waits.noteInDatabase(d)()
 	}
-	for lasts.Err() == nil && !d.owner.ended.Load() {
+	for lasts.Err() == nil && !d.owner.ended.Load() && (d.call == nil || d.call.Err() == nil) {
 		waiter, certain, changed := d.waiter()
 		var s *Session
 		if certain || time.Since(d.since) >= suspectAfter {

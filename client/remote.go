@@ -122,7 +122,7 @@ func prepareCall(ctx context.Context, what, id string) (context.Context, *Call) 
 	}
 	c := &Call{work: w, ctx: ctx, made: callContext{id: id}}
 	c.made.Context, c.cancel = context.WithCancelCause(ctx)
-	c.wait = wait{id: id, what: what, site: CallerSite(callLibraries...), cancel: c.cancel}
+	c.wait = wait{id: id, what: what, site: CallerSite(callLibraries...), cancel: c.cancel, call: c.made.Context}
 	return &c.made, c
 }
 

@@ -26,6 +26,9 @@ type wait struct {
 	group   *group
 	// cancel ends what is waited for, when a victim waits for it.
 	cancel context.CancelCauseFunc
+	// call is the context of a call. Once that has ended the call is given up, and the callee
+	// may act on it before the caller's goroutine has run again.
+	call context.Context
 	// use has the fields that tell of a database, and ctx is what it is waited for with.
 	use wire.Await
 	ctx context.Context

@@ -208,6 +208,26 @@ func TestACallThatItsCallerGaveUpIsNoWait(t *testing.T) {
 	check(t, <-served)
 }
 
+// The callee can hear of a cancellation before the caller's goroutine has run again.
+func TestACallWhoseContextHasEndedIsNoWaitEvenBeforeItReturns(t *testing.T) {
+	t.Parallel()
+	c, key := cluster.Client, newKey()
+	served := make(chan error, 1)
+	check(t, c.Do(patient(t), func(ctx context.Context, s *client.Session) error {
+		must(s.Lock(ctx, key))(t)
+		id := strings.TrimPrefix(s.Tag(), client.TagPrefix)
+		impatient, giveUp := context.WithCancel(ctx)
+		_, call := client.BeginCall(impatient, "a slow call")
+		defer call.End()
+		testenv.Eventually(t, "the call is declared", func() bool { return len(must(c.Session(t.Context(), id))(t).Awaits) > 0 })
+		giveUp()
+		go client.Serve(t.Context(), c, call.ID(), func(ctx context.Context) { served <- touch(c, key)(ctx) })
+		staysWaiting(t, ctx, key)
+		return nil
+	}))
+	check(t, <-served)
+}
+
 func TestPromptCallsSendNothingToLockd(t *testing.T) {
 	const calls = 200
 	tp := newTap(t, cluster.URLs[0], func(*wire.Answers) {})
