@@ -150,10 +150,10 @@ func TestTheWatcherRestartsBehindPgBouncer(t *testing.T) {
 		wantCancelled(t, result(t, query))
 		ctx := t.Context()
 		testenv.Check(t, k.keyHolder.Close(ctx), result(t, lock), k.rowHolder.Close(ctx), k.rowConn.Close(ctx), k.keyConn.Close(ctx))
-		stop()
-		if log.Count("WARN") > 0 {
-			t.Fatal("the watcher had trouble")
+		if log.Count("WARN") > 0 { // before the stop, which may cut short the answer to its cancel
+			t.Fatalf("the watcher had trouble:\n%s", log)
 		}
+		stop()
 	}
 }
 
