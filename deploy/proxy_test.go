@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/lockd/lockd/internal/daemon/daemontest"
 	"github.com/lockd/lockd/internal/testrig/proctest"
@@ -40,6 +41,8 @@ func lockd(t *testing.T, args ...string) *exec.Cmd {
 	return cmd
 }
 
+const shutdownDelay = 7 * time.Second
+
 // front is a proxy, and the three nodes behind it.
 type front struct {
 	*testing.T
@@ -61,7 +64,7 @@ func startFront(t *testing.T, file string) *front {
 	for i, cluster := range join {
 		name, port := fmt.Sprint("n", i+1), testenv.FreeAddr()
 		node := lockd(t, "serve", "--name", name, "--data-dir", dir+"/"+name, "--http", port, "--cluster", cluster, "--join", strings.Join(join, ","),
-			"--bootstrap-expect=3", "--tls-cert", f.certificate, "--tls-key", dir+"/proxy.key", "--shutdown-delay=7s", "--stuck-after=100ms")
+			"--bootstrap-expect=3", "--tls-cert", f.certificate, "--tls-key", dir+"/proxy.key", "--shutdown-delay", shutdownDelay.String(), "--stuck-after=100ms")
 		background(t, node)
 		f.nodes, f.urls, pairs = append(f.nodes, node), append(f.urls, "https://"+port), append(pairs, name+".lockd.example:7400", port)
 	}
@@ -150,29 +153,33 @@ func TestLocksWorkThroughTheShippedProxies(t *testing.T) {
 }
 
 // stopANodeUnderCalls wants every call to work, through the proxy and at the node itself,
-// although that is not ready.
+// from when the node has handed its sessions over until its delay ends, and again once it
+// has gone. A call that it has in hand at either moment gets 503.
 func (f *front) stopANodeUnderCalls() {
+	closes := time.Now().Add(shutdownDelay)
 	testenv.Check(f, f.nodes[0].Process.Signal(syscall.SIGTERM))
-	exited := make(chan error, 1)
-	go func() { exited <- f.nodes[0].Wait() }()
-	open := func(url string) {
-		if status, body := call("POST", url+"/v1/sessions", "", `{"ttl": "1s"}`); status != http.StatusCreated {
-			f.Fatalf("while a node stops, %s answers %d %s", url, status, body)
+	open := func(url string) (int, string) { return call("POST", url+"/v1/sessions", "", `{"ttl": "1s"}`) }
+	testenv.Eventually(f, "the node opens sessions elsewhere", func() bool {
+		status, body := open(f.urls[0])
+		return status == http.StatusCreated && !strings.Contains(body, `"n1"`)
+	})
+	if status, _ := call("GET", f.urls[0]+"/readyz", "", ""); status != http.StatusServiceUnavailable {
+		f.Fatalf("a node that stops answers /readyz with %d", status)
+	}
+	testenv.Eventually(f, "the delay has ended", func() bool {
+		for _, url := range []string{f.url, f.urls[0]} {
+			if status, body := open(url); status != http.StatusCreated && time.Now().Before(closes) {
+				f.Fatalf("while a node stops, %s answers %d %s", url, status, body)
+			}
+		}
+		return time.Until(closes) < time.Second
+	})
+	testenv.Check(f, f.nodes[0].Wait())
+	for range f.nodes {
+		if status, body := open(f.url); status != http.StatusCreated {
+			f.Fatalf("after a node has stopped, the proxy answers %d %s", status, body)
 		}
 	}
-	testenv.Eventually(f, "the node is not ready", func() bool {
-		status, _ := call("GET", f.urls[0]+"/readyz", "", "")
-		return status == http.StatusServiceUnavailable
-	})
-	open(f.urls[0])
-	testenv.Eventually(f, "the node has stopped", func() bool {
-		open(f.url)
-		return len(exited) > 0
-	})
-	for range f.nodes {
-		open(f.url)
-	}
-	testenv.Check(f, <-exited)
 }
 
 func TestAProxyThatDropsTheUpgradeIsNamed(t *testing.T) {
