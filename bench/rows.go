@@ -91,6 +91,7 @@ func wideRows() []row {
 		rate("shared", "64 clients on 16 keys, 95% shared", "pairs/s", "shared", "lockd", "postgres"),
 		rate("open", "64 workers, fresh keys, sessions that stay open", "pairs/s", "fresh", "lockd-open", "postgres", "rueidis"),
 		rate("own", "the same, each on its own key", "pairs/s", "own", "lockd-open", "postgres", "rueidis"),
+		rate("durable-open", "64 workers, fresh keys, durable sessions that stay open", "pairs/s", "fresh", "lockd-durable-open", "etcd"),
 		rate("balanced", "64 workers, fresh keys, clients that know one address", "pairs/s", "fresh", "lockd-balanced", "lockd"),
 		rate("batch", "4 clients, 1,000 fresh keys a request", "pairs of requests/s", "batch", "lockd", "etcd"),
 		growth("queue", "10,000 waiters on one key", "handoffs/s", load("queue", 1), load("queue", 0.1), "rate"),

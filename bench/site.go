@@ -31,6 +31,7 @@ func contenders() []contender {
 		{"lockd-apart", "3 nodes, a Go client for each worker, Do", lockdSetup{nodes: 3, apart: true}.start},
 		{"lockd-far", "the same, with the nodes 5 ms apart", lockdSetup{nodes: 3, apart: true, far: true}.start},
 		{"lockd-durable", "3 nodes, Do with durable sessions", lockdSetup{nodes: 3, durable: true}.start},
+		{"lockd-durable-open", "3 nodes, durable sessions that stay open", lockdSetup{nodes: 3, durable: true, open: true}.start},
 		{"lockd-rest", "3 nodes, net/http", lockdSetup{nodes: 3, rest: true}.start},
 		{"lockd-1", "1 node", lockdSetup{nodes: 1}.start},
 		{"lockd-5", "5 nodes", lockdSetup{nodes: 5}.start},

@@ -59,6 +59,7 @@ func (cs *conns) choose(k *call) (best *conn) {
 		}
 	}
 	if best != nil {
+		k.routed = byKey
 		return best
 	}
 	cs.missed = cs.missed || byKey

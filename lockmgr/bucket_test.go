@@ -45,13 +45,14 @@ func TestWaitersByTokenKeepTheirOrderThroughAView(t *testing.T) {
 	r := newRig(2, limits)
 	r.deliver()
 	home, key := r.nodes[0], "a"
-	for !home.protocol.hasToken(key, nil, wire.Exclusive) {
+	for !home.protocol.hasToken(key, nil, wire.Exclusive, wire.Routed) {
 		key += "a"
 	}
 	r.lock(2, key)
 	home.protocol.noteTimeTold() // so that the new view begins at the same time
-	r.lock(4, key)
-	r.lock(6, key)
+	for _, waiter := range []uint64{4, 6} {
+		r.call(waiter, wire.Call{Op: wire.OpAcquire, Flags: wire.Routed, Open: &spec, Wait: wire.MaxWait, Locks: []wire.Claim{{Key: key, Mode: wire.Exclusive}}})
+	}
 	for _, m := range r.nodes {
 		m.Suspend()
 	}

@@ -67,10 +67,8 @@ func (c *calls) handle(caller Caller, call *wire.Call, arrived wire.Instant) {
 	case wire.OpClose:
 		c.sessions.closed.add(s.id)
 		c.acquirer.closeSession(s)
-		if call.Flags&wire.Early != 0 && !s.IsDurable() { // a long lease is too much to stake on a repeat
-			c.sessions.answerUnchanged(s, caller, wire.Answer{Provisional: true})
-		}
-		c.sessions.answer(s, caller, wire.Answer{})
+		// A long lease is too much to stake on a repeat.
+		c.sessions.answer(s, caller, wire.Answer{Provisional: call.Flags&wire.Early != 0 && !s.IsDurable()})
 	default:
 		panic("lockmgr: call was not validated")
 	}

@@ -25,8 +25,8 @@ type Effects interface {
 	Journal(change Change, durable bool)
 	// Answer ends a call. It must not reach the client until every backup has
 	// acknowledged a journal entry made after this point. If it is durable, that
-	// entry must be synced too, here and on the backups. A provisional answer ends
-	// nothing, and goes at once.
+	// entry must be synced too, here and on the backups. If it is marked Provisional,
+	// a copy with that mark may go ahead at once.
 	Answer(to Caller, answer wire.Answer, durable bool)
 	// Suspect tells that a wait has begun that could close a cycle.
 	Suspect()

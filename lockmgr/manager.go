@@ -136,6 +136,11 @@ func (m *Manager) wake(r *request) {
 // changes that Acknowledged or Synced has to be told of.
 func (m *Manager) Mark() Mark { return m.table.ghosts.latest }
 
+// GhostsAwaited reports whether some request may be waiting for Acknowledged or Synced.
+func (m *Manager) GhostsAwaited() bool {
+	return m.protocol.remote.len() > 0 || m.table.triesAwaitingGhosts.first() != nil || m.table.ghosts.durable.len() > 0
+}
+
 // Acknowledged tells that every backup has the changes up to mark.
 func (m *Manager) Acknowledged(mark Mark) {
 	m.table.liftShortGhosts(mark)

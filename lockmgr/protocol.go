@@ -101,14 +101,19 @@ func (p *protocol) positionOf(id wire.NodeID) int {
 
 // hasToken reports whether no peer can hold the named key, or be granted it, in
 // conflict with mode without asking this node first. k is nil if it is not in the table.
-func (p *protocol) hasToken(name string, k *key, mode wire.Mode) bool {
+//
+// Only a routed call counts on a bucket. Of the calls that another client sends together,
+// some would be answered a trip sooner than the rest, and would come back in a batch of
+// their own. Between near nodes, that costs more than the trip.
+func (p *protocol) hasToken(name string, k *key, mode wire.Mode, flags wire.Flags) bool {
+	routed := flags&wire.Routed != 0
 	switch buckets := &p.table.buckets; {
 	case len(p.peers) == 0:
 		return p.inView
 	case k == nil:
-		return buckets.hasToken(buckets.of(name))
+		return routed && buckets.hasToken(buckets.of(name))
 	default:
-		return p.table.tokens.allows(k, mode) || buckets.hasToken(k.bucket)
+		return p.table.tokens.allows(k, mode) || routed && buckets.hasToken(k.bucket)
 	}
 }
 
@@ -120,7 +125,7 @@ func (p *protocol) hasToken(name string, k *key, mode wire.Mode) bool {
 // been told instead. That passes no request of theirs: one that had come would have
 // ended the token. A claim that borrows is no such proof, and may yet have to queue.
 func (p *protocol) ticketByToken(r *request) (_ wire.Ticket, ok bool) {
-	lacksToken := func(c claim) bool { return c.borrows || !p.hasToken(c.key.name, c.key, c.mode) }
+	lacksToken := func(c claim) bool { return c.borrows || !p.hasToken(c.key.name, c.key, c.mode, r.call.flags) }
 	if len(p.peers) == 0 || p.told.Turn == math.MaxUint32 || slices.ContainsFunc(r.claims, lacksToken) {
 		return wire.Ticket{}, false
 	}

@@ -80,7 +80,7 @@ func (n *Node) Deadline() wire.Instant {
 	if n.router.RetryDue() {
 		return n.cluster.Now
 	}
-	return min(n.nextTick, n.local.home.Locks.Deadline(), n.detector.Deadline(), n.filler.Deadline())
+	return min(n.nextTick, n.local.home.Locks.Deadline(), n.local.home.Outbox.Deadline(), n.detector.Deadline(), n.filler.Deadline())
 }
 
 // Call makes a validated call for a client on a connection, which is numbered from

@@ -34,7 +34,7 @@ func DefaultOptions() Options {
 		MaxBytes: 4 << 30,
 		Timing: cluster.Timing{
 			Tick: 100 * ms, GiveUp: 4000 * ms, SlowDisk: 1200 * ms, SlowAck: 3000 * ms, SlowReady: 10_000 * ms,
-			Probation: 500 * ms, Straggler: 2000 * ms, Near: ms / 2,
+			Probation: 500 * ms, Straggler: 2000 * ms, Near: ms / 2, Linger: 5 * ms,
 			Round: 500 * ms, StuckAfter: 30_000 * ms, SourceTTL: 10_000 * ms, SourceRepeat: 150 * ms, MinBound: wire.DefaultTTL,
 		},
 		// When a home is lost, fences jump to the ceiling. The floor from the wall

@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -32,6 +33,7 @@ type driver struct {
 	closed    bool
 	unflushed int  // steps since the last flush
 	flushDue  bool // one of them had no more to come
+	yielding  bool // one of them will flush once others have had a turn
 	timer     *time.Timer
 	timerAt   wire.Instant
 }
@@ -64,10 +66,27 @@ func (d *driver) takeTurn(more bool, inputs func()) *outgoing {
 	inputs()
 	d.unflushed++
 	d.flushDue = d.flushDue || !more
-	if d.unflushed < maxUnflushed && (!d.flushDue || d.queued.Load() > 0) {
+	switch {
+	case d.unflushed >= maxUnflushed:
+	case !d.flushDue || d.yielding || d.queued.Load() > 0:
+		return nil
+	case len(d.world.clients.waiters) > 1:
+		d.yield()
+	}
+	if d.closed || d.unflushed == 0 {
 		return nil
 	}
 	return d.flush()
+}
+
+// yield lets other goroutines step before a flush. Each REST call has its own, and those
+// that are about to step are not queueing yet. A stream brings its calls together.
+func (d *driver) yield() {
+	d.yielding = true
+	d.mu.Unlock()
+	runtime.Gosched()
+	d.mu.Lock()
+	d.yielding = false
 }
 
 func (d *driver) flush() *outgoing {

@@ -70,7 +70,8 @@ func drawSetup(dice *sched.Scheduler, seed uint64, trace io.Writer) Setup {
 		Tick: 200 * ms, GiveUp: sched.Pick(dice, 400*ms, 2000*ms), SlowAck: sched.Pick(dice, 200*ms, 1000*ms),
 		SlowReady: sched.Pick(dice, 200*ms, 1000*ms), Probation: sched.Pick(dice, 0, 200*ms),
 		SlowDisk: sched.Pick(dice, 200*ms, 1000*ms), Straggler: sched.Pick(dice, 0, 200*ms), Near: sched.Pick(dice, 0, 50*ms),
-		Round: 1000 * ms, StuckAfter: 500 * ms, SourceTTL: 1000 * ms, MinBound: sched.Pick(dice, 1000*ms, 2000*ms),
+		Linger: sched.Pick(dice, 0, 5*ms, 100*ms),
+		Round:  1000 * ms, StuckAfter: 500 * ms, SourceTTL: 1000 * ms, MinBound: sched.Pick(dice, 1000*ms, 2000*ms),
 	}
 	options.Headroom = sched.Pick(dice, 4, 16, options.Headroom, options.Headroom)
 	options.Limits.Tokens = sched.Pick(dice, 0, 1, 8, 8)

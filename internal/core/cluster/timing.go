@@ -27,8 +27,10 @@ type Timing struct {
 	// sessions with the default ttl never wait for Raft.
 	MinBound wire.Duration
 	// Near is the longest trip to a home's backups that is not worth saving. Nearer than
-	// that, batches go one at a time. Farther, a close is answered provisionally.
+	// that, batches go one at a time.
 	Near wire.Duration
+	// Linger is how long what nobody waits for is kept back, to go with something else.
+	Linger wire.Duration
 }
 
 // Ticks returns d in ticks.

@@ -26,7 +26,6 @@ type Home struct {
 	cluster  *cluster.State
 	stats    *wire.Stats
 	notes    *lockorder.Notebook
-	deliver  func(*replica.Answer)
 	sources  *sources
 	patience patience
 	// judged is the latest verdict that this node has looked at. It never looks
@@ -54,7 +53,7 @@ type Config struct {
 // New returns a Home with no sessions.
 func New(config Config) *Home {
 	c := config.Cluster
-	h := &Home{cluster: c, notes: config.Notebook, stats: config.Stats, deliver: config.Deliver, sources: newSources(c, config.Timing)}
+	h := &Home{cluster: c, notes: config.Notebook, stats: config.Stats, sources: newSources(c, config.Timing)}
 	h.Locks = lockmgr.New(lockmgr.Config{
 		Self: c.ID, Name: config.Stats.Node, Limits: config.Limits, Effects: (*effects)(h), Stats: config.Stats,
 		Notebook: config.Notebook,
@@ -92,8 +91,11 @@ func (h *Home) Call(call *router.Call) router.Outcome {
 		// An earlier sending may have opened it, but no client has heard of that.
 		h.Locks.ForgetExpiry(call.Session)
 	}
-	if call.Caller.Node != 0 || !h.Outbox.Distant() {
-		call.Flags &^= wire.Early // a second answer would cost more than it saves
+	if call.Caller.Node != 0 {
+		call.Flags &^= wire.Early // a forwarded call has one answer
+	}
+	if !h.Outbox.Near() {
+		call.Flags |= wire.Routed // a trip is worth saving for any client
 	}
 	h.Locks.Call(call.Caller, &call.Call, call.Arrived)
 	return router.Taken
@@ -133,11 +135,7 @@ func (h *effects) Send(to wire.NodeID, message lockmgr.Message) {
 func (h *effects) Journal(change lockmgr.Change, durable bool) { h.Outbox.Change(change, durable) }
 
 func (h *effects) Answer(to lockmgr.Caller, answer wire.Answer, durable bool) {
-	if answer.Provisional {
-		h.deliver(&replica.Answer{To: to, Answer: answer})
-	} else {
-		h.Outbox.Answer(replica.Answer{To: to, Answer: answer, Durable: durable})
-	}
+	h.Outbox.Answer(replica.Answer{To: to, Answer: answer, Durable: durable})
 }
 
 func (h *effects) Suspect() { h.suspicious = true }

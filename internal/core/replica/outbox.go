@@ -35,15 +35,14 @@ type Outbox struct {
 	last     batch  // the numbers of the one last sealed
 	lastSync placed // the latest batch that asked for a sync
 	acks     []ack  // by backup
-	// timed and near tell whether any batch of this view has been acknowledged, and
-	// whether any was within Timing.Near.
-	timed, near bool
+	near     bool   // some batch of this view was acknowledged within Timing.Near
 }
 
 // Ghosts is the lock manager, which keeps a delivered key from others until the
 // release is safe.
 type Ghosts interface {
 	Mark() lockmgr.Mark
+	GhostsAwaited() bool
 	Acknowledged(lockmgr.Mark)
 	Synced(lockmgr.Mark)
 }
@@ -63,6 +62,11 @@ type batch struct {
 	settled  uint64
 	sync     bool // it changes a durable session
 	answers  []Answer
+
+	// While it is open.
+	early   []int        // the answers of which a provisional copy may yet go ahead
+	awaited bool         // it has any other answer
+	sealBy  wire.Instant // 0 until a flush has left something in it
 
 	needs placed // the latest batch up to this one that asked for a sync
 	mark  lockmgr.Mark
@@ -90,7 +94,15 @@ func (o *Outbox) Change(change lockmgr.Change, durable bool) {
 }
 
 // Answer adds an answer to the open batch.
-func (o *Outbox) Answer(answer Answer) { o.open.answers = append(o.open.answers, answer) }
+func (o *Outbox) Answer(answer Answer) {
+	b := o.open
+	if answer.Provisional {
+		answer.Provisional, b.early = false, append(b.early, len(b.answers))
+	} else {
+		b.awaited = true
+	}
+	b.answers = append(b.answers, answer)
+}
 
 // Receipt records that a verdict has been carried out, and that the receipts up to
 // settled are needed no more.
@@ -109,20 +121,27 @@ func (o *Outbox) copyID() journal.CopyID {
 }
 
 // isDue reports whether the open batch is worth the messages and writes that it costs,
-// which are far more than its changes cost. One that nobody waits for, such as the
-// opening of a session that has to queue, goes with the next. So does one that would
-// follow another to backups that are near, since that is back in a moment.
+// which are far more than its changes cost. One that nobody waits for, such as an early
+// close or the opening of a session that has to queue, lingers to go with the next.
 func (o *Outbox) isDue() bool {
 	b := o.open
-	awaited := len(b.answers) > 0 || b.mark != o.last.mark
 	switch {
 	case len(b.changes)+len(b.answers) >= fullBatch:
 		return true
-	case o.near && len(o.sealed) > 0:
+	case o.waitsForItsTurn():
 		return false
-	default:
-		return awaited || len(b.changes) > 0 && o.cluster.Ticks != o.last.tick
+	case b.awaited, b.mark != o.last.mark && (!o.near || o.ghosts.GhostsAwaited()):
+		return true
 	}
+	return b.sealBy != 0 && o.cluster.Now >= b.sealBy
+}
+
+// waitsForItsTurn reports whether a batch is on its way to near backups, and so will be
+// back in a moment.
+func (o *Outbox) waitsForItsTurn() bool { return o.near && len(o.sealed) > 0 }
+
+func (o *Outbox) isEmpty() bool {
+	return len(o.open.changes) == 0 && len(o.open.answers) == 0 && o.open.mark == o.last.mark
 }
 
 // Seal ends the open batch if it is due, and sends it to the backups. It returns the
@@ -130,7 +149,14 @@ func (o *Outbox) isDue() bool {
 func (o *Outbox) Seal() (journal.Record, bool) {
 	c, b := o.cluster, o.open
 	b.mark = o.ghosts.Mark()
-	if !c.Serving || !o.isDue() {
+	due := c.Serving && o.isDue()
+	if !due || !o.near {
+		o.answerEarly()
+	}
+	if !due {
+		if b.sealBy == 0 && !o.isEmpty() {
+			b.sealBy = c.Now.Add(o.timing.Linger)
+		}
 		return journal.Record{}, false
 	}
 	b.placed, b.at, b.tick = placed{o.last.batch + 1, o.last.position}, c.Now, c.Ticks
@@ -146,9 +172,29 @@ func (o *Outbox) Seal() (journal.Record, bool) {
 	for _, backup := range c.Self.Backups {
 		c.Links.Send(backup, protocol.Message{Kind: protocol.KindAppend, View: c.View(), Record: record, Sync: b.sync})
 	}
-	b.needs, o.last = o.lastSync, batch{placed: b.placed, mark: b.mark, tick: b.tick}
+	b.needs, o.last = o.lastSync, batch{placed: b.placed, mark: b.mark}
 	o.sealed, o.open = append(o.sealed, b), o.newBatch()
 	return record, true
+}
+
+// answerEarly sends the provisional answers. It is not worth it if the real ones will
+// follow in a moment.
+func (o *Outbox) answerEarly() {
+	b := o.open
+	for _, i := range b.early {
+		ahead := b.answers[i]
+		ahead.Provisional = true
+		o.deliver(&ahead)
+	}
+	b.early = b.early[:0]
+}
+
+// Deadline returns when Seal may next have something to do.
+func (o *Outbox) Deadline() wire.Instant {
+	if o.open.sealBy == 0 || !o.cluster.Serving || o.waitsForItsTurn() {
+		return lockmgr.Never
+	}
+	return o.open.sealBy
 }
 
 func (o *Outbox) newBatch() *batch {
@@ -172,7 +218,7 @@ func (o *Outbox) DeliverSafe() (delivered bool) {
 	for o.cluster.Serving && len(o.sealed) > 0 && o.isWritten(o.sealed[0]) {
 		b := o.sealed[0]
 		o.sealed, delivered = slices.Delete(o.sealed, 0, 1), true
-		o.timed, o.near = true, o.near || o.cluster.Now.Sub(b.at) < o.timing.Near
+		o.near = o.near || o.cluster.Now.Sub(b.at) < o.timing.Near
 		o.ghosts.Acknowledged(b.mark)
 		b.answers = o.deliverShort(b.answers)
 		o.unsynced = append(o.unsynced, b)
@@ -217,13 +263,13 @@ func (o *Outbox) isSynced(b placed) bool {
 // flush that sealed it, so nothing reads those any more.
 func (o *Outbox) recycle(b *batch) {
 	if len(o.spare) < maxSpareBatches {
-		*b = batch{changes: protocol.Emptied(b.changes, protocol.MaxKept), answers: protocol.Emptied(b.answers, protocol.MaxKept)}
+		*b = batch{early: b.early[:0], changes: protocol.Emptied(b.changes, protocol.MaxKept), answers: protocol.Emptied(b.answers, protocol.MaxKept)}
 		o.spare = append(o.spare, b)
 	}
 }
 
-// Distant reports whether even the quickest trip to the backups is worth not waiting for.
-func (o *Outbox) Distant() bool { return o.timed && !o.near }
+// Near reports whether a trip to the backups is known to be too quick to be worth saving.
+func (o *Outbox) Near() bool { return o.near }
 
 // Slow returns the nodes that have kept the oldest batch waiting for more than so
 // many ticks. This node can be among them.
@@ -273,7 +319,7 @@ func (o *Outbox) Unsealed() []lockmgr.Change { return o.open.changes }
 // TakeAnswers empties the Outbox of answers, and returns them oldest first.
 func (o *Outbox) TakeAnswers() (answers []Answer) {
 	for _, b := range slices.Concat(o.unsynced, o.sealed, []*batch{o.open}) {
-		answers, b.answers = append(answers, b.answers...), nil
+		answers, b.answers, b.early = append(answers, b.answers...), nil, nil
 	}
 	return answers
 }
@@ -282,6 +328,7 @@ func (o *Outbox) TakeAnswers() (answers []Answer) {
 // The sealed changes have reached the new backups in their fills, synced if need be.
 func (o *Outbox) NewView() {
 	o.open.answers = o.TakeAnswers()
+	o.open.awaited = len(o.open.answers) > 0
 	o.sealed, o.unsynced, o.last, o.lastSync = nil, nil, batch{}, placed{}
-	o.acks, o.timed, o.near = make([]ack, len(o.cluster.Self.Backups)), false, false
+	o.acks, o.near = make([]ack, len(o.cluster.Self.Backups)), false
 }

@@ -79,6 +79,10 @@ func TestAChildOpensAtItsParentsNodeWhateverItsKey(t *testing.T) {
 		if i := slices.IndexFunc(calls, func(c wire.Call) bool { return c.Session.Origin != calls[0].Session.Origin }); i >= 0 {
 			t.Errorf("a node had to forward %+v", calls[i])
 		}
+		routed := func(c wire.Call) bool { return c.Flags&wire.Routed != 0 }
+		if !slices.ContainsFunc(calls, routed) || slices.ContainsFunc(calls, func(c wire.Call) bool { return routed(c) && c.Open != nil && c.Open.HasParent() }) {
+			t.Errorf("of %+v, the outer acquires should be marked as routed, and no others", calls)
+		}
 	}
 }
 
@@ -120,19 +124,20 @@ func TestConnsThatFallSilentTogetherAreLeftTogether(t *testing.T) {
 
 func TestDoReturnsAtAProvisionalAnswerAndRepeatsItsClose(t *testing.T) {
 	t.Parallel()
-	var withheld atomic.Bool
+	var cut atomic.Bool
 	tp := newTap(t, cluster.URLs[0], func(m *wire.Answers) {
 		for i := range m.Answers {
-			if a := &m.Answers[i]; a.Fence == 0 && withheld.CompareAndSwap(false, true) {
-				a.Provisional = true
+			if a := &m.Answers[i]; a.Fence == 0 && !cut.Load() {
+				a.Provisional = true // the real answer too
 			}
 		}
 	})
 	proxied := newProxy(t, tp.url)
 	check(t, connect(t, proxied.url).Do(t.Context(), func(ctx context.Context, s *client.Session) error { return errOf(s.Lock(ctx, newKey())) }))
 	proxied.cut()
+	cut.Store(true)
 	testenv.Eventually(t, "the close is sent again", func() bool {
 		calls, _ := tp.sent()
-		return len(slices.DeleteFunc(calls, func(c wire.Call) bool { return c.Op != wire.OpClose || c.Flags&wire.Early == 0 })) == 2
+		return len(slices.DeleteFunc(calls, func(c wire.Call) bool { return c.Op != wire.OpClose || c.Flags&wire.Early == 0 })) >= 2
 	})
 }
