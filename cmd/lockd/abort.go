@@ -16,6 +16,7 @@ func newAbortCommand() *cobra.Command {
 		Short: "End a session's wait, and let it take no more locks",
 		Long: `Abort a session. Its wait ends, and it can no longer acquire or renew. It keeps
 its locks until it closes or one last lease runs out, so that it can stop safely.
+Keys that only linger, after --at-least, are freed at once.
 
 --force frees its locks at once. Its owner may still be working under them, so
 use it when that process is known to be dead, or the resource checks fences.`,
@@ -32,6 +33,14 @@ use it when that process is known to be dead, or the resource checks fences.`,
 		if err != nil {
 			return err
 		}
+		freesLocks := *force
+		if !freesLocks {
+			session, err := c.Session(ctx, id)
+			if err != nil {
+				return err
+			}
+			freesLocks = session.State == wire.Lingering
+		}
 		if err := c.Abort(ctx, id, *reason, *force); err != nil {
 			return err
 		}
@@ -39,7 +48,7 @@ use it when that process is known to be dead, or the resource checks fences.`,
 			return printJSON(cmd.OutOrStdout(), map[string]any{"id": id, "state": wire.Aborted, "force": *force})
 		}
 		outcome := "It keeps any locks until it closes or its lease ends; --force frees them now."
-		if *force {
+		if freesLocks {
 			outcome = "Its locks are free."
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Aborted session %s. %s\n", id, outcome)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
@@ -81,6 +82,18 @@ func TestListingsShowAQueue(t *testing.T) {
 	wantMatch(t, invoke(t, 0, "sessions", alice.ID()), `(?s)State: +aborted\nReason: .*stuck.*Holds: +1`)
 	invoke(t, 0, "abort", alice.ID(), "--force")
 	testenv.Check(t, <-waited)
+}
+
+func TestAbortSaysThatALingeringKeyIsFree(t *testing.T) {
+	job, err := oneNode(t).NewSession(t.Context(), client.WithAtLeast(time.Hour))
+	testenv.Check(t, err)
+	_, err = job.Lock(t.Context(), "nightly")
+	testenv.Check(t, err)
+	testenv.Check(t, job.Close(t.Context()))
+
+	lingering := decodeOutput[wire.LockPage](t, "locks", "nightly", "--json").Locks[0].Holders[0].Session
+	wantMatch(t, invoke(t, 0, "abort", lingering), `Its locks are free`)
+	wantMatch(t, invoke(t, 0, "locks", "--json"), `"locks": \[\]`)
 }
 
 func TestListingsShowFamiliesAndWhatIsStuck(t *testing.T) {
