@@ -48,7 +48,7 @@ func (a *acquirer) answerBusy(r *request, known []wire.Holder) {
 	s := r.session
 	reason := busyReason{fmt.Sprintf("%.80q", r.needed[0].Key), "others hold it or asked first"}
 	if more := len(r.needed) - 1; more > 0 {
-		reason.what += fmt.Sprintf(" and %d more", more)
+		reason.what += fmt.Sprintf(", with %d more,", more)
 	}
 	if a.clock.atCeiling() {
 		reason.why = "the cluster is granting nothing for now"

@@ -63,7 +63,7 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.daemon.TLSCert, "tls-cert", "", "serve https with the certificate chain in this PEM `FILE`")
 	flags.StringVar(&s.daemon.TLSKey, "tls-key", "", "the PEM `FILE` of that certificate's key")
 
-	urlsVar(flags, &alerts.Webhooks, "webhook", "post each deadlock and stuck holder to this `URL` (repeatable)")
+	urlsVar(flags, &alerts.Webhooks, "webhook", "post each deadlock, inversion and stuck holder to this `URL` (repeatable)")
 	listVar(flags, &s.webhookSecrets, "webhook-secret", "sign webhooks with this `SECRET`; repeat it to rotate")
 	flags.StringVar(&s.webhookSecretFile, "webhook-secret-file", "", "a `FILE` of webhook secrets, one a line")
 	urlsVar(flags, &alerts.Slack, "slack-webhook", "the `URL` of a Slack-compatible incoming webhook (repeatable)")
