@@ -124,7 +124,7 @@ func TestClientTouchesOnlyItsOwnSessions(t *testing.T) {
 	equal(t, "an operator's abort", codes(admin.stream().do(abort)), "ok")
 	admin.abort(`{"force":true,"reason":"by REST"}`).ok()
 	admin.close().is(204)
-	admin.post("/v1/cluster/end-grace", "").is(204)
+	admin.command("POST", "/v1/cluster/end-grace")
 	log, _ := os.ReadFile(logFile.Name())
 	contains(t, string(log), "action=abort token=admin", "session="+s.id, `force=true reason="by REST"`, "action=close token=admin", `action="end grace"`)
 	equal(t, "the number of aborts logged", strings.Count(string(log), "action=abort"), 2)

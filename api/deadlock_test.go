@@ -37,7 +37,7 @@ func contend(t *testing.T, sessions []session, wants func(i int) string) (victim
 func holders(nodes []node, prefix string, count int) (sessions []session) {
 	for i := range count {
 		age := fmt.Sprintf(`"started_at":"2020-01-01T00:00:00.%06dZ"`, i)
-		sessions = append(sessions, nodes[i%len(nodes)].open(`"ttl":"10m"`, `"name":"worker"`, age).holding(fmt.Sprint(prefix, i)))
+		sessions = append(sessions, nodes[i%len(nodes)].open(longLease, `"name":"worker"`, age).holding(fmt.Sprint(prefix, i)))
 	}
 	return sessions
 }

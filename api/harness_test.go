@@ -117,6 +117,23 @@ func (n node) call(method, path, body string) *answer {
 func (n node) get(path string) *answer        { return n.call("GET", path, "") }
 func (n node) post(path, body string) *answer { return n.call("POST", path, body) }
 
+// command gives an operator's command, and repeats it while it meets an election. A
+// repeat may find that the first has already removed what it names.
+func (n node) command(method, path string) {
+	n.t.Helper()
+	repeated := false
+	testenv.Eventually(n.t, "the leader takes "+path, func() bool {
+		switch a := n.call(method, path, ""); {
+		case a.status == http.StatusServiceUnavailable:
+			repeated = true
+			return false
+		case !repeated || a.status != http.StatusNotFound:
+			a.is(http.StatusNoContent)
+		}
+		return true
+	})
+}
+
 func (a *answer) String() string { return fmt.Sprintf("%d %.600s %v", a.status, a.body, a.err) }
 
 // is fails the test unless the answer has that status.
@@ -196,6 +213,9 @@ func key(name string) string {
 }
 
 const shared, try, patient = `"mode":"shared"`, `"wait":"0s"`, `"wait":"2m"`
+
+// longLease outlasts any test, since nothing here renews a session.
+const longLease = `"ttl":"10m"`
 
 func (s session) acquire(fields ...string) *answer { return s.post("/v1/acquire", s.body(fields)) }
 func (s session) release(fields ...string) *answer { return s.post("/v1/release", s.body(fields)) }

@@ -40,7 +40,7 @@ func TestShutdownSendsClientsElsewhereWithTheirLocks(t *testing.T) {
 	holder.via(nodes[2]).close().is(204)
 	wait.end().ok()
 
-	stayer.call("DELETE", "/v1/cluster/nodes/n1", "").is(204)
+	stayer.command("DELETE", "/v1/cluster/nodes/n1")
 	testenv.Eventually(t, "the node is forgotten", func() bool { return len(read[wire.Cluster](stayer.get("/v1/cluster").ok()).Nodes) == 2 })
 }
 

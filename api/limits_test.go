@@ -104,7 +104,7 @@ func TestStalledBodiesDoNotKeepOutARenewal(t *testing.T) {
 
 // holdLongKeys has a new session of n hold so many keys of 1,000 bytes.
 func (n node) holdLongKeys(prefix string, count int) session {
-	s := n.open(`"ttl":"1m"`)
+	s := n.open(longLease)
 	for first := 0; first < count; first += 500 {
 		var claims []string
 		for i := range 500 {

@@ -260,7 +260,7 @@ func TestWaiting(t *testing.T) {
 	})
 
 	story(t, nodes, "a cancel that races a grant leaves no hold behind", func(t *testing.T, n1, n2, _ node) {
-		holder := n1.open(`"ttl":"10m"`)
+		holder := n1.open(longLease)
 		for round := range 40 {
 			holder.holding("race")
 			s := n2.open()

@@ -91,9 +91,12 @@ func TestGraphSnapshotAndCluster(t *testing.T) {
 	holder.close().is(204)
 	testenv.Eventually(t, "the overview follows", func() bool { return overview().Waiting == 0 })
 
-	view := read[wire.Cluster](n.get("/v1/cluster").ok())
+	var view wire.Cluster
+	testenv.Eventually(t, "a node is the detector", func() bool { // none is during an election
+		view = read[wire.Cluster](n.get("/v1/cluster").ok())
+		return slices.ContainsFunc(view.Nodes, func(n wire.Node) bool { return n.Name == view.Detector })
+	})
 	equal(t, "the number of nodes", len(view.Nodes), 3)
-	equal(t, "whether the detector is a node", slices.ContainsFunc(view.Nodes, func(n wire.Node) bool { return n.Name == view.Detector }), true)
 	for _, member := range view.Nodes {
 		equal(t, "a node", member.State+" "+member.URL, "active "+nodes[member.Name[1]-'1'].daemon.URL())
 	}

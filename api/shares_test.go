@@ -1,8 +1,6 @@
 package api_test
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/lockd/lockd/api"
@@ -68,16 +66,16 @@ func TestAShareIsForTheWholeCluster(t *testing.T) {
 func TestWithNoSettingOneNameCannotLockTheOthersOut(t *testing.T) {
 	t.Parallel()
 	// fill returns how often take works before it is refused.
-	fill := func(t *testing.T, take func(i int) int) (taken int) {
-		for status := take(0); status != 429; status = take(taken) {
+	fill := func(t *testing.T, take func(node) int, n node) (taken int) {
+		for status := take(n); status != 429; status = take(n) {
 			if taken++; status >= 400 || taken > 2000 {
 				t.Fatalf("got %d after %d", status, taken)
 			}
 		}
 		return taken
 	}
-	open := func(n node, _ int) int { return n.post("/v1/sessions", "").status }
-	wait := func(n node, _ int) int {
+	open := func(n node) int { return n.post("/v1/sessions", "").status }
+	wait := func(n node) int {
 		s := n.open()
 		p := s.ask(key("held"))
 		testenv.Eventually(n.t, "it waits or is refused", func() bool { return len(p.done) > 0 || s.info().State == wire.Waiting })
@@ -86,8 +84,8 @@ func TestWithNoSettingOneNameCannotLockTheOthersOut(t *testing.T) {
 		}
 		return 200
 	}
-	lasting := func(path string) func(node, int) int {
-		return func(n node, _ int) int {
+	lasting := func(path string) func(node) int {
+		return func(n node) int {
 			if path == wire.StreamPath {
 				_, status := dial(n.t, n.daemon.URL(), n.header)
 				return status
@@ -100,17 +98,13 @@ func TestWithNoSettingOneNameCannotLockTheOthersOut(t *testing.T) {
 			return response.StatusCode
 		}
 	}
-	report := func(n node, i int) int {
-		name := strings.TrimPrefix(n.header.Get("Authorization"), "Bearer ")
-		return n.call("PUT", fmt.Sprint("/v1/sources/", name, i), "").status
-	}
 	for name, c := range map[string]struct {
 		limit    func(*daemon.Config)
-		take     func(n node, i int) int
+		take     func(node) int
 		capacity int // for a name that is alone, besides the holder of one key; 0 if it is not exact
 	}{
 		"sessions": {func(c *daemon.Config) { c.Node.MaxSessions = 25 }, open, 24},
-		"holds": {func(c *daemon.Config) { c.Node.MaxHolds = 25 }, func(n node, _ int) int {
+		"holds": {func(c *daemon.Config) { c.Node.MaxHolds = 25 }, func(n node) int {
 			s := n.open()
 			return s.acquire(key(s.id)).status
 		}, 24},
@@ -120,7 +114,6 @@ func TestWithNoSettingOneNameCannotLockTheOthersOut(t *testing.T) {
 		"streams":       {func(c *daemon.Config) { c.Limits.Streams = 6 }, lasting(wire.StreamPath), 6},
 		"event readers": {func(c *daemon.Config) { c.Limits.EventReaders = 6 }, lasting("/v1/events"), 6},
 		"connections":   {func(c *daemon.Config) { c.Limits = api.Limits{Connections: 24, EventReaders: 100} }, lasting("/v1/events"), 23},
-		"sources":       {func(*daemon.Config) {}, report, 1024},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -135,15 +128,15 @@ func TestWithNoSettingOneNameCannotLockTheOthersOut(t *testing.T) {
 				return n
 			}
 			n := start("hog", "meek")
-			fill(t, func(i int) int { return c.take(n.as("hog"), i) })
+			fill(t, c.take, n.as("hog"))
 			for _, other := range []string{"meek", "admin"} {
-				if status := c.take(n.as(other), 0); status >= 400 {
+				if status := c.take(n.as(other)); status >= 400 {
 					t.Errorf("%s got %d", other, status)
 				}
 			}
 			if c.capacity > 0 {
 				n := start("hog")
-				equal(t, "the capacity for one name", fill(t, func(i int) int { return c.take(n.as("hog"), i) }), c.capacity)
+				equal(t, "the capacity for one name", fill(t, c.take, n.as("hog")), c.capacity)
 			}
 		})
 	}

@@ -198,7 +198,7 @@ func TestStream(t *testing.T) {
 func TestLargeAnswersComeAtTheClientsPace(t *testing.T) {
 	t.Parallel()
 	n := cluster(t, 1)[0]
-	n.open(`"ttl":"10m"`).holding("gate")
+	n.open(longLease).holding("gate")
 	s := n.stream()
 	large := s.opening(7, "large")
 	for i := range 100 {

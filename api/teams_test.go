@@ -34,7 +34,7 @@ const secret, secretKey = "merger", "bank/merger"
 // It returns the sessions, and what the shop's own calls were answered.
 func bothTeams(shop, bank node) (sessions []session, told []*answer) {
 	open := func(n node, fields ...string) session {
-		sessions = append(sessions, n.open(fields...))
+		sessions = append(sessions, n.open(append(fields, longLease)...))
 		return sessions[len(sessions)-1]
 	}
 	deadlock := func(winner, victim session, first, second string) *answer {
@@ -59,7 +59,7 @@ func bothTeams(shop, bank node) (sessions []session, told []*answer) {
 	told = append(told, shop.post("/v1/sessions", `{"parent":"`+victim.id+`"}`).fails(409, wire.CodeAborted))
 
 	// A holder of both kinds of key, which waits for a call, and keeps both teams waiting.
-	slow := open(bank, `"at_least":"30s"`).holding("common/slow").holding(secretKey).holding(secretKey + "/left")
+	slow := open(bank, `"at_least":"10m"`).holding("common/slow").holding(secretKey).holding(secretKey + "/left")
 	slow.release(key(secretKey + "/left")).ok()
 	slow.begin(func() *answer {
 		return slow.post("/v1/await", slow.body([]string{`"call":"c","what":"GET /` + secretKey + `"`, patient}))
@@ -141,9 +141,12 @@ func TestNoRouteShowsAnotherTeamsKey(t *testing.T) {
 		return strings.Contains(text, secretKey+"/a") && strings.Contains(text, "shop/a")
 	})
 
+	equal(t, "the shop's sessions", len(read[wire.SessionPage](admin.get("/v1/sessions?owner=shop").ok()).Sessions), 5) // before the walks open more
+
 	// The search can fail: without prefixes, these routes all show the key.
+	testenv.Eventually(t, "the events show the key", func() bool { return strings.Contains(admin.events(), secret) })
 	whole := admin.walk(sessions)
-	for _, path := range strings.Fields("locks sessions sessions/:id deadlocks deadlocks/:id patterns stuck events graph overview snapshot sources inversions") {
+	for _, path := range strings.Fields("locks sessions sessions/:id deadlocks deadlocks/:id patterns stuck graph overview snapshot sources inversions") {
 		contains(t, whole["GET /v1/"+path], secret)
 	}
 	for _, token := range []string{"shop", "shop-board", "shop-lead"} {
@@ -190,7 +193,6 @@ func TestNoRouteShowsAnotherTeamsKey(t *testing.T) {
 
 	// And anyone can select by owner.
 	equal(t, "the shop's deadlocks", len(read[wire.IncidentPage](admin.get("/v1/deadlocks?owner=shop").ok()).Deadlocks), 2)
-	equal(t, "the shop's sessions", len(read[wire.SessionPage](admin.get("/v1/sessions?owner=shop").ok()).Sessions), 7) // the walks opened two
 	equal(t, "the shop's keys", admin.keys("&owner=shop"), "common/slow common/y")
 	equal(t, "the shop's contended keys", admin.keys("&owner=shop&contended"), "common/slow common/y")
 	equal(t, "the holder of one", read[wire.LockPage](admin.get("/v1/locks?owner=shop").ok()).Locks[0].Holders[0].Owner, "bank")

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/lockd/lockd/api/wire"
+	"github.com/lockd/lockd/internal/platform/datadir"
 	"github.com/lockd/lockd/internal/platform/peer"
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
@@ -49,6 +50,11 @@ func TestEveryAddressChangesAtOnce(t *testing.T) {
 func TestRestartedNodeRemembersTheOthers(t *testing.T) {
 	nodes := found(t, 3)
 	n1, n2, n3 := nodes[0], nodes[1], nodes[2]
+	testenv.Eventually(t, "n2 has saved both others", func() bool {
+		var saved []peer.Contact
+		testenv.Check(t, n2.Cluster.config.Dir.ReadJSON(datadir.ContactsFile, &saved))
+		return slices.Contains(saved, n1.port.Self()) && slices.Contains(saved, n3.port.Self())
+	})
 	n3.stop()
 	n2.stop()
 	n2.config.Join = nil

@@ -32,15 +32,18 @@ func opening(name, key string) *wire.Call {
 // populate opens sessions that hold a key each. One in 1,000 is named "rare".
 func populate(t *testing.T, n *Node, sessions int) {
 	t.Helper()
-	for i := range sessions {
+	conn := n.Connect(deaf{})
+	for i := range uint64(sessions) {
 		name := "common"
 		if i%1000 == 0 {
 			name = "rare"
 		}
-		if answer := n.Do(t.Context(), opening(name, fmt.Sprint(i))); answer.Problem != nil {
-			t.Fatal(answer.Problem)
-		}
+		call := opening(name, fmt.Sprint(i))
+		call.ID, call.Session, call.Open.TTL = i, wire.SessionID{Origin: conn.State().Origin, Nonce: i}, wire.MaxTTL
+		conn.Submit([]wire.Call{*call})
 	}
+	conn.Flush()
+	testenv.Eventually(t, "each holds its key", func() bool { return n.LocalStats().Holds == sessions })
 }
 
 func TestASearchThatTakesManyStepsFindsEachSessionOnce(t *testing.T) {

@@ -171,7 +171,9 @@ func TestARestartSendsWhatIsOwedButNoOldNews(t *testing.T) {
 	})
 	old.down.Store(true)
 	owed, _ := deadlock(t, c, c)
-	testenv.Eventually(t, "an attempt has failed", func() bool { return old.refused.Load() > 0 })
+	testenv.Eventually(t, "the history has it, and an attempt has failed", func() bool {
+		return len(node.Deadlocks(t.Context())) == 2 && old.refused.Load() > 0
+	})
 	testenv.Check(t, node.Close())
 
 	old.down.Store(false)

@@ -145,13 +145,15 @@ func TestAFileThatSomebodyElseTouchedIsNotTrusted(t *testing.T) {
 		}, journal.Restored},
 	} {
 		t.Run(name, func(t *testing.T) {
+			began := time.Now()
 			n := start(t, 1<<30)
 			path := filepath.Join(n.path, fileName)
 			old, err := os.ReadFile(path)
 			must(t, err)
 			n.hold(false, 1)
 			n.awaitWritten()
-			time.Sleep(30 * time.Millisecond) // the kernel's clock for files is coarse
+			// The kernel's clock for files is coarse, and a slow write dates its stamp ahead.
+			time.Sleep(30*time.Millisecond + 2*time.Since(began))
 			must(t, c.touch(n, path, old))
 			if summary, _ := n.found(); summary.Trust != c.want {
 				t.Errorf("trust is %d, want %d", summary.Trust, c.want)

@@ -131,6 +131,7 @@ func TestSecretsDecideWhoConnects(t *testing.T) {
 				}
 			}
 			for _, n := range []*node{a, b} {
+				testenv.Eventually(t, "the log has its complaint", func() bool { return strings.Contains(n.log.String(), test.complaint) })
 				log := n.log.String()
 				if test.complaint == "" && log != "" || test.complaint != "" && n.log.Count(test.complaint) != 1 || strings.Contains(log, "secret of") {
 					t.Errorf("want one %q and no secret in the log:\n%s", test.complaint, log)

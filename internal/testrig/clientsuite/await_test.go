@@ -112,7 +112,8 @@ func TestAStarterThatLocksOnlyLaterIsStillSeenToWait(t *testing.T) {
 
 func TestBackgroundWorkThatWaitsLongForItsStartersKeyIsNoVictimAndIsNotLetIn(t *testing.T) {
 	t.Parallel()
-	c, key, runs := cluster.Client, newKey(), 0
+	const ttl = 3 * time.Second
+	c, key, runs := connect(t, cluster.URLs...), newKey(), 0
 	var background []<-chan error
 	start := func(ctx context.Context) {
 		background = append(background, later(func() error { return touch(c, key)(ctx) }))
@@ -128,14 +129,14 @@ func TestBackgroundWorkThatWaitsLongForItsStartersKeyIsNoVictimAndIsNotLetIn(t *
 		// An Await for other goroutines is none for these.
 		check(t, client.Await(ctx, func() error { awaitSuspicion(t, key); return nil }))
 		start(ctx)
-		time.Sleep(1500 * time.Millisecond) // longer than the lease
+		time.Sleep(ttl) // so that the wait outlasts a lease
 		awaitState(t, key, "exclusive"+strings.Repeat(" | exclusive", len(background)))
 		check(t, s.Unlock(ctx, key))
 		for _, done := range background {
 			check(t, <-done)
 		}
 		return nil
-	}, client.WithTTL(time.Second+400*time.Millisecond)))
+	}, client.WithTTL(ttl)))
 	wantRuns(t, fmt.Sprint(runs), "1")
 }
 

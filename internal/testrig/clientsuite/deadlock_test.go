@@ -147,9 +147,9 @@ func TestDoReleasesOnFailureAndPanic(t *testing.T) {
 
 func TestDoTellsOfAnOperatorsAbortAndDoesNotRerun(t *testing.T) {
 	attempts := 0
-	err := cluster.Client.Do(t.Context(), func(ctx context.Context, s *client.Session) error {
+	err := connect(t, cluster.URLs...).Do(t.Context(), func(ctx context.Context, s *client.Session) error {
 		attempts++
-		check(t, cluster.Client.Abort(ctx, s.ID(), "enough", true))
+		check(t, cluster.Client.Abort(t.Context(), s.ID(), "enough", true)) // ctx may end before the answer comes
 		<-ctx.Done()
 		return nil
 	}, client.WithTTL(3*time.Second))

@@ -50,7 +50,8 @@ func TestSilentNodeIsLeftAndTheWaitKeepsItsPlace(t *testing.T) {
 	t.Parallel()
 	ctx, key, proxied := t.Context(), newKey(), newProxy(t, cluster.URLs[0])
 	alice, carol := sessionOn(t, 1), sessionOn(t, 2)
-	bob := must(preferring(t, proxied).NewSession(ctx))(t)
+	bob, held := must(preferring(t, proxied.url, cluster.URLs[1]).NewSession(ctx))(t), newKey()
+	must(bob.Lock(ctx, held))(t)
 	must(alice.Lock(ctx, key))(t)
 	first := lockLater(ctx, bob, key)
 	awaitState(t, key, "exclusive | exclusive")
@@ -58,17 +59,17 @@ func TestSilentNodeIsLeftAndTheWaitKeepsItsPlace(t *testing.T) {
 	awaitState(t, key, "exclusive | exclusive | exclusive")
 
 	proxied.silence()
-	check(t, bob.Unlock(ctx, newKey())) // answered only by another node
+	check(t, bob.Unlock(ctx, held)) // answered only by another node
 	check(t, alice.Unlock(ctx, key))
 	check(t, <-first)
 }
 
-// preferring returns a client whose stream runs through proxied, and that has
-// another node to turn to, once proxied's has been chosen.
-func preferring(t *testing.T, proxied *proxy) *client.Client {
-	spare := newProxy(t, cluster.URLs[1])
+// preferring returns a client whose stream runs to first, however slow that is to
+// answer, and that then has second to turn to.
+func preferring(t *testing.T, first, second string) *client.Client {
+	spare := newProxy(t, second)
 	spare.silence()
-	c := connect(t, proxied.url, spare.url)
+	c := connect(t, first, spare.url)
 	must(c.NewSession(t.Context()))(t)
 	spare.cut()
 	spare.dropCalls.Store(false)
@@ -79,7 +80,7 @@ func preferring(t *testing.T, proxied *proxy) *client.Client {
 func TestGrantWhoseAnswerIsLostIsUndoneOnAnotherNode(t *testing.T) {
 	t.Parallel()
 	key, proxied := newKey(), newProxy(t, cluster.URLs[0])
-	alice := must(preferring(t, proxied).NewSession(t.Context()))(t)
+	alice := must(preferring(t, proxied.url, cluster.URLs[1]).NewSession(t.Context()))(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	proxied.dropAnswers.Store(true)
 	waiting := lockLater(ctx, alice, key)
@@ -96,7 +97,7 @@ func TestGrantWhoseAnswerIsLostIsUndoneOnAnotherNode(t *testing.T) {
 func TestRepeatedReleaseCannotFreeALaterHold(t *testing.T) {
 	t.Parallel()
 	ctx, key, proxied := t.Context(), newKey(), newProxy(t, cluster.URLs[0])
-	alice := must(preferring(t, proxied).NewSession(ctx))(t)
+	alice := must(preferring(t, proxied.url, cluster.URLs[1]).NewSession(ctx))(t)
 	first := must(alice.Lock(ctx, key))(t)
 	proxied.dropAnswers.Store(true)
 	impatient, cancel := context.WithCancel(ctx)

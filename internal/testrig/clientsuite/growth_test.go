@@ -22,7 +22,7 @@ func TestNotices(t *testing.T) {
 		}
 	})
 	second := newTap(t, cluster.URLs[1], func(*wire.Answers) {})
-	s := must(connect(t, first.url, second.url).NewSession(t.Context()))(t)
+	s := must(preferring(t, first.url, second.url).NewSession(t.Context()))(t)
 	moved := func() bool {
 		must(s.Lock(t.Context(), newKey()))(t)
 		calls, _ := second.sent()

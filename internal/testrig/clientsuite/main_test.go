@@ -17,7 +17,8 @@ import (
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
-// cluster serves every test that leaves its nodes running.
+// cluster serves every test that leaves its nodes running. A short lease makes a client
+// impatient for good, so a test that wants one connects its own.
 var cluster struct {
 	URLs   []string
 	Client *client.Client

@@ -200,7 +200,7 @@ func TestAChildsContextEndsWithItsParents(t *testing.T) {
 	err := c.Do(patient(t), func(ctx context.Context, s *client.Session) error {
 		id := s.ID()
 		return holding(ctx, c, newKey(), func(ctx context.Context) error {
-			check(t, c.Abort(ctx, id, "enough", false))
+			check(t, c.Abort(t.Context(), id, "enough", false)) // ctx may end before the answer comes
 			<-ctx.Done()
 			return context.Cause(ctx)
 		})

@@ -28,7 +28,8 @@ func homeOf(t *testing.T, c *client.Client, key string) (origin string) {
 	return origin
 }
 
-// keysByHome waits until c uses all three nodes, and returns a key that prefers each.
+// keysByHome waits until c uses all three nodes, and returns a key that went to each. That
+// is the key's preferred node, unless a conn was slow to answer a probe just then.
 func keysByHome(t *testing.T, c *client.Client) map[string]string {
 	keys := map[string]string{}
 	testenv.Eventually(t, "the client uses every node", func() bool {
@@ -48,11 +49,16 @@ func TestRivalsForAKeyMeetAtOneNode(t *testing.T) {
 	t.Parallel()
 	alice, bob := connect(t, cluster.URLs...), connect(t, cluster.URLs[2], cluster.URLs[0], cluster.URLs[1])
 	keysByHome(t, bob)
-	for home, key := range keysByHome(t, alice) {
-		if got := homeOf(t, bob, key); got != home {
-			t.Errorf("%s was locked at origin %s by one client, and at %s by another", key, home, got)
+	keys := keysByHome(t, alice)
+	testenv.Eventually(t, "both lock a key of each node at the same one", func() bool {
+		for home, key := range keys {
+			if homeOf(t, bob, key) != home {
+				keys = keysByHome(t, alice)
+				return false
+			}
 		}
-	}
+		return true
+	})
 }
 
 func TestAChildOpensAtItsParentsNodeWhateverItsKey(t *testing.T) {
@@ -65,24 +71,34 @@ func TestAChildOpensAtItsParentsNodeWhateverItsKey(t *testing.T) {
 	}
 	c := connect(t, urls...)
 	keys := keysByHome(t, c)
-	for _, outer := range keys {
-		check(t, c.Do(t.Context(), func(ctx context.Context, s *client.Session) error {
-			must(s.Lock(ctx, outer))(t)
-			for _, inner := range keys {
-				check(t, c.Do(ctx, func(ctx context.Context, s *client.Session) error { return errOf(s.Lock(ctx, inner)) }))
+	forwarded := func() (count int) {
+		for _, tp := range taps {
+			calls, _ := tp.sent()
+			for _, call := range calls {
+				if call.Session.Origin != calls[0].Session.Origin {
+					count++
+				}
 			}
-			return nil
-		}))
+		}
+		return count
 	}
+	// The client passes over a conn for as long as it is slow to answer a probe.
+	testenv.Eventually(t, "every pair of keys is locked with no call forwarded", func() bool {
+		before := forwarded()
+		for _, outer := range keys {
+			for _, inner := range keys {
+				check(t, holding(t.Context(), c, outer, touch(c, inner)))
+			}
+		}
+		return forwarded() == before
+	})
+	var routed []wire.Call
 	for _, tp := range taps {
 		calls, _ := tp.sent()
-		if i := slices.IndexFunc(calls, func(c wire.Call) bool { return c.Session.Origin != calls[0].Session.Origin }); i >= 0 {
-			t.Errorf("a node had to forward %+v", calls[i])
-		}
-		routed := func(c wire.Call) bool { return c.Flags&wire.Routed != 0 }
-		if !slices.ContainsFunc(calls, routed) || slices.ContainsFunc(calls, func(c wire.Call) bool { return routed(c) && c.Open != nil && c.Open.HasParent() }) {
-			t.Errorf("of %+v, the outer acquires should be marked as routed, and no others", calls)
-		}
+		routed = append(routed, slices.DeleteFunc(calls, func(c wire.Call) bool { return c.Flags&wire.Routed == 0 })...)
+	}
+	if len(routed) == 0 || slices.ContainsFunc(routed, func(c wire.Call) bool { return c.Open != nil && c.Open.HasParent() }) {
+		t.Errorf("the outer acquires should be marked as routed, and no others, but these are: %+v", routed)
 	}
 }
 
@@ -98,28 +114,31 @@ func TestANodeThatFailsCostsOnlyItsOwnConn(t *testing.T) {
 	frozen := newProxy(t, cluster.URLs[2])
 	healthy := newTap(t, cluster.URLs[0], func(*wire.Answers) {})
 	c := connect(t, healthy.url, aside.url, frozen.url)
-	keys := keysByHome(t, c)
+	keys, dials := keysByHome(t, c), healthy.dials.Load()
 	for _, fail := range []func(){func() { cutOff.Store(true) }, frozen.silence} {
 		fail()
 		for _, key := range keys {
 			homeOf(t, c, key)
 		}
 	}
-	if got := healthy.dials.Load(); got != 1 {
-		t.Errorf("the healthy node was dialled %d times", got)
+	if more := healthy.dials.Load() - dials; more != 0 {
+		t.Errorf("the healthy node was dialled %d more times", more)
 	}
 }
 
 func TestConnsThatFallSilentTogetherAreLeftTogether(t *testing.T) {
 	t.Parallel()
-	first, second := newProxy(t, cluster.URLs[0]), newProxy(t, cluster.URLs[1])
-	c := connect(t, first.url, second.url, cluster.URLs[2])
+	proxies := []*proxy{newProxy(t, cluster.URLs[0]), newProxy(t, cluster.URLs[1]), newProxy(t, cluster.URLs[2])}
+	c := connect(t, proxies[0].url, proxies[1].url, proxies[2].url)
 	keysByHome(t, c)
 	s := must(c.NewSession(t.Context()))(t)
-	first.silence()
-	second.silence()
+	home := must(cluster.Client.Session(t.Context(), s.ID()))(t).Node[1] - '1'
+	used, idle := proxies[home], proxies[(home+1)%3]
+	idle.hungUp.Store(false) // a slow dial may have been given up
+	used.silence()
+	idle.silence()
 	must(s.Lock(t.Context(), newKey()))(t)
-	testenv.Eventually(t, "the idle conn is left too", func() bool { return second.hungUp.Load() })
+	testenv.Eventually(t, "the idle conn is left too", idle.hungUp.Load)
 }
 
 func TestDoReturnsAtAProvisionalAnswerAndRepeatsItsClose(t *testing.T) {

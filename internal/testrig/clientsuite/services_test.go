@@ -133,18 +133,24 @@ func TestAServiceWithoutLocksWorksWhileLockdIsDown(t *testing.T) {
 
 func TestACallerThatReadsTheBodyIsWaiting(t *testing.T) {
 	c, key := cluster.Client, newKey()
-	url := listen(t, c.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).Flush() // a failure would show as no deadlock
-		_ = touch(c, key)(r.Context())
-	})))
-	wantFinal(t, holding(patient(t), c, key, get(c, url)))
+	afterHeader := func(then step) (url string) {
+		return listen(t, c.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_ = http.NewResponseController(w).Flush() // a failure would show as no deadlock
+			_ = then(r.Context())
+		})))
+	}
+	wantFinal(t, holding(patient(t), c, key, get(c, afterHeader(touch(c, key)))))
 
-	// One that reads only after it has unlocked is not.
+	// One that reads only after it has unlocked is not, once it has the header.
+	hasHeader, gotHeader := context.WithCancel(t.Context())
+	defer gotHeader()
+	url := afterHeader(func(ctx context.Context) error { <-hasHeader.Done(); return touch(c, key)(ctx) })
 	check(t, c.Do(patient(t), func(ctx context.Context, s *client.Session) error {
 		must(s.Lock(ctx, key))(t)
 		response, err := c.Transport(nil).RoundTrip(must(http.NewRequestWithContext(ctx, http.MethodGet, url, nil))(t))
 		check(t, err)
 		defer response.Body.Close()
+		gotHeader()
 		staysWaiting(t, ctx, key)
 		check(t, s.Unlock(ctx, key))
 		return errOf(io.ReadAll(response.Body))

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
@@ -54,7 +55,7 @@ func TestARerunIsLoggedWithTheLinesBehindAWrapper(t *testing.T) {
 		}
 	}
 
-	s := must(c.NewSession(t.Context(), client.WithTTL(wire.MinTTL.Std())))(t)
+	s := must(c.NewSession(t.Context(), client.WithTTL(3*time.Second)))(t)
 	check(t, c.Abort(t.Context(), s.ID(), "a test", false))
 	testenv.Eventually(t, "the loss is logged", func() bool { return log.Count("can no longer count on its locks") == 1 })
 }

@@ -181,9 +181,13 @@ func metrics(t *testing.T, node *daemon.Daemon) string {
 func TestNotesAndInversionsOutliveTheDetector(t *testing.T) {
 	t.Parallel()
 	nodes, clients := start(t, 3)
-	cluster, err := clients[0].Cluster(t.Context())
-	testenv.Check(t, err)
-	at := slices.IndexFunc(cluster.Nodes, func(n wire.Node) bool { return n.Name == cluster.Detector })
+	var at int
+	testenv.Eventually(t, "there is a detector", func() bool {
+		cluster, err := clients[0].Cluster(t.Context())
+		testenv.Check(t, err)
+		at = slices.IndexFunc(cluster.Nodes, func(n wire.Node) bool { return n.Name == cluster.Detector })
+		return at >= 0
+	})
 	detector, other := clients[at], clients[(at+1)%3]
 	testenv.Check(t, pay(t.Context(), detector, "cart/1", "stock/1", atOnce), refund(t.Context(), detector, "stock/2", "cart/2", atOnce))
 	testenv.Check(t, pay(t.Context(), detector, "account/1", "ledger/1", atOnce))
