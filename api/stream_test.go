@@ -169,7 +169,11 @@ func TestStream(t *testing.T) {
 		first, second := s.opening(1, "held"), s.opening(2, "held")
 		first.ID, second.ID = 1, 2
 		s.send(first, second, second)
-		equal(t, "the answer to a repeated id", codes(s.receive()), "invalid")
+		var answers []wire.Answer
+		for len(answers) == 0 { // a notice can come at any time
+			answers = s.receive()
+		}
+		equal(t, "the answer to a repeated id", codes(answers), "invalid")
 		queued(2)
 		s.send(wire.Call{ID: 3, Op: wire.OpRelease, Session: first.Session, Locks: []wire.Claim{{Key: "held"}}})
 		queued(1)

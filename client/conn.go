@@ -61,6 +61,7 @@ type conn struct {
 	ended        bool
 	origin       wire.Origin      // the last that was not 0
 	preferred    wire.BucketRange // empty while the node is in no view
+	near         bool             // the nodes are near each other
 	toldAt       instant          // when origin and preferred were last known to hold
 	asideSince   instant          // since when other nodes have had a view, and this one has not
 	served       bool             // some call has had a real answer
@@ -233,13 +234,14 @@ func (cn *conn) deliver() (unable *wire.Problem) {
 		}
 	}
 	c.delivering = nil
+	c.conns.noteWoken(len(cn.answered))
 	return unable
 }
 
 func (cn *conn) notePreferred() {
 	for _, notice := range cn.answers.Notices {
 		if notice.Kind == wire.NoticeBuckets {
-			cn.preferred = wire.BucketRange{First: notice.First, End: notice.End}
+			cn.preferred, cn.near = wire.BucketRange{First: notice.First, End: notice.End}, notice.Near
 		}
 	}
 }

@@ -13,6 +13,9 @@ const (
 	lookGap = 500 * time.Millisecond
 	// A node that is in no view is left once another has been in one for asideLimit.
 	asideLimit = 4 * tick
+	// A client is busy while a message wakes busyAt callers, on average over about
+	// busyWindow messages.
+	busyAt, busyWindow = 2, 32
 )
 
 // conns are a client's connections, at most one to each address. The client's lock
@@ -21,9 +24,11 @@ const (
 // A client begins with one. Each key prefers one node, which grants it with the fewest
 // trips, and at which its rivals meet. So once a Do's first key prefers a node that the
 // client has no conn to, it connects to the others too. That is only for speed: any
-// conn can carry any call.
+// conn can carry any call. A busy client of near nodes keeps to one conn, since there
+// splitting its messages costs more than the trips that it saves.
 type conns struct {
 	all    []*conn // oldest first
+	woken  float64 // callers for each message, lately
 	missed bool    // some key has found no conn to its node
 	lookAt instant
 	look   chan struct{} // has the other addresses dialled
@@ -45,8 +50,9 @@ func (cs *conns) choose(k *call) (best *conn) {
 	if len(cs.all) == 0 {
 		return nil
 	}
-	origin := k.session.family.homeOrigin()
-	byKey := origin == 0 && k.op == wire.OpAcquire && len(k.session.client.nodes.addrs) > 1
+	origin, oldest := k.session.family.homeOrigin(), cs.all[max(0, slices.IndexFunc(cs.all, (*conn).sound))]
+	keepTogether := oldest.near && cs.woken >= busyAt
+	byKey := origin == 0 && k.op == wire.OpAcquire && len(k.session.client.nodes.addrs) > 1 && !keepTogether
 	var bucket uint32
 	if byKey {
 		bucket = wire.BucketOf(k.claims[0].Key)
@@ -63,7 +69,14 @@ func (cs *conns) choose(k *call) (best *conn) {
 		return best
 	}
 	cs.missed = cs.missed || byKey
-	return cs.all[max(0, slices.IndexFunc(cs.all, (*conn).sound))]
+	return oldest
+}
+
+// noteWoken counts the callers that one message has woken.
+func (cs *conns) noteWoken(callers int) {
+	if callers > 0 {
+		cs.woken += (float64(callers) - cs.woken) / busyWindow
+	}
 }
 
 // calls returns how many are queued or unanswered.

@@ -38,6 +38,8 @@ type Notice struct {
 	Kind NoticeKind
 	// First and End are the BucketRange of a NoticeBuckets.
 	First, End uint32
+	// Near tells, with them, that a trip between the nodes costs less than a message does.
+	Near bool
 }
 
 // NoticeKind says what a Notice tells.

@@ -204,13 +204,14 @@ func (z *Calls) Msgsize() (s int) {
 }
 
 // MarshalMsg implements msgp.Marshaler
-func (z Notice) MarshalMsg(b []byte) (o []byte, err error) {
+func (z *Notice) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 3
-	o = append(o, 0x93)
+	// array header, size 4
+	o = append(o, 0x94)
 	o = msgp.AppendUint32(o, uint32(z.Kind))
 	o = msgp.AppendUint32(o, z.First)
 	o = msgp.AppendUint32(o, z.End)
+	o = msgp.AppendBool(o, z.Near)
 	return
 }
 
@@ -251,6 +252,14 @@ func (z *Notice) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		z.Near, bts, err = msgp.ReadBoolBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Near")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -264,8 +273,8 @@ func (z *Notice) UnmarshalMsg(bts []byte) (o []byte, err error) {
 }
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
-func (z Notice) Msgsize() (s int) {
-	s = 1 + msgp.Uint32Size + msgp.Uint32Size + msgp.Uint32Size
+func (z *Notice) Msgsize() (s int) {
+	s = 1 + msgp.Uint32Size + msgp.Uint32Size + msgp.Uint32Size + msgp.BoolSize
 	return
 }
 

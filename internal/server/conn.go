@@ -43,6 +43,7 @@ func (n *Node) Connect(client Client) *Conn {
 type State struct {
 	Origin    wire.Origin // for new sessions, or 0
 	Preferred wire.BucketRange
+	Near      bool // its backups are
 }
 
 // State returns the node's State.

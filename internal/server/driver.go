@@ -99,7 +99,10 @@ func (d *driver) flush() *outgoing {
 	return d.world.flushed(d.state())
 }
 
-func (d *driver) state() State { return State{d.core.Cluster().Origin(), d.core.Preferred()} }
+func (d *driver) state() State {
+	preferred, near := d.core.Preferred()
+	return State{d.core.Cluster().Origin(), preferred, near}
+}
 
 func (d *driver) onTimer() {
 	d.step(func() {
