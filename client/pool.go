@@ -225,7 +225,8 @@ func (p *Pool) review(usage PoolUsage) (stalled bool) {
 		}
 		return false
 	}
-	if usage.Size > 0 && blocked >= usage.Size {
+	// A new checkout may have the place of one that has left, which the next look shows.
+	if usage.Size > 0 && blocked >= usage.Size && len(lasted) == len(p.out) {
 		p.declareTakings(usage)
 	}
 	return usage.Size > 0 && still >= usage.Size

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"testing"
+	"time"
 )
 
 // promptTransaction tells a pool of a checkout with three statements.
@@ -42,6 +43,25 @@ func TestAPromptTransactionLeavesNothingBehind(t *testing.T) {
 	if len(p.out) != 0 || len(p.takings) != 0 || c.strays.count.Load() != 0 {
 		t.Errorf("%d checkouts, %d waits and %d strays are left", len(p.out), len(p.takings), c.strays.count.Load())
 	}
+}
+
+func TestAConnectionThatHasLeftDoesNotFillItsPool(t *testing.T) {
+	c := offline(t)
+	p, hijacked := poolOfOne(c)
+	p.timer, p.armed = time.NewTimer(time.Hour), true // so that only the test looks
+	Serve(context.Background(), c, "", func(ctx context.Context) {
+		p.Give(ctx, hijacked)
+		p.review(p.adapter.Usage())
+		p.Give(context.Background(), NewConnection(Database{Name: "2"}))
+		waiting := p.BeginTaking(ctx)
+		defer p.EndTaking(waiting, nil)
+		for look := range 3 {
+			p.review(p.adapter.Usage())
+			if waiting.(*taking).withdraw != nil {
+				t.Fatalf("look %d declared a wait for a pool whose holder can finish", look)
+			}
+		}
+	})
 }
 
 // BenchmarkPromptTransaction is all that a request's transaction costs in the client, with
