@@ -219,7 +219,8 @@ func (d *innodb) readNames(ctx context.Context, transactions []transaction) erro
 	}
 	lookUps := 0
 	for _, t := range transactions {
-		if name, ok := known[t.wants]; ok {
+		// The server leaves out a row's key while its page is busy.
+		if name, ok := known[t.wants]; ok && (name.index == "" || name.key != "") {
 			d.names[t.wants] = name
 		} else if t.wants != "" && lookUps < maxLookUps {
 			lookUps++

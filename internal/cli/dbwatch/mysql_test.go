@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -156,7 +157,7 @@ func keyAgainstEachLock(m *my) {
 		{"SELECT * FROM accounts WHERE id = 2 LOCK IN SHARE MODE", row(2), "row 2 of " + table},
 		{row(3), "SELECT * FROM accounts WHERE id = 3 LOCK IN SHARE MODE", "row 3 of " + table},
 		{"SELECT * FROM accounts", "ALTER TABLE accounts ADD note int", table},
-		{"DO GET_LOCK('report', 0)", "SELECT GET_LOCK('report', 100)", "named lock report"},
+		{"DO GET_LOCK('report', 100)", "SELECT GET_LOCK('report', 100)", "named lock report"},
 	} {
 		older, younger := session(m, m.lockd), session(m, m.lockd, "k")
 		holder, waiter := m.begin(older.Tag(), test.holds), m.begin(younger.ID())
@@ -208,7 +209,7 @@ func cycleWithPostgres(m *my) {
 // InnoDB sees one of these waits and the server the other, so neither sees a cycle.
 func mixedCycle(m *my) {
 	m.watch(m.lockd)
-	first, second := m.begin("", row(1)), m.begin("", "DO GET_LOCK('report', 0)")
+	first, second := m.begin("", row(1)), m.begin("", "DO GET_LOCK('report', 100)")
 	second.block(row(1))
 	_ = result(m, first.start("SELECT GET_LOCK('report', 100)"))
 	onlyIncident(m, m.lockd, fmt.Sprintf("app (connection %d of my)", first.id))
@@ -225,10 +226,11 @@ func cycleOfRows(m *my) {
 }
 
 func sessionWaitsForItself(m *my) {
-	m.watch(m.lockd)
 	s := session(m, m.lockd)
 	m.begin(s.ID(), row(1))
-	wantInterrupted(m, m.begin(s.ID()).start("CREATE INDEX by_balance ON accounts (balance)"))
+	query := m.begin(s.ID()).block("CREATE INDEX by_balance ON accounts (balance)")
+	m.watch(m.lockd) // any sooner, and a thread that is slow to fall idle could pass for a second query
+	wantInterrupted(m, query)
 	if !onlyIncident(m, m.lockd, s.ID()).Final {
 		m.Error("it is not final")
 	}
@@ -238,12 +240,12 @@ const severalConfirmations = 8 // looks at rows
 
 func serviceSharesATag(m *my) {
 	counter := &countingLockd{Lockd: m.lockd}
-	m.watch(counter)
 	tag := session(m, m.lockd).ID()
 	first, middle, last := m.begin(tag), m.begin("", row(1)), m.begin(tag, row(2))
 	first.block(row(1))
 	middle.block(row(2))
 	last.run(row(3))
+	m.watch(counter) // any sooner, and that update would race settleFor
 	wantBlindSpot(m, m.lockd, "not one thread of work")
 	counter.awaitReports(m, severalConfirmations)
 }
@@ -252,13 +254,13 @@ func serviceSharesATag(m *my) {
 func tagLeftBehind(m *my) {
 	counter := &countingLockd{Lockd: m.lockd}
 	m.watch(counter)
-	m.begin("", "DO GET_LOCK('busy', 0)")
+	m.begin("", "DO GET_LOCK('busy', 100)")
 	m.begin("").block("DO GET_LOCK('busy', 100)") // so that every look is counted
 	job, holder := session(m, m.lockd), session(m, m.lockd, "k")
 	conn := m.begin(job.ID(), row(2))
 	counter.awaitReports(m, 2)
 	conn.run("COMMIT")
-	counter.awaitReports(m, int64(outlastsAfter/DefaultInterval)+4)
+	counter.awaitReports(m, int64(outlastsAfter/DefaultInterval)+10)
 	conn.run("BEGIN", row(1))
 	m.begin(holder.ID()).block(row(1))
 	lock := askFor(m, job, "k")
@@ -319,13 +321,18 @@ func whoIsInTheWay(m *my) {
 	defer m.db.Exec("XA ROLLBACK 'x'")
 	waits(row(4), noConnection)
 
-	seen, got := must(db.observe(m.Context()))(m), map[connID][]connID{}
-	for _, w := range reportableWaits(seen.waits) {
-		got[w.waiter] = w.blockers
-	}
-	if fmt.Sprint(got) != fmt.Sprint(want) {
-		m.Errorf("got %v, want %v", got, want)
-	}
+	// The prepared transaction can keep its connection's id for a moment.
+	var seen observation
+	got := map[connID][]connID{}
+	defer m.Log("the blockers are", got)
+	testenv.Eventually(m, fmt.Sprint("the blockers are ", want), func() bool {
+		seen = must(db.observe(m.Context()))(m)
+		clear(got)
+		for _, w := range reportableWaits(seen.waits) {
+			got[w.waiter] = w.blockers
+		}
+		return maps.EqualFunc(got, want, slices.Equal)
+	})
 	var server string
 	testenv.Check(m, m.admin.QueryRow("SELECT "+dbconn.MySQLServer).Scan(&server))
 	if name := seen.connections[holder.id].name; name != dbconn.MySQLName(server, uint64(holder.id)) {

@@ -3,6 +3,8 @@ package dbwatch
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,7 +58,7 @@ type mysqlWait struct {
 
 func (m *mysql) observe(ctx context.Context) (observation, error) {
 	// Tags come before statements, so that a tag is never that of later work.
-	variables, err := m.readVariables(ctx)
+	variables, err := steadyVariables(func() (map[connID]string, error) { return m.readVariables(ctx) })
 	if err != nil {
 		return observation{}, err
 	}
@@ -92,6 +94,8 @@ func (m *mysql) addWait(o *observation, w mysqlWait, t *thread) {
 	switch {
 	case t == nil || !t.busy: // it began during the look, or is the server's own
 		return
+	case t.statement == 0 && !o.connections[t.id].running: // a statement has no number in its first moment
+		return
 	case t.statement == 0:
 		o.cannotSee = append(o.cannotSee, "Waits of statements that performance_schema does not follow. Enable the consumer events_statements_current and the instruments statement/%.")
 		return
@@ -105,6 +109,19 @@ func (m *mysql) addWait(o *observation, w mysqlWait, t *thread) {
 		w.cancel = m.canceller(t, w.goesOn)
 	}
 	o.waits = append(o.waits, w.lockWait)
+}
+
+// steadyVariables reads a second time if two threads have one value, and keeps what has
+// not changed. The server reads one thread after another, so a tag that moves to the next
+// connection of a pool can show on both.
+func steadyVariables(read func() (map[connID]string, error)) (map[connID]string, error) {
+	variables, err := read()
+	if err != nil || len(slices.Compact(slices.Sorted(maps.Values(variables)))) == len(variables) {
+		return variables, err
+	}
+	again, err := read()
+	maps.DeleteFunc(variables, func(id connID, value string) bool { return again[id] != value })
+	return variables, err
 }
 
 // readVariables returns each @lockd that is set.

@@ -184,7 +184,6 @@ func TestATagThatAServiceSharesCostsNoQuery(t *testing.T) {
 			t.Parallel()
 			c, p, ctx := startNode(t), startPostgres(t), t.Context()
 			counter, tag := &countingLockd{Lockd: c}, "lockd:billing"
-			p.watch(counter, "db", Config{Cancel: true})
 			if way != "a name" {
 				tag = session(t, c).Tag()
 			}
@@ -193,6 +192,7 @@ func TestATagThatAServiceSharesCostsNoQuery(t *testing.T) {
 			if way != "a name" {
 				testenv.Check(t, update(ctx, last, 3))
 			}
+			p.watch(counter, "db", Config{Cancel: true}) // any sooner, and that update would race settleFor
 			counter.awaitReports(t, enoughToConfirm)
 			wantBlindSpot(t, c, "not one thread of work")
 			testenv.Check(t, last.Close(ctx), result(t, middleQuery), middle.Close(ctx), result(t, firstQuery))
@@ -258,7 +258,7 @@ func TestAnAdaptersCancelSparesThoseWhoInheritedItsName(t *testing.T) {
 		}
 	}
 	p.holding("app", "", 1)
-	p.start(p.holding("app", named.Name), "SELECT pg_sleep(100)")
+	p.sleep(p.holding("app", named.Name))
 	own := p.blockOn(p.holding("app", named.Name), 1)
 	wantCancels(1)
 	wantCancelled(t, result(t, own))
@@ -272,10 +272,11 @@ func TestASessionThatWaitsForItsOwnRowIsFinal(t *testing.T) {
 	c, p := startNode(t), startPostgres(t)
 	p.watch(c, "db", Config{Cancel: true})
 	attempts := 0
-	err := c.Do(t.Context(), func(ctx context.Context, s *client.Session) error {
+	err := c.Do(t.Context(), func(_ context.Context, s *client.Session) error {
 		attempts++
 		p.holding("app", s.Tag(), 1)
-		err := result(t, p.blockOn(p.holding("app", s.Tag()), 1))
+		second := p.holding("app", s.Tag())
+		err := result(t, async(func() error { return update(t.Context(), second, 1) }))
 		wantCancelled(t, err)
 		if incident := onlyIncident(t, c, s.ID()); !incident.Final || !strings.Contains(incident.Cure, "same transaction") {
 			t.Errorf("the incident is %+v", incident)
@@ -294,7 +295,7 @@ func TestATagThatWaitsOnOneServerAndRunsOnAnotherCostsNoQuery(t *testing.T) {
 	counter := &countingLockd{Lockd: c}
 	east.watch(counter, "east", Config{Cancel: true})
 	west.watch(counter, "west", Config{Cancel: true})
-	west.start(west.holding("app", "lockd:billing", 1), "SELECT pg_sleep(100)")
+	west.sleep(west.holding("app", "lockd:billing", 1))
 	west.blockOn(west.holding("app", "lockd:tx-1"), 1)
 	east.holding("app", "lockd:tx-1", 1)
 	east.blockOn(east.holding("app", "lockd:billing"), 1)

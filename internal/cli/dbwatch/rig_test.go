@@ -94,13 +94,24 @@ func (p *pg) holding(role, tag string, accounts ...int) *pgx.Conn {
 	return must(conn, err)(p)
 }
 
-// block runs work, and returns once that has made conn wait for a lock.
+// block runs work, and returns once that has made conn wait for a lock. A wait shows in
+// pg_locks before it does in pg_stat_activity, and a watcher needs both.
 func (p *pg) block(conn *pgx.Conn, work func() error) <-chan error {
+	return p.runUntil(conn, work, `wait_event = 'SafeSnapshot' OR
+		wait_event_type = 'Lock' AND EXISTS (SELECT FROM pg_locks WHERE pid = $1 AND waitstart IS NOT NULL)`)
+}
+
+// sleep returns once conn runs a long query that waits for no lock.
+func (p *pg) sleep(conn *pgx.Conn) {
+	p.runUntil(conn, p.statement(conn, "SELECT pg_sleep(100)"), "wait_event = 'PgSleep'")
+}
+
+// runUntil runs work, and returns once conn's row of pg_stat_activity meets a condition.
+func (p *pg) runUntil(conn *pgx.Conn, work func() error, condition string) <-chan error {
 	pid, done := conn.PgConn().PID(), async(work)
-	testenv.Eventually(p, "a query waits", func() (waits bool) {
-		err := p.admin.QueryRow(p.Context(), `SELECT EXISTS (SELECT FROM pg_locks WHERE pid = $1 AND waitstart IS NOT NULL)
-			OR EXISTS (SELECT FROM pg_stat_activity WHERE pid = $1 AND wait_event = 'SafeSnapshot')`, pid).Scan(&waits)
-		return must(waits, err)(p)
+	testenv.Eventually(p, "a query has "+condition, func() (met bool) {
+		err := p.admin.QueryRow(p.Context(), "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE pid = $1 AND ("+condition+"))", pid).Scan(&met)
+		return must(met, err)(p)
 	})
 	return done
 }
