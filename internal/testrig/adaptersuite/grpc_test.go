@@ -17,32 +17,38 @@ import (
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
-// locker returns a connection to a service that locks key.
-func locker(t *testing.T, key string) *grpc.ClientConn {
-	return dial(t, serveGRPC(t, holding(billing, key, nothing), lockdgrpc.ServerOptions(billing)...), lockdgrpc.DialOptions()...)
+// window is how much a locker takes in of the messages that it never reads.
+const window = 1 << 16
+
+// locker returns a connection to a service that locks key once ready is closed.
+func locker(t *testing.T, key string, ready <-chan struct{}) *grpc.ClientConn {
+	options := append(lockdgrpc.ServerOptions(billing), grpc.StaticStreamWindowSize(window))
+	return dial(t, serveGRPC(t, after(ready, holding(billing, key, nothing)), options...), lockdgrpc.DialOptions()...)
 }
 
 func TestAStreamIsNoWaitBetweenItsMessages(t *testing.T) {
-	key := newKey()
-	noVictim(t, key, func(ctx context.Context, meanwhile func()) {
-		stream, err := open(ctx, locker(t, key))
-		testenv.Check(t, err)
-		meanwhile()
-		testenv.Check(t, stream.SendMsg(&emptypb.Empty{}))
-		meanwhile()
-		testenv.Check(t, stream.RecvMsg(&emptypb.Empty{}))
-		meanwhile()
-	})
+	for name, step := range map[string]func(grpc.ClientStream, any) error{
+		"once it is open": func(grpc.ClientStream, any) error { return nil },
+		"after a send":    grpc.ClientStream.SendMsg,
+		"after a receive": grpc.ClientStream.RecvMsg,
+	} {
+		t.Run(name, func(t *testing.T) {
+			key, stepped := newKey(), make(chan struct{})
+			noVictim(t, key, func(ctx context.Context, meanwhile func()) {
+				stream, err := open(ctx, locker(t, key, stepped))
+				testenv.Check(t, err)
+				testenv.Check(t, step(stream, &emptypb.Empty{}))
+				close(stepped)
+				meanwhile()
+			})
+		})
+	}
 }
 
 func TestASenderDoesNotEndTheReceiversWait(t *testing.T) {
 	key, sent := newKey(), make(chan struct{})
-	address := serveGRPC(t, func(ctx context.Context) error {
-		<-sent
-		return holding(billing, key, nothing)(ctx)
-	}, lockdgrpc.ServerOptions(billing)...)
 	finalDeadlock(t, key, func(ctx context.Context) error {
-		stream, err := open(ctx, dial(t, address, lockdgrpc.DialOptions()...))
+		stream, err := open(ctx, locker(t, key, sent))
 		testenv.Check(t, err)
 		testenv.Check(t, stream.RecvMsg(&emptypb.Empty{}))
 		go func() {
@@ -55,13 +61,13 @@ func TestASenderDoesNotEndTheReceiversWait(t *testing.T) {
 }
 
 func TestASendThatBlocksIsAWait(t *testing.T) {
-	key := newKey()
+	key, full := newKey(), make(chan struct{})
 	finalDeadlock(t, key, func(ctx context.Context) error {
-		stream, err := open(ctx, locker(t, key))
-		for err == nil {
-			err = stream.SendMsg(wrapperspb.Bytes(make([]byte, 1<<16)))
-		}
-		return err
+		stream, err := open(ctx, locker(t, key, full))
+		testenv.Check(t, err)
+		testenv.Check(t, stream.SendMsg(wrapperspb.Bytes(make([]byte, 8*window)))) // a first message is always taken
+		close(full)
+		return stream.SendMsg(&emptypb.Empty{})
 	})
 }
 

@@ -76,6 +76,19 @@ func holding(c *client.Client, key string, then work) work {
 
 func nothing(context.Context) error { return nil }
 
+// after does w once ready is closed. A caller counts as waiting until its send or receive
+// has returned, so a callee that must not meet that wait starts only then.
+func after(ready <-chan struct{}, w work) work {
+	return func(ctx context.Context) error {
+		select {
+		case <-ready:
+			return w(ctx)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
 func later(ctx context.Context, w work) <-chan error {
 	result := make(chan error, 1)
 	go func() { result <- w(ctx) }()

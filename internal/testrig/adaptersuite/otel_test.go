@@ -65,31 +65,34 @@ func TestTracesStayWholeAndHoldNoID(t *testing.T) {
 	}
 }
 
-func lockAfterTheHeader(t *testing.T, key string) (url string) {
+// lockAfterTheHeader returns a service that sends a header, and locks key once received is closed.
+func lockAfterTheHeader(t *testing.T, key string, received <-chan struct{}) (url string) {
 	return serveHTTP(t, unsampled.handler(billing, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.(http.Flusher).Flush()
-		_ = holding(billing, key, nothing)(r.Context()) // the caller may hang up first
+		_ = after(received, holding(billing, key, nothing))(r.Context()) // the caller may hang up first
 	})))
 }
 
 func TestWorkAfterTheResponseIsNoWait(t *testing.T) {
-	key := newKey()
-	url := lockAfterTheHeader(t, key)
+	key, received := newKey(), make(chan struct{})
+	url := lockAfterTheHeader(t, key, received)
 	noVictim(t, key, func(ctx context.Context, meanwhile func()) {
 		response, err := send(ctx, unsampled.transport(), url, nil)
 		testenv.Check(t, err)
 		defer response.Body.Close() // the span lasts until then
+		close(received)
 		meanwhile()
 	})
 }
 
 func TestTransportAroundOtelhttpWaitsForTheBody(t *testing.T) {
-	key := newKey()
-	url := lockAfterTheHeader(t, key)
+	key, received := newKey(), make(chan struct{})
+	url := lockAfterTheHeader(t, key, received)
 	finalDeadlock(t, key, func(ctx context.Context) error {
 		response, err := send(ctx, orders.Transport(unsampled.transport()), url, nil)
 		testenv.Check(t, err)
 		defer response.Body.Close()
+		close(received)
 		_, err = io.ReadAll(response.Body)
 		return err
 	})

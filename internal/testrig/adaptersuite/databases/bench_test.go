@@ -65,7 +65,7 @@ func BenchmarkBreaking(b *testing.B) {
 		{"pool", func(p pool, closing work) []work { return keyAgainstPool(p, 4, closing) }},
 		{"row", func(p pool, closing work) []work {
 			keyFirst, rowFirst := keyAgainstRow(p, 1, closing)
-			return []work{rowFirst, younger(keyFirst)}
+			return rivals(rowFirst, keyFirst)
 		}},
 	}
 	for _, s := range stacks {

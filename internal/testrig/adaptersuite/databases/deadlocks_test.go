@@ -23,14 +23,38 @@ func keyAgainstPool(p pool, size int, closing work) []work {
 	return append(slices.Repeat([]work{do(p.transaction(met, closing, lock(key)))}, size), do(lock(key), met, closing, p.alone("SELECT 1")))
 }
 
-// keyAgainstRow returns two that take a key and a row in opposite orders.
+// keyAgainstRow returns the bodies of two Dos that take a key and a row in opposite orders.
 func keyAgainstRow(p pool, row int, closing work) (keyFirst, rowFirst work) {
 	key, met := newKey(), meeting(2)
-	return do(lock(key), met, closing, p.alone(credit(row))), do(p.transaction(within(credit(row)), met, closing, lock(key)))
+	return steps(lock(key), met, closing, p.alone(credit(row))), p.transaction(within(credit(row)), met, closing, lock(key))
 }
 
-// younger starts w a little later.
-func younger(w work) work { return steps(sleep(20*time.Millisecond), w) }
+// rivals puts each of two bodies in a Do, the older one first. The victim's rerun waits until
+// the other is done. PostgreSQL would let it take back a row whose waiter has yet to wake,
+// which is a second deadlock.
+func rivals(older, younger work) []work {
+	begun, done := meeting(2), make(chan struct{})
+	finish := sync.OnceFunc(func() { close(done) })
+	rival := func(body work) work {
+		rerun := false
+		awaitTurn := func(ctx context.Context) error {
+			if rerun {
+				select {
+				case <-done:
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+			}
+			rerun = true
+			return nil
+		}
+		return func(ctx context.Context) error {
+			defer finish()
+			return do(awaitTurn, body)(ctx)
+		}
+	}
+	return []work{rival(steps(begun, older)), steps(begun, rival(younger))}
+}
 
 func sleep(d time.Duration) work {
 	return func(context.Context) error {
@@ -73,12 +97,12 @@ func TestEachKindOfDeadlockCostsOneVictim(t *testing.T) {
 		}},
 		{"a key against a row, whose statement is the victim", func(t *testing.T, db shopDatabase) {
 			keyFirst, rowFirst := keyAgainstRow(db.open(t, 4, shop), 1, nothing)
-			oneVictim(t, outcome{cure: "before the transaction begins"}, rowFirst, younger(keyFirst))
+			oneVictim(t, outcome{cure: "before the transaction begins"}, rivals(rowFirst, keyFirst)...)
 			wantBalance(t, db.Database, 1, 2)
 		}},
 		{"a key against a row, whose holder is the victim", func(t *testing.T, db shopDatabase) {
 			keyFirst, rowFirst := keyAgainstRow(db.open(t, 4, shop), 2, nothing)
-			oneVictim(t, outcome{cure: "before the transaction begins"}, keyFirst, younger(rowFirst))
+			oneVictim(t, outcome{cure: "before the transaction begins"}, rivals(keyFirst, rowFirst)...)
 			wantBalance(t, db.Database, 2, 2)
 		}},
 		{"a second connection waits for the first", func(t *testing.T, db shopDatabase) {
@@ -126,12 +150,12 @@ func awaited(all ...work) work {
 func TestDeadlocksThroughLayers(t *testing.T) {
 	playAll(t, adapters, []scenario{
 		{"a request holds the connection and its Do waits", func(t *testing.T, db shopDatabase) {
-			p, key, met := db.open(t, 1, shop), newKey(), meeting(2)
-			oneVictim(t, outcome{fails: true}, do(lock(key), met, p.alone("SELECT 1")), request(p.transaction(met, do(lock(key)))))
+			p, key, begun, met := db.open(t, 1, shop), newKey(), meeting(2), meeting(2)
+			oneVictim(t, outcome{fails: true}, do(begun, lock(key), met, p.alone("SELECT 1")), steps(begun, request(p.transaction(met, do(lock(key))))))
 		}},
 		{"an outer Do holds the connection and reruns", func(t *testing.T, db shopDatabase) {
 			p, key, met := db.open(t, 1, shop), newKey(), meeting(2)
-			oneVictim(t, outcome{}, do(lock(key), met, p.alone("SELECT 1")), younger(do(p.transaction(met, do(lock(key))))))
+			oneVictim(t, outcome{}, rivals(steps(lock(key), met, p.alone("SELECT 1")), p.transaction(met, do(lock(key))))...)
 		}},
 		{"a helper drains a pool of one", func(t *testing.T, db shopDatabase) {
 			p := db.open(t, 1, shop)
@@ -139,15 +163,15 @@ func TestDeadlocksThroughLayers(t *testing.T) {
 		}},
 		{"an inner Do loses in an outer one's transaction", func(t *testing.T, db shopDatabase) {
 			p, key, met := db.open(t, 4, shop), newKey(), meeting(2)
-			oneVictim(t, outcome{},
-				do(p.transaction(within(credit(1)), met, lock(key))),
-				younger(do(p.transaction(within(credit(2)), do(lock(key), met, within(credit(1)))))))
+			oneVictim(t, outcome{}, rivals(
+				p.transaction(within(credit(1)), met, lock(key)),
+				p.transaction(within(credit(2)), do(lock(key), met, within(credit(1)))))...)
 			wantBalance(t, db.Database, 1, 2)
 			wantBalance(t, db.Database, 2, 1)
 		}},
 		{"a victim's goroutine leaves no statement behind", func(t *testing.T, db shopDatabase) {
 			p, key, met := db.open(t, 4, shop), newKey(), meeting(2)
-			oneVictim(t, outcome{}, do(p.transaction(within(credit(3)), met, lock(key))), younger(do(lock(key), met, awaited(p.alone(credit(3))))))
+			oneVictim(t, outcome{}, rivals(p.transaction(within(credit(3)), met, lock(key)), steps(lock(key), met, awaited(p.alone(credit(3)))))...)
 			wantBalance(t, db.Database, 3, 2)
 		}},
 		{"goroutines each ask for a second connection", func(t *testing.T, db shopDatabase) {
@@ -197,7 +221,7 @@ func TestDeadlocksThroughLayers(t *testing.T) {
 				return within("SET LOCAL application_name = '" + ctx.Value(sessionKey{}).(*client.Session).Tag() + "'")(ctx)
 			}
 			oneVictim(t, outcome{},
-				do(p.transaction(tag, within(credit(4)), met, lock(key))), younger(do(lock(key), met, p.transaction(tag, within(credit(4))))))
+				rivals(p.transaction(tag, within(credit(4)), met, lock(key)), steps(lock(key), met, p.transaction(tag, within(credit(4)))))...)
 			wantBalance(t, db.Database, 4, 2)
 		}},
 	})

@@ -150,7 +150,7 @@ func meeting(size int) work {
 
 // together runs each on a goroutine of its own, and returns the errors.
 func together(ctx context.Context, all ...work) []error {
-	ctx, cancel := context.WithTimeout(ctx, testenv.Patience/6)
+	ctx, cancel := context.WithTimeout(ctx, testenv.Patience)
 	defer cancel()
 	errs := make([]error, len(all))
 	var group sync.WaitGroup

@@ -2,6 +2,7 @@ package databases
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/lockd/lockd/client"
@@ -17,12 +19,44 @@ import (
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
+// limitedConnector refuses a connection beyond its limit. A limit in the server would
+// also count the backends that are closed and have yet to leave.
+type limitedConnector struct {
+	driver.Connector
+	limit int64
+	open  atomic.Int64
+}
+
+func (c *limitedConnector) Connect(ctx context.Context) (driver.Conn, error) {
+	conn, err := c.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	counted := countedConn{conn.(*stdlib.Conn), &c.open}
+	if c.open.Add(1) > c.limit {
+		return nil, errors.Join(errors.New("too many connections are open"), counted.Close())
+	}
+	return counted, nil
+}
+
+type countedConn struct {
+	*stdlib.Conn
+	open *atomic.Int64
+}
+
+func (c countedConn) Close() error {
+	defer c.open.Add(-1)
+	return c.Conn.Close()
+}
+
 // The pool stalls again and again, so its waiters are called to the gate, where some give up.
 func TestTheLimitHoldsWhileAPoolStalls(t *testing.T) {
 	for _, idle := range []int{0, 2} {
-		database := dbtest.Postgres(t)
-		database.Exec("ALTER DATABASE " + database.Name + " CONNECTION LIMIT 4") // a closed backend takes a moment to leave
-		db := openSQL(t, "pgx", database.DSN(dbtest.App), 2, shop)
+		config, err := pgx.ParseConfig(dbtest.Postgres(t).DSN(dbtest.App))
+		testenv.Check(t, err)
+		db := lockdsql.OpenDB(&limitedConnector{Connector: stdlib.GetConnector(*config), limit: 2}, shop)
+		defer db.Close()
+		db.SetMaxOpenConns(2)
 		db.SetMaxIdleConns(idle)
 		prepared, err := db.PrepareContext(t.Context(), "SELECT $1::int[]")
 		testenv.Check(t, err)
@@ -41,8 +75,8 @@ func TestTheLimitHoldsWhileAPoolStalls(t *testing.T) {
 			return err
 		}
 		impatient := func(ctx context.Context) error {
-			ctx, cancel := context.WithTimeout(ctx, 40*time.Millisecond)
-			defer cancel()
+			ctx, cancel := context.WithCancel(ctx)
+			time.AfterFunc(40*time.Millisecond, cancel) // a deadline can fail a dial before ctx tells of it
 			conn, err := db.Conn(ctx)
 			if err != nil && ctx.Err() != nil {
 				return nil
@@ -52,7 +86,7 @@ func TestTheLimitHoldsWhileAPoolStalls(t *testing.T) {
 			}
 			return conn.Close()
 		}
-		noVictim(t, slices.Repeat([]work{request(sqlPool(db).transaction(hold), query), younger(request(impatient))}, 6)...)
+		noVictim(t, slices.Repeat([]work{request(sqlPool(db).transaction(hold), query), request(sleep(20*time.Millisecond), impatient)}, 6)...)
 		testenv.Eventually(t, "the pool is as it was", func() bool {
 			stats := db.Stats()
 			return stats.MaxOpenConnections == 2 && stats.InUse == 0 && stats.OpenConnections <= idle
@@ -74,14 +108,14 @@ func TestAPoolThatClosesEndsItsWaits(t *testing.T) {
 
 func TestRawGivesTheDriversConnection(t *testing.T) {
 	database := dbtest.Postgres(t)
-	for _, driver := range []string{"postgres", "pgx"} {
-		conn, err := openSQL(t, driver, database.DSN(dbtest.App)+"&application_name=shop", 1, shop).Conn(t.Context())
+	for _, driverName := range []string{"postgres", "pgx"} {
+		conn, err := openSQL(t, driverName, database.DSN(dbtest.App)+"&application_name=shop", 1, shop).Conn(t.Context())
 		testenv.Check(t, err)
 		defer conn.Close()
 		var name string
 		testenv.Check(t, conn.QueryRowContext(t.Context(), "SHOW application_name").Scan(&name), conn.Raw(func(raw any) error {
-			if _, isPgx := lockdsql.Unwrap(raw).(*stdlib.Conn); isPgx != (driver == "pgx") || name != "shop" {
-				t.Errorf("%s: got a %T named %q", driver, lockdsql.Unwrap(raw), name)
+			if _, isPgx := lockdsql.Unwrap(raw).(*stdlib.Conn); isPgx != (driverName == "pgx") || name != "shop" {
+				t.Errorf("%s: got a %T named %q", driverName, lockdsql.Unwrap(raw), name)
 			}
 			return nil
 		}))
