@@ -88,6 +88,8 @@ func wideRows() []row {
 	million, tenth := holding(1_000_000), holding(100_000)
 	return inGroup("wide",
 		rate("do", "64 clients, Do with two of 10,000 keys", "transactions/s", "do", "lockd"),
+		rate("nested", "the same, with the second key in a child session", "transactions/s", "nested", "lockd"),
+		rate("pool", "64 workers on a pool of 8", "pairs/s", "pool", "lockd", "lockd-balanced"),
 		rate("shared", "64 clients on 16 keys, 95% shared", "pairs/s", "shared", "lockd", "postgres"),
 		rate("open", "64 workers, fresh keys, sessions that stay open", "pairs/s", "fresh", "lockd-open", "postgres", "rueidis"),
 		rate("own", "the same, each on its own key", "pairs/s", "own", "lockd-open", "postgres", "rueidis"),

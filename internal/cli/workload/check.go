@@ -49,6 +49,14 @@ func (g *checkedKey) enter(fence uint64) error {
 	return nil
 }
 
+// enterPool checks a grant of one permit.
+func (g *checkedKey) enterPool(limit int64) error {
+	if holders := g.holders.Add(1); holders > limit {
+		return fmt.Errorf("%w: %d clients held a permit of %s, which has %d", ErrUnsafe, holders, g.key, limit)
+	}
+	return nil
+}
+
 // leave comes just before the release. It yields first, so that a client that
 // was granted the key wrongly gets the chance to find this one inside.
 func (g *checkedKey) leave(weight int64) {

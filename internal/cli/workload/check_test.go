@@ -75,6 +75,11 @@ func (l *mutexLocker) Unlock(_ context.Context, key string) error {
 func (l *mutexLocker) RUnlock(ctx context.Context, key string) error { return l.Unlock(ctx, key) }
 func (l *mutexLocker) Close(context.Context) error                   { return nil }
 
+// WithPermit lets everybody in.
+func (l *mutexLocker) WithPermit(_ context.Context, _ string, _ int, held func() error) error {
+	return held()
+}
+
 func named(t *testing.T, name string) Workload {
 	t.Helper()
 	w, err := Named(name)
@@ -93,6 +98,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 		{"stops excluding mid-run", "ordered", "another client held it", &mutexes{openAfter: 100}},
 		{"repeats fences", "fresh", "fence 7 after fence 7", &mutexes{repeatsFences: true}},
 		{"lets readers past a writer", "shared", "held it", &mutexes{readersBarge: true}},
+		{"counts no permits", "pool", "held a permit", new(mutexes)},
 		{"grants both sides", "deadlock", "both sides", &mutexes{openAfter: 4}},
 	} {
 		t.Run(c.workload+" "+c.fault, func(t *testing.T) {

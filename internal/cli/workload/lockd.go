@@ -160,6 +160,15 @@ func (l lockdSession) RLock(ctx context.Context, key string) error {
 
 func (l lockdSession) RUnlock(ctx context.Context, key string) error { return l.Unlock(ctx, key) }
 
+func (l lockdSession) WithPermit(ctx context.Context, key string, limit int, held func() error) error {
+	return l.client.Do(ctx, func(ctx context.Context, s *client.Session) error {
+		if _, err := s.Permit(ctx, key, limit, 1); err != nil {
+			return err
+		}
+		return held()
+	}, l.options...)
+}
+
 func (l lockdSession) LockAll(ctx context.Context, keys []string) error {
 	_, err := l.Session.LockAll(ctx, keys...)
 	return err

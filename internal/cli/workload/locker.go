@@ -44,6 +44,11 @@ type Reader interface {
 	RUnlock(ctx context.Context, key string) error
 }
 
+// Pooler is a Locker that runs a function under one permit of a pool.
+type Pooler interface {
+	WithPermit(ctx context.Context, key string, limit int, held func() error) error
+}
+
 // Batcher is a Locker that takes many keys in one request.
 type Batcher interface {
 	LockAll(ctx context.Context, keys []string) error

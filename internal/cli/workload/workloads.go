@@ -23,6 +23,7 @@ type Workload struct {
 
 const (
 	batchKeys   = 1000
+	poolLimit   = 8
 	zipfSkew    = 1.1
 	readsPerOne = 19 // write
 )
@@ -39,6 +40,8 @@ func All() []Workload {
 		{Name: "shared", Summary: "read one of 16 keys, or one time in 20 write it", Clients: 64, keys: 16, step: mostlyReads},
 		{Name: "ordered", Summary: "lock two of 64 keys in order, and unlock them", Clients: 64, keys: 64, step: orderedPair},
 		{Name: "do", Summary: "open a session, lock two of 10,000 keys, and close it", Clients: 64, keys: 10_000, step: transaction},
+		{Name: "nested", Summary: "the same, but lock the second key in a child session", Clients: 64, keys: 10_000, step: nestedTransaction},
+		{Name: "pool", Summary: "take and give back one of a pool's 8 permits", Clients: 64, keys: 1, step: permit},
 		{Name: "batch", Summary: "lock and unlock 1,000 fresh keys in one request", Clients: 4, step: freshBatch},
 		{Name: "queue", Summary: "take turns on one key", Clients: 10_000, keys: 1, step: zipfKey},
 		{Name: "sessions", Summary: "lock and unlock a fresh key, beside 100,000 idle holders", Clients: 64, idle: 100_000, step: freshKey},
@@ -139,12 +142,32 @@ func mostlyReads(w *worker) step {
 	}
 }
 
-// lockTwo takes two shared keys in the order that all clients keep to.
-func (w *worker) lockTwo(ctx context.Context, locker Locker) (first, second *checkedKey, err error) {
+func permit(w *worker) step {
+	pooler, ok := w.locker.(Pooler)
+	if !ok {
+		return nil
+	}
+	return func(ctx context.Context) (latency time.Duration, err error) {
+		began, g := time.Now(), &w.checkedKeys[0]
+		err = pooler.WithPermit(ctx, g.key, poolLimit, func() error {
+			latency = time.Since(began)
+			defer g.leave(1)
+			return g.enterPool(poolLimit)
+		})
+		return latency, err
+	}
+}
+
+// pickTwo returns two shared keys in the order that all clients keep to.
+func (w *worker) pickTwo() (first, second *checkedKey) {
 	n := len(w.checkedKeys)
 	i := w.random.IntN(n)
 	j := (i + 1 + w.random.IntN(n-1)) % n
-	first, second = &w.checkedKeys[min(i, j)], &w.checkedKeys[max(i, j)]
+	return &w.checkedKeys[min(i, j)], &w.checkedKeys[max(i, j)]
+}
+
+func (w *worker) lockTwo(ctx context.Context, locker Locker) (first, second *checkedKey, err error) {
+	first, second = w.pickTwo()
 	err = first.lock(ctx, locker)
 	if err == nil {
 		err = second.lock(ctx, locker)
@@ -186,6 +209,33 @@ func transaction(w *worker) step {
 			return err
 		})
 		return latency, err
+	}
+}
+
+func nestedTransaction(w *worker) step {
+	transactor, ok := w.locker.(Transactor)
+	if !ok {
+		return nil
+	}
+	var lock func(ctx context.Context, keys ...*checkedKey) error
+	lock = func(ctx context.Context, keys ...*checkedKey) error {
+		if len(keys) == 0 {
+			w.latency = time.Since(w.began)
+			return nil
+		}
+		return transactor.Do(ctx, func(ctx context.Context, locker Locker) error {
+			if err := keys[0].lock(ctx, locker); err != nil {
+				return err
+			}
+			defer keys[0].leave(writer)
+			return lock(ctx, keys[1:]...)
+		})
+	}
+	return func(ctx context.Context) (time.Duration, error) {
+		w.began = time.Now()
+		first, second := w.pickTwo()
+		err := lock(ctx, first, second)
+		return w.latency, err
 	}
 }
 
