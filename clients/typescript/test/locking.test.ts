@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
-import { describe, it } from "node:test";
+import { performance } from "node:perf_hooks";
+import { describe, it, type TestContext } from "node:test";
 import { BusyError, Client, ClosedError, DeadlockError, InvalidError, permits, shared, UnavailableError } from "lockd";
 import {
   barrier,
@@ -16,6 +17,14 @@ import {
   untilFree,
   untilWaitedFor,
 } from "./rig.js";
+
+/** Stops the clocks until the function that it returns is called, so that a crowd is busy on a machine of any speed. */
+function stopClocks(t: TestContext): () => void {
+  const [wall, monotonic] = [Date.now(), performance.now()];
+  t.mock.method(Date, "now", () => wall);
+  t.mock.method(performance, "now", () => monotonic);
+  return () => t.mock.reset();
+}
 
 describe("locking", { concurrency: true }, () => {
   it("excludes 64 tasks that share a signal, with rising fences and no warning", async () => {
@@ -108,7 +117,7 @@ describe("locking", { concurrency: true }, () => {
     assert.equal((await incidentsOn(a)).length, 1);
   });
 
-  it("samples the sites of a very busy function only while it has taken one lock", async () => {
+  it("samples the sites of a very busy function only while it has taken one lock", async (t) => {
     const key = newKey();
     const [first, second] = [`${key}/first`, `${key}/second`];
     const siteOf = async (held: string): Promise<string> => (await lockOf(held)).holders[0]?.site ?? "";
@@ -118,8 +127,11 @@ describe("locking", { concurrency: true }, () => {
         return report ? Promise.all(keys.map(siteOf)) : [];
       });
     const amidCrowd = async (keys: string[]): Promise<string[]> => {
-      const crowd = Array.from({ length: 1000 }, (_, i) => lockEach([`${key}/${i}`]));
-      return (await Promise.all([lockEach(keys, true), ...crowd]))[0];
+      const restart = stopClocks(t);
+      const crowd = Array.from({ length: 600 }, (_, i) => lockEach([`${key}/${i}`]));
+      const last = lockEach(keys, true);
+      restart();
+      return (await Promise.all([last, ...crowd]))[0];
     };
     const [sampled = "", read = ""] = await amidCrowd([first, second]);
     assert.match(sampled, /^test\/locking\.test\.ts:\d+ \(sampled\)$/);

@@ -87,9 +87,9 @@ describe("a process", { concurrency: true }, () => {
       `const lost = await c.do(async (s) => {
         const { signal } = s;
         await s.lock("${key}");
-        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1100);
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3000);
         console.log(signal.aborted);
-      }, { ttl: 1000 }).catch((error) => error);
+      }, { ttl: 3000 }).catch((error) => error);
       console.log(lost.name, lost.message);
       console.log(await c.do((s) => s.lock("${key}")) > 0);`,
     );

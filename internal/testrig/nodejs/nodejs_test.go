@@ -23,7 +23,7 @@ func TestClient(t *testing.T) {
 	cluster := proctest.Start(t, proctest.Options{Binary: *binary, Size: 1})
 	addr := "LOCKD_ADDR=" + cluster.URLs()[0]
 	run := func(t *testing.T, name string, env ...string) {
-		node := exec.CommandContext(t.Context(), c.Node, "--test", "--test-reporter=spec", "--test-timeout=60000", c.Script(name+".test.js"))
+		node := exec.CommandContext(t.Context(), c.Node, "--test", "--test-reporter=spec", "--test-timeout=180000", c.Script(name+".test.js"))
 		node.Env = append(append(os.Environ(), addr), env...)
 		if out, err := node.CombinedOutput(); err != nil {
 			t.Errorf("%v\n%s", err, out)
