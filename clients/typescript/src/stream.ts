@@ -131,6 +131,7 @@ export class Stream {
     while ((this.#ticker.isHeld || this.#hasCalls()) && !this.#down && now() < until) await sleep(1);
     this.#outlived = this.#leases.size > 0;
     if (this.#outlived) return;
+    if (this.#connection) this.#flush(this.#connection); // work may have ended at the last moment
     this.#life.abort(closed);
     this.#connection?.end(closed);
     this.#giveUp(closed);

@@ -244,6 +244,8 @@ class Engine:
         self._outlived = bool(self.unclosed) and self._timer is not None and not self.stopped
         if self._outlived:
             return
+        if self.link.stream is not None:
+            self.flush()  # a block may have ended at the last moment
         self._stop()
         await self.link.wait_closed()
         if not self.done.done():
