@@ -32,14 +32,23 @@ from ._config import Config
 from ._engine import Engine
 from ._errors import CLOSED, Closed, Deadlock, Error, Invalid, SessionGone, Unavailable, causes
 from ._layers import declared, is_call_id
-from ._options import Duration, Spec, format_id, integer, seconds
+from ._options import Duration, Options, Spec, format_id, integer, seconds, spec_of
 from ._session import SessionCore
 from ._sites import site_of_function
 from ._system import back_off, current_strand, logger, now, shared_lock
 from ._work import CURRENT, StandIn, Work, current_scope, new_call_id
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+T = TypeVar("T")
+C = TypeVar("C", bound="BaseClient[Any, Any]")
+S = TypeVar("S", bound="BaseSession")
+L = TypeVar("L", bound="BaseLock[Any, Any]")
+
 # In a decorator, a key may be a function of the decorated function's arguments.
 LockKey = Key | Callable[..., Key]
+Modes = tuple[bool, int | None, int | None]  # shared, limit and count
 
 
 class Block:
@@ -56,7 +65,7 @@ class Block:
         __exit__, __aexit__ = __enter__, __aenter__
 
 
-class BaseClient(Block):
+class BaseClient(Block, Generic[S, L]):
     """What Client and AsyncClient share."""
 
     def __init__(
@@ -83,6 +92,32 @@ class BaseClient(Block):
         """The URLs of the nodes, as the client understood them."""
         return [str(node) for node in self._config.nodes]
 
+    def lock(
+        self,
+        *keys: LockKey,
+        shared: bool = False,
+        limit: int | None = None,
+        count: int | None = None,
+        wait: Duration | None = None,
+        **options: Unpack[Options],
+    ) -> L:
+        """Returns a context manager, or a decorator, that holds the keys. See `Session.lock` for the arguments.
+
+        A block cannot be run again, so a victim raises Deadlock. Inside `do`, that is run again.
+        With asyncio, the task of a block that must stop is cancelled, and the block raises the reason.
+        """
+        return self._new_lock(keys, (shared, limit, count), wait, spec_of(options))
+
+    def session(self, **options: Unpack[Options]) -> S:
+        """Returns a session for a with block. It opens with its first lock."""
+        return self._new_session(spec_of(options))
+
+    def campaign(self, key: str, candidate: str, /, **options: Unpack[Options]) -> L:
+        """Returns a context manager whose block leads the election on key. A candidate outlasts outages."""
+        lock = self._new_lock([key], (False, None, None), None, spec_of({"name": candidate, **options}))
+        lock._campaigns = True
+        return lock
+
     @contextlib.contextmanager
     def serving(self, call_id: str = "") -> Iterator[None]:
         """Begins a block that serves a request, for which the caller with that `Call.id` waits.
@@ -99,6 +134,12 @@ class BaseClient(Block):
             yield
         finally:
             work.leave()
+
+    def _new_session(self, spec: Spec, started_at: int = 0) -> S:
+        raise NotImplementedError
+
+    def _new_lock(self, keys: Sequence[LockKey], modes: Modes, wait: Duration | None, spec: Spec) -> L:
+        raise NotImplementedError
 
     def _engine(self) -> Engine:
         raise NotImplementedError
@@ -124,7 +165,7 @@ def _abandon(engines: dict[Hashable, Engine]) -> None:
 class BaseSession(Block):
     """What Session and AsyncSession share."""
 
-    def __init__(self, client: BaseClient, spec: Spec, started_at: int = 0) -> None:
+    def __init__(self, client: BaseClient[Any, Any], spec: Spec, started_at: int = 0) -> None:
         self._engine = engine = client._engine()
         self._work = work = Work(engine, spec.started_at or started_at)
         work.priority = spec.priority
@@ -268,26 +309,28 @@ def _with_trace(spec: Spec) -> dict[str, str] | None:
     return {"trace_id": f"{trace:032x}", **(spec.labels or {})} if trace else None
 
 
-class Attempts:
+class Attempts(Generic[S]):
     """The runs of one `do`. Each has the age of the first, so none loses for ever."""
 
+    _session: S  # of the latest run
     _pauses: Iterator[float] | None = None
 
-    def __init__(self) -> None:
-        self.started_at = time.time_ns()
+    def __init__(self, client: BaseClient[S, Any], options: Options) -> None:
+        self._client, self._spec, self._started_at = client, spec_of(options), time.time_ns()
 
-    def pause_after(self, session: BaseSession, error: Exception) -> float | None:
+    def next_session(self) -> S:
+        self._session = self._client._new_session(self._spec, self._started_at)
+        self._session._work.reruns = True
+        return self._session
+
+    def pause_after(self, error: Exception) -> float | None:
         """Returns how long to pause before the next run, or None if error stands."""
-        loss = session._work.loss
+        loss = self._session._work.loss
         if loss is None or not _tells_of(error, loss):
             return None
         logger.warning("running a deadlock's victim again: %s", loss)
         self._pauses = self._pauses or back_off(0.002, 0.25)
         return next(self._pauses)
-
-
-S = TypeVar("S", bound=BaseSession)
-C = TypeVar("C", bound=BaseClient)
 
 
 class BaseLock(Block, Generic[C, S]):
@@ -296,14 +339,7 @@ class BaseLock(Block, Generic[C, S]):
     _campaigns = False
     _site = ""  # of the function that it decorates
 
-    def __init__(
-        self,
-        client: C,
-        keys: Sequence[LockKey],
-        modes: tuple[bool, int | None, int | None],
-        wait: Duration | None,
-        spec: Spec,
-    ) -> None:
+    def __init__(self, client: C, keys: Sequence[LockKey], modes: Modes, wait: Duration | None, spec: Spec) -> None:
         self._client, self._keys, self._modes, self._wait, self._spec = client, keys, modes, wait, spec
         self._holds: list[S] = []
 
@@ -346,8 +382,8 @@ def check_function(function: object, is_async: bool) -> None:
         raise TypeError("use lockd.AsyncClient for an async def, and lockd.Client for a plain one")
 
 
-def check_result(result: object) -> None:
-    """Refuses the result of a function whose work is yet to run."""
+def checked_result(result: T) -> T:
+    """Returns a function's result, unless that is work which is yet to run."""
     if isinstance(result, (GeneratorType, AsyncGeneratorType)):
         raise TypeError("a generator runs after its call has returned: use a with block inside it")
     if isinstance(result, CoroutineType):
@@ -355,3 +391,4 @@ def check_result(result: object) -> None:
         raise TypeError(
             "the function returned a coroutine, which would run without its locks: await it, with AsyncClient"
         )
+    return result

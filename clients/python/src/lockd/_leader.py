@@ -37,6 +37,14 @@ def find_leader(config: Config, key: str) -> Leader | None:
     return None
 
 
+def find_leader_again(config: Config, key: str, last: Leader | None) -> Leader | None:
+    """As `find_leader`, but during an outage the last one stands."""
+    try:
+        return find_leader(config, key)
+    except Unavailable:
+        return last
+
+
 def _get(config: Config, path: str) -> Any:
     """Goes round again only while some node is slow or says that it is unavailable, which may soon mend."""
     began, patience, pauses = now(), 1.0, back_off(0.025, 0.5)

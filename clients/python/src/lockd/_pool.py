@@ -20,7 +20,7 @@ CHECKOUT, POOL, STATEMENT = 1, 2, 3  # the kinds of declaration
 class Pool:
     """One pool in one process. A connection belongs to the work, or else the thread or task, that took it."""
 
-    def __init__(self, client: BaseClient, name: str, limit: int) -> None:
+    def __init__(self, client: BaseClient[Any, Any], name: str, limit: int) -> None:
         self.id = new_call_id()
         self.pid = os.getpid()
         self.limit = limit

@@ -6,18 +6,18 @@ import asyncio
 import contextlib
 import functools
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from ._base import Attempts, BaseClient, BaseLock, BaseSession, LockKey, check_function, check_result
+from ._base import Attempts, BaseClient, BaseLock, BaseSession, LockKey, Modes, check_function, checked_result
 from ._call import CLOSE, OPEN, Call
 from ._claims import Key, claims_of
 from ._config import Config
 from ._engine import Engine
-from ._errors import Error, Invalid, Unavailable
+from ._errors import Error, Invalid
 from ._interruption import Interruption, interruptible
-from ._leader import OBSERVE_EVERY, Leader, find_leader
-from ._options import Duration, Options, seconds, spec_of
+from ._leader import OBSERVE_EVERY, Leader, find_leader, find_leader_again
+from ._options import Duration, Options, Spec, seconds, spec_of
 from ._sites import site_of
 from ._system import DaemonThreads, current_strand
 
@@ -30,24 +30,8 @@ T = TypeVar("T")
 _helpers = DaemonThreads()
 
 
-class AsyncClient(BaseClient):
+class AsyncClient(BaseClient["AsyncSession", "AsyncLock"]):
     """Client, for asyncio. It renews on the event loop, so a loop that is blocked for a whole lease loses it."""
-
-    def lock(
-        self,
-        *keys: LockKey,
-        shared: bool = False,
-        limit: int | None = None,
-        count: int | None = None,
-        wait: Duration | None = None,
-        **options: Unpack[Options],
-    ) -> AsyncLock:
-        """See `Client.lock`. If the work must stop, its task is cancelled, and the block raises the reason."""
-        return AsyncLock(self, keys, (shared, limit, count), wait, spec_of(options))
-
-    def session(self, **options: Unpack[Options]) -> AsyncSession:
-        """See `Client.session`."""
-        return AsyncSession(self, spec_of(options))
 
     async def open(self, **options: Unpack[Options]) -> AsyncSession:
         """See `Client.open`. No task is cancelled when such a session is lost."""
@@ -61,17 +45,14 @@ class AsyncClient(BaseClient):
 
     async def do(self, work: Callable[[AsyncSession], Awaitable[T]], /, **options: Unpack[Options]) -> T:
         """See `Client.do`."""
-        spec, attempts = spec_of(options), Attempts()
+        attempts = Attempts(self, options)
         while True:
-            session = AsyncSession(self, spec, attempts.started_at)
-            session._work.reruns = True
+            session = attempts.next_session()
             try:
                 async with session:
-                    result = await work(session)
-                    check_result(result)
-                    return result
+                    return checked_result(await work(session))
             except Exception as error:
-                pause = attempts.pause_after(session, error)
+                pause = attempts.pause_after(error)
                 if pause is None:
                     raise
             await asyncio.sleep(pause)
@@ -93,26 +74,17 @@ class AsyncClient(BaseClient):
 
         return decorate
 
-    def campaign(self, key: str, candidate: str, /, **options: Unpack[Options]) -> AsyncLock:
-        """See `Client.campaign`."""
-        lock = AsyncLock(self, [key], (False, None, None), None, spec_of({"name": candidate, **options}))
-        lock._campaigns = True
-        return lock
-
     async def leader(self, key: str) -> Leader | None:
         """See `Client.leader`."""
         return await asyncio.get_running_loop().run_in_executor(_helpers, find_leader, self._config, key)
 
     async def observe(self, key: str) -> AsyncIterator[Leader | None]:
         """See `Client.observe`."""
-        last = await self.leader(key)
+        loop, last = asyncio.get_running_loop(), await self.leader(key)
         yield last
         while not self._closed:
             await asyncio.sleep(OBSERVE_EVERY)
-            try:
-                leader = await self.leader(key)
-            except Unavailable:
-                continue
+            leader = await loop.run_in_executor(_helpers, find_leader_again, self._config, key, last)
             if leader != last:
                 last = leader
                 yield leader
@@ -133,6 +105,12 @@ class AsyncClient(BaseClient):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+    def _new_session(self, spec: Spec, started_at: int = 0) -> AsyncSession:
+        return AsyncSession(self, spec, started_at)
+
+    def _new_lock(self, keys: Sequence[LockKey], modes: Modes, wait: Duration | None, spec: Spec) -> AsyncLock:
+        return AsyncLock(self, keys, modes, wait, spec)
 
     def _engine(self) -> Engine:
         loop = asyncio.get_running_loop()

@@ -10,17 +10,17 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
-from ._base import Attempts, BaseClient, BaseLock, BaseSession, LockKey, check_function, check_result
+from ._base import Attempts, BaseClient, BaseLock, BaseSession, LockKey, Modes, check_function, checked_result
 from ._call import CLOSE, OPEN, Call
 from ._claims import Key, claims_of
 from ._config import Config
 from ._engine import CLOSE_TIMEOUT, Engine
-from ._errors import Error, Unavailable
-from ._leader import OBSERVE_EVERY, Leader, find_leader
-from ._options import Duration, Options, seconds, spec_of
+from ._errors import Error
+from ._leader import OBSERVE_EVERY, Leader, find_leader, find_leader_again
+from ._options import Duration, Options, Spec, seconds, spec_of
 from ._sites import site_of
 from ._system import DaemonThreads, current_strand
 
@@ -34,27 +34,8 @@ T = TypeVar("T")
 SIGNAL_POLL = 0.25
 
 
-class Client(BaseClient):
+class Client(BaseClient["Session", "Lock"]):
     """Talks to one cluster. Threads share it, and a forked process gets a connection of its own."""
-
-    def lock(
-        self,
-        *keys: LockKey,
-        shared: bool = False,
-        limit: int | None = None,
-        count: int | None = None,
-        wait: Duration | None = None,
-        **options: Unpack[Options],
-    ) -> Lock:
-        """Returns a context manager, or a decorator, that holds the keys. See `Session.lock` for the arguments.
-
-        A block cannot be run again, so a victim raises Deadlock. Inside `do`, that is run again.
-        """
-        return Lock(self, keys, (shared, limit, count), wait, spec_of(options))
-
-    def session(self, **options: Unpack[Options]) -> Session:
-        """Returns a session for a with block. It opens with its first lock."""
-        return Session(self, spec_of(options))
 
     def open(self, **options: Unpack[Options]) -> Session:
         """Opens a session with no block, which renews itself until it is closed. It is nobody's child."""
@@ -72,17 +53,14 @@ class Client(BaseClient):
         A victim keeps its locks until work returns, so undo its changes before that.
         A final deadlock would only close again, and is raised.
         """
-        spec, attempts = spec_of(options), Attempts()
+        attempts = Attempts(self, options)
         while True:
-            session = Session(self, spec, attempts.started_at)
-            session._work.reruns = True
+            session = attempts.next_session()
             try:
                 with session:
-                    result = work(session)
-                    check_result(result)
-                    return result
+                    return checked_result(work(session))
             except Exception as error:
-                pause = attempts.pause_after(session, error)
+                pause = attempts.pause_after(error)
                 if pause is None:
                     raise
             time.sleep(pause)
@@ -102,12 +80,6 @@ class Client(BaseClient):
 
         return decorate
 
-    def campaign(self, key: str, candidate: str, /, **options: Unpack[Options]) -> Lock:
-        """Returns a context manager whose block leads the election on key. A candidate outlasts outages."""
-        lock = Lock(self, [key], (False, None, None), None, spec_of({"name": candidate, **options}))
-        lock._campaigns = True
-        return lock
-
     def leader(self, key: str) -> Leader | None:
         """Returns who leads the election on key."""
         return find_leader(self._config, key)
@@ -118,10 +90,7 @@ class Client(BaseClient):
         yield last
         while not self._closed:
             time.sleep(OBSERVE_EVERY)
-            try:
-                leader = self.leader(key)
-            except Unavailable:
-                continue
+            leader = find_leader_again(self._config, key, last)
             if leader != last:
                 last = leader
                 yield leader
@@ -139,6 +108,12 @@ class Client(BaseClient):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _new_session(self, spec: Spec, started_at: int = 0) -> Session:
+        return Session(self, spec, started_at)
+
+    def _new_lock(self, keys: Sequence[LockKey], modes: Modes, wait: Duration | None, spec: Spec) -> Lock:
+        return Lock(self, keys, modes, wait, spec)
 
     def _engine(self) -> Engine:
         engine = self._engines.get(None)
@@ -303,9 +278,7 @@ class Lock(BaseLock[Client, Hold]):
         @functools.wraps(function)
         def locked(*args: P.args, **kwargs: P.kwargs) -> T:
             with self._for_call(function, args, kwargs):
-                result = function(*args, **kwargs)
-                check_result(result)
-                return result
+                return checked_result(function(*args, **kwargs))
 
         return locked
 
