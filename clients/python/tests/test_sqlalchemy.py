@@ -19,6 +19,9 @@ pytestmark = pytest.mark.skipif(not DATABASES, reason="run go test ./internal/te
 
 UPDATE = sqlalchemy.text("UPDATE accounts SET balance = balance + 1 WHERE id = 1")
 BALANCE = sqlalchemy.text("SELECT balance FROM accounts WHERE id = 1")
+UPDATE_LATE = sqlalchemy.text("UPDATE accounts SET balance = balance + 1 WHERE id = 60")
+# The rows are wide, so that a server sends the first before it comes to the last.
+LOCK_ALL = sqlalchemy.text("SELECT repeat('x', 4000) FROM accounts ORDER BY id FOR UPDATE")
 BLOCKING = [
     ("postgres", "postgresql+psycopg"),
     ("postgres", "postgresql+psycopg2"),
@@ -155,6 +158,41 @@ def test_work_that_waits_for_its_own_row_is_final(c):
         with pytest.raises(lockd.Deadlock) as lost:
             second.execute(UPDATE)
         assert lost.value.final
+
+
+@pytest.mark.parametrize("database", BLOCKING, ids="-".join)
+def test_a_stream_that_blocks_after_its_first_rows(c, database):
+    with attached(c, 2, database) as engine, engine.connect() as first, engine.connect() as second:
+        first.execute(UPDATE_LATE)
+        rows = second.execute(LOCK_ALL, execution_options={"yield_per": 1})
+        assert rows.fetchone()
+        with pytest.raises(lockd.Deadlock) as lost:
+            list(rows)
+        assert lost.value.final
+
+
+@pytest.mark.parametrize("database", ASYNC, ids="-".join)
+@in_a_loop
+async def test_a_stream_that_blocks_after_its_first_rows_in_a_task(c, database):
+    async with attached_async(c, 2, database) as engine, engine.connect() as first, engine.connect() as second:
+        await first.execute(UPDATE_LATE)
+        rows = await second.stream(LOCK_ALL)
+        assert await rows.fetchone()
+        with pytest.raises(lockd.Deadlock) as lost:
+            await rows.all()
+        assert lost.value.final
+
+
+def test_a_victims_get_lock_fails_and_its_connection_is_not_used_again(c):
+    get_lock = sqlalchemy.text("SELECT get_lock(DATABASE(), 100)")
+    with attached(c, 2, BLOCKING[-1]) as engine, engine.connect() as first:
+        assert first.scalar(get_lock) == 1
+        with engine.connect() as second:
+            driver = second.connection.driver_connection
+            with pytest.raises(lockd.Deadlock):
+                second.scalar(get_lock)
+            assert driver.open
+        assert not driver.open
 
 
 @pytest.mark.parametrize("database", ASYNC, ids="-".join)

@@ -106,6 +106,13 @@ describe("a pool of pg", { concurrency: true, skip: !DATABASE_URL && "DATABASE_U
     });
   }
 
+  it("ends a query that blocks after the server has sent its first rows", async (t) => {
+    const pool = newPool(t, 2);
+    const wide = "SELECT repeat('x', 4000) FROM accounts WHERE id > 50 ORDER BY id FOR UPDATE";
+    const work = c.do(() => transaction(pool, (db) => db.query(CREDIT, [100]).then(() => pool.query(wide))));
+    await assert.rejects(work, (error) => error instanceof DeadlockError && error.final);
+  });
+
   it("ends work that waits on its second connection for a row that its first has", async (t) => {
     const [pool, row] = [newPool(t, 2), ++lastRow];
     const work = c.do(() => transaction(pool, (db) => db.query(CREDIT, [row]).then(() => pool.query(CREDIT, [row]))));

@@ -21,6 +21,7 @@ class Connection:
     """A connection to a database whose waits no watcher reports."""
 
     name = ""
+    unfit = False  # it must be closed when it is given back
 
     def has_backend(self) -> bool:
         """Whether what the server has under the name is this connection's just now."""

@@ -10,19 +10,19 @@ import functools
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Engine, QueuePool, event
 from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.util.queue import Empty
 
-from ._databases import Connection, identify
+from ._databases import identify
 from ._interruption import interruptible
 from ._pool import Pool
+from ._query import Query, StreamingCursor
 from ._sites import site_of
-from ._system import DaemonThreads, logger, now, shared_lock
+from ._system import now, shared_lock
 from ._tasks import AsyncClient
 from ._threads import Client
 from ._work import Work
@@ -34,8 +34,6 @@ __all__ = ["attach"]
 
 # How often a thread that waits for a connection looks whether it must stop.
 STOP_POLL = 0.02
-
-_helpers = DaemonThreads()
 
 
 def attach(engine: Engine | AsyncEngine, client: Client | AsyncClient) -> None:
@@ -62,6 +60,7 @@ class _Attachment:
         self._watch_pool()
         event.listen(engine, "checkout", self._checked_out, insert=True)
         event.listen(engine, "checkin", self._checked_in)
+        event.listen(engine, "checkin", _discard_if_unfit)
         event.listen(engine, "detach", self._checked_in)
         for name in ("do_execute", "do_executemany", "do_execute_no_params"):
             setattr(engine.dialect, name, functools.partial(self._execute, getattr(engine.dialect, name)))
@@ -117,24 +116,24 @@ class _Attachment:
                     return get(True, timeout)
             return _get_unless_stopped(get, math.inf if timeout is None else timeout, work)
 
-    def _execute(self, execute: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    def _execute(self, execute: Callable[..., None], cursor: Any, text: str, *args: Any, **kwargs: Any) -> None:
+        context: Any = kwargs.get("context", args[-1] if args else None)
         try:
-            connection = kwargs.get("context", args[-1]).root_connection.info.get("lockd")
-        except (
-            AttributeError,
-            NotImplementedError,
-        ):  # SQLAlchemy's own statement, on a connection that it is setting up
+            connection = context.root_connection.info.get("lockd")
+        except (AttributeError, NotImplementedError):  # SQLAlchemy is setting the connection up
             connection = None
         if connection is None or not connection.name:
-            execute(*args, **kwargs)
+            execute(cursor, text, *args, **kwargs)
             return
-        stoppable = _stoppable_in_a_task if self._is_async else _stoppable_on_a_thread
-        with self._current_pool().statement(connection, self._site()) as work:
-            if work is None or work.stopped is not None:
-                execute(*args, **kwargs)
-                return
-            with stoppable(connection, work):
-                execute(*args, **kwargs)
+        query = Query(self._current_pool(), connection, text, self._site(), self._is_async)
+        query.run(execute, cursor, text, *args, **kwargs)
+        if context._is_server_side and not isinstance(cursor, StreamingCursor):
+            context.cursor = StreamingCursor(cursor, query)
+
+
+def _discard_if_unfit(_: object, entry: ConnectionPoolEntry) -> None:
+    if "lockd" in entry.info and entry.info["lockd"].unfit:
+        entry.invalidate()
 
 
 def _get_unless_stopped(get: Callable[..., Any], timeout: float, work: Work) -> Any:
@@ -146,37 +145,3 @@ def _get_unless_stopped(get: Callable[..., Any], timeout: float, work: Work) -> 
         with contextlib.suppress(Empty):
             return get(True, STOP_POLL)
     raise work.stopped.again()
-
-
-@contextlib.contextmanager
-def _stoppable_on_a_thread(connection: Connection, work: Work) -> Iterator[None]:
-    """Cancels the block's statement at the server if the work is stopped, and then raises the reason."""
-    cancels: list[Future[None]] = []
-    try:
-        with work.telling(lambda _: cancels.append(_helpers.submit(_logged, connection.cancel))):
-            yield
-    except Exception as error:
-        if work.stopped is not None:
-            raise work.stopped.again() from error
-        raise
-    finally:
-        for cancel in cancels:
-            cancel.result()  # or it might hit the next statement
-
-
-@contextlib.contextmanager
-def _stoppable_in_a_task(connection: Connection, work: Work) -> Iterator[None]:
-    try:
-        with interruptible(work):
-            yield
-    except BaseException:
-        if work.stopped is not None:
-            _logged(connection.cancel_abandoned)
-        raise
-
-
-def _logged(cancel: Callable[[], None]) -> None:
-    try:
-        cancel()
-    except Exception as error:
-        logger.warning("could not cancel a statement whose work must stop: %r", error)
