@@ -47,6 +47,10 @@ def suspected(key):
     return any(stuck.get("suspected") and key in stuck["keys"] for stuck in rest("stuck")["stuck"])
 
 
+def declared_by_holder(key):
+    return rest("sessions/" + holders(key)[0]["session"]).get("awaits")
+
+
 def abort_holder(key):
     rest(f"sessions/{holders(key)[0]['session']}/abort", "POST")
 

@@ -3,7 +3,7 @@
 import { ServerResponse } from "node:http";
 import { currentWork } from "./context.js";
 import { isCallId, newCallId } from "./random.js";
-import { type Outgoing, Serving, waitForCall } from "./remote.js";
+import { abortable, type Outgoing, Serving, waitForCall } from "./remote.js";
 import { callerSite } from "./site.js";
 import type { Stream } from "./stream.js";
 
@@ -32,21 +32,17 @@ function send(input: string | URL | Request, init: RequestInit | undefined, site
     return fetch(input, { ...init, headers });
   }
   const { host, pathname } = new URL(input instanceof Request ? input.url : input);
-  const controller = new AbortController();
   const theirs = init?.signal === undefined ? request?.signal : init.signal;
-  // The call keeps these, since AbortSignal.any lets one that only has a timer be collected.
-  const signals = theirs ? [controller.signal, theirs] : [controller.signal];
   const call = {
     id: newCallId(),
     uncertainId: newCallId(),
     what: `${(init?.method ?? request?.method ?? "GET").toUpperCase()} ${host}${pathname}`,
     site,
-    cancel: (reason: unknown) => controller.abort(reason),
-    signals,
+    ...abortable(theirs),
   };
   headers.set(CALL_HEADER, call.id);
   addBaggage(headers, call.uncertainId);
-  const answer = fetch(input, { ...init, headers, signal: theirs ? AbortSignal.any(signals) : controller.signal });
+  const answer = fetch(input, { ...init, headers, signal: call.signal });
   return waitForCall(
     caller,
     call,

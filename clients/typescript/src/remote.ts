@@ -21,6 +21,21 @@ export interface Outgoing {
   readonly what: string;
   readonly site: string;
   readonly cancel: (reason: unknown) => void;
+  /** Once this has aborted, the callee may know that the call is given up, even before its promise has settled. */
+  readonly signal?: AbortSignal;
+}
+
+/** @internal Returns the means to give a call up, which the program's own signal does too. */
+export function abortable(theirs: AbortSignal | null | undefined): Required<Pick<Outgoing, "cancel" | "signal">> {
+  const controller = new AbortController();
+  // The call keeps these, since AbortSignal.any lets one that only has a timer be collected.
+  const sources = theirs ? [controller.signal, theirs] : undefined;
+  const means = {
+    cancel: (reason: unknown) => controller.abort(reason),
+    signal: sources ? AbortSignal.any(sources) : controller.signal,
+    sources,
+  };
+  return means;
 }
 
 /** @internal Returns the promise of a call. Whoever awaits it is seen to wait for the sessions that serve the call. */
@@ -28,6 +43,7 @@ export function waitForCall<T>(caller: Work, call: Outgoing, result: Promise<T>)
   if (isUndoing(caller)) return result;
   const probe = new Probe<T>();
   const declare = (certain: boolean): Await[] => {
+    if (call.signal?.aborted) return [];
     const what = call.what.slice(0, MAX_WHAT_LENGTH).toWellFormed();
     const record: Await = [call.id, !certain, what];
     return call.uncertainId ? [record, [call.uncertainId, true, what]] : [record];
@@ -44,14 +60,19 @@ export function isUndoing(work: Work): boolean {
 /**
  * Makes a call to another service, over any protocol. Send `id` with it, for `Client.serve` at the other end, and
  * give the call up when `signal` aborts. `what` is a few words for incidents, such as "billing.charge".
+ * To give it up yourself, pass a signal in `options`.
  */
-export function call<T>(what: string, send: (id: string, signal: AbortSignal) => Promise<T>): Promise<T> {
+export function call<T>(
+  what: string,
+  send: (id: string, signal: AbortSignal) => Promise<T>,
+  options?: { signal?: AbortSignal | undefined },
+): Promise<T> {
   const caller = currentWork();
   const id = newCallId();
-  const controller = new AbortController();
-  const result = Promise.resolve(send(id, controller.signal));
+  const means = abortable(options?.signal);
+  const result = Promise.resolve(send(id, means.signal));
   if (!caller) return result;
-  return waitForCall(caller, { id, what, site: callerSite(call), cancel: (why) => controller.abort(why) }, result);
+  return waitForCall(caller, { id, what, site: callerSite(call), ...means }, result);
 }
 
 /**

@@ -1,4 +1,4 @@
-// What the tests share. internal/testrig/nodesuite starts the node that LOCKD_ADDR names.
+// What the tests share. internal/testrig/nodejs starts the node that LOCKD_ADDR names.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
@@ -34,6 +34,13 @@ export async function get<T>(path: string): Promise<T> {
 export async function lockOf(key: string): Promise<{ holders: Party[]; waiters: Party[] }> {
   const { locks } = await get<{ locks: { holders?: Party[]; waiters?: Party[] }[] }>(`/v1/locks?key=${key}`);
   return { holders: locks[0]?.holders ?? [], waiters: locks[0]?.waiters ?? [] };
+}
+
+/** Reports whether the holder of a key has declared any wait. */
+export async function holderWaits(key: string): Promise<boolean> {
+  const { holders } = await lockOf(key);
+  const { awaits = [] } = await get<{ awaits?: unknown[] }>(`/v1/sessions/${holders[0]?.session ?? ""}`);
+  return awaits.length > 0;
 }
 
 export interface Incident {

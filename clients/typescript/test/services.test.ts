@@ -1,7 +1,18 @@
 import assert from "node:assert/strict";
 import { describe, it } from "node:test";
 import { call, DeadlockError } from "lockd";
-import { c, type Handler, incidentsOn, latch, newKey, serve, sleep, untilWaitedFor } from "./rig.js";
+import {
+  c,
+  type Handler,
+  holderWaits,
+  incidentsOn,
+  latch,
+  newKey,
+  serve,
+  sleep,
+  until,
+  untilWaitedFor,
+} from "./rig.js";
 
 function isFinal(error: unknown): boolean {
   return error instanceof DeadlockError && error.final;
@@ -79,6 +90,44 @@ describe("a call between services", { concurrency: true }, () => {
     assert.equal(await holdAndFetch(key, await serve(t, c.handler(handler))), "answer");
     await done;
     assert.deepEqual(await incidentsOn(key), []);
+  });
+
+  type Send = (id: string, signal: AbortSignal) => Promise<void>;
+
+  /** Gives up a call that goes on until its callee, which has heard of that, waits for the caller's key. */
+  async function giveUp(start: (send: Send, signal: AbortSignal) => Promise<unknown>): Promise<void> {
+    const [key, stop] = [newKey(), new AbortController()];
+    let served: Promise<number> | undefined;
+    const send: Send = async (id, signal) => {
+      await until("the call is declared", () => holderWaits(key));
+      stop.abort();
+      assert(signal.aborted);
+      served = c.serve(id, () => c.do((s) => s.lock(key)));
+      await untilWaitedFor(key);
+      await until("the call is withdrawn", async () => !(await holderWaits(key)));
+    };
+    const fence = await c.do(async (s) => {
+      const fence = await s.lock(key);
+      await start(send, stop.signal);
+      return fence;
+    });
+    assert(((await served) ?? 0) > fence);
+    assert.deepEqual(await incidentsOn(key), []);
+  }
+
+  it("is no wait once it is given up, even before it settles", () => {
+    return giveUp((send, signal) => call("a slow call", send, { signal }));
+  });
+
+  it("is no wait once its fetch is aborted, even before that settles", (t) => {
+    return giveUp((send, signal) => {
+      const slowToSettle = t.mock.method(globalThis, "fetch", async (_: unknown, init: RequestInit) => {
+        slowToSettle.mock.restore();
+        await send(new Headers(init.headers).get("lockd-call") ?? "", init.signal ?? signal);
+        return new Response();
+      });
+      return c.fetch("http://billing.test", { signal });
+    });
   });
 
   it("keeps a request's own headers, body and signal", async (t) => {

@@ -94,7 +94,8 @@ class Declaration:
         waiter, certain = wait.waiter()
         age = now() - wait.since
         due = self._speaker is not None or (wait.is_due() and (certain or age >= SUSPECT_AFTER))
-        self._move_to(self._speaker_for(waiter) if due else None)
+        given_up = wait.is_given_up is not None and wait.is_given_up()
+        self._move_to(self._speaker_for(waiter) if due and not given_up else None)
         if self._speaker is not None:
             self._send(self._speaker, uncertain=not certain)
         # Nothing tells of a group that comes to be awaited, or of a session that opens and must take over.

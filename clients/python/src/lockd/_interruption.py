@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ._errors import Error
@@ -41,6 +41,16 @@ class Interruption:
         if sys.version_info >= (3, 11) and self._task.uncancel() > self._cancelling:
             return False
         return isinstance(error, asyncio.CancelledError)
+
+
+def watch_cancellation() -> Callable[[], bool]:
+    """Returns what tells whether the running task has a newer cancellation to act on. Python 3.10 does not say."""
+    if sys.version_info >= (3, 11):
+        task = asyncio.current_task()
+        if task is not None:
+            before = task.cancelling()
+            return lambda: task.cancelling() > before
+    return lambda: False
 
 
 @contextlib.contextmanager

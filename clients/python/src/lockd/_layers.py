@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from typing import Any, ParamSpec, TypeVar
 
 from ._errors import Invalid
-from ._interruption import interruptible
+from ._interruption import interruptible, watch_cancellation
 from ._sites import site_of
 from ._system import DaemonThreads, current_strand, shared_lock
 from ._work import CURRENT, Group, Scope, Wait, Work, current_scope, group_of, groups_of, new_call_id
@@ -126,6 +126,8 @@ class Call:
         self._uncertain_id = ""
         self.id = new_call_id() if self._scope else ""
         """While the caller waits, whoever has this can make it a victim. Send it to the callee alone."""
+        self.given_up = False
+        """Set it before a step hangs up, as at a time-out. The call is then no wait, even before the step returns."""
 
     def headers(self, baggage: str = "") -> dict[str, str]:
         """Returns the HTTP headers to send. `baggage` is the header of that name, if the request has one."""
@@ -144,7 +146,7 @@ class Call:
         A thread cannot be interrupted, so step runs on another. If the caller
         has gone by the time that it returns, its result goes to `abandoned`.
         """
-        with self._waiting() as scope:
+        with self._waiting(lambda: self.given_up) as scope:
             if scope is None:
                 return step()
             over = threading.Event()
@@ -163,17 +165,18 @@ class Call:
 
     async def wait(self, step: Awaitable[T]) -> T:
         """Returns what step does, or cancels it and raises as soon as the caller must stop."""
-        with self._waiting() as scope, interruptible(scope):
+        cancelled = watch_cancellation()
+        with self._waiting(lambda: self.given_up or cancelled()) as scope, interruptible(scope):
             return await step
 
     @contextlib.contextmanager
-    def _waiting(self) -> Iterator[Scope | None]:
+    def _waiting(self, is_given_up: Callable[[], bool]) -> Iterator[Scope | None]:
         scope = current_scope() if self.id else None
-        with declared(scope, self.id, self._what, self._site) as stoppable:
+        with declared(scope, self.id, self._what, self._site, is_given_up) as stoppable:
             if scope is None or not self._uncertain_id:
                 yield stoppable
                 return
-            with going_on(Wait(scope.work, self._uncertain_id, self._what, self._site)):
+            with going_on(Wait(scope.work, self._uncertain_id, self._what, self._site), is_given_up):
                 yield stoppable
 
 
@@ -183,7 +186,8 @@ def _hand_over(abandoned: Callable[[T], object] | None, future: Future[T]) -> No
 
 
 @contextlib.contextmanager
-def going_on(wait: Wait) -> Iterator[None]:
+def going_on(wait: Wait, is_given_up: Callable[[], bool] | None = None) -> Iterator[None]:
+    wait.is_given_up = is_given_up
     try:
         wait.begin()
         yield
@@ -192,14 +196,16 @@ def going_on(wait: Wait) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def declared(scope: Scope | None, call_id: str, what: str, site: str) -> Iterator[Scope | None]:
+def declared(
+    scope: Scope | None, call_id: str, what: str, site: str, is_given_up: Callable[[], bool] | None = None
+) -> Iterator[Scope | None]:
     """Declares that the calling strand waits for whoever serves the id. It gives the scope whose stop ends that."""
     if scope is None:
         yield None
         return
     strand = current_strand()
     group = None if scope.work.strand == strand else group_of(scope, strand)
-    with going_on(Wait(scope.work, call_id, what, site, certain=group is None, group=group)):
+    with going_on(Wait(scope.work, call_id, what, site, certain=group is None, group=group), is_given_up):
         yield group or scope.work
 
 

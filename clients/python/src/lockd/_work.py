@@ -306,6 +306,8 @@ class Wait:
     since = 0.0
     over = False
     declaration: Declaration | None = None
+    # Whoever serves it may know that it is given up, and act on that, before the waiter has run again to end it.
+    is_given_up: Callable[[], bool] | None = None
 
     def __init__(
         self, owner: Work, call_id: str, what: str, site: str = "", certain: bool = False, group: Group | None = None

@@ -10,7 +10,8 @@ raises Deadlock.
 from __future__ import annotations
 
 import functools
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any
 
 import httpx
 
@@ -26,7 +27,7 @@ class Transport(httpx.BaseTransport):
         self._base = base or httpx.HTTPTransport()
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        call, sent = _begin(request)
+        call, sent = _begin(request, _trace)
         response = call.run(functools.partial(self._base.handle_request, sent), abandoned=httpx.Response.close)
         if call.id and not response.is_closed:
             response.stream = _Body(call, response.stream)
@@ -43,7 +44,7 @@ class AsyncTransport(httpx.AsyncBaseTransport):
         self._base = base or httpx.AsyncHTTPTransport()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        call, sent = _begin(request)
+        call, sent = _begin(request, _trace_async)
         response = await call.wait(self._base.handle_async_request(sent))
         if call.id and not response.is_closed:
             response.stream = _Body(call, response.stream)
@@ -53,7 +54,7 @@ class AsyncTransport(httpx.AsyncBaseTransport):
         await self._base.aclose()
 
 
-def _begin(request: httpx.Request) -> tuple[Call, httpx.Request]:
+def _begin(request: httpx.Request, trace: Callable[..., object]) -> tuple[Call, httpx.Request]:
     """Returns the call, and a request that has its ids. The caller's own never has them, so no redirect does."""
     call = Call(f"{request.method} {request.url.netloc.decode()}{request.url.path}")
     if not call.id and CALL_HEADER not in request.headers:
@@ -61,9 +62,25 @@ def _begin(request: httpx.Request) -> tuple[Call, httpx.Request]:
     headers = request.headers.copy()
     headers.pop(CALL_HEADER, None)  # copied from a request whose caller does not wait for this one
     headers.update(call.headers(headers.get("baggage", "")))
+    extensions = {**request.extensions, "trace": functools.partial(trace, call, request.extensions.get("trace"))}
     return call, httpx.Request(
-        request.method, request.url, headers=headers, stream=request.stream, extensions=request.extensions
+        request.method, request.url, headers=headers, stream=request.stream, extensions=extensions
     )
+
+
+def _trace(call: Call, theirs: Callable[..., Any] | None, event: str, info: object) -> Any:
+    """Hears that httpcore is about to hang up, as after a time-out or a cancellation, or to send the request again."""
+    if event.endswith(".response_closed.started"):
+        call.given_up = True
+    elif event.endswith(".send_request_headers.started"):
+        call.given_up = False
+    return theirs and theirs(event, info)
+
+
+async def _trace_async(call: Call, theirs: Callable[..., Any] | None, event: str, info: object) -> None:
+    told = _trace(call, theirs, event, info)
+    if theirs is not None:
+        await told
 
 
 class _Body(httpx.SyncByteStream, httpx.AsyncByteStream):
