@@ -63,6 +63,15 @@ async def test_a_block_that_outlasts_its_client_releases_at_its_end(c, a):
 
 
 @in_a_loop
+async def test_a_close_that_has_no_time_left_still_sends_its_releases(c, a, monkeypatch):
+    monkeypatch.setattr("lockd._engine.CLOSE_TIMEOUT", 0)
+    session = await c.open(ttl=600)
+    await session.lock(a)
+    await c.close()
+    await until(lambda: not holders(a))
+
+
+@in_a_loop
 async def test_a_time_out_is_a_time_out_and_leaves_no_waiter(c, a):
     async with await c.open() as holder:
         await holder.lock(a)

@@ -53,6 +53,19 @@ describe("a process", { concurrency: true }, () => {
     await untilFree(key);
   });
 
+  it("releases when work ends just as its client stops waiting for it", async (t) => {
+    const key = newKey();
+    const work = `async (s) => {
+      await s.lock("${key}");
+      void c.close();
+      await new Promise((resolve) => setTimeout(resolve, 1));
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2100);
+    }`;
+    const child = program(t, `await c.do(${work}, { ttl: 60_000 }).catch((error) => console.log(error.name));`);
+    assert.deepEqual([await child.line(), await child.exit], ["ClosedError", 0]);
+    await untilFree(key);
+  });
+
   it("leaves a signal to its own handler, and keeps its locks until it exits", async (t) => {
     const key = newKey();
     const handlers = `process.once("SIGTERM", () => console.log("caught")); process.on("SIGINT", () => process.exit(7));`;
