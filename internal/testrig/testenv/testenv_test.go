@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"errors"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -73,4 +74,22 @@ func TestEventuallyWaitsAndThenGivesUp(t *testing.T) {
 			t.Errorf("a condition that stayed false %s the test", got)
 		}
 	})
+}
+
+// Only the system knows which ports are claimed, so this holds between processes too.
+func TestFreeAddrGivesNoAddressTwice(t *testing.T) {
+	given := map[string]bool{}
+	for i := range 500 {
+		addr := FreeAddr()
+		if given[addr] {
+			t.Fatalf("%s was given twice", addr)
+		}
+		given[addr] = true
+		listener, err := net.Listen("tcp", addr)
+		Check(t, err)
+		Check(t, listener.Close())
+		if i == 250 {
+			runtime.GC() // which would close a claim that nothing keeps
+		}
+	}
 }
