@@ -163,7 +163,7 @@ func (f *File) write(job *journal.Job) {
 //
 // A file that was changed later than its last stamp says is taken for one that
 // somebody else has written to. So a slow write is followed by another stamp, which is
-// dated ahead in case that is just as slow.
+// dated ahead in case that is just as slow, until one is in time.
 func appendStamped(file *os.File, frames []byte) error {
 	if file == nil {
 		return nil
@@ -171,8 +171,9 @@ func appendStamped(file *os.File, frames []byte) error {
 	began := now()
 	journal.AppendStamp(frames[:0], began)
 	_, err := file.Write(frames)
-	if took := now().Sub(began); err == nil && took >= journal.StampSlack {
-		_, err = file.Write(journal.AppendStamp(nil, began.Add(3*took)))
+	for stamp := began; err == nil && now().Sub(stamp) >= journal.StampSlack; {
+		stamp = began.Add(3 * now().Sub(began))
+		_, err = file.Write(journal.AppendStamp(nil, stamp))
 	}
 	if errors.Is(err, os.ErrClosed) {
 		return nil // it has just been replaced or given up
