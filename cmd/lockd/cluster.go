@@ -2,10 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
 	"github.com/lockd/lockd/internal/lib/printable"
 	"github.com/lockd/lockd/internal/server"
@@ -36,12 +40,28 @@ comes back empty under its old name takes its own place.`,
 		Args:    oneArg("a node's name or id, from 'lockd status'"),
 	}
 	return withClient(cmd, func(ctx context.Context, c *client.Client, args []string) error {
-		if err := c.RemoveNode(ctx, args[0]); err != nil {
+		cluster, err := c.Cluster(ctx)
+		if err != nil {
 			return err
 		}
-		_, err := fmt.Fprintf(cmd.OutOrStdout(), "Removed node %s.\n", printable.Text(args[0]))
+		if err := removeNode(ctx, c, strings.TrimSpace(args[0]), cluster.Nodes); err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Removed node %s.\n", printable.Text(args[0]))
 		return err
 	})
+}
+
+// removeNode takes a name or an id, and the nodes that there were before. A call that
+// was repeated may find one of those gone, and then it has worked.
+func removeNode(ctx context.Context, c *client.Client, node string, before []wire.Node) error {
+	err := c.RemoveNode(ctx, node)
+	problem, _ := errors.AsType[*wire.Problem](err)
+	wasThere := slices.ContainsFunc(before, func(n wire.Node) bool { return n.Name == node || strings.EqualFold(n.ID, node) })
+	if wasThere && problem != nil && problem.Code == wire.CodeNotFound {
+		return nil
+	}
+	return err
 }
 
 func newEndGraceCommand() *cobra.Command {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -55,9 +54,7 @@ func shrink(ctx context.Context, c *client.Client, keep []string, out io.Writer)
 		}
 	}
 	for _, node := range surplus {
-		err := c.RemoveNode(ctx, node.ID)
-		// A call that was repeated may find that it has worked.
-		if problem, _ := errors.AsType[*wire.Problem](err); err != nil && (problem == nil || problem.Code != wire.CodeNotFound) {
+		if err := removeNode(ctx, c, node.ID, cluster.Nodes); err != nil {
 			return err
 		}
 		fmt.Fprintf(out, "Removed node %s.\n", printable.Text(node.Name))
