@@ -58,7 +58,7 @@ func (r *run) acquireInNewSession(ctx context.Context) (*grant, error) {
 		}
 		stop := func() {}
 		if r.ShowBlockers || place.apart {
-			stop = r.showBlockers(ctx, place.parent)
+			stop = r.showBlockers(ctx, session.ID())
 		}
 		g, err := r.acquireIn(ctx, session)
 		stop()

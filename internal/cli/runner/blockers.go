@@ -25,13 +25,13 @@ const (
 
 // showBlockers tells who is in the way, and again when that changes, until the
 // function that it returns is called.
-func (r *run) showBlockers(ctx context.Context, parent string) (stop func()) {
+func (r *run) showBlockers(ctx context.Context, session string) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var showing sync.WaitGroup
 	showing.Go(func() {
 		told := ""
 		for pause := quietWait; sleep.For(ctx, pause); pause = blockersPeriod {
-			if key, who := r.blockers(ctx, parent); who != "" && key+who != told {
+			if key, who := r.blockers(ctx, session); who != "" && key+who != told {
 				told = key + who
 				r.Tell(fmt.Sprintf("waiting for %q, %s", key, who))
 			}
@@ -51,16 +51,16 @@ func (r *run) explainBusy(ctx context.Context, parent string) error {
 	return fmt.Errorf("%s; gave up after --wait %v", what, r.Wait)
 }
 
-// blockers names a key that is in the way and its holders, if it can find any. The
-// run's parent and its ancestors are never in the way.
-func (r *run) blockers(ctx context.Context, parent string) (key, who string) {
+// blockers names a key that is in the way and its holders, if it can find any. own
+// is the run's session or its parent. That and its ancestors are never in the way.
+func (r *run) blockers(ctx context.Context, own string) (key, who string) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	var ancestors []string
-	for parent != "" && len(ancestors) < maxLookups {
-		ancestors = append(ancestors, parent)
-		session, _ := r.client.Session(ctx, parent) // One that has ended has no parent.
-		parent = session.Parent
+	for id := own; id != "" && len(ancestors) < maxLookups; {
+		ancestors = append(ancestors, id)
+		session, _ := r.client.Session(ctx, id) // One that has ended has no parent.
+		id = session.Parent
 	}
 	for _, claim := range r.Claims[:min(len(r.Claims), maxLookups)] {
 		page, err := r.client.Locks(ctx, wire.LockQuery{Key: claim.Key})

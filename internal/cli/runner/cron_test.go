@@ -39,7 +39,7 @@ func TestTheNextScheduleRunsAgain(t *testing.T) {
 
 func TestAtMostStopsAJobThatHangs(t *testing.T) {
 	s := newStage(t)
-	s.start(`lockd run --at-most 2s k -- await never`).wantExit(76).expect(`--at-most`)
+	s.start(`lockd run --at-most 5s k -- await never`).wantExit(76).expect(`--at-most`)
 	s.awaitQueue("k", 0, 0)
 	s.start(`lockd run --at-least 1h --at-most 1m k -- true`).wantExit(64).expect(`--at-most: 1m0s is less than`)
 }

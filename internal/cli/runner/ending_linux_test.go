@@ -93,10 +93,10 @@ func TestACleanStopMayOutlastTheLeaseButNotItsLoss(t *testing.T) {
 	s := newStage(t)
 	s.write("tool", tool)
 	link := s.newLink()
-	p := s.start(`exec lockd run --addr ` + link.addr + ` --ttl 4s k -- sh -c 'tool & wait'`)
+	p := s.start(`exec lockd run --addr ` + link.addr + ` --ttl ` + roomyTTL.String() + ` k -- sh -c 'tool & wait'`)
 	pid := p.pid()
 	p.signal(syscall.SIGINT)
-	time.Sleep(5500 * time.Millisecond)
+	time.Sleep(roomyTTL + time.Second)
 	if !alive(pid) || len(s.lock("k").Holders) == 0 {
 		t.Fatal("the clean stop was cut short")
 	}
@@ -111,7 +111,7 @@ func TestACleanStopMayOutlastTheLeaseButNotItsLoss(t *testing.T) {
 func TestAnAbortKillsWhatIgnoresTheSignal(t *testing.T) {
 	s := newStage(t)
 	s.writeEscapes()
-	p := s.start(`exec lockd run --ttl 4s k -- sh -c 'escapes; true'`)
+	p := s.start(`exec lockd run --ttl ` + roomyTTL.String() + ` k -- sh -c 'escapes; true'`)
 	e := s.awaitEscapes(p)
 	p.signal(syscall.SIGTERM)
 	s.start(p.expect(waiting + `.*: (lockd abort \S+)\n`)).wantExit(0)

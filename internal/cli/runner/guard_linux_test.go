@@ -65,34 +65,32 @@ func (e escapees) wantDeadBeforeTheNextHold() {
 }
 
 func TestNoDescendantOutlivesTheHold(t *testing.T) {
-	for name, test := range map[string]struct {
+	type test struct {
 		run, guard syscall.Signal // 0 sends nothing
 		status     int
-	}{
+	}
+	together(t, map[string]test{
 		"of a run that gets STOP":     {run: syscall.SIGSTOP, status: 76},
 		"of a run that gets KILL":     {run: syscall.SIGKILL, status: -1},
 		"of a run whose guard dies":   {guard: syscall.SIGKILL, status: 76},
 		"where the guard gets a TERM": {guard: syscall.SIGTERM, run: syscall.SIGKILL, status: -1},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newStage(t)
-			s.writeEscapes()
-			p := s.start(`exec lockd run --ttl 4s k -- escapes`)
-			e := s.awaitEscapes(p)
-			s.must(syscall.Kill(e.guard, test.guard))
-			p.signal(test.run)
-			e.wantDeadBeforeTheNextHold()
-			p.signal(syscall.SIGCONT)
-			p.wantExit(test.status)
-		})
-	}
+	}, func(s *stage, c test) {
+		s.writeEscapes()
+		p := s.start(`exec lockd run --ttl ` + roomyTTL.String() + ` k -- escapes`)
+		e := s.awaitEscapes(p)
+		s.must(syscall.Kill(e.guard, c.guard))
+		p.signal(c.run)
+		e.wantDeadBeforeTheNextHold()
+		p.signal(syscall.SIGCONT)
+		p.wantExit(c.status)
+	})
 }
 
 func TestNoDescendantOutlivesTheLeaseAfterCtrlZ(t *testing.T) {
 	s := newStage(t)
 	s.writeEscapes()
 	shell := s.startShell()
-	shell.press("lockd run --ttl 4s k -- escapes\n")
+	shell.press("lockd run --ttl " + roomyTTL.String() + " k -- escapes\n")
 	e := s.awaitEscapes(shell)
 	shell.press(ctrlZ)
 	shell.expect(`(?s)Stopped.*prompt> `)

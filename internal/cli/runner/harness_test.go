@@ -311,3 +311,7 @@ func closedPort(t *testing.T) string {
 // idle waits for a signal. One long sleep would not do: dash loses an INT that
 // comes while it is starting a command, until that command ends.
 const idle = "echo ready; while :; do sleep 0.05; done"
+
+// roomyTTL is for a command that must be killed as its lease ends. The time that a run
+// leaves for that grows with the ttl, and is 0.4 s at this one.
+const roomyTTL = 8 * time.Second

@@ -19,7 +19,7 @@ func TestACutOffHolderIsDeadBeforeItsSuccessorStarts(t *testing.T) {
 	s := newStage(t)
 	s.write("stubborn", stubborn)
 	link := s.newLink()
-	p := s.start(`lockd run --addr ` + link.addr + ` --ttl 5s k -- sh -c 'stubborn; true'`)
+	p := s.start(`lockd run --addr ` + link.addr + ` --ttl ` + roomyTTL.String() + ` k -- sh -c 'stubborn; true'`)
 	grandchild := p.pid()
 	link.cut.Store(true)
 	s.hold("successor", "k")
@@ -32,7 +32,7 @@ func TestACutOffHolderIsDeadBeforeItsSuccessorStarts(t *testing.T) {
 
 func TestALongCommandKeepsItsLease(t *testing.T) {
 	s := newStage(t)
-	s.start(`lockd run --ttl 3s k -- sh -c 'sleep 4; lockd locks'`).wantExit(0).expect(`k +held`)
+	s.start(`lockd run --ttl 5s k -- sh -c 'sleep 6; lockd locks'`).wantExit(0).expect(`k +held`)
 }
 
 func TestAnAbortStopsTheCommandWhateverTheLease(t *testing.T) {

@@ -125,7 +125,7 @@ func TestSignalsReachTheWholeGroup(t *testing.T) {
 
 func TestReleaseWaitsForAGrandchildThatCleansUp(t *testing.T) {
 	s := newStage(t)
-	s.write("worker", "#!/bin/sh\ntrap 'echo cleaning; await end; touch clean; exit' TERM\necho ready\nawait never\n")
+	s.write("worker", "#!/bin/sh\ntrap 'echo cleaning; await end; touch clean; exit' TERM\n"+idle)
 	p := s.start(`exec lockd run k -- sh -c 'worker; true'`)
 	p.expect("ready")
 	next := s.start(`lockd run k -- test -e clean`)

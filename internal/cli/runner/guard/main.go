@@ -14,8 +14,9 @@ import (
 
 const (
 	shell = "/bin/sh"
-	// The guard looks for new process groups this often. Where a look is slow, it
-	// rests restPerLook times as long as the look took.
+	// The guard looks for new process groups this often. Where looks are slow, it
+	// rests restPerLook times as long as the quicker of the last two took. One slow
+	// look may show only that the guard was paused.
 	lookPeriod  = 250 * time.Millisecond
 	restPerLook = 200
 )
@@ -145,6 +146,7 @@ func (w *watchdog) report() {
 // awaitDismissal returns false if the lease ends or the run dies first.
 func (w *watchdog) awaitDismissal(orders <-chan order, killAt time.Duration) bool {
 	look := time.NewTimer(lookPeriod)
+	var lastLook time.Duration // how long it took
 	for uptime() < killAt {
 		select {
 		case next, alive := <-orders:
@@ -159,7 +161,9 @@ func (w *watchdog) awaitDismissal(orders <-chan order, killAt time.Duration) boo
 		case <-look.C:
 			began := time.Now()
 			w.switches.setOn(w.tree.groups())
-			look.Reset(max(lookPeriod, restPerLook*time.Since(began)))
+			took := time.Since(began)
+			look.Reset(max(lookPeriod, restPerLook*min(took, lastLook)))
+			lastLook = took
 		case <-time.After(min(killAt-uptime(), lookPeriod)): // timers stand still while the machine sleeps
 		}
 	}
