@@ -94,9 +94,8 @@ func TestComposesNodesFormAClusterThatItsPrometheusScrapes(t *testing.T) {
 
 	named := read(t, rulesFile) + read(t, dashboardFile) + read(t, "../docs/alerts.md") + read(t, "../docs/operations.md")
 	for _, metric := range regexp.MustCompile(`\b(lockd|process)_[a-z_]+\b`).FindAllString(named, -1) {
-		if !found(metric + " or " + metric + "_count") {
-			t.Errorf("there is no metric %s", metric)
-		}
+		// A scrape that times out hides its node's metrics until the next.
+		testenv.Eventually(t, "there is a metric "+metric, func() bool { return found(metric + " or " + metric + "_count") })
 	}
 	if found("lockd_no_such_metric") {
 		t.Error("the search for metrics finds anything")

@@ -104,9 +104,12 @@ func (k kube) firstPod(t *testing.T, name string, edit func(spec map[string]any)
 
 // checkScalingDown lowers replicas from 5. Nothing runs the Job here, so no pod may go.
 func (k kube) checkScalingDown(t *testing.T) {
-	refused(t, helm(t, "upgrade", "lockd", chart, "--kubeconfig="+k.config, "--set=replicas=3", "--timeout=1s"), "pre-upgrade")
+	const job = "/apis/batch/v1/namespaces/locks/jobs/lockd-shrink"
+	background(t, helm(t, "upgrade", "lockd", chart, "--kubeconfig="+k.config, "--set=replicas=3"))
+	awaitOK(t, k.url+job, k.token)
 	var object struct {
-		Spec struct {
+		Metadata struct{ Annotations map[string]string }
+		Spec     struct {
 			Replicas int
 			Template struct{ Spec json.RawMessage }
 		}
@@ -115,7 +118,10 @@ func (k kube) checkScalingDown(t *testing.T) {
 	if object.Spec.Replicas != 5 {
 		t.Errorf("there are %d replicas before the Job has run", object.Spec.Replicas)
 	}
-	k.get(t, "/apis/batch/v1/namespaces/locks/jobs/lockd-shrink", &object)
+	k.get(t, job, &object)
+	if hook := object.Metadata.Annotations["helm.sh/hook"]; hook != "pre-upgrade" {
+		t.Errorf("the Job is the hook %q, so the upgrade does not wait for it", hook)
+	}
 	pod := fmt.Sprintf(`{"metadata": {"name": "shrink"}, "spec": %s}`, object.Spec.Template.Spec)
 	if status, body := call("POST", k.url+"/api/v1/namespaces/locks/pods?dryRun=All", k.token, pod); status != http.StatusCreated {
 		t.Errorf("the Job's pod is refused: %s", body)

@@ -68,7 +68,9 @@ func TestTheManualsProceduresWorkAsTyped(t *testing.T) {
 
 	o.Run(`openssl req -x509 -newkey ed25519 -nodes -subj /CN=renewed -addext 'subjectAltName=DNS:*.lockd.example' -keyout etc/tls.key -out etc/tls.crt
 		for node in $(nodes); do push "$node"; done`)
-	o.awaitStillHeld("n3")
+	for _, node := range []string{"n1", "n2", "n3"} { // each takes it up in its own time
+		o.awaitStillHeld(node)
+	}
 
 	checkJobs, oldSecret := o.startJobs(), o.Run("cat etc/cluster.secret")
 	o.Follow("Rotate the cluster secret")

@@ -35,7 +35,8 @@ func (r *release) scale(replicas int) {
 	if kept < len(r.running) {
 		r.network.prepare(r.T, job)
 		output(r.T, job.exec(r.T, job.args...))
-		output(r.T, job.exec(r.T, job.args...)) // as after an upgrade that failed
+		// Again, as after an upgrade that failed. It refuses until the view has changed.
+		testenv.Eventually(r, "the Job succeeds again", func() bool { return job.exec(r.T, job.args...).Run() == nil })
 	}
 	stopContainers(r.T, r.running[kept:]...)
 	r.network.start(r.T, nodes[kept:]...)

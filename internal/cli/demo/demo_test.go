@@ -5,11 +5,19 @@ import (
 	"net"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
+
+// crossesNodes reports whether the demo has told of a cycle on several nodes. Not every
+// cycle is one, since its keys may all prefer the same node.
+func crossesNodes(text string) bool {
+	steps := regexp.MustCompile(`on node (\w+) waits.*\n.* on node (\w+) waits`).FindAllStringSubmatch(text, -1)
+	return slices.ContainsFunc(steps, func(homes []string) bool { return homes[1] != homes[2] })
+}
 
 func TestDemoBreaksDeadlocksAcrossNodesAndCleansUp(t *testing.T) {
 	temp := t.TempDir()
@@ -25,18 +33,20 @@ func TestDemoBreaksDeadlocksAcrossNodesAndCleansUp(t *testing.T) {
 	var out testenv.Log
 	ended := make(chan error, 1)
 	go func() { ended <- Run(ctx, Config{HTTP: taken.Addr().String(), Out: &out}) }()
-	testenv.Eventually(t, "a deadlock across services is broken", func() bool { return len(ended) > 0 || strings.Contains(out.String(), "across two services") })
+	testenv.Eventually(t, "deadlocks across nodes and across services are broken", func() bool {
+		return len(ended) > 0 || crossesNodes(out.String()) && strings.Contains(out.String(), "across two services")
+	})
 	interrupt()
 	if err := <-ended; err != nil {
 		t.Fatal(err)
 	}
 
 	text := out.String()
-	homes := regexp.MustCompile(`on node (\w+) waits`).FindAllStringSubmatch(text, 2)
-	if len(homes) < 2 || homes[0][1] == homes[1][1] || !strings.Contains(text, "No money was lost") {
+	if !crossesNodes(text) || !strings.Contains(text, "No money was lost") {
 		t.Errorf("want a deadlock across nodes, and the money counted:\n%s", text)
 	}
-	if calls := regexp.MustCompile(`review-\d+ on node \w+ waits for POST \S+, which \w+-check serves`).FindAllString(text, -1); len(calls) != 2 {
+	story := regexp.MustCompile(`(?s)across two services.*?Broken`).FindString(text)
+	if calls := regexp.MustCompile(`review-\d+ on node \w+ waits for POST \S+, which \w+-check serves`).FindAllString(story, -1); len(calls) != 2 {
 		t.Errorf("want a cycle through two calls:\n%s", text)
 	}
 	if left, _ := os.ReadDir(temp); len(left) > 0 {

@@ -62,7 +62,10 @@ func TestTheMendedBankHasNoInversion(t *testing.T) {
 	testenv.Check(t, c.Do(t.Context(), func(ctx context.Context, s *client.Session) error {
 		return move(ctx, s, b.shops[0], b.customers[0], 1, func() {}, func(error) {})
 	}))
-	inversions, err = c.Inversions(t.Context())
+	testenv.Eventually(t, "the refund's order is in the book", func() bool {
+		inversions, err = c.Inversions(t.Context())
+		return err != nil || len(inversions) > 0
+	})
 	if err != nil || len(inversions) != 1 {
 		t.Fatalf("one refund that is not mended gave %+v (%v)", inversions, err)
 	}

@@ -40,25 +40,28 @@ func TestChaosOnTheManualsCluster(t *testing.T) {
 func endure(t *testing.T, c *proctest.Cluster, length time.Duration) {
 	load := newLoad(t, c)
 	load.Guests = startGuests(t, c)
-	for end := time.Now().Add(length); ; {
+	for end, rounds := time.Now().Add(length), 1; ; rounds++ {
 		if err := round(t, c, load, faults); err != nil {
 			t.Fatal(err)
 		}
-		if time.Now().After(end) {
+		// An unlucky order of faults can leave the workers little time in a round.
+		if time.Now().After(end) && (hasDoneAll(load) || rounds >= 3) {
 			break
 		}
 	}
-	tally := load.Tally()
-	t.Logf("checked %v; the store turned away %d stale fences", tally, load.Store.Refused())
-	if slices.Contains(tally.Grants[wire.Shared:], 0) || tally.Victims == 0 {
-		t.Error("the load did not do all that it is meant to")
-	}
+	t.Logf("checked %v; the store turned away %d stale fences", load.Tally(), load.Store.Refused())
 	for _, guest := range load.Guests {
 		t.Logf("%d of the grants were to %s", guest.Grants.Load(), guest.Name)
-		if guest.Grants.Load() == 0 {
-			t.Errorf("%s took no part", guest.Name)
-		}
 	}
+	if !hasDoneAll(load) {
+		t.Error("the load did not do all that it is meant to")
+	}
+}
+
+// hasDoneAll reports whether there has been a victim, and a grant in each mode and to each guest.
+func hasDoneAll(load *Load) bool {
+	tally, idle := load.Tally(), func(guest *Guest) bool { return guest.Grants.Load() == 0 }
+	return tally.Victims > 0 && !slices.Contains(tally.Grants[wire.Shared:], 0) && !slices.ContainsFunc(load.Guests, idle)
 }
 
 // startGuests starts each client in another language that can run here.

@@ -159,6 +159,8 @@ func startSecured(t *testing.T, binary string, size int) *proctest.Cluster {
 		Args:  []string{"--config", config, "--http", "0.0.0.0:7400", "--cluster", "0.0.0.0:7401", "--shutdown-delay", "0"},
 		Place: func(_ int, n *proctest.Node) { newHost(t, n) },
 	})
-	testenv.Check(t, c.Nodes[0].Call(t.Context(), "POST", "/v1/cluster/end-grace", nil, nil))
+	testenv.Eventually(t, "a leader ends the grace period", func() bool {
+		return c.Nodes[0].Call(t.Context(), "POST", "/v1/cluster/end-grace", nil, nil) == nil
+	})
 	return c
 }

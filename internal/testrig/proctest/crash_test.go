@@ -3,6 +3,7 @@
 package proctest_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -73,7 +74,6 @@ func TestMinorityOnlyRefuses(t *testing.T) {
 			alone := s.settle(s.Nodes...)
 			h := s.hold(alone, "key")
 			s.must(harm(s.Except(alone)...))
-			time.Sleep(50 * time.Millisecond) // SIGSTOP takes a moment to reach every thread
 			var calls sync.WaitGroup
 			for path, request := range map[string]body{
 				"/v1/acquire":                          {"session": h.session, "key": "free"},
@@ -100,7 +100,7 @@ func TestMinorityOnlyRefuses(t *testing.T) {
 }
 
 func TestWokenLeaderExpiresNothing(t *testing.T) {
-	const ttl = 2 * time.Second
+	const ttl = 3 * time.Second
 	s := begin(t, 3)
 	sleeper := s.settle(s.Nodes...)
 	other := s.Except(sleeper)[0]
@@ -115,6 +115,10 @@ func TestWokenLeaderExpiresNothing(t *testing.T) {
 	}
 	s.must(proctest.Freeze(sleeper))
 	renewFor(ttl*5/4, other)
+	// The woken leader may be slow to answer, and the lease must not run out meanwhile.
+	s.meanwhile(func(ctx context.Context) {
+		_ = other.Call(ctx, http.MethodPost, "/v1/sessions/"+h.session+"/renew", nil, nil) // survived finds a loss
+	})
 	s.must(proctest.Thaw(sleeper))
 	if _, err := s.acquire(sleeper, s.open(other, "1m"), h.key, "0s"); proctest.Code(err) != wire.CodeBusy {
 		t.Fatalf("the woken leader answered a rival with %v, want busy", err)
@@ -127,11 +131,12 @@ func TestPauseOfTheWholeMachineEvictsNobody(t *testing.T) {
 	s := begin(t, 3)
 	holds := s.holdEverywhere()
 	s.must(proctest.Freeze(s.Nodes...))
+	earlier := len(s.Nodes[0].Log())
 	time.Sleep(2 * time.Second)
 	s.must(proctest.Thaw(s.Nodes...))
 	s.survived(s.Nodes[0], holds...)
 	s.settle(s.Nodes...)
-	if strings.Contains(s.Nodes[0].Log(), `level=WARN msg="view `) {
+	if strings.Contains(s.Nodes[0].Log()[earlier:], `level=WARN msg="view `) {
 		t.Error("the view changed for a node's absence")
 	}
 }

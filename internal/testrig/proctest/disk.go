@@ -30,7 +30,8 @@ func StallSyncs(t testing.TB, n *Node) (resume func()) {
 	args := append(delaySyncs(t, time.Hour), "-p", strconv.Itoa(n.PID()))
 	tracer := exec.Command(args[0], args[1:]...)
 	tracer.SysProcAttr = DieWithParent()
-	testenv.Check(t, tracer.Start())
+	// strace would miss a thread that began while it was attaching.
+	testenv.Check(t, Freeze(n), tracer.Start())
 	resume = sync.OnceFunc(func() {
 		_ = tracer.Process.Kill() // it ends with the node, which may be gone
 		_ = tracer.Wait()
@@ -43,6 +44,7 @@ func StallSyncs(t testing.TB, n *Node) (resume func()) {
 			return strings.Contains(string(status), "TracerPid:\t0\n")
 		})
 	})
+	testenv.Check(t, Thaw(n))
 	return resume
 }
 

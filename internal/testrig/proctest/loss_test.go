@@ -152,7 +152,7 @@ func TestLongLeasesOutliveALossOfPower(t *testing.T) {
 
 func TestALeakOfKeysIsRefusedAndOutlivesAFailover(t *testing.T) {
 	s := begin(t, 3, "--max-memory", "256MiB")
-	kept, leaker := s.holdBriefly(s.Nodes[1], "kept"), s.open(s.Nodes[0], "1m")
+	kept, leaker := s.hold(s.Nodes[1], "kept"), s.open(s.Nodes[0], "1m")
 	leak := func(n *node, session string, batch int) error {
 		locks := make([]body, 500)
 		for i := range locks {

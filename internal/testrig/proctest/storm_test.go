@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/testrig/proctest"
@@ -35,7 +36,12 @@ func TestDeadlockStormLeavesRaftsFilesSmall(t *testing.T) {
 		victims = append(victims, reader)
 	}
 	for i, session := range links {
-		go n.Call(t.Context(), http.MethodPost, "/v1/acquire", body{"session": session, "key": key(i + 1), "wait": "5m"}, nil) //nolint:errcheck // it never ends
+		go func() {
+			request := body{"session": session, "key": key(i + 1), "wait": "5m"}
+			for proctest.Code(n.Call(t.Context(), http.MethodPost, "/v1/acquire", request, nil)) == wire.CodeUnavailable {
+				time.Sleep(100 * time.Millisecond)
+			}
+		}()
 	}
 	for i, victim := range victims[:readers] {
 		if _, err := s.acquire(n, victim, key(0), "50s"); proctest.Code(err) != wire.CodeDeadlock {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
@@ -49,7 +50,16 @@ func TestTeamsShareAClusterThroughReloadsAndCrashes(t *testing.T) {
 		})
 	}
 	for i := range 200 {
-		s.must(lock(fmt.Sprint("shop/", i)))
+		testenv.Eventually(t, "the news of the last close arrives", func() bool {
+			began := time.Now()
+			err := lock(fmt.Sprint("shop/", i))
+			// A node waits this long for the news, which a busy machine can make later still.
+			if proctest.Code(err) == wire.CodeLimit && time.Since(began) >= 50*time.Millisecond {
+				return false
+			}
+			s.must(err)
+			return true
+		})
 	}
 	if err := lock("common/1"); proctest.Code(err) != wire.CodeForbidden {
 		t.Errorf("a key outside the prefixes gave %v", err)

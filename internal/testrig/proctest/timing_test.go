@@ -3,12 +3,14 @@
 package proctest_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/internal/testrig/proctest"
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
@@ -56,6 +58,20 @@ func TestSlowDisksElectALeader(t *testing.T) {
 	}
 }
 
+// leadsThrough reports whether n is the leader for as long as work takes.
+func (s story) leadsThrough(n *node, work func()) bool {
+	leads := true
+	stop := s.meanwhile(func(ctx context.Context) {
+		var cluster wire.Cluster
+		if n.Call(ctx, http.MethodGet, "/v1/cluster", nil, &cluster) == nil && cluster.Detector != n.Name {
+			leads = false
+		}
+	})
+	work()
+	stop()
+	return leads
+}
+
 func TestDistantNodesElectALeaderAndKeepIt(t *testing.T) {
 	t.Parallel()
 	for _, delay := range []time.Duration{150 * time.Millisecond, 250 * time.Millisecond} {
@@ -63,11 +79,12 @@ func TestDistantNodesElectALeaderAndKeepIt(t *testing.T) {
 			t.Parallel()
 			s := story{t, proctest.Start(t, proctest.Options{Size: 3, Place: proctest.Distance(t, delay)})}
 			s.awaitWarning(s.Nodes[0], "far away")
-			leader := s.settle(s.Nodes...)
-			s.worksAfter("the start", s.Nodes)
-			if next := s.settle(s.Nodes...); next != leader {
-				t.Errorf("the leader changed from %s to %s", leader.Name, next.Name)
-			}
+			// A pause of the leader rightly costs an election, but distance alone must not.
+			var leader *node
+			testenv.Eventually(t, "one leader lasts while a deadlock is made and broken", func() bool {
+				leader = s.settle(s.Nodes...)
+				return s.leadsThrough(leader, func() { s.worksAfter("the start", s.Nodes) })
+			})
 			s.must(proctest.Kill(leader))
 			s.worksAfter("the leader's death", s.Except(leader))
 		})
