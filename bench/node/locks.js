@@ -55,7 +55,8 @@ const running = Array.from({ length: Number(tasks) }, async () => {
 
 await sleep(Number(length)); // for the compiler to warm up
 const [began, before] = [process.hrtime.bigint(), pairs];
-await sleep(Number(length));
+do await sleep(Number(length));
+while (pairs === before); // a short run on a busy machine may need longer for one pair
 const rate = (pairs - before) / (Number(process.hrtime.bigint() - began) / 1e9);
 over = true;
 await Promise.all(running);

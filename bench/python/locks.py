@@ -96,6 +96,9 @@ class Meter:
         time.sleep(self.seconds / 3)
         began, before = time.perf_counter(), sum(self.pairs)
         time.sleep(self.seconds)
+        # A short run on a busy machine may need longer for one pair.
+        while sum(self.pairs) == before and time.perf_counter() - began < LEASE:
+            time.sleep(self.seconds)
         rate = (sum(self.pairs) - before) / (time.perf_counter() - began)
         self.over.set()
         return rate
