@@ -1,5 +1,5 @@
 # 1, 3, 5 or 7. When `helm upgrade` lowers it, a Job first takes the surplus pods
-# out of the cluster.
+# out of the cluster. `kubectl scale` skips that Job, and can lose the majority.
 replicas: 3
 # Runs that Job in any case. Helm must see the cluster to tell that it is needed,
 # so under Argo CD set this in the change that lowers replicas.
