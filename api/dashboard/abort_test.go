@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/lockd/lockd/api/wire"
 	"github.com/lockd/lockd/client"
+	"github.com/lockd/lockd/internal/daemon"
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 func TestASessionIsAbortedOnlyOnceThatIsConfirmed(t *testing.T) {
@@ -92,7 +95,7 @@ func TestAHoldersWaitersAreShownAndThenWhoGotItsLocks(t *testing.T) {
 	elsewhere.connect(c.nodes[1], operatorToken)
 	wait := elsewhere.ask(elsewhere.holder("first"), client.Exclusive("report"))
 	elsewhere.ask(elsewhere.holder("query"), client.Permits("db", 1, 1))
-	b.see("main", "Waited for by 2 sessions", "first", "query")
+	b.see("main", "Waited for by 2 sessions", "first", "query", "It holds up 2 waiters") // so both have reached every node
 	c.ask(c.holder("second"), client.Exclusive("report"))
 	b.see("main", "Waited for by 3 sessions", "It holds up 3 waiters")
 	b.seeNo("main", "restore")
@@ -115,6 +118,31 @@ func TestAHoldersWaitersAreShownAndThenWhoGotItsLocks(t *testing.T) {
 	if !strings.Contains(told, "it hangs") || !strings.Contains(told, "its host is dead") {
 		t.Errorf("its client is told %s", told)
 	}
+}
+
+func TestAnAbortIsStillToldOfOnceItsSessionHasEnded(t *testing.T) {
+	t.Parallel()
+	b, c := openTab(t), startCluster(t, 1, func(cfg *daemon.Config) { cfg.Node.StuckAfter = 100 * time.Millisecond })
+	p := startProxy(c)
+	export := c.holder("export", client.Exclusive("report"))
+	c.ask(c.holder("reader"), client.Shared("report"))
+	b.load(p.url, "sessions/"+export.ID())
+	b.see("main", "Long wait.")
+	b.activate("button.danger")
+	b.see("dialog", "waited for by 1 session")
+	b.press("it hangs\r")
+	b.see("main", "Aborted.", "It holds up 1 waiter")
+	b.seeNo("main", "Long wait.") // which advises an abort
+
+	c.must(export.Close(t.Context()))
+	b.see("main", "It was aborted.", "report reader", "This session has ended")
+
+	// A call that fails later does not bring the session back.
+	p.set("", refuse(http.StatusBadGateway, "down"))
+	before := p.calls(export.ID())
+	testenv.Eventually(t, "the page has had a failure and asks again", func() bool { return p.calls(export.ID()) > before+1 })
+	b.see("main", "Disconnected.", "This session has ended")
+	b.seeNo("main", "still holds")
 }
 
 func TestAnIdThatIsNotQuiteRightLeadsToItsSession(t *testing.T) {

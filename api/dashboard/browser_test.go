@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
 	"github.com/lockd/lockd/internal/testrig/testenv"
@@ -63,7 +65,7 @@ func openTab(t testing.TB) *tab {
 	chromium.once.Do(func() { startChromium(program) })
 	testenv.Check(t, chromium.err)
 	ctx, closeTab := chromedp.NewContext(chromium.ctx, chromedp.WithNewBrowserContext())
-	testenv.Check(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900)))
+	testenv.Check(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 900), chromedp.Func(keepFocus)))
 
 	b := &tab{t: t, ctx: ctx}
 	var listening sync.WaitGroup
@@ -89,11 +91,17 @@ func openTab(t testing.TB) *tab {
 	return b
 }
 
+// keepFocus makes a page count as the one in front, whatever windows other tests open.
+func keepFocus(ctx context.Context, target *chromedp.Target) error {
+	_, err := cdp.Call(ctx, target, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
+	return err
+}
+
 // hear keeps every warning and error but the browser's own note of a call that
 // was refused or lost, which the page is expected to cope with.
 func (b *tab) hear(message chromedp.ConsoleMessage) {
 	grave := []chromedp.ConsoleType{chromedp.ConsoleWarning, chromedp.ConsoleError, chromedp.ConsoleException}
-	failedCall := message.Source == "network" && (strings.Contains(message.URL, "/v1/") || strings.Contains(message.Text, "ERR_CONNECTION"))
+	failedCall := message.Source == "network" && (strings.Contains(message.URL, "/v1/") || strings.Contains(message.Text, "net::ERR_"))
 	if slices.Contains(grave, message.Type) && !failedCall {
 		b.mu.Lock()
 		defer b.mu.Unlock()

@@ -21,6 +21,9 @@ type cluster struct {
 
 const operatorToken = "operator-0123456789abcdef0123456789"
 
+// longLease outlasts a test, since a victim cannot renew.
+var longLease = client.WithTTL(10 * time.Minute)
+
 func startCluster(t testing.TB, n int, tweaks ...func(*daemon.Config)) *cluster {
 	t.Helper()
 	c := &cluster{t: t, nodes: daemontest.Start(t, n, tweaks...)}
@@ -47,7 +50,7 @@ func (c *cluster) must(err error) {
 // holder opens a session that holds the claims.
 func (c *cluster) holder(name string, claims ...client.Claim) *client.Session {
 	c.t.Helper()
-	s, err := c.client.NewSession(c.t.Context(), client.WithName(name), client.WithTTL(time.Minute)) // which a victim cannot renew
+	s, err := c.client.NewSession(c.t.Context(), client.WithName(name), longLease)
 	c.must(err)
 	if len(claims) > 0 {
 		_, err = s.Acquire(c.t.Context(), client.Forever, claims...)

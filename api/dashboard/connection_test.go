@@ -46,9 +46,10 @@ func TestThePageCatchesUpAfterAnOutageBehindAProxy(t *testing.T) {
 func TestAHiddenPageAsksForNothingAndAPausedOneOnlyForHealth(t *testing.T) {
 	t.Parallel()
 	b, c := openTab(t), startCluster(t, 1)
-	p := startProxy(c)
-	b.load(p.url, "locks")
+	b.load(c.url, "locks")
 	b.see("body", "Healthy", "No locks are held")
+	// Calls are noted as they begin. One may reach the node any time later.
+	eval[any](b, `{ const send = fetch; window.begun = []; window.fetch = (...call) => (begun.push(call[0]), send(...call)); 0 }`)
 
 	// A headless tab is always visible, so the test says otherwise in its place.
 	setHidden := func(hidden bool) {
@@ -59,14 +60,13 @@ func TestAHiddenPageAsksForNothingAndAPausedOneOnlyForHealth(t *testing.T) {
 	for _, state := range []struct {
 		name, unasked string
 		set           func(bool)
-	}{{"hidden", "", setHidden}, {"paused", "locks", togglePause}} {
+	}{{"hidden", "v1/", setHidden}, {"paused", "v1/locks", togglePause}} {
 		state.set(true)
-		time.Sleep(time.Second) // for calls already on their way
-		before := p.calls(state.unasked)
+		eval[int](b, "begun.length = 0")
 		c.holder("export", client.Exclusive(state.name))
 		time.Sleep(2 * time.Second) // two polls' worth: there is no event to wait for when nothing happens
-		if calls := p.calls(state.unasked) - before; calls > 0 || strings.Contains(b.text("tbody"), state.name) {
-			t.Errorf("a %s page made %d calls", state.name, calls)
+		if calls := eval[string](b, "begun.join(' ')"); strings.Contains(calls, state.unasked) {
+			t.Errorf("a %s page called %s", state.name, calls)
 		}
 		state.set(false)
 		b.see("tbody", state.name)
@@ -81,7 +81,7 @@ func TestOldDataShowsItsAgeAndItsClocksStop(t *testing.T) {
 	b.load(p.url, "locks")
 	b.see("body", "Healthy", "export")
 
-	p.set("locks", hang)
+	p.freeze(c, "locks")
 	b.see(".status", "Out of date")
 	heldFor := b.text("tbody time")
 	c.must(export.Close(t.Context()))
@@ -100,14 +100,11 @@ func TestOldDataShowsItsAgeAndItsClocksStop(t *testing.T) {
 	b.see("body", "Healthy", "No locks are held")
 
 	b.visit("")
-	b.see("h1", "Granting locks")
-	b.seeCount(".loading", 0)
-	p.set("", hang)
-	frozen := time.Now()
-	b.see(".status", "No answer")
-	if took := time.Since(frozen); took > 10*time.Second { // a call is given up after 12
-		t.Errorf("a frozen node looked healthy for %v", took)
-	}
+	b.see("main", "Granting locks", "No deadlocks found so far", "of 0 sessions", "No blockers") // each poll has an answer
+	p.freeze(c, "")
+	// Once a call has been given up, the status is "Disconnected".
+	b.until("the status tells of the first call that hangs", `(status => (window.gaveUp ||= status.includes("Disconnected"),
+		status.includes("No answer") && !gaveUp))(document.querySelector(".status").innerText)`)
 	b.until("every card shows its age", `[...document.querySelectorAll(".card")].every(card =>
 		card.querySelector(".age") || card.closest(".dated")?.querySelector(":scope > .age"))`)
 	b.seeNo("main", "Waiting now")
@@ -120,12 +117,17 @@ func TestASlowNetworkDoesNotSlowTheRefresh(t *testing.T) {
 	p := startProxy(c)
 	p.set("", func(w http.ResponseWriter, r *http.Request, node http.Handler) {
 		time.Sleep(250 * time.Millisecond)
+		if strings.HasSuffix(r.URL.Path, "cluster") {
+			time.Sleep(time.Second) // for which any other poll would rest 10 s
+		}
 		node.ServeHTTP(w, r)
 	})
 	b.load(p.url, "locks")
 	// The second call is the last that does not depend on how long the others took.
-	b.until("two calls in a row are less than 2 s apart", `performance.getEntriesByType("resource")
-		.filter(call => call.name.includes("v1/locks")).some((call, i, all) => i > 2 && call.startTime - all[i-1].startTime < 2000)`)
+	for path, within := range map[string]int{"v1/locks": 2000, "v1/cluster": 5000} {
+		b.until("two calls in a row to "+path+" are close together", `performance.getEntriesByType("resource")
+			.filter(call => call.name.includes(%q)).some((call, i, all) => i > 2 && call.startTime - all[i-1].startTime < %d)`, path, within)
+	}
 }
 
 func TestAPausedPageKeepsItsStatusAndItsDialogLive(t *testing.T) {
@@ -135,7 +137,7 @@ func TestAPausedPageKeepsItsStatusAndItsDialogLive(t *testing.T) {
 	b.load(c.url, "sessions/"+export.ID())
 	b.see("main", "Holds 1 lock")
 	b.activate("button[aria-label^=Pause]")
-	b.see(".age", "as of")
+	b.see(".dated:has(> .card > .facts) > .age", "as of")
 	_, err := export.Lock(t.Context(), "b")
 	c.must(err)
 	b.activate("button.danger")

@@ -6,10 +6,12 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 
 	"github.com/lockd/lockd/client"
+	"github.com/lockd/lockd/internal/daemon"
 )
 
 // inView is JavaScript for whether an element lies wholly within the window.
@@ -50,6 +52,44 @@ func TestTheRootOfALargeTangleIsInView(t *testing.T) {
 		for _, s := range sessions {
 			c.must(s.Close(t.Context()))
 		}
+	}
+}
+
+func TestLongWaitsLeaveARootInViewOnAPhone(t *testing.T) {
+	t.Parallel()
+	b, c := openTab(t), startCluster(t, 1, func(cfg *daemon.Config) { cfg.Node.StuckAfter = 100 * time.Millisecond })
+	for _, key := range []string{"a", "b", "c"} {
+		c.holder("export", client.Exclusive(key))
+		c.ask(c.holder("reader"), client.Exclusive(key))
+	}
+	b.resize(390, 844)
+	b.load(c.url, "graph")
+	b.until("three notices and a root are in view", `document.querySelectorAll(".notice summary").length == 3 &&
+		[...document.querySelectorAll(".figure.running")].some(%s)`, inView)
+	b.photograph("long-waits")
+	b.activate(".notice summary")
+	b.see(".notice", "If it has hung")
+}
+
+func TestBoxesWithLongNamesDoNotCoverEachOther(t *testing.T) {
+	t.Parallel()
+	b, c := openTab(t), startCluster(t, 1)
+	// Each key parts from the others in four places, all of which its box must show.
+	var claims []client.Claim
+	for i := range 16 {
+		claims = append(claims, client.Exclusive(fmt.Sprintf("tenants/%d/regions/%d/warehouses/%d/shelves/%d/counter", i&1, i&2, i&4, i&8)))
+	}
+	c.holder("export", claims...)
+	for _, claim := range claims {
+		c.ask(c.holder("reader"), claim)
+	}
+	b.load(c.url, "graph")
+	b.seeCount(".figure", 2*len(claims)+1)
+	for _, width := range []int64{390, 1280} {
+		b.resize(width, 800)
+		b.until("the boxes are clear of each other", `[...document.querySelectorAll(".figure")].map(e => e.getBoundingClientRect())
+			.every((a, i, all) => all.slice(0, i).every(b => a.right < b.left || b.right < a.left || a.bottom + 12 < b.top || b.bottom + 12 < a.top))`)
+		b.photograph(fmt.Sprint("long-names-", width))
 	}
 }
 

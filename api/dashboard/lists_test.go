@@ -2,6 +2,7 @@ package dashboard_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/cdproto/input"
@@ -60,4 +61,29 @@ func TestRowsStayPutUnderThePointer(t *testing.T) {
 	run(b, chromedp.MouseEvent(input.DispatchMouseEventTypeMouseMoved, 5, 5))
 	b.seeCount("tbody tr", 3)
 	b.seeNo("tbody", "leaving")
+}
+
+func TestAnEmptyPageIsNotTakenForAnEmptyList(t *testing.T) {
+	t.Parallel()
+	b, c := openTab(t), startCluster(t, 1)
+	p := startProxy(c)
+	var claims []client.Claim
+	for i := range 51 {
+		claims = append(claims, client.Exclusive(fmt.Sprintf("job/%02d", i)))
+	}
+	worker := c.holder("worker", claims...)
+	b.load(p.url, "locks")
+	b.activate(".pager button:last-child")
+	b.see("tbody", "job/50")
+	c.must(worker.Unlock(t.Context(), "job/50"))
+	b.see("main", "Nothing is left on this page")
+
+	// Until the first page's answer comes, all that is known is that the second was empty.
+	p.freeze(c, "locks")
+	b.activate(".pager button:first-of-type")
+	if shown := b.text("main"); strings.Contains(shown, "No locks") {
+		t.Errorf("with 50 locks held, the page reads %s", shown)
+	}
+	p.mend()
+	b.see("tbody", "job/00")
 }

@@ -18,7 +18,9 @@ import (
 func TestADeadlockAppearsWithoutAReloadAndExplainsItself(t *testing.T) {
 	t.Parallel()
 	b, c := openTab(t), startCluster(t, 3)
-	b.load(c.url, "")
+	p := startProxy(c)
+	b.load(p.url, "")
+	testenv.Eventually(t, "the page follows the events", p.streaming.Load)
 	b.see("main", "Granting locks on 3 nodes", "is the detector", "No deadlocks found so far", "No contention")
 	b.see(".tile", "Deadlock victims 0 in the last")
 
@@ -264,7 +266,7 @@ func TestTheThemeCanBeSwitchedAndIsRemembered(t *testing.T) {
 	background := func() string { return eval[string](b, "getComputedStyle(document.body).backgroundColor") }
 	before := background()
 	b.activate("button[aria-label^=Switch]")
-	b.load(c.url, "")
+	run(b, chromedp.Reload())
 	if after := background(); after == before {
 		t.Errorf("the background is still %s", after)
 	}

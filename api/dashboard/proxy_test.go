@@ -7,12 +7,13 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
+
+	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
 // fault answers a call in place of the node, to which it may pass the call on.
 type fault func(w http.ResponseWriter, r *http.Request, node http.Handler)
-
-func hang(_ http.ResponseWriter, r *http.Request, _ http.Handler) { <-r.Context().Done() }
 
 func refuse(status int, body string) fault {
 	return func(w http.ResponseWriter, _ *http.Request, _ http.Handler) { http.Error(w, body, status) }
@@ -22,6 +23,8 @@ func refuse(status int, body string) fault {
 type proxy struct {
 	*httptest.Server
 	url string // of the dashboard
+	// streaming tells that the node has begun a stream of events.
+	streaming atomic.Bool
 
 	mu     sync.Mutex
 	paths  []string
@@ -35,6 +38,12 @@ func startProxy(c *cluster) *proxy {
 	node := httputil.NewSingleHostReverseProxy(target)
 	node.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	p := &proxy{}
+	node.ModifyResponse = func(answer *http.Response) error {
+		if answer.Header.Get("Content-Type") == "text/event-stream" {
+			p.streaming.Store(true)
+		}
+		return nil
+	}
 	p.Server = httptest.NewServer(http.StripPrefix("/below", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		spoil := p.note(r.URL.Path)
 		if spoil == nil {
@@ -74,6 +83,17 @@ func (p *proxy) set(ending string, f fault) {
 }
 
 func (p *proxy) mend() { p.set("", nil) }
+
+// freeze makes the calls whose path has an ending hang. It returns once one does, so the page has had its last answer to that poll.
+func (p *proxy) freeze(c *cluster, ending string) {
+	c.t.Helper()
+	var hung atomic.Bool
+	p.set(ending, func(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
+		hung.Store(true)
+		<-r.Context().Done()
+	})
+	testenv.Eventually(c.t, "a call hangs", hung.Load)
+}
 
 // calls counts the calls so far whose path has an ending.
 func (p *proxy) calls(ending string) (count int) {

@@ -11,7 +11,7 @@ func TestPagesNameTheLinesAndLinkToTheTraces(t *testing.T) {
 	t.Parallel()
 	b, c := openTab(t), startCluster(t, 1, func(cfg *daemon.Config) { cfg.TraceURL = "https://traces.example/t/{trace_id}" })
 	elder := c.holder("transfer", client.Exclusive("a"))
-	younger, err := c.client.NewSession(t.Context(), client.WithLabels(map[string]string{"program": "<b>refunds", "trace_id": "4bf9/?"}))
+	younger, err := c.client.NewSession(t.Context(), longLease, client.WithLabels(map[string]string{"program": "<b>refunds", "trace_id": "4bf9/?"}))
 	c.must(err)
 	_, err = younger.AcquireAt(t.Context(), "refund.py:20 refund\nmain.py:3", 0, client.Exclusive("b"))
 	c.must(err)

@@ -32,10 +32,15 @@ export interface Placement {
   courses: Map<string, Course>;
 }
 
+/** How tall the text of each figure has turned out to be, by its id. */
+export type TextHeights = ReadonlyMap<string, number>;
+
 const boxWidth = 180;
 /** A label of more characters than this takes a second line. */
 const oneLine = 16;
 const heights = { short: 50, tall: 66 };
+/** Above and below a box's text, together. */
+const padding = 12;
 const gaps = { column: 92, row: 18, rowWithArrow: 44 };
 const pitch = boxWidth + gaps.column;
 /** The straight end of an arrow, which carries its label. */
@@ -56,13 +61,18 @@ interface Link {
 
 const isUpright = ({ from, to }: Link) => from.column === to.column && Math.abs(from.row - to.row) === 1;
 
-function boxesOf({ figures }: Tangle, cells: Map<string, Cell>, links: Link[]): Map<string, Box> {
-  const tall = new Set(figures.filter(({ label }) => label.length > oneLine).map(({ id }) => cells.get(id)!.row));
+function boxesOf({ figures }: Tangle, cells: Map<string, Cell>, links: Link[], texts: TextHeights): Map<string, Box> {
+  const tallest: number[] = []; // by row
+  for (const { id, label } of figures) {
+    const { row } = cells.get(id)!;
+    const usual = label.length > oneLine ? heights.tall : heights.short;
+    tallest[row] = Math.max(tallest[row] ?? 0, usual, (texts.get(id) ?? 0) + padding);
+  }
   const underAnArrow = new Set(links.filter(isUpright).map(({ from, to }) => Math.max(from.row, to.row)));
   const lastRow = Math.max(...[...cells.values()].map(({ row }) => row));
   const rows: Pick<Box, "y" | "height">[] = [];
   for (let row = 0, bottom = 0; row <= lastRow; row++) {
-    const height = tall.has(row) ? heights.tall : heights.short;
+    const height = tallest[row] ?? heights.short;
     if (row > 0) bottom += underAnArrow.has(row) ? gaps.rowWithArrow : gaps.row;
     rows.push({ y: bottom + height / 2, height });
     bottom += height;
@@ -133,11 +143,11 @@ function columnsThatFit(tangle: Tangle, room: number): number {
 }
 
 /** Lays out a tangle for a width in pixels, which the result may exceed by a little. */
-export function place(tangle: Tangle, room: number): Placement {
+export function place(tangle: Tangle, room: number, texts: TextHeights = new Map()): Placement {
   const columns = columnsThatFit(tangle, room);
   const cells = cellsOf(tangle, columns);
   const links = tangle.arrows.map((arrow): Link => ({ arrow, from: cells.get(arrow.from)!, to: cells.get(arrow.to)! }));
-  const boxes = boxesOf(tangle, cells, links);
+  const boxes = boxesOf(tangle, cells, links, texts);
   const sides = new Lanes();
   let [left, right] = [0, Math.max(...[...boxes.values()].map(({ x }) => x)) + boxWidth / 2];
 

@@ -36,7 +36,7 @@ export interface PollOptions<T> {
   every?: number;
   /** A store whose change means that there is news, so the next call should come early. */
   wake?: Store<number>;
-  /** Goes on while the page is paused. */
+  /** Goes on while the page is paused, and never rests. */
   live?: boolean;
   /** Tells an answer that stays true, after which the poll ends. */
   until?: (data: T) => boolean;
@@ -105,20 +105,26 @@ class Poll<T> {
     const { signal } = (this.inFlight = new AbortController());
     this.began = performance.now();
     this.news = false;
-    this.timer = window.setTimeout(() => this.publish({ ...this.latest, problem: overdue }), patience);
+    this.timer = window.setTimeout(() => this.publish(this.after(overdue)), patience);
     const polled = await call<T>(this.path, { signal }).then(
       (answer): Polled<T> => ({ ...answer, path: this.path }),
-      (problem: Problem): Polled<T> => ({ ...this.latest, problem }),
+      (problem: Problem) => this.after(problem),
     );
     if (signal.aborted) return;
     this.inFlight = undefined;
     const ended = performance.now();
     const work = polled.problem ? 0 : workOf(ended - this.began);
     // One slow call is a hiccup. Only two in a row say that the question is costly.
-    this.restUntil = ended + Math.min(restFactor * Math.min(work, this.workBefore), longestRest);
+    const rest = Math.min(restFactor * Math.min(work, this.workBefore), longestRest);
+    this.restUntil = this.options.live ? ended : ended + rest;
     this.workBefore = work;
     this.publish(polled);
     this.schedule();
+  }
+
+  /** A failure leaves the last answer standing. If that was "it has ended", the data from before must not come back. */
+  private after(problem: Problem): Polled<T> {
+    return this.latest.problem?.final && !problem.final ? this.latest : { ...this.latest, problem };
   }
 
   private schedule(): void {

@@ -50,8 +50,8 @@ export function useRemembered<T>(name: string, initial: T): [T, (value: T) => vo
   return [(memory()[name] as T | undefined) ?? initial, set];
 }
 
-/** How long a page gets to grow to where the user had scrolled. */
-const loadingTime = 3000;
+/** How long a page gets to grow to where the user had scrolled, unless the user moves first. */
+const loadingTime = 30_000;
 let growing: ResizeObserver | undefined;
 
 /** The browser cannot restore this by itself, since a page is short until its data has come. */
@@ -69,6 +69,9 @@ function restoreScroll(): void {
 history.scrollRestoration = "manual";
 restoreScroll();
 addEventListener("click", () => remember({ scroll: scrollY }), { capture: true });
+for (const move of ["wheel", "pointerdown", "keydown"]) {
+  addEventListener(move, () => growing?.disconnect(), { passive: true });
+}
 addEventListener("popstate", () => {
   route.value = current();
   restoreScroll();

@@ -6,7 +6,7 @@ import { href } from "../data/route";
 import type { Incident, IncidentPage } from "../data/wire";
 import { Cycle, CycleLine } from "../parts/cycle";
 import { Card, Empty, Heading } from "../parts/frame";
-import { Loaded } from "../parts/loaded";
+import { Loaded, NoRows } from "../parts/loaded";
 import { OwnerChoice, Owners } from "../parts/owner";
 import { CycleCode } from "../parts/site";
 import { Story, Victim } from "../parts/story";
@@ -36,7 +36,8 @@ const columns: Column<Incident>[] = [
 /** The deadlocks of one pattern or owner, or all, newest first. */
 export function IncidentList({ pattern, owner }: { pattern?: string; owner?: string }) {
   const { cursor, pager } = useCursor();
-  const page = useHistory<IncidentPage>(withQuery("deadlocks", { pattern, owner, limit: pageSize, cursor }));
+  const asked = withQuery("deadlocks", { pattern, owner, limit: pageSize, cursor });
+  const page = useHistory<IncidentPage>(asked);
   return (
     <Loaded from={page}>
       {({ deadlocks, next }) => (
@@ -44,13 +45,15 @@ export function IncidentList({ pattern, owner }: { pattern?: string; owner?: str
           {deadlocks.length > 0 ? (
             <Table columns={columns} rows={deadlocks} id={({ id }) => id} />
           ) : (
-            <Empty title="No deadlocks found">
-              {pattern || cursor
-                ? "The history no longer has these."
-                : owner
-                  ? "No session of this owner is in the history's deadlocks."
-                  : "One would appear here as soon as it is broken."}
-            </Empty>
+            <NoRows asked={asked} cursor={cursor}>
+              <Empty title="No deadlocks found">
+                {pattern
+                  ? "The history no longer has these."
+                  : owner
+                    ? "No session of this owner is in the history's deadlocks."
+                    : "One would appear here as soon as it is broken."}
+              </Empty>
+            </NoRows>
           )}
           {pager(next)}
         </>

@@ -1,6 +1,6 @@
-import { useMemo, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { modeText, number, plural, printable, viaNames } from "../data/format";
-import { type Box, type Course, place } from "../data/layout";
+import { type Box, type Course, place, type TextHeights } from "../data/layout";
 import { usePoll } from "../data/poll";
 import { href } from "../data/route";
 import { Splitter, type Tangle, withTheRest } from "../data/tangles";
@@ -103,11 +103,28 @@ function position({ x, y, width, height }: Box, left: number): Record<string, st
   return { width: `${width}px`, minHeight: `${height}px`, left: `${x - left}px`, top: `${y}px` };
 }
 
+/** Measures the figures within the element that is given the returned ref. Only the browser knows how a name wraps. */
+function useTextHeights({ figures }: Tangle) {
+  const ref = useRef<HTMLDivElement>(null);
+  const [heights, setHeights] = useState<TextHeights>(new Map());
+  useLayoutEffect(() => {
+    const texts = ref.current!.querySelectorAll<HTMLElement>(".figure > span");
+    const observer = new ResizeObserver(() => {
+      const measured = figures.map(({ id }, at) => [id, texts[at]!.offsetHeight] as const);
+      setHeights((known) => (measured.every(([id, height]) => known.get(id) === height) ? known : new Map(measured)));
+    });
+    for (const text of texts) observer.observe(text);
+    return () => observer.disconnect();
+  }, [figures]);
+  return [ref, heights] as const;
+}
+
 function TangleView({ tangle, room }: { tangle: Tangle; room: number }) {
-  const { left, width, height, boxes, courses } = useMemo(() => place(tangle, room), [tangle, room]);
+  const [ref, texts] = useTextHeights(tangle);
+  const { left, width, height, boxes, courses } = useMemo(() => place(tangle, room, texts), [tangle, room, texts]);
   const crowds = new Set(tangle.figures.filter(({ kind }) => kind === "crowd").map(({ id }) => id));
   return (
-    <div class="tangle">
+    <div class="tangle" ref={ref}>
       <div style={{ width: `${width}px`, height: `${height}px`, zoom: String(Math.min(room / width, 1)) }}>
         <svg width={width} height={height} viewBox={`${left} 0 ${width} ${height}`} aria-hidden>
           {tangle.arrows.map((arrow) => (

@@ -5,7 +5,7 @@ import { sum } from "../data/rates";
 import { href } from "../data/route";
 import type { Lock, LockPage, Party } from "../data/wire";
 import { Badge, Card, Empty, Heading, HeldMode } from "../parts/frame";
-import { Loaded } from "../parts/loaded";
+import { Loaded, NoRows } from "../parts/loaded";
 import { Text } from "../parts/name";
 import { Owner, OwnerChoice } from "../parts/owner";
 import { AtSite, Runner } from "../parts/site";
@@ -70,9 +70,8 @@ export function LocksPage({ query }: { query: URLSearchParams }) {
   const show = query.get("show") ?? "";
   const owner = query.get("owner") ?? "";
   const { cursor, pager } = useCursor();
-  const page = usePoll<LockPage>(
-    withQuery("locks", { prefix, owner, contended: show !== "", limit: pageSize, cursor }),
-  );
+  const asked = withQuery("locks", { prefix, owner, contended: show !== "", limit: pageSize, cursor });
+  const page = usePoll<LockPage>(asked);
   return (
     <>
       <Heading title="Locks" below="Every key and pool that is held or waited for.">
@@ -87,7 +86,9 @@ export function LocksPage({ query }: { query: URLSearchParams }) {
               {locks.length > 0 ? (
                 <Table columns={lockColumns} rows={locks} id={({ key }) => key} />
               ) : (
-                <NoLocks prefix={prefix} owner={owner} contended={show !== ""} />
+                <NoRows asked={asked} cursor={cursor}>
+                  <NoLocks prefix={prefix} owner={owner} contended={show !== ""} />
+                </NoRows>
               )}
               {pager(next)}
             </>

@@ -37,7 +37,7 @@ export function SessionDetailPage({ id, identity }: { id: string; identity?: Ide
       >
         {session && !isPastAborting(session) && button}
       </Heading>
-      {session && <Aborting session={session} abort={abort} />}
+      {session && <Aborting session={session} abort={abort} ended={absent} />}
       {!absent ? (
         <Loaded from={polled}>{(data) => <SessionView session={data} button={button} />}</Loaded>
       ) : session ? (
@@ -146,7 +146,7 @@ function SessionView({ session, button }: { session: Session; button: ComponentC
       <Card>
         <SessionFacts session={session} />
       </Card>
-      <HoldsUp session={session.id} />
+      <HoldsUp session={session.id} aborted={state === "aborted"} />
       {lock_count > 0 && <Blocked session={session.id} />}
       {waiting_for.length > 0 && (
         <Card title="Waits for" aside={`for ${duration(waited)}`}>

@@ -4,7 +4,7 @@ import { usePoll } from "../data/poll";
 import { href } from "../data/route";
 import type { Claim, DeclaredWait, Session, SessionPage } from "../data/wire";
 import { Badge, Card, Empty, Heading } from "../parts/frame";
-import { Loaded } from "../parts/loaded";
+import { Loaded, NoRows } from "../parts/loaded";
 import { Text } from "../parts/name";
 import { Owner, OwnerChoice } from "../parts/owner";
 import { Runner } from "../parts/site";
@@ -71,7 +71,8 @@ export function SessionsPage({ query }: { query: URLSearchParams }) {
     (name) => query.get(name) ?? "",
   );
   const { cursor, pager } = useCursor();
-  const page = usePoll<SessionPage>(withQuery("sessions", { search, state, label, owner, limit: pageSize, cursor }));
+  const asked = withQuery("sessions", { search, state, label, owner, limit: pageSize, cursor });
+  const page = usePoll<SessionPage>(asked);
   const labelled = (
     <>
       With the label{" "}
@@ -94,10 +95,14 @@ export function SessionsPage({ query }: { query: URLSearchParams }) {
             <>
               {sessions.length > 0 ? (
                 <Table columns={sessionColumns} rows={sessions} id={({ id }) => id} />
-              ) : search || state || label || owner ? (
-                <Empty title="No matching sessions">A session is listed only until it is closed or expires.</Empty>
               ) : (
-                <Empty title="No sessions are open">A client opens one when it takes a lock.</Empty>
+                <NoRows asked={asked} cursor={cursor}>
+                  {search || state || label || owner ? (
+                    <Empty title="No matching sessions">A session is listed only until it is closed or expires.</Empty>
+                  ) : (
+                    <Empty title="No sessions are open">A client opens one when it takes a lock.</Empty>
+                  )}
+                </NoRows>
               )}
               {pager(next)}
             </>

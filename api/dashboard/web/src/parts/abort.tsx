@@ -32,7 +32,7 @@ interface Attempt {
   problem?: Problem;
 }
 
-/** Asks who waits for a session, for a user who was quicker than the dialog. It delays the abort by a second at most. */
+/** Asks who waits for a session. It delays the abort by a second at most. */
 function lookUpBlocked(session: string): Promise<LockPage | undefined> {
   return call<LockPage>(blockedPath(session), { signal: AbortSignal.timeout(1000) }).then(
     ({ data }) => data,
@@ -51,9 +51,10 @@ export function useAbort() {
     refresh();
   }
 
-  async function send(session: string, sent: Omit<Attempt, "state">): Promise<void> {
+  /** With lookAgain, what is known of the session's waiters is too old, unless nothing better can be had. */
+  async function send(session: string, sent: Omit<Attempt, "state">, lookAgain: boolean): Promise<void> {
     setAttempt({ ...sent, state: "sending" });
-    const blocked = sent.force ? (sent.blocked ?? (await lookUpBlocked(session))) : undefined;
+    const blocked = (lookAgain && (await lookUpBlocked(session))) || sent.blocked;
     await call(`sessions/${session}/abort`, { body: { reason: sent.reason, force: sent.force } }).then(
       () => conclude({ ...sent, blocked, state: "done" }),
       (problem: Problem) => conclude({ ...sent, blocked, problem, state: problem.final ? "refused" : "unknown" }),
@@ -82,16 +83,17 @@ export function AbortButton({ session, abort }: AbortProps) {
 }
 
 /** The dialog while it is open, and then what came of it. */
-export function Aborting({ session, abort }: AbortProps) {
+export function Aborting({ session, abort, ended }: AbortProps & { ended: boolean }) {
   const { asking, attempt } = abort;
   if (asking) return <AbortDialog session={session} abort={abort} />;
   if (attempt?.state !== "done") return <Progress session={session} abort={abort} />;
-  if (!attempt.force) return null; // the page says that the session is aborted
+  if (!attempt.force && !ended) return null; // the page says that the session is aborted
   const contended = attempt.blocked?.locks.length;
   return (
     <>
       <Notice tone="good">
-        <strong>Its locks were freed.</strong> {contended === 0 && "No session was waiting for them."}
+        <strong>{attempt.force ? "Its locks were freed." : "It was aborted."}</strong>{" "}
+        {attempt.force && contended === 0 && "No session was waiting for them."}
       </Notice>
       {attempt.blocked && contended !== 0 && <Handover before={attempt.blocked} />}
     </>
@@ -167,8 +169,9 @@ function AbortDialog({ session: shown, abort }: AbortProps) {
     event.preventDefault();
     if (disabled || careless.current) return;
     // After a lost answer the locks may be free already, so what was known before the first attempt stays.
-    const before = (attempt?.state === "unknown" && attempt.blocked) || (blocked.old ? undefined : blocked.data);
-    void abort.send(shown.id, { reason: reason.trim(), force, blocked: before });
+    const first = attempt?.state === "unknown" ? attempt.blocked : undefined;
+    const fresh = blocked.data && !blocked.old;
+    void abort.send(shown.id, { reason: reason.trim(), force, blocked: first ?? blocked.data }, !first && !fresh);
   }
 
   return (

@@ -49,13 +49,14 @@ const waiterColumns: Column<Waiter>[] = [
 ];
 
 /** What the graph knows of a session: also of those who wait through others, for a connection, or outside lockd. */
-export function HoldsUp({ session }: { session: string }) {
+export function HoldsUp({ session, aborted }: { session: string; aborted: boolean }) {
   const overview = usePoll<Overview>("overview", { every: 2000 });
   const blocker = overview.data?.blockers.find((other) => other.session === session);
   if (!overview.data?.waiting) return null;
   return (
     <>
-      <StuckOn session={session} />
+      {/* Its advice is to abort the session. */}
+      {!aborted && <StuckOn session={session} />}
       <Dated from={overview}>
         {blocker && (
           <Notice tone="plain">

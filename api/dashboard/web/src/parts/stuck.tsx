@@ -1,4 +1,4 @@
-import { millis, number, plural } from "../data/format";
+import { firstSentence, millis, number, plural } from "../data/format";
 import { type Polled, usePoll } from "../data/poll";
 import { href } from "../data/route";
 import type { Incident, Overview, Step, Stuck } from "../data/wire";
@@ -21,7 +21,7 @@ function useStuck(): Polled<{ stuck: Stuck[] }> {
 
 interface StuckProps {
   overview: Polled<Overview>;
-  /** Leaves out the drawings of cycles. */
+  /** Leaves out the drawings of cycles, and folds all but the first sentence away. */
   brief?: boolean;
 }
 
@@ -110,10 +110,17 @@ function Entry({
   stuck: Stuck;
   brief?: boolean;
 }) {
+  const [lead, rest] = brief ? firstSentence(summary) : [summary, ""];
   const notice = (
     <Notice tone={kind === "deadlock" ? "bad" : "warn"}>
-      <strong>{titles[kind]}</strong> <Prose>{summary}</Prose> {!cycle && <SessionLink id={session} name={name} />}{" "}
+      <strong>{titles[kind]}</strong> <Prose>{lead}</Prose> {!cycle && <SessionLink id={session} name={name} />}{" "}
       <Owner name={owner} />
+      {rest && (
+        <details>
+          <summary>More</summary>
+          <Prose>{rest}</Prose>
+        </details>
+      )}
     </Notice>
   );
   if (!cycle || brief) return notice;
