@@ -91,7 +91,8 @@ func TestAnswersDecodeWithMoreFields(t *testing.T) {
 	if _, err := old.UnmarshalMsg(v1Sample(t, "answers")); err != nil {
 		t.Fatal(err)
 	}
-	rest, err := grown.UnmarshalMsg(fromTheFuture(t, v1Sample(t, "answers"), map[int][]any{0: {[]any{[]any{999, 0, 0, "a new kind"}}}, 9: fieldsAfter(t, 9, &wire.Answer{}), 5: fieldsAfter(t, 5, &wire.Hold{})}))
+	notice := append(fieldsAfter(t, 0, &wire.Notice{Kind: 999}), "a new field")
+	rest, err := grown.UnmarshalMsg(fromTheFuture(t, v1Sample(t, "answers"), map[int][]any{0: {[]any{notice}}, 9: fieldsAfter(t, 9, &wire.Answer{}), 5: fieldsAfter(t, 5, &wire.Hold{})}))
 	old.Notices = []wire.Notice{{Kind: 999}}
 	if err != nil || len(rest) > 0 || !reflect.DeepEqual(grown, old) {
 		t.Errorf("got %+v, %v; want %+v", grown, err, old)
