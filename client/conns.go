@@ -14,8 +14,8 @@ const (
 	// A node that is in no view is left once another has been in one for asideLimit.
 	asideLimit = 4 * tick
 	// A client is busy while a message wakes busyAt callers, on average over about
-	// busyWindow messages.
-	busyAt, busyWindow = 2, 32
+	// busyWindow messages. A handoff wakes two: the one who closed, and the next.
+	busyAt, busyWindow = 2.5, 32
 )
 
 // conns are a client's connections, at most one to each address. The client's lock

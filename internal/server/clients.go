@@ -14,6 +14,7 @@ const waitersConn = 1
 type clients struct {
 	lastID  uint64 // of waiters and of conns
 	waiters map[uint64]chan<- core.Answer
+	joined  bool // a waiter has, since the last flush
 	conns   map[uint64]*Conn
 	due     []*Conn // that have answers in this flush
 }
@@ -25,7 +26,7 @@ func newClients() clients {
 // await returns an id whose answer will be sent to a channel that has room for it.
 func (all *clients) await(answers chan<- core.Answer) uint64 {
 	all.lastID++
-	all.waiters[all.lastID] = answers
+	all.waiters[all.lastID], all.joined = answers, true
 	return all.lastID
 }
 
@@ -69,7 +70,7 @@ func (all *clients) deliver(state State, sendTo []Client) []Client {
 		c.answers, sendTo = c.answers[:0], append(sendTo, c.client)
 	}
 	clear(all.due)
-	all.due = all.due[:0]
+	all.due, all.joined = all.due[:0], false
 	return sendTo
 }
 

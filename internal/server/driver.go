@@ -70,7 +70,7 @@ func (d *driver) takeTurn(more bool, inputs func()) *outgoing {
 	case d.unflushed >= maxUnflushed:
 	case !d.flushDue || d.yielding || d.queued.Load() > 0:
 		return nil
-	case len(d.world.clients.waiters) > 1:
+	case d.world.clients.joined && len(d.world.clients.waiters) > 1:
 		d.yield()
 	}
 	if d.closed || d.unflushed == 0 {
