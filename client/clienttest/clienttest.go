@@ -110,7 +110,8 @@ func recordInto(own string, with []Option) (dirs []string) {
 	return dirs
 }
 
-// Crash stops the node at URLs[i] with no handover.
+// Crash stops the node at URLs[i] with no handover. A key that a Do has just freed there
+// may come back, until its client has repeated the close on another node.
 func (c *Cluster) Crash(i int) {
 	if d := c.daemons[i]; d != nil {
 		c.daemons[i] = nil

@@ -42,6 +42,8 @@ export class Call {
 
   /** The caller has its result. A release or a close goes on after that. No other call is sent again. */
   settled = false;
+  /** The home has this close, which stays pending until its backups do. */
+  taken = false;
   #succeeded: ((fence: number) => void) | undefined;
   #failed: ((error: unknown) => void) | undefined;
   #holding = false;

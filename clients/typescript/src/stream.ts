@@ -149,7 +149,8 @@ export class Stream {
 
   readonly #releaseAll = (): boolean => {
     for (const lease of this.#leases) lease.close();
-    if (!this.#connection || !this.#hasCalls()) return false;
+    const calls = [...this.#queue, ...this.#pending.values(), ...this.#delayed];
+    if (!this.#connection || calls.every((call) => call.taken)) return false;
     this.#flush(this.#connection);
     return true;
   };
@@ -218,8 +219,9 @@ export class Stream {
       }
       answered = this.#served = true;
       const call = this.#pending.get(answer[0]);
-      if (answer[9]) {
-        call?.succeed(); // the home has the close, which stays pending until its backups do
+      if (call && answer[9]) {
+        call.taken = true;
+        call.succeed();
       } else if (call) {
         this.#pending.delete(answer[0]);
         receive(call, answer, problem, connection.origin, time);
