@@ -158,3 +158,22 @@ func TestWhatIsStuckIsListedWhileItLasts(t *testing.T) {
 	listed("")
 	equal(t, "the deadlocks", len(nodes[0].deadlocks()), 0)
 }
+
+func TestAnAbortedHolderIsNotToBeAbortedAgain(t *testing.T) {
+	t.Parallel()
+	nodes := cluster(t, 3, func(c *daemon.Config) { c.Node.StuckAfter = 50 * time.Millisecond })
+	advises := func(advice string) {
+		t.Helper()
+		testenv.Eventually(t, "the advice is "+advice, func() bool {
+			stuck := nodes[2].stuck()
+			return len(stuck) == 1 && strings.HasSuffix(stuck[0].Summary, advice)
+		})
+	}
+	holder := nodes[0].open().holding("slow")
+	granted := nodes[1].open().queue(key("slow"))
+	advises("If it has hung, abort it.")
+	holder.abort("").ok()
+	advises("A forced abort frees them now.")
+	holder.abort(`{"force":true}`).ok()
+	granted.end().ok()
+}

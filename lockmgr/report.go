@@ -86,7 +86,8 @@ func (m *Manager) Parties(ids []wire.SessionID) []waitgraph.Party {
 
 func (s *session) party() waitgraph.Party {
 	party := waitgraph.Party{
-		Session: s.id, Name: s.Name, Owner: s.Owner, Priority: s.Priority, Serves: s.Serves, Lingers: s.lingers(), Labels: s.Labels, Process: s.process.String(),
+		Session: s.id, Name: s.Name, Owner: s.Owner, Priority: s.Priority, Serves: s.Serves, Labels: s.Labels, Process: s.process.String(),
+		Lingers: s.lingers(), Aborted: s.abort != nil,
 		StartedAt: s.StartedAt, //plant:negate oldest-is-the-victim
 	}
 	if parent := s.parent(); parent != nil {

@@ -67,6 +67,8 @@ type Party struct {
 	// Labels are those that the session set itself, and Process is as in wire.Call.
 	Labels  map[string]string `json:"labels,omitempty"`
 	Process string            `json:"process,omitempty"`
+	// Aborted tells that it is on its last lease.
+	Aborted bool `json:"aborted,omitempty"`
 }
 
 // CallHash stands for a call's id, which is a secret.

@@ -685,8 +685,8 @@ func (z *OutsideWait) Msgsize() (s int) {
 // MarshalMsg implements msgp.Marshaler
 func (z *Party) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 10
-	o = append(o, 0x9a)
+	// array header, size 11
+	o = append(o, 0x9b)
 	o, err = z.Session.MarshalMsg(o)
 	if err != nil {
 		err = msgp.WrapError(err, "Session")
@@ -713,6 +713,7 @@ func (z *Party) MarshalMsg(b []byte) (o []byte, err error) {
 		o = msgp.AppendString(o, za0002)
 	}
 	o = msgp.AppendString(o, z.Process)
+	o = msgp.AppendBool(o, z.Aborted)
 	return
 }
 
@@ -833,6 +834,14 @@ func (z *Party) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
+		z.Aborted, bts, err = msgp.ReadBoolBytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err, "Aborted")
+			return
+		}
+		if zb0001--; zb0001 == 0 {
+			break
+		}
 		for ; zb0001 > 0; zb0001-- {
 			bts, err = msgp.Skip(bts)
 			if err != nil {
@@ -854,7 +863,7 @@ func (z *Party) Msgsize() (s int) {
 			s += msgp.StringPrefixSize + len(za0001) + msgp.StringPrefixSize + len(za0002)
 		}
 	}
-	s += msgp.StringPrefixSize + len(z.Process)
+	s += msgp.StringPrefixSize + len(z.Process) + msgp.BoolSize
 	return
 }
 

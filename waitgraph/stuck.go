@@ -147,10 +147,6 @@ func (s *indexedCut) stuckHolder(r *root) wire.Stuck {
 		}
 		doing = "It waits for " + role + r.party.title() + ". That one" + doing[len("It"):]
 	}
-	advice := "If it has hung, abort it."
-	if r.party.outside {
-		advice = cmp.Or(r.party.note, "If it has hung, end it there.")
-	}
 	owner := r.party.Owner
 	if r.party.outside && r.resource.source != nil {
 		owner = r.resource.source.Owner
@@ -170,6 +166,16 @@ func (s *indexedCut) stuckHolder(r *root) wire.Stuck {
 		Labels:  r.party.labels(),
 		Summary: fmt.Sprintf("%s holds %s and has kept %s waiting for up to %v.%s %s: it may be slow, hung, or in a deadlock through a wait that lockd is not told of. %s",
 			capital(s.introduce(r.holder)), resourcePhrase(r.resource.name, r.resource.sourceName()), printable.Count(r.waiters, "other"), rounded(r.waited),
-			r.holder.whereabouts(r.resource.heldNoun(), r.site, ""), doing, advice),
+			r.holder.whereabouts(r.resource.heldNoun(), r.site, ""), doing, r.party.adviceIfStuck()),
 	}
+}
+
+func (p *party) adviceIfStuck() string {
+	switch {
+	case p.outside:
+		return cmp.Or(p.note, "If it has hung, end it there.")
+	case p.Aborted:
+		return "It has been aborted, and keeps its locks until it closes or its lease ends. A forced abort frees them now."
+	}
+	return "If it has hung, abort it."
 }
