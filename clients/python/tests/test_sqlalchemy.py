@@ -22,6 +22,8 @@ BALANCE = sqlalchemy.text("SELECT balance FROM accounts WHERE id = 1")
 UPDATE_LATE = sqlalchemy.text("UPDATE accounts SET balance = balance + 1 WHERE id = 60")
 # The rows are wide, so that a server sends the first before it comes to the last.
 LOCK_ALL = sqlalchemy.text("SELECT repeat('x', 4000) FROM accounts ORDER BY id FOR UPDATE")
+CREATE_SEATS = sqlalchemy.text("CREATE TABLE IF NOT EXISTS seats (id int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
+TAKE_SEAT = sqlalchemy.text("INSERT INTO seats VALUES (1)")
 BLOCKING = [
     ("postgres", "postgresql+psycopg"),
     ("postgres", "postgresql+psycopg2"),
@@ -157,6 +159,31 @@ def test_work_that_waits_for_its_own_row_is_final(c):
         first.execute(UPDATE)
         with pytest.raises(lockd.Deadlock) as lost:
             second.execute(UPDATE)
+        assert lost.value.final
+
+
+@pytest.mark.parametrize("database", BLOCKING[:-1], ids="-".join)
+def test_a_commit_that_waits_to_check_a_constraint(c, database):
+    with attached(c, 2, database) as engine, engine.connect() as first, engine.connect() as second:
+        first.execute(CREATE_SEATS)
+        first.commit()
+        first.execute(TAKE_SEAT)
+        second.execute(TAKE_SEAT)
+        with pytest.raises(lockd.Deadlock) as lost:
+            second.commit()
+        assert lost.value.final
+
+
+@pytest.mark.parametrize("database", ASYNC, ids="-".join)
+@in_a_loop
+async def test_a_commit_that_waits_to_check_a_constraint_in_a_task(c, database):
+    async with attached_async(c, 2, database) as engine, engine.connect() as first, engine.connect() as second:
+        await first.execute(CREATE_SEATS)
+        await first.commit()
+        await first.execute(TAKE_SEAT)
+        await second.execute(TAKE_SEAT)
+        with pytest.raises(lockd.Deadlock) as lost:
+            await second.commit()
         assert lost.value.final
 
 

@@ -17,7 +17,7 @@ from sqlalchemy import Engine, QueuePool, event
 from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.util.queue import Empty
 
-from ._databases import identify
+from ._databases import Connection, identify
 from ._interruption import interruptible
 from ._pool import Pool
 from ._query import Query, StreamingCursor
@@ -64,6 +64,7 @@ class _Attachment:
         event.listen(engine, "detach", self._checked_in)
         for name in ("do_execute", "do_executemany", "do_execute_no_params"):
             setattr(engine.dialect, name, functools.partial(self._execute, getattr(engine.dialect, name)))
+        vars(engine.dialect)["do_commit"] = functools.partial(self._commit, engine.dialect.do_commit)
 
     def _watch_pool(self) -> None:
         theirs, url = self._engine.pool, self._engine.url
@@ -118,17 +119,31 @@ class _Attachment:
 
     def _execute(self, execute: Callable[..., None], cursor: Any, text: str, *args: Any, **kwargs: Any) -> None:
         context: Any = kwargs.get("context", args[-1] if args else None)
-        try:
-            connection = context.root_connection.info.get("lockd")
-        except (AttributeError, NotImplementedError):  # SQLAlchemy is setting the connection up
-            connection = None
-        if connection is None or not connection.name:
+        connection = _watched(getattr(context, "root_connection", None))
+        if connection is None:
             execute(cursor, text, *args, **kwargs)
             return
         query = Query(self._current_pool(), connection, text, self._site(), self._is_async)
         query.run(execute, cursor, text, *args, **kwargs)
         if context._is_server_side and not isinstance(cursor, StreamingCursor):
             context.cursor = StreamingCursor(cursor, query)
+
+    def _commit(self, commit: Callable[[Any], None], dbapi: Any) -> None:
+        """A commit can wait for a row too, to check a deferred constraint."""
+        connection = _watched(dbapi)
+        if connection is None:
+            commit(dbapi)
+        else:
+            Query(self._current_pool(), connection, "COMMIT", self._site(), self._is_async).run(commit, dbapi)
+
+
+def _watched(theirs: Any) -> Connection | None:
+    """Returns what lockd knows of one of SQLAlchemy's connections, if a watcher can report its waits."""
+    try:
+        connection: Connection | None = theirs.info.get("lockd")
+    except (AttributeError, NotImplementedError):  # SQLAlchemy is setting the connection up
+        return None
+    return connection if connection and connection.name else None
 
 
 def _discard_if_unfit(_: object, entry: ConnectionPoolEntry) -> None:
