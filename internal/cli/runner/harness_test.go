@@ -30,10 +30,12 @@ import (
 	"github.com/lockd/lockd/internal/testrig/testenv"
 )
 
-// If the tests were started in the background, their scripts must not inherit its ignored INT.
+// The scripts must not inherit the INT that a background job ignores, nor the HUP that nohup does.
 func init() {
-	if signal.Ignored(syscall.SIGINT) {
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGINT)
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGHUP} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
 	}
 }
 
