@@ -127,8 +127,8 @@ func (q *answerQueue) tell(state server.State, notices ...wire.Notice) {
 
 // addNews adds a message of what the client did not ask for.
 func (q *answerQueue) addNews(state server.State, notices []wire.Notice) {
-	if state.Preferred != q.state.Preferred || state.Near != q.state.Near {
-		notices = append(notices, wire.Notice{Kind: wire.NoticeBuckets, First: state.Preferred.First, End: state.Preferred.End, Near: state.Near})
+	if state.Role != q.state.Role {
+		notices = append(notices, wire.Notice{Kind: wire.NoticeRole, Role: state.Role})
 	}
 	q.state = state
 	if !q.closed {

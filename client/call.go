@@ -27,7 +27,6 @@ type call struct {
 	site     string        // of an acquire or an await
 	wait     time.Duration // how much longer an acquire or an await may wait, or Forever
 	watched  bool          // its session's watch cancels it
-	routed   bool          // it goes to the node that its first key prefers
 	optional bool          // its session goes on if it finds no node
 
 	// Of the last sending.
@@ -202,9 +201,6 @@ func (k *call) sending(id uint64, origin wire.Origin, now instant) wire.Call {
 		out.Wait = wire.Duration(k.wait)
 	case k.op == wire.OpClose && s.managed:
 		out.Flags |= wire.Early
-	}
-	if k.routed {
-		out.Flags |= wire.Routed
 	}
 	if k.op == wire.OpAcquire {
 		if k.id != 0 && k.wait != Forever {

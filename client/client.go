@@ -26,11 +26,10 @@ const (
 
 // Config is what a Client is made with.
 type Config struct {
-	// Addrs are the URLs of nodes, or of a load balancer, in order of
-	// preference. Name every node: a Do is quickest at the one that its first key
-	// prefers. An entry may be a comma-separated list. A bare host gets port 7400,
-	// and http, or https if TLS is set. None means those in LOCKD_ADDR, or else
-	// DefaultAddr.
+	// Addrs are the URLs of nodes, or of a load balancer, in the order to try them.
+	// Name every node: a Do is quickest at the cluster's preferred one. An entry may
+	// be a comma-separated list. A bare host gets port 7400, and http, or https if
+	// TLS is set. None means those in LOCKD_ADDR, or else DefaultAddr.
 	Addrs []string
 	// Token is sent as a bearer token. None means that in LOCKD_TOKEN, if any.
 	Token string

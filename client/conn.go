@@ -59,12 +59,11 @@ type conn struct {
 	queue        []*call          // to be sent, in order
 	pending      map[uint64]*call // sent, by id
 	ended        bool
-	origin       wire.Origin      // the last that was not 0
-	preferred    wire.BucketRange // empty while the node is in no view
-	near         bool             // the nodes are near each other
-	toldAt       instant          // when origin and preferred were last known to hold
-	asideSince   instant          // since when other nodes have had a view, and this one has not
-	served       bool             // some call has had a real answer
+	origin       wire.Origin // the last that was not 0
+	role         wire.Role
+	toldAt       instant // when origin and role were last known to hold
+	asideSince   instant // since when other nodes have had a view, and this one has not
+	served       bool    // some call has had a real answer
 	answeredAt   instant
 	heardAt      instant
 	probedAt     instant       // 0 unless a probe is unanswered
@@ -219,7 +218,7 @@ func (cn *conn) deliver() (unable *wire.Problem) {
 	defer c.mu.Unlock()
 	now := c.clock.now()
 	cn.heardAt, cn.toldAt, cn.probedAt, cn.late, cn.overdue = now, now, 0, false, false
-	cn.notePreferred()
+	cn.noteRole()
 	if origin := cn.answers.Origin; origin != 0 {
 		cn.origin, cn.unreadySince = origin, 0
 	} else if cn.unreadySince == 0 {
@@ -234,19 +233,18 @@ func (cn *conn) deliver() (unable *wire.Problem) {
 		}
 	}
 	c.delivering = nil
-	c.conns.noteWoken(len(cn.answered))
 	return unable
 }
 
-func (cn *conn) notePreferred() {
+func (cn *conn) noteRole() {
 	for _, notice := range cn.answers.Notices {
-		if notice.Kind == wire.NoticeBuckets {
-			cn.preferred, cn.near = wire.BucketRange{First: notice.First, End: notice.End}, notice.Near
+		if notice.Kind == wire.NoticeRole {
+			cn.role = notice.Role
 		}
 	}
 }
 
-func (cn *conn) inView() bool { return cn.preferred != wire.BucketRange{} }
+func (cn *conn) inView() bool { return cn.role != wire.RoleAside }
 
 // sound reports whether a new session can expect the conn to serve it.
 func (cn *conn) sound() bool { return cn.inView() && !cn.late }

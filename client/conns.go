@@ -9,27 +9,21 @@ import (
 )
 
 const (
-	// lookGap is the least time between two searches for a key's preferred node.
+	// lookGap is the least time between two searches for the preferred node.
 	lookGap = 500 * time.Millisecond
 	// A node that is in no view is left once another has been in one for asideLimit.
 	asideLimit = 4 * tick
-	// A client is busy while a message wakes busyAt callers, on average over about
-	// busyWindow messages. A handoff wakes two: the one who closed, and the next.
-	busyAt, busyWindow = 2.5, 32
 )
 
 // conns are a client's connections, at most one to each address. The client's lock
 // guards them.
 //
-// A client begins with one. Each key prefers one node, which grants it with the fewest
-// trips, and at which its rivals meet. So once a Do's first key prefers a node that the
-// client has no conn to, it connects to the others too. That is only for speed: any
-// conn can carry any call. A busy client of near nodes keeps to one conn, since there
-// splitting its messages costs more than the trips that it saves.
+// A client begins with one. One node is preferred: it grants a key with the fewest trips,
+// and rivals meet there. So once a Do finds no conn to that node, the client connects to
+// the others too. That is only for speed: any conn can carry any call.
 type conns struct {
 	all    []*conn // oldest first
-	woken  float64 // callers for each message, lately
-	missed bool    // some key has found no conn to its node
+	missed bool    // some Do has found no conn to the preferred node
 	lookAt instant
 	look   chan struct{} // has the other addresses dialled
 }
@@ -44,39 +38,26 @@ func (cs *conns) of(k *call) *conn {
 	return s.conn
 }
 
-// choose returns a sound conn to the session's home, or to the node that its first key
-// prefers. Failing that it returns the oldest that is sound, or any.
+// choose returns a sound conn to the session's home, or for a new Do to the preferred
+// node. Failing that it returns the oldest that is sound, or any.
 func (cs *conns) choose(k *call) (best *conn) {
 	if len(cs.all) == 0 {
 		return nil
 	}
-	origin, oldest := k.session.family.homeOrigin(), cs.all[max(0, slices.IndexFunc(cs.all, (*conn).sound))]
-	keepTogether := oldest.near && cs.woken >= busyAt
-	byKey := origin == 0 && k.op == wire.OpAcquire && len(k.session.client.nodes.addrs) > 1 && !keepTogether
-	var bucket uint32
-	if byKey {
-		bucket = wire.BucketOf(k.claims[0].Key)
-	}
+	origin := k.session.family.homeOrigin()
+	isNew := origin == 0 && k.op == wire.OpAcquire && len(k.session.client.nodes.addrs) > 1
 	for _, cn := range cs.all {
-		fits := cn.origin == origin || byKey && cn.preferred.Has(bucket)
-		// After a change of view, an idle conn still has the range of the last.
+		fits := cn.origin == origin || isNew && cn.role == wire.RolePreferred
+		// After a change of view, an idle conn still has its role in the last.
 		if fits && cn.sound() && (best == nil || cn.toldAt > best.toldAt) {
 			best = cn
 		}
 	}
 	if best != nil {
-		k.routed = byKey
 		return best
 	}
-	cs.missed = cs.missed || byKey
-	return oldest
-}
-
-// noteWoken counts the callers that one message has woken.
-func (cs *conns) noteWoken(callers int) {
-	if callers > 0 {
-		cs.woken += (float64(callers) - cs.woken) / busyWindow
-	}
+	cs.missed = cs.missed || isNew
+	return cs.all[max(0, slices.IndexFunc(cs.all, (*conn).sound))]
 }
 
 // calls returns how many are queued or unanswered.

@@ -111,7 +111,7 @@ func (n *nodes) dial() (*conn, error) {
 	}
 
 	var causes []error
-	for first, tried := int(n.preferred.Load()), 0; len(causes) < len(n.addrs); {
+	for first, tried := int(n.first.Load()), 0; len(causes) < len(n.addrs); {
 		var next <-chan time.Time
 		if tried < len(n.addrs) {
 			go try((first + tried) % len(n.addrs))
@@ -120,7 +120,7 @@ func (n *nodes) dial() (*conn, error) {
 		}
 		select {
 		case cn := <-won:
-			n.prefer(cn.node)
+			n.beginWith(cn.node)
 			return cn, nil
 		case err := <-failed:
 			causes = append(causes, err)
@@ -182,13 +182,13 @@ func (cn *conn) awaitOrigin(ctx context.Context) error {
 	if err := cn.read(ctx); err != nil {
 		return err
 	}
-	cn.notePreferred()
+	cn.noteRole()
 	probe, _ := (&wire.Calls{}).MarshalMsg(nil) // appending cannot fail
 	for cn.answers.Origin == 0 {
 		if !sleep.For(ctx, readyPoll) || cn.write(probe) != nil || cn.read(ctx) != nil {
 			return errNotReady
 		}
-		cn.notePreferred()
+		cn.noteRole()
 	}
 	cn.origin = cn.answers.Origin
 	return nil

@@ -80,7 +80,7 @@ func (f *follower) follow(ctx context.Context, node int) error {
 	defer silence.Stop()
 	f.read(response.Body, func() { silence.Reset(eventSilence) })
 	if !f.stopped {
-		f.client.nodes.prefer(node + 1)
+		f.client.nodes.beginWith(node + 1)
 	}
 	return nil
 }

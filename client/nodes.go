@@ -16,13 +16,13 @@ type nodes struct {
 	transport   *http.Transport
 	giveUpAfter time.Duration
 	life        context.Context // ends when the client is closed
-	preferred   atomic.Int64    // an index into addrs
+	first       atomic.Int64    // the index of the address to try first
 	serials     sync.Map        // by source: the Serial of the last answer to its reports
 }
 
-func (n *nodes) prefer(node int) { n.preferred.Store(int64(node % len(n.addrs))) }
+func (n *nodes) beginWith(node int) { n.first.Store(int64(node % len(n.addrs))) }
 
-// passOver prefers the next node, if this one was preferred.
+// passOver begins with the next node, if this one was first.
 func (n *nodes) passOver(node int) {
-	n.preferred.CompareAndSwap(int64(node), int64((node+1)%len(n.addrs)))
+	n.first.CompareAndSwap(int64(node), int64((node+1)%len(n.addrs)))
 }

@@ -42,7 +42,7 @@ func (n *nodes) fetch(ctx context.Context, r request) ([]byte, error) {
 			body, err = io.ReadAll(response.Body)
 		}
 		if r.once && err != nil && !isRefusal(err) && !neverConnected(err) {
-			n.prefer(node + 1)
+			n.beginWith(node + 1)
 			unknown = unavailable([]error{n.nodeError(node, err)})
 			return nil
 		}
@@ -75,14 +75,14 @@ func (n *nodes) failOver(ctx context.Context, try func(node int) error) error {
 	pause := newBackOff(25*time.Millisecond, 500*time.Millisecond)
 	for began := time.Now(); n.life.Err() == nil; {
 		var causes []error
-		first := int(n.preferred.Load())
+		first := int(n.first.Load())
 		for i := range n.addrs {
 			node := (first + i) % len(n.addrs)
 			err := try(node)
 			if err == nil || isRefusal(err) {
 				return err
 			}
-			n.prefer(node + 1)
+			n.beginWith(node + 1)
 			causes = append(causes, n.nodeError(node, err))
 			if ctx.Err() != nil {
 				return fmt.Errorf("%w: %w", ctx.Err(), unavailable(causes))

@@ -76,7 +76,7 @@ func (a *acquirer) begin(s *session, call *wire.Call, needed []wire.Claim, pendi
 	if call.Wait != 0 && (kept == nil || !kept.isFor(call.Locks)) { // neither a try, nor a poll that comes back
 		a.orders.note(s, needed, site, a.table)
 	}
-	if a.canGrantAtOnce(s, needed, call.Flags) {
+	if a.canGrantAtOnce(s, needed) {
 		a.grantAtOnce(s, needed, pending.identity, site)
 		a.answerGranted(s, pending, call.Locks)
 		return
@@ -110,14 +110,14 @@ func (a *acquirer) upgrades(s *session, needed []wire.Claim) (count int) {
 
 // canGrantAtOnce reports whether the claims need no peer's reply, and nothing here
 // is in their way.
-func (a *acquirer) canGrantAtOnce(s *session, needed []wire.Claim, flags wire.Flags) bool {
+func (a *acquirer) canGrantAtOnce(s *session, needed []wire.Claim) bool {
 	if !a.protocol.inView {
 		return false
 	}
 	for _, c := range needed {
 		k := a.table.keys.get(c.Key)
 		borrows := a.table.holdings.canBorrow(s, k, c.Mode, c.Count)
-		if !borrows && !a.protocol.hasToken(c.Key, k, c.Mode, flags) || k != nil && a.table.blocksNewClaim(s, k, c, borrows) {
+		if !borrows && !a.protocol.hasToken(c.Key, k, c.Mode) || k != nil && a.table.blocksNewClaim(s, k, c, borrows) {
 			return false
 		}
 	}

@@ -1,11 +1,13 @@
 package lockmgr
 
-import "github.com/lockd/lockd/api/wire"
+import "github.com/cespare/xxhash/v2"
 
-// buckets keeps this node's tokens for keys that it has never seen.
+// MaxBuckets is how many buckets a server hashes keys into.
+const MaxBuckets = 1 << 16
+
+// buckets keeps the preferred node's tokens for keys that it has never seen.
 //
-// Keys are hashed into buckets, and each member of the view has a range of them. It
-// asks its peers for that range, and each gives the buckets in which its table has no
+// It asks its peers for the buckets, and each gives those in which its table has no
 // key: no hold, ghost, request or token. A bucket that all have given is an exclusive
 // token for all its keys, since a peer must now ask before it takes any.
 //
@@ -13,9 +15,10 @@ import "github.com/lockd/lockd/api/wire"
 // Otherwise a peer could give the bucket and then be granted a key of it, all before
 // a slower peer's answer arrived.
 type buckets struct {
-	keys []uint32 // how many of the table's keys are in each bucket
+	count int      // as in Limits.Buckets
+	keys  []uint32 // how many of the table's keys are in each bucket
 
-	own     wire.BucketRange
+	wanted  int // all of them on the preferred node, and otherwise none
 	tokens  bucketSet
 	asked   bucketSet // will be tokens, unless an awaited peer keeps them
 	awaited peerSet
@@ -27,35 +30,37 @@ type buckets struct {
 
 const maxBucketPause = 64
 
-// bucketSet has a bit for each bucket of a range.
+// bucketSet has a bit for each bucket.
 type bucketSet []byte
 
-func newBucketSet(of wire.BucketRange) bucketSet { return make(bucketSet, (of.End-of.First+7)/8) }
+func newBucketSet(size int) bucketSet { return make(bucketSet, (size+7)/8) }
 
-func (s bucketSet) has(i uint32) bool { return s[i/8]&(1<<(i%8)) != 0 }
-func (s bucketSet) add(i uint32)      { s[i/8] |= 1 << (i % 8) }
-func (s bucketSet) remove(i uint32)   { s[i/8] &^= 1 << (i % 8) }
+func (s bucketSet) has(i int) bool { return s[i/8]&(1<<(i%8)) != 0 }
+func (s bucketSet) add(i int)      { s[i/8] |= 1 << (i % 8) }
+func (s bucketSet) remove(i int)   { s[i/8] &^= 1 << (i % 8) }
 
-// of returns a key's bucket. The simulator has only a few, so that keys share them.
+// of returns a key's bucket, which the nodes must agree on. The simulator has only a
+// few, so that keys share them.
 func (b *buckets) of(key string) uint16 {
-	return uint16(wire.BucketOf(key) * uint32(len(b.keys)) / wire.Buckets)
+	return uint16(xxhash.Sum64String(key) % MaxBuckets * uint64(b.count) / MaxBuckets)
 }
 
-// reset takes a range, with no tokens. Between views it is empty.
-func (b *buckets) reset(own wire.BucketRange) {
-	*b = buckets{keys: b.keys, own: own, tokens: newBucketSet(own), asked: newBucketSet(own)}
+// reset drops every token.
+func (b *buckets) reset(preferred bool) {
+	*b = buckets{count: b.count, keys: b.keys}
+	if preferred {
+		b.wanted, b.tokens, b.asked = b.count, newBucketSet(b.count), newBucketSet(b.count)
+	}
 }
 
-func (b *buckets) hasToken(bucket uint16) bool {
-	return b.own.Has(uint32(bucket)) && b.tokens.has(uint32(bucket)-b.own.First)
-}
+func (b *buckets) hasToken(bucket uint16) bool { return b.wanted > 0 && b.tokens.has(int(bucket)) }
 
-// yield gives up a bucket, because a peer has asked for one of its keys.
-func (b *buckets) yield(bucket uint16) {
-	if !b.own.Has(uint32(bucket)) {
+// yield gives up a key's bucket, because a peer has asked for the key.
+func (b *buckets) yield(key string) {
+	if b.wanted == 0 {
 		return
 	}
-	i := uint32(bucket) - b.own.First
+	i := int(b.of(key))
 	if b.tokens.has(i) {
 		b.pause, b.pauseLeft = 0, 0
 	}
@@ -70,7 +75,7 @@ func (b *buckets) beginAsking(peers peerSet) bool {
 		return false
 	}
 	b.pauseLeft = maxBucketPause // until a token is lost
-	for i := range b.own.End - b.own.First {
+	for i := range b.wanted {
 		if !b.tokens.has(i) {
 			b.asked.add(i)
 			b.awaited = peers
@@ -79,12 +84,12 @@ func (b *buckets) beginAsking(peers peerSet) bool {
 	return b.awaited != 0
 }
 
-// unused returns the buckets of a peer's range that this node can give it.
-func (b *buckets) unused(of wire.BucketRange) bucketSet {
-	given := newBucketSet(of)
-	for i, keys := range b.keys[of.First:of.End] {
+// unused returns the buckets that this node can give.
+func (b *buckets) unused() bucketSet {
+	given := newBucketSet(len(b.keys))
+	for i, keys := range b.keys {
 		if keys == 0 { //plant:true bucket-given-while-in-use
-			given.add(uint32(i))
+			given.add(i)
 		}
 	}
 	return given

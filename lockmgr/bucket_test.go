@@ -45,19 +45,16 @@ func TestWaitersByTokenKeepTheirOrderThroughAView(t *testing.T) {
 	r := newRig(2, limits)
 	r.deliver()
 	home, key := r.nodes[0], "a"
-	for !home.protocol.hasToken(key, nil, wire.Exclusive, wire.Routed) {
-		key += "a"
-	}
 	r.lock(2, key)
 	home.protocol.noteTimeTold() // so that the new view begins at the same time
 	for _, waiter := range []uint64{4, 6} {
-		r.call(waiter, wire.Call{Op: wire.OpAcquire, Flags: wire.Routed, Open: &spec, Wait: wire.MaxWait, Locks: []wire.Claim{{Key: key, Mode: wire.Exclusive}}})
+		r.call(waiter, wire.Call{Op: wire.OpAcquire, Open: &spec, Wait: wire.MaxWait, Locks: []wire.Claim{{Key: key, Mode: wire.Exclusive}}})
 	}
 	for _, m := range r.nodes {
 		m.Suspend()
 	}
-	home.Resume([]wire.NodeID{2})
-	r.nodes[1].Resume([]wire.NodeID{1})
+	home.Resume([]wire.NodeID{2}, wire.RolePreferred)
+	r.nodes[1].Resume([]wire.NodeID{1}, wire.RoleMember)
 	r.deliver()
 	r.lock(8, key)
 	var tickets []wire.Ticket

@@ -18,7 +18,7 @@
 //   - The node keeps a token for a key that it was granted, and grants it again
 //     with no round until a peer asks for it (Roucairol and Carvalho, 1983).
 //     Its own sessions can queue for that key unknown to the peers.
-//   - The node asks in advance for tokens on whole buckets of keys. See bucket.go.
+//   - One node asks in advance for tokens on whole buckets of keys. See bucket.go.
 //   - A reply to a permit request says how many permits the peer holds, and is
 //     sent again when that falls (after Raynal, 1991). Permit requests wait for
 //     each other in ticket order, so the number cannot rise behind a reply.

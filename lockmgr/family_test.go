@@ -280,7 +280,7 @@ func TestRestoreLinksFamiliesInAnyOrder(t *testing.T) {
 		m.Restore(Change{Kind: Held, Session: idOf(session), Hold: Hold{Key: "pool", Mode: wire.Permit, Count: 1, Fence: 1}})
 	}
 	m.Restore(Change{Kind: Held, Session: idOf(1), Hold: Hold{Key: "a", Mode: wire.Exclusive, Fence: 1}})
-	m.Resume(nil)
+	m.Resume(nil, wire.RolePreferred)
 	wantCode(t, r.lock(2, "a"), "")
 	wantCode(t, r.take(9, permits(1, 2)), "")
 }

@@ -14,7 +14,7 @@ func TestALeaseKeepsWhatWasLeftOfItAcrossAViewChange(t *testing.T) {
 	r.pass(7 * second)
 	m.Suspend()
 	r.pass(60 * second)
-	m.Resume(nil)
+	m.Resume(nil, wire.RolePreferred)
 	if left := r.call(1, wire.Call{Op: wire.OpGet}).Info.ValidForMS; left != 3000 {
 		t.Fatalf("%d ms left", left)
 	}
@@ -46,7 +46,7 @@ func TestEachLeaseEndsExactlyWhenItsTimeInViewsIsUp(t *testing.T) {
 		case step == 13:
 			m.Suspend()
 			r.pass(wire.Duration(rng.IntN(50)) * second)
-			m.Resume(nil)
+			m.Resume(nil, wire.RolePreferred)
 		default:
 			passed := wire.Duration(rng.IntN(4)) * second / 2
 			r.pass(passed)
@@ -95,7 +95,7 @@ func TestLongestTTLLeavesOutLongLeases(t *testing.T) {
 func BenchmarkRenew(b *testing.B) {
 	const sessions = 500_000
 	m := restored(journalOf(sessions))
-	m.Resume(nil)
+	m.Resume(nil, wire.RolePreferred)
 	call := wire.Call{Op: wire.OpRenew, Flags: wire.Brief}
 	b.ReportAllocs()
 	for i := uint64(0); b.Loop(); i++ {

@@ -11,7 +11,7 @@ type Limits struct {
 	Holds    int
 	Waiters  int // keys waited for, summed over waiting requests
 	Tokens   int // kept for keys that are not in use
-	// Buckets must be the same on every member. A server has wire.Buckets. With 0, no
+	// Buckets must be the same on every member. A server has MaxBuckets. With 0, no
 	// node has a token for a key that it has not seen.
 	Buckets int
 }

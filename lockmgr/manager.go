@@ -31,8 +31,7 @@ func New(config Config, now wire.Instant) *Manager {
 	cycles := &cycleAlarm{effects: config.Effects}
 	limits := &limiter{limits: config.Limits, node: config.Name, memory: &m.memory, accounts: &m.accounts}
 	m.protocol = &protocol{
-		self: config.Self, bucketCount: config.Limits.Buckets,
-		effects: config.Effects, clock: &m.clock, table: m.table, cycles: cycles,
+		self: config.Self, effects: config.Effects, clock: &m.clock, table: m.table, cycles: cycles,
 		local: newCountedMap[uint64, *request](&m.memory), remote: newCountedMap[peerRequestID, *request](&m.memory),
 	}
 	m.acquirer = &acquirer{
@@ -80,19 +79,16 @@ func (m *Manager) Receive(from wire.NodeID, message *Message) {
 	case Holders:
 		m.acquirer.inquiries.onHolders(message.ID, message.Holders)
 	case AskBuckets:
-		m.protocol.giveBuckets(from)
+		m.config.Effects.Send(from, Message{Kind: GiveBuckets, Buckets: m.table.buckets.unused()})
 	case GiveBuckets:
 		m.table.buckets.take(position, message.Buckets)
 	}
 	m.wakeUnblocked()
 }
 
-// Tick counts a period of housekeeping, after which the node may ask again for the
-// buckets that it lacks.
+// Tick counts a period of housekeeping, after which the preferred node may ask again
+// for the buckets that it lacks.
 func (m *Manager) Tick() { m.protocol.askForBuckets() }
-
-// Preferred returns the buckets that prefer this node. Between views there are none.
-func (m *Manager) Preferred() wire.BucketRange { return m.table.buckets.own }
 
 // wakeUnblocked ends every input. It wakes the requests at each key that has
 // changed, and at the keys that waking them changes in turn.
@@ -297,11 +293,12 @@ func (m *Manager) Suspend() {
 }
 
 // Resume begins a view with these peers. Waiting requests are asked again with
-// the tickets that they have.
-func (m *Manager) Resume(peers []wire.NodeID) {
+// the tickets that they have. At most one member may have wire.RolePreferred.
+func (m *Manager) Resume(peers []wire.NodeID, role wire.Role) {
 	m.sessions.families.linkRestored(m.sessions.byID.get)
 	m.sessions.leases.resume()
 	m.protocol.enterView(peers)
+	m.table.buckets.reset(role == wire.RolePreferred)
 	for r := range m.acquirer.waits.all() {
 		m.protocol.askAll(r)
 	}

@@ -31,7 +31,7 @@ func TestASuspendedManagerGrantsNothing(t *testing.T) {
 			r.wantWaiting(t, alice)
 
 			r.unlock(bob, "k")
-			home.Resume([]wire.NodeID{2})
+			home.Resume([]wire.NodeID{2}, wire.RolePreferred)
 			r.deliver()
 			wantCode(t, r.answers[alice], "")
 		})

@@ -16,7 +16,7 @@ const (
 	Cancel                             // withdraws a request
 	Inquire                            // asks who holds the keys of a request that has been given up
 	Holders                            // tells it
-	AskBuckets                         // asks for the buckets that prefer the sender
+	AskBuckets                         // the preferred node asks for every bucket
 	GiveBuckets                        // answers that
 )
 
@@ -42,6 +42,6 @@ type Message struct {
 	// Of a Busy, and of Holders: some of the sender's sessions that are in the way.
 	Holders []wire.Holder
 
-	// Of a GiveBuckets: a bit for each bucket that prefers the receiver.
+	// Of a GiveBuckets: a bit for each bucket.
 	Buckets []byte
 }

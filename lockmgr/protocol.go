@@ -13,12 +13,11 @@ const MaxPeers = 63
 // protocol is this node's side of Ricart-Agrawala. This file asks the peers about
 // local requests, and reply.go answers the peers' requests.
 type protocol struct {
-	self        wire.NodeID
-	bucketCount int
-	effects     Effects
-	clock       *clock
-	table       *table
-	cycles      *cycleAlarm
+	self    wire.NodeID
+	effects Effects
+	clock   *clock
+	table   *table
+	cycles  *cycleAlarm
 
 	// inView is false between views. Then the node does not know who its peers
 	// are, which is not the same as having none.
@@ -50,23 +49,6 @@ func (p *protocol) enterView(peers []wire.NodeID) {
 	for i, id := range peers {
 		p.peers[i] = peer{id: id, latestReplied: beforeAll}
 	}
-	p.table.buckets.reset(p.bucketsOf(p.self))
-}
-
-// bucketsOf returns the buckets that prefer a member. Members have equal ranges, in
-// the order of their ids.
-func (p *protocol) bucketsOf(member wire.NodeID) wire.BucketRange {
-	before := 0
-	if p.self < member {
-		before++
-	}
-	for _, other := range p.peers {
-		if other.id < member {
-			before++
-		}
-	}
-	members := len(p.peers) + 1
-	return wire.BucketRange{First: uint32(before * p.bucketCount / members), End: uint32((before + 1) * p.bucketCount / members)}
 }
 
 func (p *protocol) askForBuckets() {
@@ -101,19 +83,14 @@ func (p *protocol) positionOf(id wire.NodeID) int {
 
 // hasToken reports whether no peer can hold the named key, or be granted it, in
 // conflict with mode without asking this node first. k is nil if it is not in the table.
-//
-// Only a routed call counts on a bucket. Of the calls that another client sends together,
-// some would be answered a trip sooner than the rest, and would come back in a batch of
-// their own. Between near nodes, that costs more than the trip.
-func (p *protocol) hasToken(name string, k *key, mode wire.Mode, flags wire.Flags) bool {
-	routed := flags&wire.Routed != 0
+func (p *protocol) hasToken(name string, k *key, mode wire.Mode) bool {
 	switch buckets := &p.table.buckets; {
 	case len(p.peers) == 0:
 		return p.inView
 	case k == nil:
-		return routed && buckets.hasToken(buckets.of(name))
+		return buckets.hasToken(buckets.of(name))
 	default:
-		return p.table.tokens.allows(k, mode) || routed && buckets.hasToken(k.bucket)
+		return p.table.tokens.allows(k, mode) || buckets.hasToken(k.bucket)
 	}
 }
 
@@ -125,7 +102,7 @@ func (p *protocol) hasToken(name string, k *key, mode wire.Mode, flags wire.Flag
 // been told instead. That passes no request of theirs: one that had come would have
 // ended the token. A claim that borrows is no such proof, and may yet have to queue.
 func (p *protocol) ticketByToken(r *request) (_ wire.Ticket, ok bool) {
-	lacksToken := func(c claim) bool { return c.borrows || !p.hasToken(c.key.name, c.key, c.mode, r.call.flags) }
+	lacksToken := func(c claim) bool { return c.borrows || !p.hasToken(c.key.name, c.key, c.mode) }
 	if len(p.peers) == 0 || p.told.Turn == math.MaxUint32 || slices.ContainsFunc(r.claims, lacksToken) {
 		return wire.Ticket{}, false
 	}

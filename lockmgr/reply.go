@@ -20,7 +20,7 @@ func (p *protocol) onRequest(position int, message *Message) {
 
 	mustQueue := false
 	for _, c := range message.Claims {
-		p.table.buckets.yield(p.table.buckets.of(c.Key))
+		p.table.buckets.yield(c.Key)
 		k := p.table.keys.get(c.Key)
 		if k == nil {
 			continue
@@ -99,11 +99,6 @@ func (p *protocol) replyOrDefer(r *request) {
 // from before r came. A busy pool always has newer ones, so those are not waited for.
 func (t *table) countsOlderGhosts(r *request) bool {
 	return t.ghosts.acknowledged < r.cameAt && slices.ContainsFunc(r.claims, func(c claim) bool { return c.key.shortGhosts.permits() > 0 })
-}
-
-// giveBuckets answers a peer that has asked for its buckets.
-func (p *protocol) giveBuckets(to wire.NodeID) {
-	p.effects.Send(to, Message{Kind: GiveBuckets, Buckets: p.table.buckets.unused(p.bucketsOf(to))})
 }
 
 // permitsToReport returns the Permits of a reply to r.

@@ -51,7 +51,7 @@ func TestRestoreTakesSessionsInAnyOrderAndPastEveryLimit(t *testing.T) {
 		m.Restore(Change{Kind: Held, Session: idOf(session), Hold: Hold{Key: fmt.Sprint("k", session), Mode: wire.Exclusive, Fence: 7}})
 	}
 	r.pass(60 * second)
-	m.Resume(nil)
+	m.Resume(nil, wire.RolePreferred)
 
 	var got []string
 	sessions, _ := m.Sessions(wire.SessionQuery{Limit: 10})
@@ -89,6 +89,6 @@ func BenchmarkRestore(b *testing.B) {
 	changes := journalOf(500_000)
 	b.ReportAllocs()
 	for b.Loop() {
-		restored(changes).Resume(nil)
+		restored(changes).Resume(nil, wire.RolePreferred)
 	}
 }

@@ -62,7 +62,11 @@ func newRig(size int, limits Limits) *rig {
 	for i, id := range ids {
 		m := New(Config{Self: id, Name: fmt.Sprint("n", id), Limits: limits, Effects: rigEffects{r, id}, Stats: new(wire.Stats)}, r.now)
 		m.SetCeiling(1 << 52)
-		m.Resume(slices.Delete(slices.Clone(ids), i, i+1))
+		role := wire.RoleMember
+		if i == 0 {
+			role = wire.RolePreferred
+		}
+		m.Resume(slices.Delete(slices.Clone(ids), i, i+1), role)
 		r.nodes = append(r.nodes, m)
 	}
 	return r

@@ -69,7 +69,7 @@ func newTable(limits Limits, clock *clock, memory *memory, texts *texts) *table 
 		keys:     newCountedMap[string, *key](memory),
 		inUse:    newIndex(func(a, b *key) bool { return a.name < b.name }),
 		tokens:   tokens{limit: limits.Tokens},
-		buckets:  buckets{keys: make([]uint32, max(limits.Buckets, 1))},
+		buckets:  buckets{count: limits.Buckets, keys: make([]uint32, max(limits.Buckets, 1))},
 		holdings: holdings{memory, newCountedMap[holdID, *hold](memory)},
 		kin:      newCountedMap[kinID, *kin](memory),
 	}
@@ -153,7 +153,7 @@ func (t *table) yieldToken(k *key, asked wire.Mode) {
 // the node that it prefers.
 func (t *table) dropTokens() {
 	t.tokens.voidAll()
-	t.buckets.reset(wire.BucketRange{})
+	t.buckets.reset(false)
 	for t.tokens.idleCount > 0 {
 		t.evict(t.tokens.idle.first())
 	}

@@ -41,8 +41,6 @@ const (
 	Repeated
 	// Early lets a close get a Provisional answer before its real one.
 	Early
-	// Routed tells that an acquire was sent to this node because its first key prefers it.
-	Routed
 )
 
 // Call is one operation on a session. REST and the stream both produce calls,

@@ -36,10 +36,7 @@ type Answers struct {
 // notice whose kind it does not know.
 type Notice struct {
 	Kind NoticeKind
-	// First and End are the BucketRange of a NoticeBuckets.
-	First, End uint32
-	// Near tells, with them, that a trip between the nodes costs less than a message does.
-	Near bool
+	Role Role // of a NoticeRole
 }
 
 // NoticeKind says what a Notice tells.
@@ -49,6 +46,19 @@ const (
 	// NoticeLeaving tells that the node has begun to shut down. It serves until it
 	// closes the connection, but a client that knows another node should go there.
 	NoticeLeaving NoticeKind = iota + 1
-	// NoticeBuckets tells which buckets prefer the node, until the next such notice.
-	NoticeBuckets
+	// NoticeRole tells the node's Role, until the next such notice.
+	NoticeRole
+)
+
+// Role is a node's part in the active view.
+type Role uint32
+
+const (
+	// RoleAside is that of a node that serves in no view just now.
+	RoleAside Role = iota
+	// RoleMember is that of any other node but one.
+	RoleMember
+	// RolePreferred is that of the member that grants a key soonest, and at which its
+	// rivals should meet. Any node still serves any call.
+	RolePreferred
 )

@@ -204,14 +204,12 @@ func (z *Calls) Msgsize() (s int) {
 }
 
 // MarshalMsg implements msgp.Marshaler
-func (z *Notice) MarshalMsg(b []byte) (o []byte, err error) {
+func (z Notice) MarshalMsg(b []byte) (o []byte, err error) {
 	o = msgp.Require(b, z.Msgsize())
-	// array header, size 4
-	o = append(o, 0x94)
+	// array header, size 2
+	o = append(o, 0x92)
 	o = msgp.AppendUint32(o, uint32(z.Kind))
-	o = msgp.AppendUint32(o, z.First)
-	o = msgp.AppendUint32(o, z.End)
-	o = msgp.AppendBool(o, z.Near)
+	o = msgp.AppendUint32(o, uint32(z.Role))
 	return
 }
 
@@ -236,26 +234,14 @@ func (z *Notice) UnmarshalMsg(bts []byte) (o []byte, err error) {
 		if zb0001--; zb0001 == 0 {
 			break
 		}
-		z.First, bts, err = msgp.ReadUint32Bytes(bts)
-		if err != nil {
-			err = msgp.WrapError(err, "First")
-			return
-		}
-		if zb0001--; zb0001 == 0 {
-			break
-		}
-		z.End, bts, err = msgp.ReadUint32Bytes(bts)
-		if err != nil {
-			err = msgp.WrapError(err, "End")
-			return
-		}
-		if zb0001--; zb0001 == 0 {
-			break
-		}
-		z.Near, bts, err = msgp.ReadBoolBytes(bts)
-		if err != nil {
-			err = msgp.WrapError(err, "Near")
-			return
+		{
+			var zb0003 uint32
+			zb0003, bts, err = msgp.ReadUint32Bytes(bts)
+			if err != nil {
+				err = msgp.WrapError(err, "Role")
+				return
+			}
+			z.Role = Role(zb0003)
 		}
 		if zb0001--; zb0001 == 0 {
 			break
@@ -273,8 +259,8 @@ func (z *Notice) UnmarshalMsg(bts []byte) (o []byte, err error) {
 }
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
-func (z *Notice) Msgsize() (s int) {
-	s = 1 + msgp.Uint32Size + msgp.Uint32Size + msgp.Uint32Size + msgp.BoolSize
+func (z Notice) Msgsize() (s int) {
+	s = 1 + msgp.Uint32Size + msgp.Uint32Size
 	return
 }
 
@@ -302,6 +288,34 @@ func (z *NoticeKind) UnmarshalMsg(bts []byte) (o []byte, err error) {
 
 // Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
 func (z NoticeKind) Msgsize() (s int) {
+	s = msgp.Uint32Size
+	return
+}
+
+// MarshalMsg implements msgp.Marshaler
+func (z Role) MarshalMsg(b []byte) (o []byte, err error) {
+	o = msgp.Require(b, z.Msgsize())
+	o = msgp.AppendUint32(o, uint32(z))
+	return
+}
+
+// UnmarshalMsg implements msgp.Unmarshaler
+func (z *Role) UnmarshalMsg(bts []byte) (o []byte, err error) {
+	{
+		var zb0001 uint32
+		zb0001, bts, err = msgp.ReadUint32Bytes(bts)
+		if err != nil {
+			err = msgp.WrapError(err)
+			return
+		}
+		(*z) = Role(zb0001)
+	}
+	o = bts
+	return
+}
+
+// Msgsize returns an upper bound estimate of the number of bytes occupied by the serialized message
+func (z Role) Msgsize() (s int) {
 	s = msgp.Uint32Size
 	return
 }

@@ -218,12 +218,6 @@ func (n *Node) checkFitness() {
 // Cluster returns what the node knows of the cluster, to be read between two steps.
 func (n *Node) Cluster() *cluster.State { return n.cluster }
 
-// Preferred returns the buckets that prefer this node just now, and whether its backups
-// are so near that a client may do better to ignore that.
-func (n *Node) Preferred() (_ wire.BucketRange, near bool) {
-	return n.local.home.Locks.Preferred(), n.local.home.Outbox.Near()
-}
-
 // Notebook returns the orders in which this node's sessions take their keys. Between two
 // steps, the driver takes its batches to the cluster's book.
 func (n *Node) Notebook() *lockorder.Notebook { return n.views.homeConfig.Notebook }

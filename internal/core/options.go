@@ -30,7 +30,7 @@ type Options struct {
 func DefaultOptions() Options {
 	const ms = wire.Duration(time.Millisecond)
 	return Options{
-		Limits:   lockmgr.Limits{Sessions: 1_000_000, Holds: 5_000_000, Waiters: 1_000_000, Tokens: 16_384, Buckets: wire.Buckets},
+		Limits:   lockmgr.Limits{Sessions: 1_000_000, Holds: 5_000_000, Waiters: 1_000_000, Tokens: 16_384, Buckets: lockmgr.MaxBuckets},
 		MaxBytes: 4 << 30,
 		Timing: cluster.Timing{
 			Tick: 100 * ms, GiveUp: 4000 * ms, SlowDisk: 1200 * ms, SlowAck: 3000 * ms, SlowReady: 10_000 * ms,

@@ -116,7 +116,7 @@ func (v *views) serve() {
 	v.local.cuts.Start()
 	v.local.detector.Trigger()
 	home.Bounds.Apply()
-	home.Locks.Resume(c.Peers)
+	home.Locks.Resume(c.Peers, c.Role())
 }
 
 // giveUp leaves the latest view for good, and tells the peers.

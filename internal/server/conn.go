@@ -41,9 +41,8 @@ func (n *Node) Connect(client Client) *Conn {
 
 // State is what a client needs to know of the node to open sessions there.
 type State struct {
-	Origin    wire.Origin // for new sessions, or 0
-	Preferred wire.BucketRange
-	Near      bool // its backups are
+	Origin wire.Origin // for new sessions, or 0
+	Role   wire.Role
 }
 
 // State returns the node's State.

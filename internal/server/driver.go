@@ -100,8 +100,8 @@ func (d *driver) flush() *outgoing {
 }
 
 func (d *driver) state() State {
-	preferred, near := d.core.Preferred()
-	return State{d.core.Cluster().Origin(), preferred, near}
+	c := d.core.Cluster()
+	return State{c.Origin(), c.Role()}
 }
 
 func (d *driver) onTimer() {

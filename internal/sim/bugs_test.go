@@ -27,6 +27,7 @@ var bugs = []bug{
 	{"bucket-kept-after-a-peer-asks", check.RuleExclusion, "request-ends-a-buckets-token"},
 	{"bucket-asked-for-after-a-peer-asks", "", "request-overtakes-a-slow-gift"},
 	{"bucket-given-while-in-use", check.RuleExclusion, "bucket-in-use-is-not-given"},
+	{"every-member-is-preferred", check.RuleExclusion, ""},
 	{"one-peer-gives-for-all", check.RuleExclusion, "bucket-in-use-is-not-given"},
 	{"ticket-by-token-is-new", "", "waiters-by-token-keep-their-place"},
 	{"waiters-share-a-turn", check.RuleOrder, ""},

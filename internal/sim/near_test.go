@@ -11,7 +11,7 @@ import (
 	"github.com/lockd/lockd/lockmgr"
 )
 
-// trips counts what the first of three nodes sends.
+// trips counts the requests of three nodes, and the batches of the first.
 type trips struct {
 	*Cluster
 	t                 *testing.T
@@ -34,7 +34,7 @@ func (r *trips) tap(from, _ int, m *protocol.Message) {
 		r.batches++
 	}
 	for _, message := range m.Locks {
-		if from == 0 && message.Kind == lockmgr.Request {
+		if message.Kind == lockmgr.Request {
 			r.requests++
 		}
 	}
@@ -53,39 +53,42 @@ func (r *trips) do(s *Session, call wire.Call) {
 	}
 }
 
-// freshKey returns an acquire of a new key that prefers the first node.
-func (r *trips) freshKey(flags wire.Flags) wire.Call {
-	for r.lastKey++; wire.BucketOf(strconv.Itoa(r.lastKey)) >= wire.Buckets/3; {
-		r.lastKey++
-	}
-	return wire.Call{Op: wire.OpAcquire, Flags: flags, Wait: wire.MaxWait, Locks: []wire.Claim{{Key: strconv.Itoa(r.lastKey), Mode: wire.Exclusive}}}
+func (r *trips) freshKey() wire.Call {
+	r.lastKey++
+	return wire.Call{Op: wire.OpAcquire, Wait: wire.MaxWait, Locks: []wire.Claim{{Key: strconv.Itoa(r.lastKey), Mode: wire.Exclusive}}}
 }
 
 const nearHop = 50 * time.Microsecond
 
-func TestWhoIsGrantedByABucket(t *testing.T) {
-	for _, c := range []struct {
-		hop      time.Duration
-		flags    wire.Flags
-		requests int
-	}{{nearHop, wire.Routed, 0}, {nearHop, 0, 2}, {5 * time.Millisecond, 0, 0}} {
-		r := newTrips(t, c.hop)
-		r.do(r.at(0), r.freshKey(c.flags))
-		if r.requests != c.requests {
-			t.Errorf("with hops of %v and flags %d, %d requests were sent, want %d", c.hop, c.flags, r.requests, c.requests)
+func TestOnlyTheOldestMemberGrantsFreshKeysWithoutAsking(t *testing.T) {
+	r := newTrips(t, nearHop)
+	wantRequests := func(when string, byNode ...int) {
+		t.Helper()
+		for node, want := range byNode {
+			r.requests = 0
+			r.do(r.at(node), r.freshKey())
+			if r.requests != want {
+				t.Errorf("%s, node %d sent %d requests, want %d", when, node, r.requests, want)
+			}
 		}
 	}
+	wantRequests("at first", 0, 2, 2)
+	r.Crash(0)
+	r.Run(2 * time.Second)
+	r.start(r.machines[0])
+	r.Run(5 * time.Second)
+	wantRequests("after the first has restarted", 2, 0, 2)
 }
 
 func TestAnEarlyCloseLingersOnlyWhileNobodyWaits(t *testing.T) {
 	linger := core.DefaultOptions().Timing.Linger.Std()
 	for name, then := range map[string]func(r *trips, held wire.Call){
 		"alone":                 func(r *trips, _ wire.Call) { r.Run(linger) },
-		"with the next grant":   func(r *trips, _ wire.Call) { r.do(r.at(0), r.freshKey(wire.Routed)) },
+		"with the next grant":   func(r *trips, _ wire.Call) { r.do(r.at(0), r.freshKey()) },
 		"for a peer that waits": func(r *trips, held wire.Call) { r.do(r.at(2), held) },
 	} {
 		r := newTrips(t, nearHop)
-		s, held, closed := r.at(0), r.freshKey(wire.Routed), false
+		s, held, closed := r.at(0), r.freshKey(), false
 		r.do(s, held)
 		r.batches = 0
 		s.Do(wire.Call{Op: wire.OpClose, Flags: wire.Early}, func(*wire.Answer) { closed = true })

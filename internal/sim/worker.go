@@ -168,9 +168,6 @@ func (w *worker) step() {
 
 func (w *worker) acquire() {
 	call := wire.Call{Op: wire.OpAcquire, Wait: wire.MaxWait, Locks: w.last}
-	if w.Percent(70) {
-		call.Flags = wire.Routed
-	}
 	switch {
 	case w.Percent(w.try):
 		call.Wait = 0

@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"strconv"
 	"time"
 
 	"github.com/lockd/lockd/api/wire"
@@ -13,7 +12,7 @@ import (
 // with nothing else going on to share them with.
 type Scaling struct {
 	Nodes int `json:"nodes"`
-	// Fresh and Handoff are at the node that the key prefers. A handoff includes the wait.
+	// Fresh and Handoff are at the preferred node. A handoff includes the wait.
 	Fresh    int `json:"fresh_key"`
 	Handoff  int `json:"handoff"`
 	Round    int `json:"grant_by_round"`
@@ -40,23 +39,14 @@ func measureScaling(s setting) Scaling {
 	lock := func(session *sim.Session, key string) func() { return do(session, wire.OpAcquire, key, wire.Exclusive) }
 	unlock := func(session *sim.Session, key string) func() { return do(session, wire.OpRelease, key, wire.None) }
 	first, second := l.sessions[0], l.NewSession(0, wire.SessionSpec{Name: "second", TTL: wire.DefaultTTL})
+	last := l.sessions[s.nodes-1] // the first node is the preferred one
 	second.Do(wire.Call{Op: wire.OpOpen}, func(*wire.Answer) {})
 	l.Run(5 * hop)
-	near, far := keyIn(0), keyIn(wire.Buckets-1) // they prefer the first node, and the last
 
 	const call = 5 * hop
 	return Scaling{
 		Nodes: s.nodes, Snapshot: costOf(core.DefaultOptions().Timing.Round.Std(), func() {}),
-		Fresh: costOf(call, lock(first, near)), Handoff: costOf(call, lock(second, near), unlock(first, near)),
-		Round: costOf(call, lock(first, far)), Release: costOf(call, unlock(first, far)), Token: costOf(call, lock(first, far)),
-	}
-}
-
-// keyIn returns a key of that bucket.
-func keyIn(bucket uint32) string {
-	for i := 0; ; i++ {
-		if key := strconv.Itoa(i); wire.BucketOf(key) == bucket {
-			return key
-		}
+		Fresh: costOf(call, lock(first, "a")), Handoff: costOf(call, lock(second, "a"), unlock(first, "a")),
+		Round: costOf(call, lock(last, "b")), Release: costOf(call, unlock(last, "b")), Token: costOf(call, lock(last, "b")),
 	}
 }

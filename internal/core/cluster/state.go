@@ -113,6 +113,19 @@ func (s *State) Origin() wire.Origin {
 	return 0
 }
 
+// Role returns this node's part in the active view. The preferred member is the one
+// with the oldest origin, so a node that joins or returns changes nothing for clients.
+func (s *State) Role() wire.Role {
+	if !s.Serving {
+		return wire.RoleAside
+	}
+	hasSenior := slices.ContainsFunc(s.Config.Active.Members, func(m ledger.Member) bool { return m.Origin < s.Self.Origin })
+	if hasSenior { //plant:false every-member-is-preferred
+		return wire.RoleMember
+	}
+	return wire.RolePreferred
+}
+
 // HomeOf returns the member on which an origin's sessions live, or nil if it has none.
 func (s *State) HomeOf(origin wire.Origin) *ledger.Member {
 	if s.Self != nil && s.Self.Origin == origin {

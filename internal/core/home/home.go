@@ -94,9 +94,6 @@ func (h *Home) Call(call *router.Call) router.Outcome {
 	if call.Caller.Node != 0 {
 		call.Flags &^= wire.Early // a forwarded call has one answer
 	}
-	if !h.Outbox.Near() {
-		call.Flags |= wire.Routed // a trip is worth saving for any client
-	}
 	h.Locks.Call(call.Caller, &call.Call, call.Arrived)
 	return router.Taken
 }

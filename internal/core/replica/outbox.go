@@ -268,9 +268,6 @@ func (o *Outbox) recycle(b *batch) {
 	}
 }
 
-// Near reports whether a trip to the backups is known to be too quick to be worth saving.
-func (o *Outbox) Near() bool { return o.near }
-
 // Slow returns the nodes that have kept the oldest batch waiting for more than so
 // many ticks. This node can be among them.
 func (o *Outbox) Slow(ticks uint64) (slow []wire.NodeID) {

@@ -1,7 +1,9 @@
 package clientsuite
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,123 +19,106 @@ func originOf(s *client.Session) string {
 	return origin
 }
 
-// homeOf returns the origin at which a Do for key opens.
-func homeOf(t *testing.T, c *client.Client, key string) (origin string) {
+// homeOfADo returns the origin at which a Do opens.
+func homeOfADo(t *testing.T, c *client.Client) (origin string) {
 	t.Helper()
 	check(t, c.Do(t.Context(), func(ctx context.Context, s *client.Session) error {
-		_, err := s.Lock(ctx, key)
+		_, err := s.Lock(ctx, newKey())
 		origin = originOf(s)
 		return err
 	}))
 	return origin
 }
 
-// keysByHome waits until c uses all three nodes, and returns a key that went to each. That
-// is the key's preferred node, unless a conn was slow to answer a probe just then.
-func keysByHome(t *testing.T, c *client.Client) map[string]string {
-	keys := map[string]string{}
-	testenv.Eventually(t, "the client uses every node", func() bool {
-		key := newKey()
-		keys[homeOf(t, c, key)] = key
-		return len(keys) == 3
-	})
-	clear(keys) // the first were opened before it knew better
-	for len(keys) < 3 {
-		key := newKey()
-		keys[homeOf(t, c, key)] = key
-	}
-	return keys
-}
-
-func TestRivalsForAKeyMeetAtOneNode(t *testing.T) {
-	t.Parallel()
-	alice, bob := connect(t, cluster.URLs...), connect(t, cluster.URLs[2], cluster.URLs[0], cluster.URLs[1])
-	keysByHome(t, bob)
-	keys := keysByHome(t, alice)
-	testenv.Eventually(t, "both lock a key of each node at the same one", func() bool {
-		for home, key := range keys {
-			if homeOf(t, bob, key) != home {
-				keys = keysByHome(t, alice)
-				return false
-			}
-		}
-		return true
-	})
-}
-
-func TestAChildOpensAtItsParentsNodeWhateverItsKey(t *testing.T) {
-	t.Parallel()
-	taps := []*tap{}
-	var urls []string
+// byAge returns the nodes' URLs with the preferred one first, and its origin.
+func byAge(t *testing.T) (urls []string, preferred string) {
+	origins := map[string]string{}
 	for _, url := range cluster.URLs {
-		tp := newTap(t, url, func(*wire.Answers) {})
-		taps, urls = append(taps, tp), append(urls, tp.url)
+		origins[url] = homeOfADo(t, connect(t, url))
 	}
-	c := connect(t, urls...)
-	keys := keysByHome(t, c)
-	forwarded := func() (count int) {
-		for _, tp := range taps {
-			calls, _ := tp.sent()
-			for _, call := range calls {
-				if call.Session.Origin != calls[0].Session.Origin {
-					count++
-				}
-			}
-		}
-		return count
-	}
-	// The client passes over a conn for as long as it is slow to answer a probe.
-	testenv.Eventually(t, "every pair of keys is locked with no call forwarded", func() bool {
-		before := forwarded()
-		for _, outer := range keys {
-			for _, inner := range keys {
-				check(t, holding(t.Context(), c, outer, touch(c, inner)))
-			}
-		}
-		return forwarded() == before
+	urls = slices.SortedFunc(maps.Keys(origins), func(a, b string) int {
+		return cmp.Or(cmp.Compare(len(origins[a]), len(origins[b])), cmp.Compare(origins[a], origins[b]))
 	})
-	var routed []wire.Call
-	for _, tp := range taps {
-		calls, _ := tp.sent()
-		routed = append(routed, slices.DeleteFunc(calls, func(c wire.Call) bool { return c.Flags&wire.Routed == 0 })...)
+	return urls, origins[urls[0]]
+}
+
+// awaitHome waits until c opens a Do at an origin. It passes over a conn for as long as
+// that is slow to answer a probe, so the next may still go elsewhere.
+func awaitHome(t *testing.T, c *client.Client, origin string) {
+	t.Helper()
+	testenv.Eventually(t, "a Do opens at "+origin, func() bool { return homeOfADo(t, c) == origin })
+}
+
+// connectBeside returns a client that has found the preferred node, and a session of
+// its own at another, which it reached first.
+func connectBeside(t *testing.T, preferred string, addrs ...string) (c *client.Client, s *client.Session) {
+	t.Helper()
+	testenv.Eventually(t, "the first address is the first to answer", func() bool {
+		if c != nil {
+			check(t, c.Close())
+		}
+		c = connect(t, addrs...)
+		s = must(c.NewSession(t.Context()))(t)
+		return originOf(s) != preferred
+	})
+	awaitHome(t, c, preferred)
+	return c, s
+}
+
+func TestEveryClientFindsThePreferredNode(t *testing.T) {
+	t.Parallel()
+	urls, preferred := byAge(t)
+	for first := range urls {
+		awaitHome(t, connect(t, slices.Concat(urls[first:], urls[:first])...), preferred)
 	}
-	if len(routed) == 0 || slices.ContainsFunc(routed, func(c wire.Call) bool { return c.Open != nil && c.Open.HasParent() }) {
-		t.Errorf("the outer acquires should be marked as routed, and no others, but these are: %+v", routed)
-	}
+}
+
+func TestAChildOpensAtItsParentsNode(t *testing.T) {
+	t.Parallel()
+	urls, preferred := byAge(t)
+	tp := newTap(t, urls[0], func(*wire.Answers) {})
+	c, parent := connectBeside(t, preferred, urls[1], tp.url)
+	testenv.Eventually(t, "none of a child's calls goes through the preferred node", func() bool {
+		before, _ := tp.sent()
+		check(t, c.Do(t.Context(), func(ctx context.Context, s *client.Session) error {
+			return errOf(s.Lock(ctx, newKey()))
+		}, client.WithParent(parent.ID())))
+		after, _ := tp.sent()
+		return len(after) == len(before)
+	})
 }
 
 func TestANodeThatFailsCostsOnlyItsOwnConn(t *testing.T) {
 	t.Parallel()
-	var cutOff atomic.Bool
-	// A node that is cut off from the others answers probes, and says that it has no buckets.
-	aside := newTap(t, cluster.URLs[1], func(m *wire.Answers) {
-		if cutOff.Load() {
-			m.Answers, m.Notices = nil, []wire.Notice{{Kind: wire.NoticeBuckets}}
+	urls, preferred := byAge(t)
+	for _, failure := range []string{"cut off", "frozen"} {
+		var cutOff atomic.Bool
+		// A node that is cut off from the others answers probes, and says that it is aside.
+		failing := newProxy(t, newTap(t, urls[0], func(m *wire.Answers) {
+			if cutOff.Load() {
+				m.Answers, m.Notices = nil, []wire.Notice{{Kind: wire.NoticeRole, Role: wire.RoleAside}}
+			}
+		}).url)
+		healthy := newTap(t, urls[1], func(*wire.Answers) {})
+		c, _ := connectBeside(t, preferred, healthy.url, failing.url)
+		dials := healthy.dials.Load()
+		if failure == "frozen" {
+			failing.silence()
+		} else {
+			cutOff.Store(true)
 		}
-	})
-	frozen := newProxy(t, cluster.URLs[2])
-	healthy := newTap(t, cluster.URLs[0], func(*wire.Answers) {})
-	c := connect(t, healthy.url, aside.url, frozen.url)
-	keys, dials := keysByHome(t, c), healthy.dials.Load()
-	for _, fail := range []func(){func() { cutOff.Store(true) }, frozen.silence} {
-		fail()
-		for _, key := range keys {
-			homeOf(t, c, key)
+		homeOfADo(t, c)
+		if more := healthy.dials.Load() - dials; more != 0 {
+			t.Errorf("%s: the healthy node was dialled %d more times", failure, more)
 		}
-	}
-	if more := healthy.dials.Load() - dials; more != 0 {
-		t.Errorf("the healthy node was dialled %d more times", more)
 	}
 }
 
 func TestConnsThatFallSilentTogetherAreLeftTogether(t *testing.T) {
 	t.Parallel()
-	proxies := []*proxy{newProxy(t, cluster.URLs[0]), newProxy(t, cluster.URLs[1]), newProxy(t, cluster.URLs[2])}
-	c := connect(t, proxies[0].url, proxies[1].url, proxies[2].url)
-	keysByHome(t, c)
-	s := must(c.NewSession(t.Context()))(t)
-	home := must(cluster.Client.Session(t.Context(), s.ID()))(t).Node[1] - '1'
-	used, idle := proxies[home], proxies[(home+1)%3]
+	urls, preferred := byAge(t)
+	used, idle := newProxy(t, urls[1]), newProxy(t, urls[0])
+	_, s := connectBeside(t, preferred, used.url, idle.url, urls[2])
 	idle.hungUp.Store(false) // a slow dial may have been given up
 	used.silence()
 	idle.silence()
