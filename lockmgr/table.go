@@ -150,7 +150,7 @@ func (t *table) yieldToken(k *key, asked wire.Mode) {
 }
 
 // dropTokens ends a view's tokens. An idle key that stayed would keep its bucket from
-// the node that it prefers.
+// the preferred node.
 func (t *table) dropTokens() {
 	t.tokens.voidAll()
 	t.buckets.reset(false)

@@ -41,7 +41,7 @@ func New(t testing.TB, with ...Option) *client.Client {
 type Cluster struct {
 	// URLs has each node's address, in order.
 	URLs []string
-	// Client knows all the nodes, and prefers the first.
+	// Client knows all the nodes, and tries them in order.
 	Client *client.Client
 
 	dir      string

@@ -1,7 +1,17 @@
 import { clearInterval, setInterval, setTimeout } from "node:timers";
+import { setTimeout as sleep } from "node:timers/promises";
 import WebSocket from "ws";
 import { failureAt, isRefusal, type Nodes, notReady, refusalIn, unavailable } from "./nodes.js";
-import { decode, encode, MAX_TEXT_NUMBER, type Message, STREAM_PATH, STREAM_PROTOCOL } from "./wire.js";
+import {
+  decode,
+  encode,
+  MAX_TEXT_NUMBER,
+  type Message,
+  NOTICE_ROLE,
+  ROLE_PREFERRED,
+  STREAM_PATH,
+  STREAM_PROTOCOL,
+} from "./wire.js";
 
 /** The head start that each node has on the next, in milliseconds. */
 const STAGGER = 100;
@@ -9,10 +19,14 @@ const DIAL_TIMEOUT = 3000;
 /** How often a node that knows no view is asked again. */
 const READY_POLL = 20;
 
+const notPreferred = new Error("another node is preferred");
+
 /** One WebSocket to one node. It does not keep the process alive. */
 export class Connection {
   /** For the ids of new sessions: the last that was not 0. */
   origin = 0;
+  /** Its node is the one that grants a key soonest. */
+  isPreferred = false;
   /** Why it ended. */
   error: Error | undefined;
   onMessage: (message: Message) => void = () => undefined;
@@ -43,6 +57,7 @@ export class Connection {
     try {
       message = decode(data);
       this.origin = message[0] || this.origin;
+      for (const [kind, role] of message[2] ?? []) if (kind === NOTICE_ROLE) this.isPreferred = role === ROLE_PREFERRED;
     } catch (cause) {
       this.end(new Error("its answers cannot be read", { cause }));
       return;
@@ -134,4 +149,21 @@ export function dial(nodes: Nodes, signal: AbortSignal): Promise<Connection> {
 
     tryNext();
   });
+}
+
+/** Returns a connection to the preferred node in place of `first`, if one can be had at once. */
+export async function preferredOr(first: Connection, nodes: Nodes): Promise<Connection> {
+  if (first.isPreferred) return first;
+  const all = [first];
+  const greet = (addr: string): Promise<Connection> =>
+    new Promise((resolve, reject) => {
+      const other = new Connection(nodes, addr);
+      all.push(other);
+      other.onEnd = reject;
+      other.onMessage = () => (other.isPreferred ? resolve(other) : other.end(notPreferred));
+    });
+  const found = Promise.any(nodes.addrs.filter((addr) => addr !== first.addr).map(greet)).catch(() => first);
+  const best = await Promise.race([found, sleep(STAGGER, first, { ref: false })]);
+  for (const other of all) if (other !== best) other.end(notPreferred);
+  return best;
 }

@@ -31,7 +31,7 @@ export class Nodes {
   readonly giveUpAfter: number;
   readonly #token: string;
   readonly #tls: ConnectionOptions | undefined;
-  #preferred = 0;
+  #first = 0;
 
   constructor(options: ClientOptions) {
     checkOptions(options, ["addrs", "token", "tls", "giveUpAfter", "logger"]);
@@ -52,11 +52,11 @@ export class Nodes {
   }
 
   inOrder(): string[] {
-    return [...this.addrs.slice(this.#preferred), ...this.addrs.slice(0, this.#preferred)];
+    return [...this.addrs.slice(this.#first), ...this.addrs.slice(0, this.#first)];
   }
 
   tryLast(addr: string): void {
-    this.#preferred = (this.addrs.indexOf(addr) + 1) % this.addrs.length;
+    this.#first = (this.addrs.indexOf(addr) + 1) % this.addrs.length;
   }
 
   requestOptions(): https.RequestOptions {

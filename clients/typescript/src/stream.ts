@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { receive } from "./answers.js";
 import type { Call } from "./call.js";
-import { type Connection, dial } from "./connection.js";
+import { type Connection, dial, preferredOr } from "./connection.js";
 import { detached } from "./context.js";
 import { closed, errorOf, type LockdError, UnavailableError } from "./errors.js";
 import { keepAtExit, releaseAtExit } from "./exit.js";
@@ -258,6 +258,8 @@ export class Stream {
     } catch (error) {
       return error as LockdError;
     }
+    // After a failure, being quick to go on counts for more.
+    if (!this.#reached) connection = await preferredOr(connection, this.nodes);
     if (this.life.aborted) connection.end(closed);
     const began = now();
     const error = connection.error ?? (await this.#serve(connection));

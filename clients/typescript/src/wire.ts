@@ -22,6 +22,8 @@ export const BRIEF = 1;
 export const EARLY = 32;
 
 export const NOTICE_LEAVING = 1;
+export const NOTICE_ROLE = 2;
+export const ROLE_PREFERRED = 2;
 /** The `what` of a wait for work in the same process. */
 export const WHAT_AWAIT = "Await";
 /** The same, for a `do` inside work that has a connection but had no session to be its parent. */
@@ -52,7 +54,8 @@ export type Answer = readonly [
   info?: unknown,
   provisional?: boolean,
 ];
-export type Message = readonly [origin: number, answers?: Answer[] | null, notices?: [kind: number][] | null];
+type Notice = readonly [kind: number, role?: number];
+export type Message = readonly [origin: number, answers?: Answer[] | null, notices?: Notice[] | null];
 
 export const NO_SESSION: SessionId = [0, 0n];
 

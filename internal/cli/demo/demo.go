@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/lockd/lockd/client"
@@ -62,8 +61,8 @@ func isFree(addr string) bool {
 
 func runBank(ctx context.Context, urls []string, cfg Config) error {
 	w := &workers{bank: newBank(), narrator: &narrator{out: cfg.Out}}
-	for i := range urls {
-		c, err := client.New(client.Config{Addrs: slices.Concat(urls[i:], urls[:i])})
+	for _, url := range urls { // one each, so that the deadlocks cross nodes
+		c, err := client.New(client.Config{Addrs: []string{url}})
 		if err != nil {
 			return err
 		}

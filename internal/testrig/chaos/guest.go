@@ -26,7 +26,7 @@ type Guest struct {
 	Grants atomic.Int64
 
 	agent   *contract.Agent
-	clients int // each prefers the node of its number
+	clients int // each tries the node of its number first
 
 	mu     sync.Mutex
 	actors int

@@ -55,7 +55,7 @@ func (t Tally) String() string {
 		t.Grants[wire.Exclusive], t.Grants[wire.Shared], t.Grants[wire.Permit], t.Victims, t.Expired)
 }
 
-// NewLoad prepares a load with one Go client for each node, which prefers that node.
+// NewLoad prepares a load with one Go client for each node, which tries that node first.
 func NewLoad(c *proctest.Cluster) (*Load, error) {
 	l := &Load{nodes: slices.Clone(c.Nodes), began: time.Now()}
 	urls := c.URLs()

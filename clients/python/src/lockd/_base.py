@@ -78,7 +78,7 @@ class BaseClient(Block, Generic[S, L]):
     ) -> None:
         """Makes a client, which connects when the first call is made.
 
-        `addrs` are nodes, or a load balancer, in order of preference. A bare host gets port 7400, and https
+        `addrs` are nodes, or a load balancer, in the order to try them. A bare host gets port 7400, and https
         if `tls` is given. `addrs` and `token` default to LOCKD_ADDR and LOCKD_TOKEN. A call that no lease
         bounds raises Unavailable once the cluster has been so for `give_up_after`.
         """

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ._call import Answer
 from ._config import Config, Node
 from ._errors import CLOSED, Error, Unavailable
-from ._stream import NOT_READY, Stream
+from ._stream import NOT_READY, NOTICE_LEAVING, Stream
 from ._system import back_off, logger, now
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ MIN_PATIENCE, MAX_PATIENCE = 0.25, 2.0
 # FIRST_SILENCE. In case the network is only slow, that time doubles with each stream that falls
 # silent, until none has for CALM_AFTER.
 FIRST_SILENCE, CALM_AFTER = 0.5, 60.0
-NOTICE_LEAVING = 1
 
 
 class Link:
@@ -38,7 +37,7 @@ class Link:
     shortest_ttl = math.inf
 
     _dialling: asyncio.Task[None] | None = None
-    _preferred = 0
+    _first = 0  # the index of the node in use, or of the one to try first
     _failing_since = 0.0  # 0 unless the cluster seems unavailable
     _pause = 0.0  # before the next dial
     _silence = FIRST_SILENCE  # how long a node may be silent, after one was at _silent_at
@@ -72,6 +71,11 @@ class Link:
             except Error as error:
                 self._note_failure(error)
                 continue
+            if not self.reached and not stream.is_preferred:  # after a failure, being quick to go on counts for more
+                stream = await self._preferred_or(stream)
+            self._first = self._nodes.index(stream.node)
+            if stream.failure is not None:
+                continue
             self.stream, self.outage, self.reached = stream, None, True
             self._served = self._overdue = False
             self._heard_at, self._probed_at, self._unready_since = now(), 0.0, 0.0
@@ -81,7 +85,7 @@ class Link:
     async def _dial(self) -> Stream:
         """Returns a stream to the first node that is ready. It tries the next as soon as one fails or is slow."""
         config = self._engine.config
-        untried = self._nodes[self._preferred :] + self._nodes[: self._preferred]
+        untried = self._nodes[self._first :] + self._nodes[: self._first]
         # The time is counted in turns, so that a blocked loop or a held GIL uses little of it.
         turns = 2 * len(untried) + min(DIAL_TIMEOUT, max(config.give_up_after, 1)) / DIAL_STAGGER
         streams: list[Stream] = []
@@ -106,8 +110,25 @@ class Link:
         if ready is None:
             self.reached = self.reached or any(isinstance(stream.failure, Unavailable) for stream in streams)
             raise summary({stream.node: stream.failure for stream in streams if stream.failure})
-        self._preferred = self._nodes.index(ready.node)
         return ready
+
+    async def _preferred_or(self, first: Stream) -> Stream:
+        """Returns a stream to the preferred node in place of the first, if one can be had at once."""
+        config = self._engine.config
+        others = [Stream(node, config.headers) for node in self._nodes if node != first.node]
+        attempts = [asyncio.create_task(_open(other, config), name="lockd-dial") for other in others]
+        best = None
+        try:
+            if attempts:
+                await asyncio.wait(attempts, timeout=DIAL_STAGGER)
+            best = next((other for other in others if other.is_preferred), first)
+            return best
+        finally:
+            for attempt in attempts:
+                attempt.cancel()
+            for stream in (first, *others):
+                if stream is not best:
+                    stream.fail(CLOSED)
 
     def _note_failure(self, error: Error) -> None:
         self.outage = error
@@ -137,8 +158,8 @@ class Link:
             stream.fail(ConnectionError("the node is leaving"))
 
     def _lose(self, error: Exception) -> None:
-        node, lasted = self._nodes[self._preferred], now() - self._began
-        self.stream, self._preferred = None, (self._preferred + 1) % len(self._nodes)
+        node, lasted = self._nodes[self._first], now() - self._began
+        self.stream, self._first = None, (self._first + 1) % len(self._nodes)
         self._engine.requeue()
         if lasted > 1:
             self._pauses, self._pause = back_off(0.005, 0.25), 0.0

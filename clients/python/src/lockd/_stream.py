@@ -25,6 +25,8 @@ MAX_MESSAGE_CALLS = 4096
 MAX_TEXT_NUMBER = 1024
 # How often a node that knows no view is asked again.
 READY_POLL = 0.02
+NOTICE_LEAVING, NOTICE_ROLE = 1, 2
+ROLE_PREFERRED = 2
 NOT_READY = Unavailable("the node is not part of an active view")
 
 # At the debug level, the library would log the token.
@@ -36,6 +38,7 @@ class Stream(asyncio.Protocol):
 
     origin = 0  # the last that was not 0
     greeted = False  # the node has spoken
+    is_preferred = False  # when it became ready, its node was the one that grants a key soonest
     failure: Exception | None = None
     on_message: Callable[..., None] | None = None
     on_failure: Callable[[Exception], None] | None = None
@@ -109,6 +112,8 @@ class Stream(asyncio.Protocol):
         if self.on_message is not None:
             self.on_message(*message)
         elif self.origin:
+            notices = message[2] if len(message) > 2 else None
+            self.is_preferred = any(notice[:2] == [NOTICE_ROLE, ROLE_PREFERRED] for notice in notices or ())
             self.settled.set()
         else:
             asyncio.get_running_loop().call_later(READY_POLL, self.probe)
