@@ -32,7 +32,7 @@ type resource struct {
 }
 
 var (
-	ofSessions = resource{"sessions", "sessions", "close some, or use another node", func(a *Account) int64 { return a.Sessions }}
+	ofSessions = resource{"sessions", "sessions", "close some", func(a *Account) int64 { return a.Sessions }}
 	ofHolds    = resource{"holds", "locks held or waited for", "release some", func(a *Account) int64 { return a.Use().Holds }}
 	ofWaiters  = resource{"waiters", "waiters", "try again later", func(a *Account) int64 { return a.Waiting }}
 	ofMemory   = resource{

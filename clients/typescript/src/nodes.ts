@@ -10,7 +10,7 @@ import { backOff, now, pause } from "./time.js";
 
 /** How to reach a cluster. */
 export interface ClientOptions {
-  /** The URLs of nodes or of a load balancer, best first. The default is `LOCKD_ADDR`, or else 127.0.0.1:7400. */
+  /** The URLs of nodes or of a load balancer. The default is `LOCKD_ADDR`, or else 127.0.0.1:7400. */
   addrs?: string | readonly string[] | undefined;
   /** The default is `LOCKD_TOKEN`. */
   token?: string | undefined;

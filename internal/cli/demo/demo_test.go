@@ -13,7 +13,7 @@ import (
 )
 
 // crossesNodes reports whether the demo has told of a cycle on several nodes. Not every
-// cycle is one, since its keys may all prefer the same node.
+// cycle is one, since two of its clients may use the same node.
 func crossesNodes(text string) bool {
 	steps := regexp.MustCompile(`on node (\w+) waits.*\n.* on node (\w+) waits`).FindAllStringSubmatch(text, -1)
 	return slices.ContainsFunc(steps, func(homes []string) bool { return homes[1] != homes[2] })

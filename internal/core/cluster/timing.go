@@ -26,8 +26,8 @@ type Timing struct {
 	// MinBound is the lease bound that every home has without asking, so that
 	// sessions with the default ttl never wait for Raft.
 	MinBound wire.Duration
-	// Near is the longest trip to a home's backups that is not worth saving. Nearer than
-	// that, batches go one at a time.
+	// Near is the longest trip to a home's backups that costs less than a message does.
+	// Nearer than that, batches go one at a time.
 	Near wire.Duration
 	// Linger is how long what nobody waits for is kept back, to go with something else.
 	Linger wire.Duration

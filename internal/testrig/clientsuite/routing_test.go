@@ -19,14 +19,15 @@ func originOf(s *client.Session) string {
 	return origin
 }
 
-// homeOfADo returns the origin at which a Do opens.
+// homeOfADo returns the origin at which a Do opens. The Do is durable, so that it leaves
+// no close unanswered.
 func homeOfADo(t *testing.T, c *client.Client) (origin string) {
 	t.Helper()
 	check(t, c.Do(t.Context(), func(ctx context.Context, s *client.Session) error {
 		_, err := s.Lock(ctx, newKey())
 		origin = originOf(s)
 		return err
-	}))
+	}, client.WithDurable()))
 	return origin
 }
 
@@ -50,16 +51,19 @@ func awaitHome(t *testing.T, c *client.Client, origin string) {
 }
 
 // connectBeside returns a client that has found the preferred node, and a session of
-// its own at another, which it reached first.
+// its own at its first address.
 func connectBeside(t *testing.T, preferred string, addrs ...string) (c *client.Client, s *client.Session) {
 	t.Helper()
+	alone := connect(t, addrs[0])
+	first := homeOfADo(t, alone)
+	check(t, alone.Close())
 	testenv.Eventually(t, "the first address is the first to answer", func() bool {
 		if c != nil {
 			check(t, c.Close())
 		}
 		c = connect(t, addrs...)
 		s = must(c.NewSession(t.Context()))(t)
-		return originOf(s) != preferred
+		return originOf(s) == first
 	})
 	awaitHome(t, c, preferred)
 	return c, s

@@ -39,12 +39,17 @@ func TestTeamsShareAClusterThroughReloadsAndCrashes(t *testing.T) {
 	}
 	first, second := s.Nodes[0], s.Nodes[1]
 
-	// Each Do opens at the node that its key prefers, just after the last has closed at another.
-	shop, err := client.New(client.Config{Addrs: s.URLs(), Token: "s"})
-	s.must(err)
-	defer shop.Close()
+	// Each Do opens at the next node, just after the last has closed at another.
+	var shops []*client.Client
+	for _, url := range s.URLs() {
+		shop, err := client.New(client.Config{Addrs: []string{url}, Token: "s"})
+		s.must(err)
+		defer shop.Close()
+		shops = append(shops, shop)
+	}
 	lock := func(key string) error {
-		return shop.Do(t.Context(), func(ctx context.Context, session *client.Session) error {
+		shops = append(shops[1:], shops[0])
+		return shops[0].Do(t.Context(), func(ctx context.Context, session *client.Session) error {
 			_, err := session.Lock(ctx, key)
 			return err
 		})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ._call import Answer
@@ -119,9 +120,12 @@ class Link:
         attempts = [asyncio.create_task(_open(other, config), name="lockd-dial") for other in others]
         best = None
         try:
-            if attempts:
-                await asyncio.wait(attempts, timeout=DIAL_STAGGER)
-            best = next((other for other in others if other.is_preferred), first)
+            with suppress(asyncio.TimeoutError):
+                for settled in asyncio.as_completed(attempts, timeout=DIAL_STAGGER):
+                    await settled
+                    if best := next((other for other in others if other.is_preferred and other.failure is None), None):
+                        return best
+            best = first
             return best
         finally:
             for attempt in attempts:
