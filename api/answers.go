@@ -67,6 +67,7 @@ type answerQueue struct {
 	writing    int                 // the bytes of the batch that has been taken
 	count      int                 // of the answers in the last message of unsent
 	full       bool
+	spoke      bool // a message has been taken since the last breakSilence
 	closed     bool
 }
 
@@ -123,6 +124,19 @@ func (q *answerQueue) tell(state server.State, notices ...wire.Notice) {
 	q.addNews(state, notices)
 	q.account()
 	q.signal()
+}
+
+// breakSilence repeats the last news, unless the client has been sent something since
+// the last call, or is being.
+func (q *answerQueue) breakSilence() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.spoke && q.unsentBytes()+q.writing == 0 {
+		q.addNews(q.state, nil)
+		q.account()
+		q.signal()
+	}
+	q.spoke = false
 }
 
 // addNews adds a message of what the client did not ask for.
@@ -234,7 +248,7 @@ func (q *answerQueue) takeAtMost(bytes int) (taken *batch, ok bool) {
 	if q.unsentBytes() > bytes {
 		return nil, false
 	}
-	taken = q.unsent
+	taken, q.spoke = q.unsent, q.spoke || q.unsent != nil
 	q.writing, q.unsent = q.unsentBytes(), nil
 	q.room.Signal()
 	return taken, true

@@ -67,10 +67,13 @@ type upgrader struct {
 type socket struct {
 	net.Conn
 	beforeRead func()
+	pulse      pulse
 }
 
 func (s *socket) Read(p []byte) (int, error) {
 	s.beforeRead()
+	s.pulse.rest()
+	defer s.pulse.leave()
 	return s.Conn.Read(p)
 }
 
@@ -119,6 +122,8 @@ func (c *conn) run(ctx context.Context) {
 	c.incoming.budget, c.incoming.cutOff = &c.server.budget, cutOff
 	c.node = c.server.backend.Connect(c)
 	c.socket.beforeRead = c.node.Flush
+	c.socket.pulse.start(c.showLife)
+	defer c.socket.pulse.rest()
 	c.answers.tell(c.node.State())
 	// A client that connects to a node that is already leaving has no better one.
 	if !c.server.leaving() {
@@ -135,6 +140,13 @@ func (c *conn) run(ctx context.Context) {
 
 func (c *conn) tellLeaving() {
 	c.answers.tell(c.node.State(), wire.Notice{Kind: wire.NoticeLeaving})
+}
+
+// showLife speaks for a busy node for as long as the other nodes, too, take it to be alive.
+func (c *conn) showLife() {
+	if c.server.backend.Alive() == nil {
+		c.answers.breakSilence()
+	}
 }
 
 func (c *conn) read() error {
