@@ -5,8 +5,8 @@ go 1.23
 require (
 	github.com/cenkalti/backoff/v5 v5.0.2
 	github.com/coder/websocket v1.8.12
-	github.com/lockd/lockd/api/wire v0.0.0-20270102203031-4b57cd5d660e
-	github.com/lockd/lockd/internal/lib v0.0.0-20270102203031-4b57cd5d660e
+	github.com/lockd/lockd/api/wire v0.0.0-20270104041945-9bad6a953713
+	github.com/lockd/lockd/internal/lib v0.0.0-20270104041945-9bad6a953713
 )
 
 require (
