@@ -116,10 +116,14 @@ func TestACallOnAnotherGoroutineCostsAVictimOnlyUnderAwait(t *testing.T) {
 	eachWay(t, func(t *testing.T, serve way) {
 		key := newKey()
 		call := serve(t, billing, holding(billing, key, nothing))
+		var abandoned <-chan error
 		noVictim(t, key, func(ctx context.Context, meanwhile func()) {
-			later(ctx, call)
+			abandoned = later(ctx, call)
 			meanwhile()
 		})
+		// It is cancelled as it is answered. net/http may then close its connection with
+		// that cause, though the next request has already taken it from the pool.
+		<-abandoned
 		finalDeadlock(t, key, func(ctx context.Context) error {
 			answer := later(ctx, call)
 			return client.Await(ctx, func() error { return <-answer })
