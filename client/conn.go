@@ -255,6 +255,7 @@ func (cn *conn) watch(now instant) {
 	cn.late = cn.probedAt != 0 && now-cn.probedAt > tick/2
 	switch {
 	case cn.probedAt != 0 && now-cn.probedAt <= cn.silence:
+	case cn.probedAt != 0 && now-cn.probedAt <= c.patience && cn.onlyRenews():
 	case cn.probedAt != 0 && !cn.overdue:
 		cn.overdue = true // this process may have been paused: give the reader a turn
 	case cn.probedAt != 0:
@@ -269,6 +270,18 @@ func (cn *conn) watch(now instant) {
 		}
 		cn.probe(now)
 	}
+}
+
+// onlyRenews reports whether no caller would gain by leaving the node early. If it is
+// merely overloaded, another would have to forward every renewal, which costs both more.
+func (cn *conn) onlyRenews() bool {
+	other := func(k *call) bool { return k.op != wire.OpRenew }
+	for _, k := range cn.pending {
+		if other(k) {
+			return false
+		}
+	}
+	return len(cn.pending) > 0 && !slices.ContainsFunc(cn.queue, other)
 }
 
 // probe asks the node for a message, unless that has been done.

@@ -16,6 +16,7 @@ const (
 	// nothing for a grace period of wire.MaxShortTTL, in which a client must hear of it.
 	renewalsPerTTL = 3
 	maxRenewalGap  = time.Duration(wire.MaxShortTTL) / renewalsPerTTL
+	roundsPerGap   = 32
 	// A lease is cut short by a twentieth, up to maxLeeway, to leave time to
 	// stop; and by one part in driftDivisor, twice what two clocks under NTP
 	// can differ in rate.
@@ -23,7 +24,12 @@ const (
 	driftDivisor = 500
 )
 
-func renewalGap(ttl time.Duration) time.Duration { return min(ttl/renewalsPerTTL, maxRenewalGap) }
+// nextRenewal is rounded down, so that the renewals of many sessions share a few
+// messages. A message costs a node and its client far more than a renewal in it does.
+func nextRenewal(last instant, ttl time.Duration) instant {
+	gap := min(ttl/renewalsPerTTL, maxRenewalGap)
+	return (last + gap).Truncate(gap / roundsPerGap)
+}
 
 // Deadline returns the time, on this machine's clock, until which the session's
 // locks are sure to be held. Each renewal moves it on, and the session ends
@@ -54,7 +60,7 @@ func (s *Session) extend(sentAt instant, a *wire.Answer, now instant) {
 		deadline := sentAt + waited + ttl - min(s.TTL()/20, maxLeeway) - (waited+ttl)/driftDivisor
 		// A first lease with no time left to renew it is not worth starting.
 		if deadline > s.deadline && (s.deadline != 0 || deadline-now > ttl/4) {
-			s.deadline, s.renewAt = deadline, sentAt+waited+renewalGap(s.TTL())
+			s.deadline, s.renewAt = deadline, nextRenewal(sentAt+waited, s.TTL())
 			if s.renewAt < s.wake {
 				s.wake = s.renewAt
 				heap.Fix(&s.client.sessions, s.position)
@@ -101,7 +107,7 @@ func (s *Session) tend(now instant) {
 		return
 	}
 	if now >= s.renewAt {
-		s.renewAt = now + renewalGap(s.TTL())
+		s.renewAt = nextRenewal(now, s.TTL())
 		if s.opened && !s.renewing {
 			s.renewing = true
 			s.client.send(s.newCall(wire.OpRenew))

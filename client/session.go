@@ -112,7 +112,7 @@ func (s *Session) begin(parent context.Context) error {
 	}
 	c.start()
 	c.expectWithin(s.TTL())
-	s.renewAt = c.clock.now() + renewalGap(s.TTL())
+	s.renewAt = nextRenewal(c.clock.now(), s.TTL())
 	s.wake = s.renewAt
 	heap.Push(&c.sessions, s)
 	if s.managed {

@@ -109,6 +109,38 @@ func TestALongLeaseIsRenewedWithinTheGracePeriod(t *testing.T) {
 	}
 }
 
+func TestRenewalsGatherInRoundsAndAreNeverLate(t *testing.T) {
+	for _, ttl := range []time.Duration{wire.MinTTL.Std(), 10 * time.Second, time.Minute} {
+		gap, rounds := ttl/3, map[instant]bool{}
+		for last := time.Hour; last < time.Hour+gap; last += gap / 1000 {
+			next := nextRenewal(last, ttl)
+			rounds[next] = true
+			if next > last+gap || next < last+gap*9/10 {
+				t.Fatalf("a lease of %v is renewed after %v", ttl, next-last)
+			}
+		}
+		if len(rounds) > roundsPerGap+1 {
+			t.Errorf("leases of %v are renewed in %d rounds", ttl, len(rounds))
+		}
+	}
+}
+
+func TestASilentNodeIsLeftSoonerForACallerThanForRenewals(t *testing.T) {
+	for op, want := range map[wire.Op]time.Duration{wire.OpAcquire: firstSilence, wire.OpRenew: maxPatience} {
+		s, probedAt := leased(t)
+		cn, now := s.conn, probedAt
+		cn.ctx, cn.fail = context.WithCancelCause(context.Background())
+		cn.pending[1], cn.pending[2] = s.newCall(wire.OpRenew), s.newCall(op)
+		cn.probedAt, cn.silence = probedAt, firstSilence
+		for ; cn.ctx.Err() == nil && now < probedAt+time.Minute; now += tick {
+			cn.watch(now)
+		}
+		if borne := now - probedAt; borne < want || borne > want+3*tick {
+			t.Errorf("with op %v the silence was borne for %v, want %v", op, borne, want)
+		}
+	}
+}
+
 func TestSuspensionEndsTheSession(t *testing.T) {
 	s, _ := leased(t)
 	s.client.clock.slept += time.Minute

@@ -19,8 +19,9 @@ import (
 )
 
 var (
-	crowdSize = flag.Int("chaos.sessions", 500_000, "how many sessions BenchmarkManySessions keeps open")
-	crowdBusy = flag.Bool("chaos.busy", false, "whether BenchmarkManySessions also keeps every processor busy")
+	crowdSize   = flag.Int("chaos.sessions", 500_000, "how many sessions BenchmarkManySessions keeps open")
+	crowdOwners = flag.Int("chaos.clients", 3, "how many clients those sessions belong to, rounded up to a multiple of 3")
+	crowdBusy   = flag.Bool("chaos.busy", false, "whether BenchmarkManySessions also keeps every processor busy")
 )
 
 // BenchmarkManySessions kills the leader of three nodes and starts it again. Meanwhile
@@ -31,6 +32,9 @@ func BenchmarkManySessions(b *testing.B) {
 	for b.Loop() {
 		c := proctest.Start(b, proctest.Options{Size: 3})
 		leader, load := settle(b, c.Nodes), newLoad(b, c)
+		for len(load.clients) < *crowdOwners {
+			load.clients = append(load.clients, newLoad(b, c).clients...)
+		}
 		crowd := openCrowd(b, load.clients)
 		stopSpinning := func() {}
 		if *crowdBusy {
