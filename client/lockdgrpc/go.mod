@@ -3,7 +3,7 @@ module github.com/lockd/lockd/client/lockdgrpc
 go 1.23.0
 
 require (
-	github.com/lockd/lockd/client v0.0.0-20270104041946-962a9617228e
+	github.com/lockd/lockd/client v0.0.0-20270104045352-d9cb5389ea10
 	google.golang.org/grpc v1.75.1
 )
 
@@ -11,8 +11,8 @@ require (
 	github.com/cenkalti/backoff/v5 v5.0.2 // indirect
 	github.com/coder/websocket v1.8.12 // indirect
 	github.com/philhofer/fwd v1.2.0 // indirect
-	github.com/lockd/lockd/api/wire v0.0.0-20270104041946-962a9617228e // indirect
-	github.com/lockd/lockd/internal/lib v0.0.0-20270104041946-962a9617228e // indirect
+	github.com/lockd/lockd/api/wire v0.0.0-20270104045352-d9cb5389ea10 // indirect
+	github.com/lockd/lockd/internal/lib v0.0.0-20270104045352-d9cb5389ea10 // indirect
 	github.com/tinylib/msgp v1.4.0 // indirect
 	golang.org/x/net v0.41.0 // indirect
 	golang.org/x/sys v0.33.0 // indirect
