@@ -92,9 +92,9 @@ require (
 	github.com/quic-go/qpack v0.6.0 // indirect
 	github.com/quic-go/quic-go v0.64.1 // indirect
 	github.com/sean-/seed v0.0.0-20170313163322-e2103e2c3529 // indirect
-	github.com/lockd/lockd/api/wire v0.0.0-20270104041949-9564599fbb92
-	github.com/lockd/lockd/client v0.0.0-20270104041949-9564599fbb92
-	github.com/lockd/lockd/internal/lib v0.0.0-20270104041949-9564599fbb92
+	github.com/lockd/lockd/api/wire v0.0.0-20270104045356-db3f0ff34db9
+	github.com/lockd/lockd/client v0.0.0-20270104045356-db3f0ff34db9
+	github.com/lockd/lockd/internal/lib v0.0.0-20270104045356-db3f0ff34db9
 	github.com/twitchyliquid64/golang-asm v0.15.1 // indirect
 	github.com/ugorji/go/codec v1.3.2 // indirect
 	go.mongodb.org/mongo-driver/v2 v2.9.2 // indirect
