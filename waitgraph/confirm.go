@@ -195,19 +195,22 @@ func (s *suspicions) confirmedOf(deadlock *needGraph) *needGraph {
 		return nil
 	}
 	observedSince, doubted := s.confirmCheckouts(deadlock, observedSince)
+	// A party may only have borrowed what the cycle needs. With its lender left out it
+	// would be a victim that frees nothing, so it is not judged before its ancestors.
+	leftOut := func(p *party) bool { return doubted[p] || s.waits[waitName{session: p.Session}].since >= observedSince }
 	return deadlock.filter(func(x need) bool {
 		a := deadlock.want(x.want)
-		if doubted[x.party] { //plant:false checkout-believed-at-once
+		if doubted[a.party] { //plant:false checkout-believed-at-once
 			return false
 		}
-		waitsForAncestor := s.hasAncestorSince(a.party, observedSince) //plant:false borrower-confirmed-before-its-lender
+		waitsForAncestor := a.party.hasAncestor(leftOut) //plant:false borrower-confirmed-before-its-lender
 		return s.waits[a.name()].since < observedSince && (!isHearsay(x) || seenAgain(a)) && !waitsForAncestor
 	})
 }
 
 // confirmCheckouts lowers observedSince to suit the checkouts that were seen again. It
-// returns the members that have any other.
-func (s *suspicions) confirmCheckouts(deadlock *needGraph, observedSince int) (_ int, doubted map[int32]bool) {
+// returns the parties that have any other.
+func (s *suspicions) confirmCheckouts(deadlock *needGraph, observedSince int) (_ int, doubted map[*party]bool) {
 	seenAgain := func(checkout *Await) bool { return s.waits[checkout.name()].since < s.affirmedSince(checkout) }
 	for _, p := range deadlock.members {
 		for _, checkout := range deadlock.checkouts[p] {
@@ -216,28 +219,15 @@ func (s *suspicions) confirmCheckouts(deadlock *needGraph, observedSince int) (_
 			}
 		}
 	}
-	doubted = map[int32]bool{}
-	for member, p := range deadlock.members {
+	doubted = map[*party]bool{}
+	for _, p := range deadlock.members {
 		for _, checkout := range deadlock.checkouts[p] {
 			if !seenAgain(checkout) || s.waits[checkout.name()].since >= observedSince {
-				doubted[int32(member)] = true
+				doubted[&deadlock.parties[p]] = true
 			}
 		}
 	}
 	return observedSince, doubted
-}
-
-// hasAncestorSince reports whether an ancestor of p came under suspicion in a round
-// or later. Then p is not judged yet. It may only have borrowed what the cycle needs,
-// and with that ancestor left out it would be a victim that frees nothing.
-func (s *suspicions) hasAncestorSince(p *party, round int) bool {
-	for p.kin != nil && p.kin.parent != nil {
-		p = p.kin.parent
-		if s.waits[waitName{session: p.Session}].since >= round {
-			return true
-		}
-	}
-	return false
 }
 
 func (from *source) name() sourceName { return sourceName{from.node.Node, from.Name} }

@@ -116,6 +116,21 @@ func TestEveryCheckoutMustBeAffirmedAfterTheCut(t *testing.T) {
 	}
 }
 
+func TestABorrowerIsNotJudgedWhileItsLendersCheckoutIsInDoubt(t *testing.T) {
+	k := exclusive("k")
+	s, d := newStage().child("lender", "helper").hold("lender", k).hold("helper", k).call("helper", "GET /b", "callee").wait("callee", k), NewDetector(0)
+	s.affirm(d.Plan(&s.Cut).Confirm...)
+	s.checkout("lender", "").awaitPool("helper", 1)
+	plan := d.Plan(&s.Cut)
+	if len(plan.Verdicts) != 0 {
+		t.Fatalf("%s, before the checkout was affirmed", s.outcome(plan))
+	}
+	s.affirm(plan.Confirm...)
+	if plan := d.Plan(&s.Cut); len(plan.Verdicts) != 1 || s.name(plan.Verdicts[0].Incident.Victim) != "lender" {
+		t.Fatalf("got %q, want the lender aborted", s.outcome(plan))
+	}
+}
+
 func TestWaitersShareAPoolsCounter(t *testing.T) {
 	s := eachWantsASecond(500)
 	for i := range 500 {

@@ -62,6 +62,16 @@ func (p *party) covers(other *party) bool {
 	return p == other || p.kin != nil && p.kin.subtree.from <= other.kin.subtree.from && other.kin.subtree.from < p.kin.subtree.to
 }
 
+func (p *party) hasAncestor(match func(*party) bool) bool {
+	for p.kin != nil && p.kin.parent != nil {
+		p = p.kin.parent
+		if match(p) {
+			return true
+		}
+	}
+	return false
+}
+
 func (p *party) hasChildren() bool { return p.kin != nil && p.kin.subtree.to-p.kin.subtree.from > 1 }
 
 // addLinks joins children to their parents, and declared waits to the sessions that serve them.
