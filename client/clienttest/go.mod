@@ -3,8 +3,8 @@ module github.com/lockd/lockd/client/clienttest
 go 1.26.0
 
 require (
-	github.com/lockd/lockd v0.0.0-20270104045358-e6d7cf2d46c9
-	github.com/lockd/lockd/client v0.0.0-20270104045358-e6d7cf2d46c9
+	github.com/lockd/lockd v0.0.0-20270104053205-8f4f88cf8d97
+	github.com/lockd/lockd/client v0.0.0-20270104053205-8f4f88cf8d97
 )
 
 require (
@@ -61,8 +61,8 @@ require (
 	github.com/quic-go/qpack v0.6.0 // indirect
 	github.com/quic-go/quic-go v0.64.1 // indirect
 	github.com/sean-/seed v0.0.0-20170313163322-e2103e2c3529 // indirect
-	github.com/lockd/lockd/api/wire v0.0.0-20270104045358-e6d7cf2d46c9 // indirect
-	github.com/lockd/lockd/internal/lib v0.0.0-20270104045358-e6d7cf2d46c9 // indirect
+	github.com/lockd/lockd/api/wire v0.0.0-20270104053205-8f4f88cf8d97 // indirect
+	github.com/lockd/lockd/internal/lib v0.0.0-20270104053205-8f4f88cf8d97 // indirect
 	github.com/standard-webhooks/standard-webhooks/libraries v1.3.0 // indirect
 	github.com/tinylib/msgp v1.6.5 // indirect
 	github.com/twitchyliquid64/golang-asm v0.15.1 // indirect
