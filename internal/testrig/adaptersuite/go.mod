@@ -3,11 +3,11 @@ module github.com/lockd/lockd/internal/testrig/adaptersuite
 go 1.26.0
 
 require (
-	github.com/lockd/lockd v0.0.0-20270104045359-77ad260f0a54
-	github.com/lockd/lockd/api/wire v0.0.0-20270104045359-77ad260f0a54
-	github.com/lockd/lockd/client v0.0.0-20270104045359-77ad260f0a54
-	github.com/lockd/lockd/client/lockdgrpc v0.0.0-20270104045359-77ad260f0a54
-	github.com/lockd/lockd/client/lockdotel v0.0.0-20270104045359-77ad260f0a54
+	github.com/lockd/lockd v0.0.0-20270104053212-a76e4a8bbe29
+	github.com/lockd/lockd/api/wire v0.0.0-20270104053212-a76e4a8bbe29
+	github.com/lockd/lockd/client v0.0.0-20270104053212-a76e4a8bbe29
+	github.com/lockd/lockd/client/lockdgrpc v0.0.0-20270104053212-a76e4a8bbe29
+	github.com/lockd/lockd/client/lockdotel v0.0.0-20270104053212-a76e4a8bbe29
 	go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc v0.69.0
 	go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp v0.69.0
 	go.opentelemetry.io/otel v1.44.0
@@ -85,9 +85,9 @@ require (
 	github.com/quic-go/qpack v0.6.0 // indirect
 	github.com/quic-go/quic-go v0.64.1 // indirect
 	github.com/sean-/seed v0.0.0-20170313163322-e2103e2c3529 // indirect
-	github.com/lockd/lockd/client/lockdpgx v0.0.0-20270104045359-77ad260f0a54
-	github.com/lockd/lockd/client/lockdsql v0.0.0-20270104045359-77ad260f0a54
-	github.com/lockd/lockd/internal/lib v0.0.0-20270104045359-77ad260f0a54 // indirect
+	github.com/lockd/lockd/client/lockdpgx v0.0.0-20270104053212-a76e4a8bbe29
+	github.com/lockd/lockd/client/lockdsql v0.0.0-20270104053212-a76e4a8bbe29
+	github.com/lockd/lockd/internal/lib v0.0.0-20270104053212-a76e4a8bbe29 // indirect
 	github.com/standard-webhooks/standard-webhooks/libraries v1.3.0 // indirect
 	github.com/tinylib/msgp v1.6.5 // indirect
 	github.com/twitchyliquid64/golang-asm v0.15.1 // indirect
